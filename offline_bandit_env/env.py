@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from offline_bandit_env.bias_bound import BiasBound
-from offline_bandit_env.checks import MAX_HORIZON, Floats, real_number, unknown_name, whole_number
+from offline_bandit_env.checks import MAX_HORIZON, real_number, unknown_name, whole_number
 from offline_bandit_env.instance import Instance
 from offline_bandit_env.logged_problem import log_name, logged_problem
 from offline_bandit_env.observation import Observation, observation_space
@@ -72,6 +72,7 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
         self._horizon = whole_number("horizon", self._problem.horizon if horizon is None else horizon, 1, MAX_HORIZON)
         # A first draw finds bad input now, and gives the number of arms.
         self._instance, _, _ = self._problem.draw(np.random.default_rng(0), 0, *self._bound)
+        self._rewards = RewardModel.of(self._instance, self._problem.pool)
         self._n_arms = len(self._instance.arms)
         if n_arms not in (None, self._n_arms):
             raise ValueError(f"n_arms={n_arms!r} is for the random scenarios; this one has {self._n_arms} arms")
@@ -93,7 +94,8 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[NDArray[np.float32], dict[str, Any]]:
-        info = self._start_episode(seed)
+        super().reset(seed=None if seed is None else whole_number("seed", seed, 0, 2**128))
+        info = self._start_episode(self.np_random)
         self._seen = Observation(self._instance, self._sample_means, self._horizon)
         self._noise: list[float] = []
         self._t = 0
@@ -113,7 +115,7 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
             raise ValueError(f"action {arm} is out of range: the arms are 0 to {self._n_arms - 1}")
         position = self._t % NOISE_BLOCK
         if position == 0:
-            self._noise = self._draw_noise(min(NOISE_BLOCK, self._horizon - self._t)).tolist()
+            self._noise = draw_noise(self._rewards, self._noise_rng, min(NOISE_BLOCK, self._horizon - self._t)).tolist()
         reward = reward_of(self._rewards, arm, self._noise[position])
         gap = float(self._rewards.gaps[arm])
         self._t += 1
@@ -131,17 +133,16 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
         draw = render_text if self.render_mode == "ansi" else render_image
         return draw(title, self._instance, self._sample_means, self._seen)
 
-    def _start_episode(self, seed: int | None) -> dict[str, Any]:
+    def _start_episode(self, rng: np.random.Generator) -> dict[str, Any]:
         """Draw the instance and the log. The compiled loop starts here too, as it needs no observation."""
-        super().reset(seed=None if seed is None else whole_number("seed", seed, 0, 2**128))
         # Drawn first, so that the noise depends on the seed alone and not on the scenario.
-        *noise_state, samples_seed = self.np_random.bit_generator.random_raw(5).tolist()
+        *noise_state, samples_seed = rng.bit_generator.random_raw(5).tolist()
         self._noise_rng.bit_generator.state = _SFC64_STATE | {"state": {"state": noise_state}}
-        instance, self._sample_means, data = self._problem.draw(self.np_random, samples_seed, *self._bound)
-        if len(instance.arms) != self._n_arms:
-            raise ValueError(f"the scenario drew {len(instance.arms)} arms after {self._n_arms}; K must not vary")
-        self._instance = instance
-        self._rewards = RewardModel.of(instance, self._problem.pool)
+        instance, self._sample_means, data = self._problem.draw(rng, samples_seed, *self._bound)
+        if instance is not self._instance:
+            if len(instance.arms) != self._n_arms:
+                raise ValueError(f"the scenario drew {len(instance.arms)} arms after {self._n_arms}; K must not vary")
+            self._instance, self._rewards = instance, RewardModel.of(instance, self._problem.pool)
         self._seen = None
         return {
             "offline_data": data,
@@ -152,6 +153,3 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
             "horizon": self._horizon,
             "reward_law": instance.reward_law,
         }
-
-    def _draw_noise(self, rounds: int) -> Floats:
-        return draw_noise(self._rewards, self._noise_rng, rounds)

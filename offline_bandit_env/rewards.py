@@ -1,10 +1,10 @@
 """Online rewards as a function of the arm and one number of noise a round.
 
-The env calls `reward_of` as it stands, and the benchmark compiles it.
+The env calls `draw_noise` and `reward_of` as they stand, and the benchmark compiles them.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,8 +43,8 @@ class RewardModel(NamedTuple):
         return cls(law, instance.online_means.copy(), instance.gaps, instance.sigma, pool or _NO_POOL)
 
 
-def draw_noise(model: RewardModel, rng: np.random.Generator, rounds: int) -> Floats:
-    """The next rounds' noise. The stream is the same however it is cut into blocks."""
+def draw_noise(model: RewardModel, rng: np.random.Generator, rounds: int | None) -> Any:
+    """The next rounds' noise, or for None one float. The stream is the same however it is cut into blocks."""
     return rng.standard_normal(rounds) if model.law == GAUSSIAN else rng.random(rounds)
 
 

@@ -26,9 +26,9 @@ import atexit, time
 from agents.benchmark.compiled_loop import CompiledLoop
 from agents.cli import main
 run, seconds = CompiledLoop.__call__, [0.0]
-def timed(loop, seed):
+def timed(loop, seeds):
     start = time.perf_counter()
-    outcome = run(loop, seed)
+    outcome = run(loop, seeds)
     seconds[0] += time.perf_counter() - start
     return outcome
 CompiledLoop.__call__ = timed

@@ -1,75 +1,23 @@
 """The same run as the Gymnasium loop, with the policy and the reward law compiled into one function."""
 
-from collections.abc import Callable
-from functools import cache
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.utils import seeding
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 from numpy.random import Generator
 
 from agents.benchmark.compiler import compile_for
 from agents.benchmark.gym_loop import Run, dropped_log
+from agents.benchmark.kernel import BEST_PULLS, World, block_player
 from agents.policies.agent import Agent, IndexAgent
-from agents.policies.rounds import NAN_INDEX, Round
-from agents.policies.state import State
 from offline_bandit_env import OfflineBiasedBanditEnv
-from offline_bandit_env.checks import Floats, Integers
-from offline_bandit_env.rewards import RewardModel, reward_of
+from offline_bandit_env.checks import Integers
 
-# Rounds between returns to Python, which bounds the memory and lets Ctrl-C through.
+# Rounds between returns to Python, which lets Ctrl-C through.
 BLOCK = 2**15
-REGRET, BEST_PULLS, REACHED = range(3)
-
-
-class _Books(NamedTuple):
-    checkpoints: Integers
-    curve: Floats
-    tallies: Floats  # REGRET, BEST_PULLS and REACHED, carried from block to block
-    pending_arms: Integers  # one slot for each round of a batch
-    pending_rewards: Floats
-
-
-@cache
-def _block_player(rules: Round, batched: bool) -> Callable[..., int]:
-    choose, defer, observe = rules
-
-    def pull(state: State, arm: int, reward: float, t: int, books: _Books) -> None:
-        if not batched:
-            observe(state, arm, reward)
-            return
-        defer(state, arm, 1.0)
-        slot = t % len(books.pending_arms)
-        books.pending_arms[slot], books.pending_rewards[slot] = arm, reward
-        if slot == len(books.pending_arms) - 1:
-            for pending in range(slot + 1):
-                observe(state, books.pending_arms[pending], books.pending_rewards[pending])
-
-    def play(state: State, rng: Generator, rewards: RewardModel, noise: Floats, start: int, books: _Books) -> int:
-        """Play a round for each value of `noise`, after round `start`. Returns the last round played."""
-        regret, best_pulls = books.tallies[REGRET], books.tallies[BEST_PULLS]
-        reached = int(books.tallies[REACHED])
-        t, end = start, start + len(noise)
-        choice = choose(state, t + 1, rng)
-        while choice > NAN_INDEX:
-            # A loop for each streak of one arm lets the processor begin a round before the last is decided.
-            arm, gap, streak_start = choice, rewards.gaps[choice], t
-            while True:
-                pull(state, arm, reward_of(rewards, arm, noise[t - start]), t, books)
-                t += 1
-                regret += gap
-                if t == books.checkpoints[reached]:
-                    books.curve[reached] = regret
-                    reached += 1
-                choice = choose(state, t + 1, rng) if t < end else NAN_INDEX
-                if choice != arm:
-                    break
-            best_pulls += t - streak_start if gap == 0 else 0
-        books.tallies[REGRET], books.tallies[BEST_PULLS], books.tallies[REACHED] = regret, best_pulls, reached
-        return t
-
-    return play
 
 
 class CompiledLoop:
@@ -80,26 +28,33 @@ class CompiledLoop:
         self._agent: IndexAgent = agent
         self._checkpoints = checkpoints
         self._pending = np.empty(batch, dtype=np.int64), np.empty(batch)
-        books = self._reset(seed=0)
-        example = agent._state, agent._rng, self._env._rewards, np.empty(0), 0, books
-        self._play = compile_for(_block_player(agent._round(), batch > 1), type(agent), *example)
+        world = self._reset(*seeding.np_random(0))
+        play = block_player(agent._round(), agent._lead_line(), batch > 1)
+        self._play = compile_for(play, type(agent), agent._state, agent._rng, world, 0, 0)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker loads the machine code from the disk cache."""
         return CompiledLoop, (self._env, self._agent, self._checkpoints, len(self._pending[0]))
 
-    def __call__(self, seed: int) -> Run:
-        env, agent, books = self._env, self._agent, self._reset(seed)
-        for start in range(0, env.horizon, BLOCK):
-            noise = env._draw_noise(min(BLOCK, env.horizon - start))
-            t = self._play(agent._state, agent._rng, env._rewards, noise, start, books)
-            if t < start + len(noise):
-                raise agent._nan_error(t + 1)
-        return Run(books.curve, books.tallies[BEST_PULLS] / env.horizon, dropped_log(agent))
+    def __call__(self, seeds: Sequence[int]) -> list[Run]:
+        # Seeded as `env.reset` does it. All in a row takes half the time, as the code stays in the cache.
+        seeded = [seeding.np_random(seed) for seed in seeds]
+        return [self._run(self._reset(env_rng, seed)) for env_rng, seed in seeded]
 
-    def _reset(self, seed: int) -> _Books:
-        self._agent.reset(self._env._start_episode(seed), seed=seed)
-        return _Books(self._checkpoints, np.empty(len(self._checkpoints)), np.zeros(3), *self._pending)
+    def _run(self, world: World) -> Run:
+        horizon, agent = self._env.horizon, self._agent
+        for start in range(0, horizon, BLOCK):
+            end = min(start + BLOCK, horizon)
+            t = self._play(agent._state, agent._rng, world, start, end)
+            if t < end:
+                raise agent._nan_error(t + 1)
+        return Run(world.curve, world.tallies[BEST_PULLS] / horizon, dropped_log(agent))
+
+    def _reset(self, env_rng: Generator, seed: int) -> World:
+        env = self._env
+        self._agent.reset(env._start_episode(env_rng), seed=seed)
+        curve = np.empty(len(self._checkpoints))
+        return World(env._rewards, env._noise_rng, self._checkpoints, curve, np.zeros(3), *self._pending)
 
 
 def reason_not_to_compile(env: gymnasium.Env[Any, Any], agent: Agent) -> str | None:

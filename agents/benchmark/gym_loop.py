@@ -1,5 +1,6 @@
 """One run through the Gymnasium API. It serves any agent and any wrapped env."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -20,7 +21,13 @@ def dropped_log(agent: Agent) -> bool:
     return bool(getattr(agent, "dropped_arms", ()))
 
 
-def run_gym_loop(env: gymnasium.Env[Any, Any], agent: Agent, seed: int, checkpoints: Integers, batch: int) -> Run:
+def run_gym_loop(
+    env: gymnasium.Env[Any, Any], agent: Agent, seeds: Sequence[int], checkpoints: Integers, batch: int
+) -> list[Run]:
+    return [_run(env, agent, seed, checkpoints, batch) for seed in seeds]
+
+
+def _run(env: gymnasium.Env[Any, Any], agent: Agent, seed: int, checkpoints: Integers, batch: int) -> Run:
     observation, info = env.reset(seed=seed)
     agent.reset(info, seed=seed)
     defer = getattr(agent, "defer", None) if batch > 1 else None

@@ -35,7 +35,7 @@ COMPILED_PIECE, GYM_PIECE = 2_000_000, 50_000
 
 
 class _Loop(NamedTuple):
-    run: Callable[[int], Run]
+    run: Callable[[Sequence[int]], list[Run]]
     why_not_compiled: str | None
 
 
@@ -126,9 +126,8 @@ def _choose_loop(env: gymnasium.Env[Any, Any], label: str, agent: Agent, rounds:
     return _Loop(partial(run_gym_loop, env, agent, checkpoints=rounds, batch=batch), obstacle)
 
 
-def _play(run: Callable[[int], Run], seeds: Sequence[int]) -> _Piece:
-    runs = map(run, seeds)
-    curves, shares, dropped = map(np.array, zip(*runs, strict=True))
+def _play(run: Callable[[Sequence[int]], list[Run]], seeds: Sequence[int]) -> _Piece:
+    curves, shares, dropped = map(np.array, zip(*run(seeds), strict=True))
     return _Piece(curves[:, -1].copy(), shares, int(dropped.sum()), Moments.of(curves))
 
 

@@ -50,7 +50,7 @@ def planned_shares(agent: IndexAgent, batch: int) -> Floats:
 
 @cache
 def _planner(rules: Round, refresh: Callable[[State, int], None]) -> Callable[..., None]:
-    choose, defer, _ = rules
+    choose, defer = rules.choose, rules.defer
 
     def plan(state: State, rng: Generator, played: float, steps: int, stride: float, slices: Floats) -> None:
         for arm in range(len(slices)):

@@ -15,6 +15,9 @@ from numpy.random import Generator
 
 from agents.policies.rounds import NAN_INDEX, Round, round_of
 from agents.policies.state import Fields, Floats, LogUse, State, initial_state
+from agents.policies.streaks import LeadLine, lead_line_of
+
+_REAL = (float, numbers.Real)  # float first, as the abstract class is slow to answer
 
 
 class Agent(Protocol):
@@ -76,8 +79,8 @@ class IndexAgent:
 
     def reset(self, info: Mapping[str, Any], seed: int | None = None) -> None:
         """Start an episode from the info of `env.reset()`."""
-        values = {name: getattr(self, name) for name in self.__dataclass_fields__ if name[0] != "_"}
-        options = {name: float(value) for name, value in values.items() if isinstance(value, numbers.Real)}
+        values = [(name, getattr(self, name)) for name in self.__dataclass_fields__ if name[0] != "_"]
+        options = {name: float(value) for name, value in values if isinstance(value, _REAL)}
         state = initial_state(info, self._log_use, options, self._memory, self._shared)
         self._state = state._replace(table=self._table(state, info))
         # Reseeded and not replaced, since compiled code is slow to take hold of a new generator.
@@ -110,6 +113,11 @@ class IndexAgent:
 
     def _round(self) -> Round:
         return round_of(self._index, self._prepare, self._refresh, self._learn, self._pulls_each_arm_first)
+
+    def _lead_line(self) -> LeadLine | None:
+        """For a class that defines `_inverse` itself. An inherited one may not fit a subclass's index."""
+        inverse = vars(type(self)).get("_inverse")
+        return None if inverse is None else lead_line_of(self._index, self._prepare, inverse.__func__)
 
     def _started(self) -> State:
         if "_state" not in vars(self):

@@ -5,14 +5,11 @@ import inspect
 import numbers
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeAlias, overload
-
-from numpy.random import Generator
+from typing import Any, overload
 
 from agents.policies.agent import IndexAgent
+from agents.policies.rounds import Index
 from agents.policies.state import State
-
-Index: TypeAlias = Callable[[State, int, int, Generator], float]
 
 
 @overload

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from numpy.random import Generator
 
 from agents.policies.state import State
 
+Index: TypeAlias = Callable[[State, int, int, Generator], float]
+Prepare: TypeAlias = Callable[[State, int, Generator], None]
 NAN_INDEX = -1
 
 
@@ -16,12 +18,13 @@ class Round(NamedTuple):
     choose: Callable[[State, int, Generator], int]  # the arm to pull, or NAN_INDEX
     defer: Callable[[State, int, float], None]  # count pulls whose rewards come later
     observe: Callable[[State, int, float], None]
+    tally: Callable[[State, int, float, float], None]  # set an arm's count and total of rewards
 
 
 @cache
 def round_of(
-    index: Callable[[State, int, int, Generator], float],
-    prepare: Callable[[State, int, Generator], None],
+    index: Index,
+    prepare: Prepare,
     refresh: Callable[[State, int], None],
     learn: Callable[[State, int, float], None],
     pulls_each_arm_first: bool,
@@ -49,14 +52,16 @@ def round_of(
         state.pulls[arm] += pulls
         refresh(state, arm)
 
-    def observe(state: State, arm: int, reward: float) -> None:
-        count, total = state.counts[arm] + 1, state.totals[arm] + reward
+    def tally(state: State, arm: int, count: float, total: float) -> None:
         state.counts[arm], state.totals[arm], state.means[arm] = count, total, total / count
         state.pulls[arm] = max(state.pulls[arm], count)
         refresh(state, arm)
+
+    def observe(state: State, arm: int, reward: float) -> None:
+        tally(state, arm, state.counts[arm] + 1, state.totals[arm] + reward)
         learn(state, arm, reward)
 
-    return Round(choose, defer, observe)
+    return Round(choose, defer, observe, tally)
 
 
 def _random_best(state: State, largest: float, rng: Generator) -> int:

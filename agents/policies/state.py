@@ -50,7 +50,7 @@ def initial_state(
     elif log_use == "trusts":
         log[2] = 0
     n_arms = log.shape[1]
-    pulls, counts, totals, means, indices = (np.zeros(n_arms) for _ in range(5))
+    pulls, counts, totals, means, indices = np.zeros((5, n_arms))
     return State(
         pulls,
         counts,

@@ -33,6 +33,20 @@ def warm_start_index(state: State, arm: int, t: int, rng: Generator) -> float:
     return float(terms["pooled_centre"] + state.shared["radius"] * terms["pooled_width"])
 
 
+def _online_inverse(state: State, arm: int, t: int, pulls: float, index: float) -> float:
+    return float(pulls * index - state.shared["radius"] * math.sqrt(pulls))
+
+
+def _warm_start_inverse(state: State, arm: int, t: int, pulls: float, index: float) -> float:
+    return _pooled_inverse(state, arm, state.shared["radius"], pulls, index)
+
+
+def _pooled_inverse(state: State, arm: int, radius: float, pulls: float, index: float) -> float:
+    m = state.offline_counts[arm]
+    logged = m * (state.offline_means[arm] + state.bias_bound[arm] - index) if m > 0 else 0.0
+    return float(pulls * index - radius * math.sqrt(pulls + m) - logged)
+
+
 class _PaperAgent(LevelAgent):
     _memory = _TERMS
     _refresh = staticmethod(_refresh_terms)
@@ -45,18 +59,24 @@ class MinUCB(_PaperAgent):
     def _index(state: State, arm: int, t: int, rng: Generator) -> float:
         return min(online_index(state, arm, t, rng), warm_start_index(state, arm, t, rng))
 
+    @staticmethod
+    def _inverse(state: State, arm: int, t: int, pulls: float, index: float) -> float:
+        return max(_online_inverse(state, arm, t, pulls, index), _warm_start_inverse(state, arm, t, pulls, index))
+
 
 class PureUCB(_PaperAgent):
     """UCB on the online rewards, at the paper's level."""
 
     _log_use = "ignores"
     _index = staticmethod(online_index)
+    _inverse = staticmethod(_online_inverse)
 
 
 class UCBS(_PaperAgent):
     """UCB on the pooled data, widened by the bias bound."""
 
     _index = staticmethod(warm_start_index)
+    _inverse = staticmethod(_warm_start_inverse)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -64,6 +84,12 @@ class UCB1(PureUCB):
     """UCB on the online rewards, at the level ln t."""
 
     level: str = "log-t"
+
+    _inverse = staticmethod(_online_inverse)
+
+
+def _hucb1_radius(state: State, arm: int, t: int) -> float:
+    return state.sigma * math.sqrt(2 * (state.options["level_scale"] * math.log(state.offline_counts[arm] + t)))
 
 
 class HUCB1(ScaledLevelAgent):
@@ -76,9 +102,12 @@ class HUCB1(ScaledLevelAgent):
     @staticmethod
     def _index(state: State, arm: int, t: int, rng: Generator) -> float:
         """p + σ√(2 ln(m + t)/(n + m)): Shivaswamy and Joachims (2012), Algorithm 2."""
-        level = state.options["level_scale"] * math.log(state.offline_counts[arm] + t)
         terms = state.memory[arm]
-        return float(terms["pooled_centre"] + state.sigma * math.sqrt(2 * level) * terms["pooled_width"])
+        return float(terms["pooled_centre"] + _hucb1_radius(state, arm, t) * terms["pooled_width"])
+
+    @staticmethod
+    def _inverse(state: State, arm: int, t: int, pulls: float, index: float) -> float:
+        return _pooled_inverse(state, arm, _hucb1_radius(state, arm, t), pulls, index)
 
     def _level_formula(self) -> str:
         return self._scaled("ln(m + t)")

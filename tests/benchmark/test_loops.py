@@ -43,6 +43,20 @@ def test_the_documented_loop_with_a_results_seed_repeats_that_run():
     assert [play(env, make_agent("thompson"), seed)[1] for seed in result.seeds] == result.regret["thompson"].tolist()
 
 
+@pytest.mark.parametrize("reward_law", ["gaussian", "bernoulli"])
+def test_numba_draws_the_noise_that_numpy_draws(reward_law):
+    """Enough rounds to reach the rare branches of the normal sampler."""
+    env = make(online_means=[0.5, 0.5], reward_law=reward_law, horizon=10**6)
+    agent = MinUCB()
+    (seed,) = benchmark(env, [agent], runs=1).seeds
+    compiled_state = env.unwrapped._noise_rng.bit_generator.state["state"]["state"]
+    env.reset(seed=seed)
+    rng = env.unwrapped._noise_rng
+    rewards = 0.5 + rng.standard_normal(10**6) if reward_law == "gaussian" else rng.random(10**6) < 0.5
+    assert agent._state.totals.sum() == pytest.approx(rewards.sum(), abs=1e-6)
+    assert np.array_equal(compiled_state, rng.bit_generator.state["state"]["state"])
+
+
 def test_ten_million_rounds_are_right_and_take_no_more_memory():
     def peak_and_regret(horizon):
         tracemalloc.start()
