@@ -16,11 +16,12 @@ MAX_ARMS = 10_000
 MAX_HORIZON = 10**9
 MAX_COUNT = 10**12
 MAX_MAGNITUDE = 1e15
+_NUMBER = int | float | np.integer | np.floating
 
 
 def whole_number(name: str, value: object, low: int, high: int) -> int:
     """`value` as an int. 1e4 passes; 2.5, True and "7" do not."""
-    if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating) or value % 1 != 0:
+    if isinstance(value, bool) or not isinstance(value, _NUMBER) or value % 1 != 0:
         raise ValueError(f"{name} must be a whole number, not {value!r}")
     number = int(value)
     if not low <= number <= high:

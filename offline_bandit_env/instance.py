@@ -45,8 +45,7 @@ class Instance:
         reward_law: str = "gaussian",
         sigma: float | None = None,
     ) -> None:
-        if not isinstance(reward_law, str) or reward_law not in DEFAULT_SIGMA:
-            raise unknown_name("reward_law", reward_law, ["gaussian", "bernoulli"])
+        check_reward_law(reward_law)
         n_arms = count_arms(online_means)
         low, high = (0.0, 1.0) if reward_law == "bernoulli" else (-MAX_MAGNITUDE, MAX_MAGNITUDE)
         law = "Bernoulli " if reward_law == "bernoulli" else ""
@@ -59,13 +58,23 @@ class Instance:
             "offline_counts": counts.astype(np.int64),
             "bias_bound": per_arm("bias_bound", bias_bound, n_arms, 0, math.inf, shared=True),
         }
-        for array in arrays.values():
-            array.setflags(write=False)
         names = tuple(map(str, range(n_arms) if arms is None else arms))
         if len(names) != n_arms or len(set(names)) != n_arms:
             raise ValueError(f"arms must be {n_arms} different names, not {names!r:.80}")
         scale = DEFAULT_SIGMA[reward_law] if sigma is None else check_sigma(sigma)
-        vars(self).update(arrays, arms=names, reward_law=reward_law, sigma=scale)
+        self._fill(**arrays, arms=names, reward_law=reward_law, sigma=scale)
+
+    @classmethod
+    def _unchecked(cls, **fields: Any) -> "Instance":
+        """From fields known to be right. Checking them would take as long as the rest of a reset."""
+        instance = cls.__new__(cls)
+        instance._fill(**fields)
+        return instance
+
+    def _fill(self, **fields: Any) -> None:
+        vars(self).update(fields)
+        for array in (self.online_means, self.offline_means, self.offline_counts, self.bias_bound):
+            array.setflags(write=False)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Instance):
@@ -96,6 +105,12 @@ def count_arms(online_means: Any) -> int:
     if isinstance(online_means, str) or not hasattr(online_means, "__len__"):
         raise ValueError(f"online_means must be a list with one value an arm, not {online_means!r:.80}")
     return whole_number("the number of arms", len(online_means), 2, MAX_ARMS)
+
+
+def check_reward_law(reward_law: object) -> str:
+    if not isinstance(reward_law, str) or reward_law not in DEFAULT_SIGMA:
+        raise unknown_name("reward_law", reward_law, ["gaussian", "bernoulli"])
+    return reward_law
 
 
 def check_sigma(sigma: object) -> float:

@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from offline_bandit_env.bias_bound import BiasBound, resolve_bound
 from offline_bandit_env.checks import MAX_ARMS, Floats, import_object, unknown_name, whole_number
-from offline_bandit_env.instance import Instance, count_arms
+from offline_bandit_env.instance import Instance, check_reward_law, count_arms
 from offline_bandit_env.offline_data import OfflineData, draw_sample_means
 from offline_bandit_env.rewards import Pool
 from offline_bandit_env.scenarios import DEFAULT_HORIZON, SCENARIOS, RandomScenario
@@ -47,7 +47,7 @@ class Problem:
             shifts = np.where(instance.offline_counts > 0, instance.shifts, 0.0)
             bound = resolve_bound(given, instance.arms, sample_means, shifts)
             bound[np.isfinite(bound)] *= bias_scale
-            instance = replace(instance, bias_bound=bound)
+            instance = instance._unchecked(**vars(instance) | {"bias_bound": bound})
         law, samples = self.log or (instance.reward_law, None)
         return (
             instance,
@@ -71,7 +71,8 @@ def simulated_problem(scenario: str | Family | None, n_arms: int | None, overrid
         if n_arms is None:
             n_arms = count_arms(overrides["online_means"]) if "online_means" in overrides else DEFAULT_ARMS
         n_arms = whole_number("n_arms", n_arms, 2, MAX_ARMS)
-        family = partial(named.draw, n_arms=n_arms, reward_law=overrides.get("reward_law", "gaussian"))
+        reward_law = check_reward_law(overrides.get("reward_law", "gaussian"))
+        family = partial(named.draw, n_arms=n_arms, reward_law=reward_law)
         return Problem(partial(_draw_overridden, family, overrides))
     recorded = named.recorded and not overrides.keys() & {"offline_means", "offline_counts"}
     return Problem(_override(named.build(), overrides), named.horizon, RecordedLog("bernoulli") if recorded else None)

@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from offline_bandit_env.checks import Floats, Integers
 from offline_bandit_env.flights import route_instance
-from offline_bandit_env.instance import Instance
+from offline_bandit_env.instance import DEFAULT_SIGMA, Instance
 
 DEFAULT_HORIZON = 10_000
 
@@ -36,7 +36,15 @@ class RandomScenario:
         counts = np.rint(10 ** rng.uniform(2, 4, n_arms)).astype(np.int64)
         shifts, counts, bound = self.bias(rng, online, counts)
         offline = np.clip(online + shifts, 0, 1) if reward_law == "bernoulli" else online + shifts
-        return Instance(online, offline, counts, bound, reward_law=reward_law)
+        return Instance._unchecked(
+            online_means=online,
+            offline_means=offline,
+            offline_counts=counts,
+            bias_bound=np.full(n_arms, bound),
+            arms=tuple(map(str, range(n_arms))),
+            reward_law=reward_law,
+            sigma=DEFAULT_SIGMA[reward_law],
+        )
 
 
 def _uniform(

@@ -160,6 +160,7 @@ def test_an_arm_name_is_not_drawn_as_mathematics():
         ({"scenario": "tight", "n_arms": 10**9}, "limit of 10,000"),
         ({"n_arms": 3}, "random scenarios"),
         ({"reward_law": "gausian"}, "did you mean 'gaussian'"),
+        ({"scenario": "tight", "reward_law": "gausian"}, "did you mean 'gaussian'"),
         ({"reward_law": "empirical"}, "online_log"),
         ({"sigma": 0}, "sigma"),
         ({"horizon": 0}, "horizon"),

@@ -77,6 +77,15 @@ def test_random_families_stay_valid_with_bernoulli_rewards():
     assert not any(instance.invalid_arms for instance in instances(scenario="mixed", reward_law="bernoulli"))
 
 
+@pytest.mark.parametrize("reward_law", ["gaussian", "bernoulli"])
+def test_drawn_instances_are_as_the_constructor_would_make_them(reward_law):
+    for drawn in instances(30, scenario="mixed", reward_law=reward_law, bias_scale=2):
+        checked = Instance(**vars(drawn))
+        assert repr(drawn) == repr(checked)
+        assert not drawn.online_means.flags.writeable
+        assert not drawn.bias_bound.flags.writeable
+
+
 def test_rounding_does_not_make_figure_2_invalid():
     assert make(scenario="figure-2").unwrapped.instance.invalid_arms == ()
     assert make(scenario="figure-2", bias_bound=0.1).unwrapped.instance.invalid_arms == ("0",)
