@@ -1,9 +1,10 @@
 """Printing. People's text goes out as text, never as markup or terminal codes."""
 
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from typing import Any
 
 from rich import box
@@ -42,7 +43,20 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], text_col
 def json_document(wanted: bool) -> Iterator[dict[str, Any]]:
     """If `wanted`, what the block prints goes to standard error, and the dict it fills to standard output."""
     document: dict[str, Any] = {}
-    with redirect_stdout(sys.stderr if wanted else sys.stdout):
+    with _printing_to_stderr() if wanted else nullcontext():
         yield document
     if wanted:
         print(to_json(document))
+
+
+@contextmanager
+def _printing_to_stderr() -> Iterator[None]:
+    """The file descriptor is redirected too, since worker processes inherit it."""
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(original, 1)
+        os.close(original)

@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 
@@ -27,13 +30,18 @@ def test_run_prints_the_table_and_saves(cli, tmp_path):
     assert (tmp_path / "run-001/regret.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_json_is_strict_and_alone_even_with_one_run_and_a_talkative_agent(cli, tmp_path, monkeypatch):
-    (tmp_path / "talkative.py").write_text("from agents import Uniform\nprint('hello')")
-    monkeypatch.syspath_prepend(tmp_path)
-    done = cli("run", "--agents", "talkative:Uniform", "--runs", 1, "--horizon", 40, "--bias-bound", "inf", "--json")
-    figures = json.loads(done.out, parse_constant=pytest.fail)["agents"]["talkative:Uniform"]
+def test_json_is_strict_and_alone_even_with_one_run_and_an_agent_that_prints_in_a_worker(tmp_path):
+    (tmp_path / "talkative.py").write_text(
+        "import agents\nprint('hello')\nclass Loud(agents.Uniform):\n"
+        "    def reset(self, info, seed): print('resetting', flush=True); super().reset(info, seed)"
+    )
+    options = ["--agents=talkative:Loud,uniform", "--runs=1", "--horizon=40", "--bias-bound=inf", "--jobs=2", "--json"]
+    command = [sys.executable, "-m", "agents.cli", "run", *options]
+    variables = os.environ | {"PYTHONPATH": str(tmp_path)}
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
+    figures = json.loads(done.stdout, parse_constant=pytest.fail)["agents"]["talkative:Loud"]
     assert (figures["mean_regret"], figures["standard_error"]) == (pytest.approx(9), None)
-    assert "hello" in done.err
+    assert {"hello", "resetting"} <= set(done.stderr.split())
 
 
 @pytest.mark.parametrize("bound", ["0.1", "0.1,0.1,0.1,inf", "0=0.1,2=50%"])
