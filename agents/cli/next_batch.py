@@ -52,7 +52,7 @@ def next_batch(
             warn(options.NO_BOUND)
         experiment = Experiment(
             offline_log,
-            options.parse_bound(bias_bound) or "inf",
+            options.parse_bound(bias_bound),
             online_log=online_log,
             arms=None if arms is None else [name.strip() for name in arms.split(",")],
             agent=agent,

@@ -50,7 +50,7 @@ def run_sweep(file: Path, out: Path, jobs: int, scheduler: str | None, command: 
 
 def _stored(out: Path, cell: Cell) -> Result | None:
     with suppress(ValueError):  # missing or damaged, so it is computed
-        return load_result(out / cell.file) if (out / cell.file).exists() else None
+        return load_result(out / cell.file)
     return None
 
 
