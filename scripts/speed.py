@@ -51,7 +51,7 @@ def batched_numpy_min_ucb(runs: int, horizon: int) -> float:
 
 
 def noise_alone(runs: int, horizon: int) -> None:
-    rng = np.random.default_rng(0)
+    rng = np.random.Generator(np.random.SFC64(0))  # the env's, and NumPy's fastest
     for _ in range(runs):
         rng.standard_normal(horizon)
 
@@ -89,6 +89,7 @@ def print_rates(with_peers: bool, repeats: int) -> None:
         env, decisions = make(horizon=horizon), RUNS * horizon
         jobs: dict[str, Job] = {
             "min-ucb, compiled": (decisions, partial(benchmark, env, ["min-ucb"], RUNS)),
+            "thompson, compiled": (decisions, partial(benchmark, env, ["thompson"], RUNS)),
             "A user's UCB, compiled": (decisions, partial(benchmark, env, [users_ucb], RUNS)),
             "Drawing the noise alone": (decisions, partial(noise_alone, RUNS, horizon)),
             "min-ucb, NumPy batched over runs": (decisions, partial(batched_numpy_min_ucb, RUNS, horizon)),
