@@ -18,8 +18,9 @@ def is_missing(cells: pl.Expr) -> pl.Expr:
 def to_number(cells: pl.Expr, decimal: str) -> pl.Expr:
     """Null for a cell that is no number with this decimal mark."""
     text, digits, grouping = cells.str.strip_chars().str.to_lowercase(), _digits(cells), ",."[decimal == ","]
-    whole = rf"(\d*|[1-9]\d{{0,2}}(([{grouping}]\d{{2,3}})*[{grouping}]\d{{3}}))"
-    well_formed = digits.str.contains(rf"^[+-]?{whole}([{decimal}]\d*)?(e[+-]?\d+)?$")
+    grouped, fraction = rf"[1-9]\d{{0,2}}([{grouping}]\d{{2,3}})*[{grouping}]\d{{3}}", rf"([{decimal}]\d*)?"
+    # Digits before an exponent are never grouped, so 1.240E+03 has one reading.
+    well_formed = digits.str.contains(rf"^[+-]?({grouped}{fraction}|\d*{fraction}(e[+-]?\d+)?)$")
     size = digits.str.replace_all(grouping, "", literal=True).str.replace(",", ".").cast(pl.Float64, strict=False)
     size = pl.when(text.str.contains("%")).then(size / 100).otherwise(size)
     return (

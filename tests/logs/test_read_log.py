@@ -44,6 +44,11 @@ def test_events_as_people_save_them(read, text):
     assert found(read(text)) == EVENTS
 
 
+@pytest.mark.parametrize("text", ["A,3.000E+03,150\nB,1.500E+03,60", 'A,"3,000E+03",150\nB,"1,500E+03",60'])
+def test_the_mark_before_an_exponent_is_decimal(read, text):
+    assert found(read(f"arm,impressions,clicks\n{text}")) == CLICKS
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_the_encodings_of_excel(read, encoding):
     assert found(read("arm;reward\nsüd;1200,5\nwest;-4\nsüd;2\n", encoding)) == EVENTS
