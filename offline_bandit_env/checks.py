@@ -73,6 +73,9 @@ def import_object(kind: str, path: str) -> Any:
     """The object that "module:name" points to."""
     module, _, name = path.partition(":")
     try:
-        return getattr(importlib.import_module(module), name)
+        found = importlib.import_module(module)
     except (ImportError, AttributeError, SyntaxError, TypeError, ValueError) as error:
         raise ValueError(f"cannot load the {kind} {path!r}: {error}") from error
+    if not hasattr(found, name):  # its repr has the file, which shows when another module took the name
+        raise ValueError(f"cannot load the {kind} {path!r}: {found!r} has no attribute {name!r}")
+    return getattr(found, name)

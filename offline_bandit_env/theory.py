@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from offline_bandit_env.checks import MAX_COUNT, MAX_HORIZON, Floats, per_arm, real_number, whole_number
+from offline_bandit_env.checks import MAX_ARMS, MAX_COUNT, MAX_HORIZON, Floats, per_arm, real_number, whole_number
 from offline_bandit_env.instance import Instance
 
 __all__ = [
@@ -27,12 +27,12 @@ __all__ = [
 
 def omega(instance: Instance) -> Floats:
     """Equation (10): ω = V + offline mean − online mean, for each arm."""
-    return instance.bias_bound + instance.shifts
+    return _instance(instance).bias_bound + instance.shifts
 
 
 def saving(instance: Instance, epsilon: float = 0.0) -> Floats:
     """Equation (12), or Theorem 4.7's Sav_ε: the regret that each arm's log saves, m·Δ·max(1 − ω/(1 + ε)Δ, 0)²."""
-    gaps, stretch = instance.gaps, 1 + real_number("epsilon", epsilon, 0, 1)
+    gaps, stretch = _instance(instance).gaps, 1 + real_number("epsilon", epsilon, 0, 1)
     useful = np.maximum(gaps - omega(instance) / stretch, 0)
     saved: Floats = instance.offline_counts * useful**2 / np.where(gaps > 0, gaps, np.inf)
     return saved
@@ -78,25 +78,25 @@ def n_star(offline_counts: ArrayLike, horizon: int) -> Floats:
 
 def minimax_upper_bound(instance: Instance, horizon: int, delta: float = 0.05) -> float:
     """Theorem 4.9, equation (17): the order of MIN-UCB's regret with probability 1 − δ. It omits constants."""
-    if _horizon(horizon) < len(instance.arms):
+    if _horizon(horizon) < len(_instance(instance).arms):
         raise ValueError("Theorem 4.9 needs a horizon of at least the number of arms")
     return _minimax_rate(_valid(instance), horizon, math.log(horizon / real_number("delta", delta, 1e-300, 1)))
 
 
 def minimax_lower_bound(instance: Instance, horizon: int) -> float:
     """Theorem 4.10: the order of any policy's worst regret with these counts and V = V_max. It omits constants."""
-    return _minimax_rate(instance, _horizon(horizon), 1.0)
+    return _minimax_rate(_instance(instance), _horizon(horizon), 1.0)
 
 
 def impossibility_pair(
     horizon: int, *, beta: float = 0.25, epsilon: float = 0.2, constant: float = 0.05, offline_count: int = 10**6
 ) -> tuple[Instance, Instance]:
     """The instances I_P and I_Q of Proposition 3.1: one log, which is right for P and wrong for Q."""
-    if not 0 < epsilon < beta < 0.5:
+    if not 0 < real_number("epsilon", epsilon) < real_number("beta", beta) < 0.5:
         raise ValueError(f"Proposition 3.1 needs 0 < epsilon < beta < 1/2, not {epsilon} and {beta}")
     log_horizon = math.log(whole_number("horizon", horizon, 2, MAX_HORIZON))
     most = horizon**epsilon / (4 * log_horizon)
-    if not 0 < constant < most:
+    if not 0 < real_number("constant", constant) < most:
         raise ValueError(f"Proposition 3.1 needs 0 < constant < T^epsilon/(4 ln T) = {most:.4g}, not {constant}")
     logged = [0, -(horizon**-beta)]
     rise = 1 / (math.sqrt(constant * log_horizon) * horizon ** (beta - epsilon / 2))
@@ -115,10 +115,17 @@ def _horizon(horizon: int) -> int:
 
 
 def _counts(offline_counts: Any) -> Floats:
-    return per_arm("offline_counts", offline_counts, max(np.size(offline_counts), 1), 0, MAX_COUNT)
+    n_arms = whole_number("the number of arms", np.size(offline_counts), 1, MAX_ARMS)
+    return per_arm("offline_counts", offline_counts, n_arms, 0, MAX_COUNT)
+
+
+def _instance(instance: object) -> Instance:
+    if not isinstance(instance, Instance):
+        raise ValueError(f"this needs an Instance, such as env.unwrapped.instance, not {instance!r:.80}")
+    return instance
 
 
 def _valid(instance: Instance) -> Instance:
-    if instance.invalid_arms:
+    if _instance(instance).invalid_arms:
         raise ValueError(f"the theorem needs a valid bias bound; it is invalid on arm {instance.invalid_arms[0]}")
     return instance

@@ -81,6 +81,10 @@ def test_the_pair_shares_a_log_and_swaps_the_best_arm():
         (lambda: theory.impossibility_pair(10_000, constant=1), "constant <"),
         (lambda: theory.impossibility_pair(10_000, epsilon=0.3), "epsilon < beta"),
         (lambda: theory.tau_star([1, -1], 10), "negative"),
+        (lambda: theory.tau_star([], 10), "number of arms"),
+        (lambda: theory.impossibility_pair(10_000, beta="0.3"), "beta must be a number"),
+        (lambda: theory.regret_upper_bound(make(), 10), "env.unwrapped.instance"),
+        (lambda: theory.omega("figure-2"), "needs an Instance"),
     ],
 )
 def test_broken_premises_are_refused(mistake, cause):
