@@ -111,6 +111,12 @@ class IndexAgent:
         self._round().defer(self._started(), self._arm(action), 1.0)
         self._t += 1
 
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        if "_state" in attributes:  # an unpickled record silently drops what is written to it
+            options, shared = (np.array([record])[0] for record in (self._state.options, self._state.shared))
+            self._state = self._state._replace(options=options, shared=shared)
+
     def _round(self) -> Round:
         return round_of(self._index, self._prepare, self._refresh, self._learn, self._pulls_each_arm_first)
 

@@ -32,6 +32,17 @@ def test_a_reset_forgets_the_last_episode(name):
 
 
 @pytest.mark.parametrize("name", agent_names())
+def test_an_agent_pickled_in_an_episode_goes_on_as_it_would_have(name):
+    env, agent = make(scenario="tight", horizon=200), make_agent(name)
+    expected, _ = play(env, agent, 1)
+    agent.reset(env.reset(seed=1)[1], seed=1)
+    for t, arm in enumerate(expected):
+        agent = pickle.loads(pickle.dumps(agent)) if t in (0, 20) else agent
+        assert agent.act(None) == arm
+        agent.update(arm, env.step(arm)[1])
+
+
+@pytest.mark.parametrize("name", agent_names())
 def test_ties_favour_no_arm(name):
     info = reset_info([0] * 3, [0] * 3, [math.inf] * 3, samples=[np.empty(0)] * 3)
     agent, choices = make_agent(name), []
