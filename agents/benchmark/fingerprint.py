@@ -7,29 +7,52 @@ import dis
 import hashlib
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, partial
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import joblib
+import numpy as np
 
-# Known by name and version, not by their code.
+# Known by name, not by their code.
 _LIBRARIES = {"gymnasium", "joblib", "numba", "numpy", "polars", "scipy", "stable_baselines3", "torch"}
+_OUR_PACKAGES = ("agents.policies.", "agents.benchmark.", "agents.live.", "agents.rl.", "offline_bandit_env.")
 _PLAIN = (bool, int, float, complex, str, bytes, type(None))
+_COMPILABLE: Any = (*_PLAIN, tuple, np.ndarray, np.generic, ModuleType, Callable)
 _BOOKKEEPING = {"__doc__", "__module__", "__annotations__", "__firstlineno__", "__slotnames__", "_abc_impl"}
 _GENERATED = {"__dict__", "__weakref__", "__dataclass_fields__", "__dataclass_params__", "__repr__"}
 
 
-def fingerprint(value: object) -> str:
-    return hashlib.sha256("\0".join(_parts(value, set())).encode()).hexdigest()[:20]
+def fingerprint(value: object, names: tuple[str, ...] = ()) -> str:
+    """Of a module, only the members in `names` count."""
+    return hashlib.sha256("\0".join(_parts(value, set(), names)).encode()).hexdigest()[:20]
+
+
+def code_reached(value: object) -> list[tuple[Any, tuple[str, ...]]]:
+    """The modules, classes and functions that `value` depends on, as arguments for `fingerprint`."""
+    seen: set[object] = set()
+    list(_parts(value, seen))
+    return [key if isinstance(key, tuple) else (key, ()) for key in seen]
 
 
 def is_library(value: object) -> bool:
     module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
     package = str(module).partition(".")[0]
     return package in _LIBRARIES or package in sys.stdlib_module_names
+
+
+def is_ours(value: object) -> bool:
+    return str(getattr(value, "__module__", None)).startswith(_OUR_PACKAGES)
+
+
+def is_importable(code: Any) -> bool:
+    """Whether another process finds it by name. What a script or a notebook defines is sent whole."""
+    if isinstance(code, ModuleType):
+        return True
+    return code.__module__ != "__main__" and getattr(sys.modules.get(code.__module__), code.__qualname__, None) is code
 
 
 @cache
@@ -49,7 +72,7 @@ def _parts(value: Any, seen: set[object], names: tuple[str, ...] = ()) -> Iterat
     elif isinstance(value, ModuleType):
         yield value.__name__
         if not is_library(value) and _first_visit((value, names), seen):
-            yield from _parts({name: vars(value)[name] for name in names if name in vars(value)}, seen, names)
+            yield from _parts(_members(vars(value), names), seen, names)
     elif isinstance(value, FunctionType | type):
         yield value.__qualname__
         if _first_visit(value, seen):
@@ -79,11 +102,34 @@ def _contents(value: Any) -> object:
     if is_library(value):
         return value.__module__, getattr(value, "__wrapped__", None)
     if isinstance(value, type):
+        package = _installed_package(getattr(sys.modules.get(value.__module__), "__file__", None))
+        if package and is_importable(value):  # following a class such as DataFrame takes minutes
+            return _files_digest(package)
         skipped = _BOOKKEEPING | _GENERATED
         return value.__bases__, {name: member for name, member in vars(value).items() if name not in skipped}
-    used = {name: value.__globals__[name] for name in names_in(value.__code__) if name in value.__globals__}
+    used = _members(value.__globals__, names_in(value.__code__))
     cells = [cell.cell_contents for cell in value.__closure__ or ()]
     return value.__code__, value.__defaults__, value.__kwdefaults__, cells, used
+
+
+def _members(module: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    """Of an installed package, only what Numba could build in. The rest is caches and registries, which vary."""
+    kinds = _COMPILABLE if _installed_package(module.get("__file__")) else object
+    return {name: module[name] for name in names if name in module and isinstance(module[name], kinds)}
+
+
+@cache
+def _installed_package(file: str | None) -> Path | None:
+    """The package in site-packages that holds this file. Ours count alike however they were installed."""
+    path = Path(file or "")
+    package = next((part for part in (path, *path.parents) if part.parent.name.endswith("-packages")), None)
+    return None if package and package.name in ("agents", "offline_bandit_env") else package
+
+
+@cache
+def _files_digest(package: Path) -> str:
+    files = sorted(package.rglob("*.py")) if package.is_dir() else [package]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 @cache
