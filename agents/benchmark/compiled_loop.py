@@ -1,5 +1,6 @@
 """The same run as the Gymnasium loop, with the policy and the reward law compiled into one function."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from gymnasium.utils import seeding
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 from numpy.random import Generator
 
-from agents.benchmark.compiler import compile_for
+from agents.benchmark.compiler import NotCompilableError, compile_for
 from agents.benchmark.gym_loop import Run, dropped_log
 from agents.benchmark.kernel import BEST_PULLS, World, block_player
 from agents.policies.agent import Agent, IndexAgent
@@ -18,6 +19,7 @@ from offline_bandit_env.checks import Integers
 
 # Rounds between returns to Python, which lets Ctrl-C through.
 BLOCK = 2**15
+LAST_CHECKED_ROUND = 2**22  # late enough for t**3 to overflow
 
 
 class CompiledLoop:
@@ -40,6 +42,23 @@ class CompiledLoop:
         # Seeded as `env.reset` does it. All in a row takes half the time, as the code stays in the cache.
         seeded = [seeding.np_random(seed) for seed in seeds]
         return [self._run(self._reset(env_rng, seed)) for env_rng, seed in seeded]
+
+    def check_against_python(self) -> None:
+        """Compare the indices of an early and a late round, as Numba's integers are not Python's."""
+        agent, world, t = self._agent, self._reset(*seeding.np_random(0)), 0
+        last = min(self._env.horizon, LAST_CHECKED_ROUND)
+        for target in sorted({min(len(agent._state.pulls) + 1, last), last}):
+            if t < target - 1:
+                t = self._play(agent._state, agent._rng, world, t, target - 1)  # or up to a NaN
+            twin, twin_rng = copy.deepcopy((agent._state, agent._rng))
+            agent._round().choose(twin, t + 1, twin_rng)
+            played = self._play(agent._state, agent._rng, world, t, t + 1)
+            if not np.allclose(agent._state.indices, twin.indices, rtol=1e-6, equal_nan=True):
+                raise NotCompilableError(
+                    f"Compiled, its indices in round {t + 1:,} differ from Python's. Numba's integers overflow and "
+                    "have no negative powers, so write float(t)**4, not t**4; and draw random numbers from rng alone."
+                )
+            t = played
 
     def _run(self, world: World) -> Run:
         horizon, agent = self._env.horizon, self._agent

@@ -8,11 +8,10 @@ from collections.abc import Callable
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
-from agents.benchmark.fingerprint import fingerprint, is_library, names_in
+from agents.benchmark.fingerprint import fingerprint, is_library, is_ours, names_in
 
 # No fastmath: compiled and interpreted code must round alike. NumPy's error model gives x/0 = inf in both.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_OUR_PACKAGES = ("agents.policies.", "agents.benchmark.", "agents.live.", "offline_bandit_env.")
 _dispatchers: dict[str, Any] = {}
 _built_in: dict[object, Callable[..., Any]] = {}
 _target: Any = None
@@ -20,7 +19,7 @@ _borrow: Any = None
 
 
 class NotCompilableError(Exception):
-    """Numba refused the function."""
+    """Numba refused the function, or changed what it does."""
 
 
 def _entry(*arguments: Any) -> Any:
@@ -57,7 +56,7 @@ def compile_for(function: Callable[..., Any], policy: type, *example: Any) -> Ca
 
     The result checks no types, as that would take longer than a run of 10,000 rounds.
     """
-    if not policy.__module__.startswith(_OUR_PACKAGES):
+    if not is_ours(policy):
         return _compile(function, example)
     # Neither the code nor the types of a built-in policy can change, so it is fingerprinted once.
     if (function, policy) not in _built_in:
@@ -79,7 +78,7 @@ def _compile(function: Callable[..., Any], example: tuple[Any, ...]) -> Callable
         machine_code = _dispatchers[tag].compile((packed,))
     except Exception as error:  # Numba's refusals share no base class
         causes = [line for line in str(error).splitlines() if line.strip() and not line.startswith("Failed in")]
-        raise NotCompilableError(causes[0] if causes else type(error).__name__) from error
+        raise NotCompilableError(f"Numba refused it: {causes[0] if causes else type(error).__name__}") from error
     return lambda *arguments: machine_code(arguments)
 
 
@@ -109,7 +108,7 @@ class _Copier:
         twin = FunctionType(function.__code__, scope, None, function.__defaults__, tuple(new for new, _ in cells))
         twin.__qualname__ = f"{function.__qualname__}_{self._tag}_{len(self._copies)}"
         # Our functions allocate nothing, so they skip reference counts. A user's may, and may index wrongly.
-        foreign = not str(function.__module__).startswith(_OUR_PACKAGES)
+        foreign = not is_ours(function)
         checks = {"_nrt": foreign, "boundscheck": foreign}
         # Registered before its callees are copied, in case it calls itself.
         self._copies[function] = numba.njit(twin, forceinline=True, no_cpython_wrapper=True, **checks, **_OPTIONS)

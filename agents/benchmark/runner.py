@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import delayed, effective_n_jobs
 
 from agents.benchmark.compiled_loop import CompiledLoop, reason_not_to_compile
 from agents.benchmark.compiler import NotCompilableError
+from agents.benchmark.fingerprint import is_ours
 from agents.benchmark.gym_loop import Run, run_gym_loop
+from agents.benchmark.processes import worker_pool
 from agents.benchmark.progress import with_progress
 from agents.benchmark.result import AgentRecord, Result
 from agents.benchmark.specs import Lineup, resolve_agents
@@ -76,7 +78,7 @@ def benchmark(
     for label, loop in loops.items():
         size = max(1, (GYM_PIECE if loop.why_not_compiled else COMPILED_PIECE) // (bandit.horizon + 1000))
         work += [(label, seeds[first : first + size]) for first in range(0, len(seeds), size)]
-    workers = Parallel(min(jobs, len(work)), return_as="generator")
+    workers = worker_pool(min(jobs, len(work)), env, lineup.values())
     finished = workers(delayed(_play)(loops[label].run, some) for label, some in work)
     pieces: dict[str, list[_Piece]] = {label: [] for label in lineup}
     for (label, _), piece in zip(work, with_progress(finished, len(work), "Running", progress), strict=True):
@@ -119,9 +121,12 @@ def _choose_loop(env: gymnasium.Env[Any, Any], label: str, agent: Agent, rounds:
     obstacle = reason_not_to_compile(env, agent)
     if obstacle is None:
         try:
-            return _Loop(CompiledLoop(env, agent, rounds, batch), None)
+            compiled = CompiledLoop(env, agent, rounds, batch)
+            if not is_ours(type(agent)):
+                compiled.check_against_python()
+            return _Loop(compiled, None)
         except NotCompilableError as error:
-            obstacle = f"Numba refused it: {error}"
+            obstacle = str(error)
             warnings.warn(f"{label} takes the slow Gymnasium loop. {obstacle}", stacklevel=4)
     return _Loop(partial(run_gym_loop, env, agent, checkpoints=rounds, batch=batch), obstacle)
 

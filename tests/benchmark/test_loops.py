@@ -93,6 +93,49 @@ def test_an_index_that_numba_refuses_takes_the_gymnasium_loop():
     assert result.regret["second_arm"] == pytest.approx(49 * 0.3)
 
 
+@pytest.mark.parametrize(("power", "horizon"), [(-2, 50), (5, 7000)])  # 6,209⁵ is above 2⁶³
+def test_an_index_that_numba_gets_wrong_takes_the_gymnasium_loop(power, horizon):
+    @index_policy
+    def first_arm(state, arm, t, rng):
+        return -arm * math.log(t**power) ** 2
+
+    with pytest.warns(UserWarning, match=r"write float\(t\)"):
+        result = benchmark(make(horizon=horizon), [first_arm], runs=1)
+    assert result.loops == {"first_arm": "gymnasium"}
+    assert result.regret["first_arm"] == pytest.approx(0.9)
+
+
+def test_workers_never_run_an_older_agent(tmp_path):
+    script = """
+import importlib, pathlib, gymnasium, agents.benchmark
+
+def edit(arm):
+    pathlib.Path("fixed.py").write_text(
+        f"import agents\\nARM = {arm}\\nclass Fixed(agents.Uniform):\\n    def act(self, observation): return ARM"
+    )
+
+@agents.index_policy
+def in_main(state, arm, t, rng):
+    return -arm
+
+def report(lineup):
+    env = gymnasium.make("OfflineBiasedBandit-v0", horizon=10)
+    print(round(agents.benchmark.benchmark(env, lineup, runs=100, jobs=2).regret["Fixed"].max()))
+
+edit(0)
+import fixed
+report([fixed.Fixed, in_main])
+edit(1)
+report([importlib.reload(fixed).Fixed, in_main])
+fixed.ARM = 0
+report([fixed.Fixed, in_main])
+"""
+    variables = os.environ | {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONWARNINGS": "always::UserWarning"}
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=variables, capture_output=True, text=True)
+    assert done.stdout.split() == ["0", "3", "0"]
+    assert done.stderr.count("running in one process") == 1
+
+
 @pytest.mark.parametrize("wrap", [lambda env: env, gym.Wrapper])
 def test_a_broken_index_fails_alike_in_both_loops(wrap):
     not_a_number = index_policy(lambda state, arm, t, rng: math.nan if t == 9 else 0.0)

@@ -1,0 +1,50 @@
+"""Worker processes that run the same user code as this one."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import gymnasium
+from joblib import Parallel, delayed
+
+from agents.benchmark.fingerprint import code_reached, fingerprint, is_importable, is_library, is_ours
+from agents.policies.agent import Agent
+from offline_bandit_env.checks import import_object
+
+
+def worker_pool(jobs: int, env: gymnasium.Env[Any, Any], agents: Iterable[Agent]) -> Any:
+    """Workers import a module once, from disk, so they miss a reload or a variable set since."""
+    reached = code_reached(_entry_points(env, agents)) if jobs > 1 else []
+    code = [(part, names) for part, names in reached if _is_users(part) and is_importable(part)]
+    if not code:
+        return Parallel(jobs, return_as="generator")
+    expected = _fingerprints(code)
+    # joblib starts new workers when these arguments change.
+    pool = Parallel(jobs, return_as="generator", initializer=str, initargs=(expected,))
+    if list(pool([delayed(_fingerprints)(code)])) == [expected]:
+        return pool
+    warnings.warn(
+        "running in one process: the code of an agent or the env, or a variable that it reads, differs from its file",
+        stacklevel=3,
+    )
+    return Parallel(1, return_as="generator")
+
+
+def _fingerprints(code: list[tuple[Any, tuple[str, ...]]]) -> list[str]:
+    return sorted(fingerprint(*part) for part in code)
+
+
+def _is_users(code: object) -> bool:
+    return not (is_library(code) or is_ours(code))
+
+
+def _entry_points(env: Any, agents: Iterable[Agent]) -> list[object]:
+    classes = [*map(type, agents), type(env)]
+    while isinstance(env, gymnasium.Wrapper):
+        env = env.env
+        classes.append(type(env))
+    code: list[object] = [*filter(_is_users, classes)]
+    scenario = env._arguments.get("scenario")
+    if isinstance(scenario, str) and ":" in scenario:
+        scenario = import_object("scenario", scenario)
+    return [*code, scenario] if callable(scenario) else code
