@@ -39,7 +39,7 @@ class CompiledLoop:
         return CompiledLoop, (self._env, self._agent, self._checkpoints, len(self._pending[0]))
 
     def __call__(self, seeds: Sequence[int]) -> list[Run]:
-        # Seeded as `env.reset` does it. All in a row takes half the time, as the code stays in the cache.
+        # Seeded as `env.reset` does it. All in a row is quicker, as the code stays in the cache.
         seeded = [seeding.np_random(seed) for seed in seeds]
         return [self._run(self._reset(env_rng, seed)) for env_rng, seed in seeded]
 
