@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agents.cli import options
-from agents.cli.logs import read_aloud
+from agents.cli.logs import Reader, reads_logs
 from agents.cli.output import json_document, print_table, say, warn
 from agents.storage import check_writable, new_run_folder, write_atomically
 from offline_bandit_env.bias_bound import resolve_bound
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from agents.live.worth import Worth
 
 
+@reads_logs
 def advise(
     file: Annotated[Path, typer.Argument(help="The old log: CSV, TSV, Parquet or Excel.")],
     period: options.PeriodColumn = None,
@@ -27,12 +28,8 @@ def advise(
     seed: options.Seed = 0,
     jobs: options.Jobs = 1,
     out: Annotated[Path | None, typer.Option(help="Save the plot in a new numbered folder here.")] = None,
-    arm: options.ArmColumn = None,
-    reward: options.RewardColumn = None,
-    count: options.CountColumn = None,
-    reward_is: options.RewardIs = None,
-    decimal: options.Decimal = None,
-    sheet: options.Sheet = None,
+    *,
+    read: Reader,
     sigma: options.Sigma = None,
     json: options.Json = False,
 ) -> None:
@@ -50,9 +47,7 @@ def advise(
         whole_number("runs", runs, 2, MAX_RUNS)
         if out:
             check_writable(out)
-        log = read_aloud(
-            file, arm=arm, reward=reward, count=count, period=period, reward_is=reward_is, decimal=decimal, sheet=sheet
-        )
+        log = read(file, period=period)
         if period:
             document.update(advised_bound=advise_bound(log, coverage=coverage, sigma=sigma), coverage=coverage)
         bound = resolve_bound(options.parse_bound(bias_bound) or document["advised_bound"], log.arms, log.means)

@@ -7,26 +7,21 @@ from typing import Annotated
 import typer
 
 from agents.cli import options
-from agents.cli.logs import read_aloud
+from agents.cli.logs import Reader, reads_logs
 from agents.cli.output import json_document, print_table, say
 
 
+@reads_logs
 def inspect(
     file: Annotated[Path, typer.Argument(help="CSV, TSV, Parquet or Excel.")],
-    arm: options.ArmColumn = None,
-    reward: options.RewardColumn = None,
-    count: options.CountColumn = None,
+    *,
+    read: Reader,
     period: options.PeriodColumn = None,
-    reward_is: options.RewardIs = None,
-    decimal: options.Decimal = None,
-    sheet: options.Sheet = None,
     json: options.Json = False,
 ) -> None:
     """Show what is read from a log."""
     with json_document(json) as document:
-        log = read_aloud(
-            file, arm=arm, reward=reward, count=count, period=period, reward_is=reward_is, decimal=decimal, sheet=sheet
-        )
+        log = read(file, period=period)
         arms = {
             name: {"count": size, "mean": mean if size else math.nan, "sd": sd}
             for name, size, mean, sd in zip(log.arms, log.counts, log.means, log.sds, strict=True)

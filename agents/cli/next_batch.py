@@ -1,17 +1,17 @@
 """`offline-bandit next`."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from agents.cli import options
-from agents.cli.logs import read_aloud
+from agents.cli.logs import Reader, reads_logs
 from agents.cli.output import json_document, print_table, say, warn
 from offline_bandit_env.logs.columns import MissingColumnError
 
 
+@reads_logs
 def next_batch(
     offline: options.OfflineLog = None,
     online: Annotated[Path | None, typer.Option(metavar="FILE", help="The experiment's rewards so far.")] = None,
@@ -24,12 +24,8 @@ def next_batch(
     horizon: Annotated[int | None, typer.Option(help="All the experiment's traffic, if known.")] = None,
     alpha: Annotated[float, typer.Option(help="The largest chance of naming a wrong winner.")] = 0.05,
     seed: options.Seed = 0,
-    arm: options.ArmColumn = None,
-    reward: options.RewardColumn = None,
-    count: options.CountColumn = None,
-    reward_is: options.RewardIs = None,
-    decimal: options.Decimal = None,
-    sheet: options.Sheet = None,
+    *,
+    read: Reader,
     sigma: options.Sigma = None,
     json: options.Json = False,
 ) -> None:
@@ -39,9 +35,6 @@ def next_batch(
     with json_document(json) as document:
         if not (offline or online or arms):
             raise ValueError("give --offline FILE, --online FILE or --arms a,b")
-        read = partial(
-            read_aloud, arm=arm, reward=reward, count=count, reward_is=reward_is, decimal=decimal, sheet=sheet
-        )
         online_log = online and read(online, period=period)
         try:
             offline_log = offline and read(offline, period=period)

@@ -24,19 +24,9 @@ Bound = Annotated[
     ),
 ]
 
-
-ArmColumn = Annotated[str | None, typer.Option("--arm", metavar="COLUMN", help="The log's column of arm names.")]
-RewardColumn = Annotated[str | None, typer.Option("--reward", metavar="COLUMN", help="The log's column of rewards.")]
-CountColumn = Annotated[
-    str | None,
-    typer.Option("--count", metavar="COLUMN", help="The column that counts a row's events, or none if a row is one."),
-]
 PeriodColumn = Annotated[
     str | None, typer.Option("--period", metavar="COLUMN", help="The log's column of days or weeks.")
 ]
-RewardIs = Annotated[str | None, typer.Option(metavar="total|mean|percent", help="What the reward is, beside a count.")]
-Decimal = Annotated[str | None, typer.Option(metavar=".|,", help="The decimal mark, if the log leaves it open.")]
-Sheet = Annotated[str | None, typer.Option(help="The worksheet, if an Excel file has several.")]
 Sigma = Annotated[float | None, typer.Option(help="The standard deviation of one reward, if the log lacks it.")]
 OfflineLog = Annotated[Path | None, typer.Option("--offline", metavar="FILE", help="The old log.")]
 

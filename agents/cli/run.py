@@ -1,13 +1,12 @@
 """`offline-bandit run`."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from agents.cli import options
-from agents.cli.logs import read_aloud
+from agents.cli.logs import Reader, reads_logs
 from agents.cli.options import NO_BOUND, Arms, Bound, Jobs, Json, Runs, Seed, parse_bound
 from agents.cli.output import json_document, print_table, say, warn
 from offline_bandit_env import OfflineBiasedBanditEnv
@@ -16,6 +15,7 @@ DEFAULT_AGENTS = "ada-min-ucb,min-ucb,pure-ucb,ucbs,hucb1,ucb1,thompson"
 EPISODES_CHECKED = 200
 
 
+@reads_logs
 def run(
     context: typer.Context,
     scenario: Annotated[str | None, typer.Option(help="A name from `list`, or module:function.")] = None,
@@ -34,12 +34,8 @@ def run(
     seed: Seed = 0,
     jobs: Jobs = 1,
     out: Annotated[Path | None, typer.Option(help="Save the results in a new numbered folder here.")] = None,
-    arm: options.ArmColumn = None,
-    reward: options.RewardColumn = None,
-    count: options.CountColumn = None,
-    reward_is: options.RewardIs = None,
-    decimal: options.Decimal = None,
-    sheet: options.Sheet = None,
+    *,
+    read: Reader,
     sigma: options.Sigma = None,
     json: Json = False,
 ) -> None:
@@ -54,9 +50,6 @@ def run(
             raise ValueError(
                 "--offline needs --online, the log that online rewards come from. With one log, use advise"
             )
-        read = partial(
-            read_aloud, arm=arm, reward=reward, count=count, reward_is=reward_is, decimal=decimal, sheet=sheet
-        )
         env = OfflineBiasedBanditEnv(
             scenario,
             offline_log=offline and read(offline),
