@@ -76,7 +76,9 @@ class Experiment:
         if np.isnan([self._offline.squares, self._online.squares]).any() and np.isnan(self._variances()).any():
             raise ValueError(UNKNOWN_NOISE)
         self._keyless_choices = 0
+        # Both are worked out on demand, and kept until the data change.
         self._shares: dict[str, float] | None = None
+        self._contradicted: list[str] | None = None
 
     @property
     def arms(self) -> tuple[str, ...]:
@@ -129,7 +131,7 @@ class Experiment:
             whole_number(f"the successes in {count:,} pulls", total, 0, count)
         if count:
             self._online.add(str(period.date() if isinstance(period, datetime) else period), position, total, count)
-            self._shares = None
+            self._shares = self._contradicted = None
 
     def add_arm(self, arm: str) -> None:
         """Add an arm of which nothing is known."""
@@ -140,7 +142,7 @@ class Experiment:
         self._bound = np.append(self._bound, math.inf)
         self._offline.add_arm()
         self._online.add_arm()
-        self._shares = None
+        self._shares = self._contradicted = None
 
     def winner(self) -> str | None:
         """The best arm, once the evidence is strong enough. It is safe to ask after every batch."""
@@ -152,8 +154,10 @@ class Experiment:
 
     def contradicted_arms(self) -> list[str]:
         """The arms whose online rewards lie clearly more than V from their log. Their logs are then ignored."""
-        state = self._resume(AdaMinUCB(), self._bound)
-        return [name for arm, name in enumerate(self._arms) if contradicts_bound(state, arm)]
+        if self._contradicted is None:
+            state = self._resume(AdaMinUCB(), self._bound)
+            self._contradicted = [name for arm, name in enumerate(self._arms) if contradicts_bound(state, arm)]
+        return list(self._contradicted)
 
     def to_json(self) -> str:
         """All the state, with the logs as totals. It needs no file to go on."""
@@ -212,17 +216,18 @@ def _names(what: str, arms: Iterable[str]) -> list[str]:
 
 
 def _arms_in_play(arms: Iterable[str] | None, offline: tuple[str, ...], online: tuple[str, ...]) -> list[str]:
-    logged = list(dict.fromkeys(offline + online))
+    logged, running = list(dict.fromkeys(offline + online)), set(online)
     if arms is None:
-        if online and (idle := [arm for arm in offline if arm not in set(online)]):
+        if online and (idle := [arm for arm in offline if arm not in running]):
             message = (
                 f"only in the old log, yet in play: {', '.join(idle[:10])}. To retire an arm, list the others in --arms"
             )
             warnings.warn(f"{message} (arms= in Python)", stacklevel=3)
         return logged
     names = _names("arms", arms)
-    if len(set(names)) < len(names) or "" in names:
+    listed = set(names)
+    if len(listed) < len(names) or "" in listed:
         raise ValueError(f"arms must be different, non-empty names, not {names!r:.80}")
-    if unused := [arm for arm in logged if arm not in set(names)]:
+    if unused := [arm for arm in logged if arm not in listed]:
         warnings.warn(f"left out, as they are not among the arms: {', '.join(unused[:10])}", stacklevel=3)
     return names

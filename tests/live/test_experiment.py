@@ -136,6 +136,13 @@ def test_a_contradicted_log_is_reported_and_names_no_winner():
     assert (overturned.winner(), overturned.allocation()["b"]) == ("b", 1000)
 
 
+def test_a_later_reward_can_contradict_the_log():
+    experiment = Experiment(clicks(a=(5000, 10_000), b=(1000, 10_000)), 0.01)
+    assert experiment.contradicted_arms() == []
+    experiment.record("a", 50, count=500)
+    assert experiment.contradicted_arms() == ["a"]
+
+
 def test_an_arm_that_only_the_old_log_has_is_flagged_and_can_be_retired():
     old, new = clicks(a=(4, 200), b=(4, 200), gone=(90, 200)), clicks(a=(1, 50), b=(1, 50))
     with pytest.warns(UserWarning, match="only in the old log, yet in play: gone"):
