@@ -60,8 +60,7 @@ def simulated_problem(scenario: str | Family | None, n_arms: int | None, overrid
     """`overrides` holds the fields of `Instance` that the user gave."""
     if scenario is None:
         return Problem(_override(_own_instance(overrides), {}))
-    if isinstance(scenario, str) and ":" in scenario:
-        scenario = import_object("scenario", scenario)
+    scenario = load_scenario(scenario)
     if callable(scenario):
         return Problem(partial(_draw_overridden, scenario, overrides))
     if not isinstance(scenario, str) or scenario not in SCENARIOS:
@@ -76,6 +75,11 @@ def simulated_problem(scenario: str | Family | None, n_arms: int | None, overrid
         return Problem(partial(_draw_overridden, family, overrides))
     recorded = named.recorded and not overrides.keys() & {"offline_means", "offline_counts"}
     return Problem(_override(named.build(), overrides), named.horizon, RecordedLog("bernoulli") if recorded else None)
+
+
+def load_scenario(scenario: object) -> Any:
+    """What "module:function" points to; any other scenario as it is."""
+    return import_object("scenario", scenario) if isinstance(scenario, str) and ":" in scenario else scenario
 
 
 def _own_instance(given: dict[str, Any]) -> Instance:

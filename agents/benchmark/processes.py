@@ -9,7 +9,7 @@ from joblib import Parallel, delayed
 
 from agents.benchmark.fingerprint import code_reached, fingerprint, is_importable, is_library, is_ours
 from agents.policies.agent import Agent
-from offline_bandit_env.checks import import_object
+from offline_bandit_env.problem import load_scenario
 
 
 def worker_pool(jobs: int, env: gymnasium.Env[Any, Any], agents: Iterable[Agent]) -> Any:
@@ -44,7 +44,5 @@ def _entry_points(env: Any, agents: Iterable[Agent]) -> list[object]:
         env = env.env
         classes.append(type(env))
     code: list[object] = [*filter(_is_users, classes)]
-    scenario = env._arguments.get("scenario")
-    if isinstance(scenario, str) and ":" in scenario:
-        scenario = import_object("scenario", scenario)
+    scenario = load_scenario(env._arguments.get("scenario"))
     return [*code, scenario] if callable(scenario) else code

@@ -107,6 +107,10 @@ def summary_rows(result: Result) -> list[dict[str, Any]]:
     return rows
 
 
+def summary_by_agent(result: Result) -> dict[str, dict[str, Any]]:
+    return {row.pop("agent"): row for row in summary_rows(result)}
+
+
 def encode_result(result: Result) -> bytes:
     document = {
         "format": FORMAT,

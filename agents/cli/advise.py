@@ -11,7 +11,7 @@ from agents.cli.logs import Reader, reads_logs
 from agents.cli.output import json_document, print_table, say, warn
 from agents.storage import check_writable, new_run_folder, write_atomically
 from offline_bandit_env.bias_bound import resolve_bound
-from offline_bandit_env.checks import whole_number
+from offline_bandit_env.checks import MAX_HORIZON, whole_number
 
 if TYPE_CHECKING:
     from agents.live.worth import Worth
@@ -52,7 +52,7 @@ def advise(
             document.update(advised_bound=advise_bound(log, coverage=coverage, sigma=sigma), coverage=coverage)
         bound = resolve_bound(options.parse_bound(bias_bound) or document["advised_bound"], log.arms, log.means)
         worth = log_worth(
-            log, bound, int(min(log.counts.sum(), 10**9)) if horizon is None else horizon, sigma, runs, seed, jobs
+            log, bound, int(min(log.counts.sum(), MAX_HORIZON)) if horizon is None else horizon, sigma, runs, seed, jobs
         )
         close = arms_within_noise(log, sigma)
         document.update(

@@ -41,7 +41,7 @@ def run(
 ) -> None:
     """Compare agents on a scenario, or on your own two logs."""
     from agents.benchmark import benchmark
-    from agents.benchmark.result import summary_rows
+    from agents.benchmark.result import summary_by_agent, summary_rows
     from agents.benchmark.tables import HEADINGS, caption, footnotes, text_rows
     from agents.storage import check_writable
 
@@ -69,7 +69,7 @@ def run(
         for note in footnotes(result):
             say(note)
         _warn_of_invalid_bound(env, result.seeds[:EPISODES_CHECKED])
-        document.update(agents={row.pop("agent"): row for row in summary_rows(result)}, settings=result.settings)
+        document.update(agents=summary_by_agent(result), settings=result.settings)
         if out:
             from agents.benchmark.outputs import save_run
 

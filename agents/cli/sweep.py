@@ -19,7 +19,7 @@ def sweep(
     json: Json = False,
 ) -> None:
     """Run a grid of comparisons, and write a report."""
-    from agents.benchmark.result import summary_rows
+    from agents.benchmark.result import summary_by_agent
     from agents.studies.sweep import run_sweep
 
     with json_document(json) as document:
@@ -34,11 +34,7 @@ def sweep(
         document.update(computed=len(entries) - reused, reused=reused, failures=failures, report=out / "report.html")
         if json:
             document["cells"] = [
-                {
-                    "settings": result.settings,
-                    "file": name,
-                    "agents": {row.pop("agent"): row for row in summary_rows(result)},
-                }
+                {"settings": result.settings, "file": name, "agents": summary_by_agent(result)}
                 for _, name, result in entries
             ]
         say(f"{document['computed']:,} cells computed, {reused:,} reused, {len(failures):,} failed.")
