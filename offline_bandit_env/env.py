@@ -1,6 +1,8 @@
 """The Gymnasium environment."""
 
+import hashlib
 import operator
+import warnings
 from typing import Any
 
 import gymnasium
@@ -71,7 +73,7 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
         self._bound = bias_bound, real_number("bias_scale", bias_scale, 0)
         self._horizon = whole_number("horizon", self._problem.horizon if horizon is None else horizon, 1, MAX_HORIZON)
         # A first draw finds bad input now, and gives the number of arms.
-        self._instance, _, _ = self._problem.draw(np.random.default_rng(0), 0, *self._bound)
+        self._instance, _, _ = self._problem.draw(_private_generator(0), 0, *self._bound)
         self._rewards = RewardModel.of(self._instance, self._problem.pool)
         self._n_arms = len(self._instance.arms)
         if n_arms not in (None, self._n_arms):
@@ -94,8 +96,11 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[NDArray[np.float32], dict[str, Any]]:
-        super().reset(seed=None if seed is None else whole_number("seed", seed, 0, 2**128))
-        info = self._start_episode(self.np_random)
+        seed = None if seed is None else whole_number("seed", seed, 0, 2**128)
+        super().reset(seed=seed)
+        if options:
+            warnings.warn(f"reset() ignores the options {list(options)}; give settings to gym.make()", stacklevel=2)
+        info = self._start_episode(int.from_bytes(self.np_random.bytes(16)) if seed is None else seed)
         self._seen = Observation(self._instance, self._sample_means, self._horizon)
         self._noise: list[float] = []
         self._t = 0
@@ -133,8 +138,9 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
         draw = render_text if self.render_mode == "ansi" else render_image
         return draw(title, self._instance, self._sample_means, self._seen)
 
-    def _start_episode(self, rng: np.random.Generator) -> dict[str, Any]:
+    def _start_episode(self, seed: int) -> dict[str, Any]:
         """Draw the instance and the log. The compiled loop starts here too, as it needs no observation."""
+        rng = _private_generator(seed)
         # Drawn first, so that the noise depends on the seed alone and not on the scenario.
         *noise_state, samples_seed = rng.bit_generator.random_raw(5).tolist()
         self._noise_rng.bit_generator.state = _SFC64_STATE | {"state": {"state": noise_state}}
@@ -153,3 +159,8 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
             "horizon": self._horizon,
             "reward_law": instance.reward_law,
         }
+
+
+def _private_generator(seed: int) -> np.random.Generator:
+    """Agents get the seed too. Hashed, it starts a stream that no usual generator with that seed shares."""
+    return np.random.default_rng(int.from_bytes(hashlib.sha256(f"env {seed}".encode()).digest()))

@@ -6,9 +6,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.utils import seeding
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
-from numpy.random import Generator
 
 from agents.benchmark.compiler import NotCompilableError, compile_for
 from agents.benchmark.gym_loop import Run, dropped_log
@@ -30,7 +28,7 @@ class CompiledLoop:
         self._agent: IndexAgent = agent
         self._checkpoints = checkpoints
         self._pending = np.empty(batch, dtype=np.int64), np.empty(batch)
-        world = self._reset(*seeding.np_random(0))
+        world = self._reset(0)
         play = block_player(agent._round(), agent._lead_line(), batch > 1)
         self._play = compile_for(play, type(agent), agent._state, agent._rng, world, 0, 0)
 
@@ -39,13 +37,11 @@ class CompiledLoop:
         return CompiledLoop, (self._env, self._agent, self._checkpoints, len(self._pending[0]))
 
     def __call__(self, seeds: Sequence[int]) -> list[Run]:
-        # Seeded as `env.reset` does it. All in a row is quicker, as the code stays in the cache.
-        seeded = [seeding.np_random(seed) for seed in seeds]
-        return [self._run(self._reset(env_rng, seed)) for env_rng, seed in seeded]
+        return [self._run(self._reset(seed)) for seed in seeds]
 
     def check_against_python(self) -> None:
         """Compare the indices of an early and a late round, as Numba's integers are not Python's."""
-        agent, world, t = self._agent, self._reset(*seeding.np_random(0)), 0
+        agent, world, t = self._agent, self._reset(0), 0
         last = min(self._env.horizon, LAST_CHECKED_ROUND)
         for target in sorted({min(len(agent._state.pulls) + 1, last), last}):
             if t < target - 1:
@@ -69,9 +65,9 @@ class CompiledLoop:
                 raise agent._nan_error(t + 1)
         return Run(world.curve, world.tallies[BEST_PULLS] / horizon, dropped_log(agent))
 
-    def _reset(self, env_rng: Generator, seed: int) -> World:
+    def _reset(self, seed: int) -> World:
         env = self._env
-        self._agent.reset(env._start_episode(env_rng), seed=seed)
+        self._agent.reset(env._start_episode(seed), seed=seed)
         curve = np.empty(len(self._checkpoints))
         return World(env._rewards, env._noise_rng, self._checkpoints, curve, np.zeros(3), *self._pending)
 

@@ -85,6 +85,23 @@ def test_noise_depends_on_the_seed_and_round_alone():
     assert rewards(make(), 4, [0] * 2000) - 0.8 != pytest.approx(first)
 
 
+@pytest.mark.parametrize("seed", [0, 5, 2**31])
+def test_no_usual_generator_with_the_envs_seed_draws_the_true_means(seed):
+    kinds = np.random.PCG64, np.random.PCG64DXSM, np.random.SFC64, np.random.Philox, np.random.MT19937
+    seeds = seed, [seed, 1], *np.random.SeedSequence(seed).spawn(4)
+    guesses = [np.random.Generator(kind(given)).random(200) for kind in kinds for given in seeds]
+    guesses.append(np.random.RandomState(seed).random_sample(200))
+    env = make(scenario="tight")
+    for given in (seed, None, None):
+        env.reset(seed=given)
+        assert not np.isin(env.unwrapped.instance.online_means, guesses).any()
+
+
+def test_an_unknown_reset_option_is_warned_of():
+    with pytest.warns(UserWarning, match="ignores the options.*horizon"):
+        make().reset(options={"horizon": 5})
+
+
 def test_the_observation_layout():
     env = make(**UNEVEN, sigma=2, horizon=3)
     _, info = env.reset(seed=0)
