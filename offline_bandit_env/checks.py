@@ -2,8 +2,10 @@
 
 import difflib
 import importlib
+import math
 import numbers
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,12 +18,12 @@ MAX_ARMS = 10_000
 MAX_HORIZON = 10**9
 MAX_COUNT = 10**12
 MAX_MAGNITUDE = 1e15
-_NUMBER = int | float | np.integer | np.floating
+_NUMBER: Any = (int, float, numbers.Real, Decimal)
 
 
-def whole_number(name: str, value: object, low: int, high: int) -> int:
+def whole_number(name: str, value: Any, low: int, high: int) -> int:
     """`value` as an int. 1e4 passes; 2.5, True and "7" do not."""
-    if isinstance(value, bool) or not isinstance(value, _NUMBER) or value % 1 != 0:
+    if isinstance(value, bool) or not isinstance(value, _NUMBER) or not _is_whole(value):
         raise ValueError(f"{name} must be a whole number, not {value!r}")
     number = int(value)
     if not low <= number <= high:
@@ -29,8 +31,12 @@ def whole_number(name: str, value: object, low: int, high: int) -> int:
     return number
 
 
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, int) or (math.isfinite(value) and value == int(value))
+
+
 def real_number(name: str, value: Any, low: float = -MAX_MAGNITUDE, high: float = MAX_MAGNITUDE) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not low <= float(value) <= high:
+    if isinstance(value, bool) or not isinstance(value, _NUMBER) or not low <= float(value) <= high:
         raise ValueError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
     return float(value)
 

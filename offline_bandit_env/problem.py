@@ -1,5 +1,6 @@
 """From the env's arguments to what each reset draws."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -62,6 +63,10 @@ def simulated_problem(scenario: str | Family | None, n_arms: int | None, overrid
         return Problem(_override(_own_instance(overrides), {}))
     scenario = load_scenario(scenario)
     if callable(scenario):
+        try:
+            inspect.signature(scenario).bind("rng")
+        except TypeError:
+            raise ValueError(f"a scenario is a function of one NumPy Generator, which {scenario!r} is not") from None
         return Problem(partial(_draw_overridden, scenario, overrides))
     if not isinstance(scenario, str) or scenario not in SCENARIOS:
         raise unknown_name("scenario", scenario, SCENARIOS)

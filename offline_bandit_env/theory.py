@@ -106,8 +106,7 @@ def impossibility_pair(
 def _minimax_rate(instance: Instance, horizon: int, level: float) -> float:
     without_log = instance.sigma * math.sqrt(len(instance.arms) * horizon * level)
     radius = instance.sigma * math.sqrt(level / tau_star(instance.offline_counts, horizon))
-    largest_bound = instance.bias_bound.max(where=instance.offline_counts > 0, initial=0)
-    return float(min(without_log, (radius + largest_bound) * horizon))
+    return float(min(without_log, (radius + instance.bias_bound.max()) * horizon))
 
 
 def _horizon(horizon: int) -> int:

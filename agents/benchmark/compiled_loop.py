@@ -8,6 +8,7 @@ import gymnasium
 import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 
+from agents.benchmark.arguments import Stream
 from agents.benchmark.compiler import NotCompilableError, compile_for
 from agents.benchmark.gym_loop import Run, dropped_log
 from agents.benchmark.kernel import BEST_PULLS, World, block_player
@@ -15,8 +16,8 @@ from agents.policies.agent import Agent, IndexAgent
 from offline_bandit_env import OfflineBiasedBanditEnv
 from offline_bandit_env.checks import Integers
 
-# Rounds between returns to Python, which lets Ctrl-C through.
-BLOCK = 2**15
+# Rounds times arms between returns to Python, which lets Ctrl-C through.
+BLOCK = 2**18
 LAST_CHECKED_ROUND = 2**22  # late enough for t**3 to overflow
 
 
@@ -28,9 +29,11 @@ class CompiledLoop:
         self._agent: IndexAgent = agent
         self._checkpoints = checkpoints
         self._pending = np.empty(batch, dtype=np.int64), np.empty(batch)
+        self._noise: Any = Stream.of(self._env._noise_rng)
         world = self._reset(0)
+        self._rng = Stream.of(agent._rng)
         play = block_player(agent._round(), agent._lead_line(), batch > 1)
-        self._play = compile_for(play, type(agent), agent._state, agent._rng, world, 0, 0)
+        self._play = compile_for(play, type(agent), agent._state, self._rng, world, 0, 0)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker loads the machine code from the disk cache."""
@@ -45,10 +48,10 @@ class CompiledLoop:
         last = min(self._env.horizon, LAST_CHECKED_ROUND)
         for target in sorted({min(len(agent._state.pulls) + 1, last), last}):
             if t < target - 1:
-                t = self._play(agent._state, agent._rng, world, t, target - 1)  # or up to a NaN
+                t = self._play_until(world, t, target - 1)  # or up to a NaN
             twin, twin_rng = copy.deepcopy((agent._state, agent._rng))
             agent._round().choose(twin, t + 1, twin_rng)
-            played = self._play(agent._state, agent._rng, world, t, t + 1)
+            played = self._play_until(world, t, t + 1)
             if not np.allclose(agent._state.indices, twin.indices, rtol=1e-6, equal_nan=True):
                 raise NotCompilableError(
                     f"Compiled, its indices in round {t + 1:,} differ from Python's. Numba's integers overflow and "
@@ -58,18 +61,25 @@ class CompiledLoop:
 
     def _run(self, world: World) -> Run:
         horizon, agent = self._env.horizon, self._agent
-        for start in range(0, horizon, BLOCK):
-            end = min(start + BLOCK, horizon)
-            t = self._play(agent._state, agent._rng, world, start, end)
-            if t < end:
-                raise agent._nan_error(t + 1)
+        if (t := self._play_until(world, 0, horizon)) < horizon:
+            raise agent._nan_error(t + 1)
         return Run(world.curve, world.tallies[BEST_PULLS] / horizon, dropped_log(agent))
+
+    def _play_until(self, world: World, t: int, last: int) -> int:
+        """Returns the last round played, which is earlier if an index was NaN."""
+        state = self._agent._state
+        rounds = max(1, BLOCK // len(state.pulls))
+        for start in range(t, last, rounds):
+            end = min(start + rounds, last)
+            if (t := self._play(state, self._rng, world, start, end)) < end:
+                break
+        return t
 
     def _reset(self, seed: int) -> World:
         env = self._env
         self._agent.reset(env._start_episode(seed), seed=seed)
         curve = np.empty(len(self._checkpoints))
-        return World(env._rewards, env._noise_rng, self._checkpoints, curve, np.zeros(3), *self._pending)
+        return World(env._rewards, self._noise, self._checkpoints, curve, np.zeros(3), *self._pending)
 
 
 def reason_not_to_compile(env: gymnasium.Env[Any, Any], agent: Agent) -> str | None:

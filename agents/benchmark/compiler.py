@@ -1,19 +1,22 @@
 """Compile a plain Python function, and the plain functions it calls, with a cache that cannot go stale.
 
 Numba keys its cache on one file's date, so it misses a change to a helper elsewhere. Here every function
-is copied under a name that holds the fingerprint of them all.
+is copied under a name that holds the fingerprint of them all, and of the arguments' types.
 """
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
+from agents.benchmark.arguments import borrowing, layout
 from agents.benchmark.fingerprint import fingerprint, is_library, is_ours, names_in
 
 # No fastmath: compiled and interpreted code must round alike. NumPy's error model gives x/0 = inf in both.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_dispatchers: dict[str, Any] = {}
-_built_in: dict[object, Callable[..., Any]] = {}
+_compiled: dict[object, Callable[..., Any]] = {}
+_dispatchers: list[Any] = []  # machine code lives as long as its dispatcher
 _target: Any = None
 _borrow: Any = None
 
@@ -27,59 +30,59 @@ def _entry(*arguments: Any) -> Any:
     return _target(*_borrow(arguments))
 
 
-def _borrowing() -> Any:
-    """An intrinsic that marks every array in a tuple as not owned, which is safe while the caller holds them.
-
-    Otherwise a user's index function pays for the atomic reference counts of all the state's arrays.
-    """
-    from numba import extending, types
-
-    def disown(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-        if isinstance(kind, types.BaseTuple):
-            for position, item_kind in enumerate(kind):
-                item = disown(context, builder, item_kind, builder.extract_value(value, position))
-                value = builder.insert_value(value, item, position)
-        elif isinstance(kind, types.Array | types.NumPyRandomGeneratorType):
-            fields = context.make_helper(builder, kind, value)
-            fields.meminfo = fields.meminfo.type(None)
-            value = fields._getvalue()
-        return value
-
-    def borrow(typing_context: Any, kind: Any) -> Any:
-        return kind(kind), lambda context, builder, _, values: disown(context, builder, kind, values[0])
-
-    return extending.intrinsic(borrow)
-
-
 def compile_for(function: Callable[..., Any], policy: type, *example: Any) -> Callable[..., Any]:
     """`function`, made for `policy`, compiled or loaded from disk for arguments of exactly the example's types.
 
-    The result checks no types, as that would take longer than a run of 10,000 rounds.
+    The result checks no types, as that would take longer than a run of 10,000 rounds. Pass it each generator
+    as a `Stream`.
     """
-    if not is_ours(policy):
-        return _compile(function, example)
-    # Neither the code nor the types of a built-in policy can change, so it is fingerprinted once.
-    if (function, policy) not in _built_in:
-        _built_in[function, policy] = _compile(function, example)
-    return _built_in[function, policy]
+    # The code of a built-in policy cannot change, which spares its fingerprint.
+    key = function if is_ours(policy) else fingerprint(function), layout(example)
+    if key not in _compiled:
+        # Ctrl-C lands in the main thread alone. Inside Numba it could be swallowed, or leave it broken.
+        helper = ThreadPoolExecutor(1)
+        work = helper.submit(_compile, function, example)
+        helper.shutdown(wait=False)
+        while not work.done():
+            wait([work], timeout=0.1)  # once Polars is loaded, a signal does not end a wait
+        _compiled[key] = work.result()
+    return _compiled[key]
 
 
 def _compile(function: Callable[..., Any], example: tuple[Any, ...]) -> Callable[..., Any]:
     import numba
 
-    tag = fingerprint(function)
-    if tag not in _dispatchers:
-        scope = {"__name__": __name__, "_target": _Copier(tag).copy(function), "_borrow": _borrowing()}
-        entry = FunctionType(_entry.__code__, scope)
-        entry.__qualname__ = f"{function.__name__}_{tag}"
-        _dispatchers[tag] = numba.njit(entry, cache=True, **_OPTIONS)
     packed = numba.types.StarArgTuple.from_types([numba.typeof(argument) for argument in example])
+    tag = fingerprint([function, borrowing, _Copier.copy, _Copier._copy_function, str(packed)])
+    scope = {"__name__": __name__, "_target": _Copier(tag).copy(function), "_borrow": borrowing()}
+    entry = FunctionType(_entry.__code__, scope)
+    entry.__qualname__ = f"{function.__name__}_{tag}"
+    dispatcher = numba.njit(entry, **_OPTIONS)
+    with suppress(RuntimeError):  # no folder can be written
+        dispatcher.enable_caching()
     try:
-        machine_code = _dispatchers[tag].compile((packed,))
+        machine_code = dispatcher.compile((packed,))
     except Exception as error:  # Numba's refusals share no base class
-        causes = [line for line in str(error).splitlines() if line.strip() and not line.startswith("Failed in")]
-        raise NotCompilableError(f"Numba refused it: {causes[0] if causes else type(error).__name__}") from error
+        if dispatcher.overloads:  # compiled, but not saved
+            machine_code = dispatcher.compile((packed,))
+        elif not dispatcher.stats.cache_misses:
+            dispatcher = _past_a_damaged_cache(dispatcher)
+            machine_code = dispatcher.compile((packed,))
+        else:
+            causes = [line for line in str(error).splitlines() if line.strip() and not line.startswith("Failed in")]
+            raise NotCompilableError(f"Numba refused it: {causes[0] if causes else type(error).__name__}") from error
+    _dispatchers.append(dispatcher)
     return lambda *arguments: machine_code(arguments)
+
+
+def _past_a_damaged_cache(dispatcher: Any) -> Any:
+    import numba
+
+    try:
+        dispatcher.recompile()  # empties the cache's index
+    except OSError:
+        return numba.njit(dispatcher.py_func, **_OPTIONS)
+    return dispatcher
 
 
 class _Copier:

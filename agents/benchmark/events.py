@@ -2,6 +2,7 @@
 
 import re
 import time
+import uuid
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
@@ -40,6 +41,7 @@ def add_scalars(writer: Any, values: Mapping[str, float], step: int) -> None:
 def write_events(result: Result, folder: Path) -> None:
     """A TensorBoard run for each agent, with the round as the step."""
     taken: set[str] = set()
+    run = f"{folder.parent.name} {uuid.uuid4().hex[:6]}"  # HParams averages all rows that share an id
     for label, record in result._records.items():
         name = re.sub(r"[^\w\[\]=,+.-]", "_", label)[:60].strip(".") or "agent"
         while name.casefold() in taken:
@@ -52,7 +54,7 @@ def write_events(result: Result, folder: Path) -> None:
         }
         hparams = {key: v if isinstance(v, str | int | float) else to_json(v)[:500] for key, v in settings.items()}
         with closing(open_writer(folder / name)) as writer:
-            add_summary(writer, hparams_pb(hparams, trial_id=f"{folder.parent.name}/{name}"))
+            add_summary(writer, hparams_pb(hparams, trial_id=f"{name} {run}"))
             add_summary(writer, _band_layout())
             for t, mean, low, high in zip(result.rounds.tolist(), *result.curve(label), strict=True):
                 add_scalars(writer, {MEAN: mean, LOW: low, HIGH: high} if len(result.seeds) > 1 else {MEAN: mean}, t)

@@ -104,7 +104,7 @@ def _contents(value: Any) -> object:
     if isinstance(value, type):
         package = _installed_package(getattr(sys.modules.get(value.__module__), "__file__", None))
         if package and is_importable(value):  # following a class such as DataFrame takes minutes
-            return _files_digest(package)
+            return files_digest(package)
         skipped = _BOOKKEEPING | _GENERATED
         return value.__bases__, {name: member for name, member in vars(value).items() if name not in skipped}
     used = _members(value.__globals__, names_in(value.__code__))
@@ -127,8 +127,8 @@ def _installed_package(file: str | None) -> Path | None:
 
 
 @cache
-def _files_digest(package: Path) -> str:
-    files = sorted(package.rglob("*.py")) if package.is_dir() else [package]
+def files_digest(package: Path, pattern: str = "*.py") -> str:
+    files = sorted(package.rglob(pattern)) if package.is_dir() else [package]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 

@@ -1,5 +1,8 @@
-"""Worker processes that run the same user code as this one."""
+"""Worker processes that run the same user code as this one, and end with it."""
 
+import os
+import threading
+import time
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -12,22 +15,37 @@ from agents.policies.agent import Agent
 from offline_bandit_env.problem import load_scenario
 
 
+def parallel(jobs: int, code: object = None, **options: Any) -> Any:
+    """joblib's pool. It starts new workers whenever `code` changes."""
+    # Without max_nbytes, joblib would hand large arrays over as read-only files.
+    return Parallel(jobs, max_nbytes=None, initializer=_end_with_parent, initargs=(os.getpid(), code), **options)
+
+
+def _end_with_parent(caller: int, code: object) -> None:
+    def watch(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    # On Windows, a launcher stands between the caller and its worker.
+    threading.Thread(target=watch, args=(os.getppid() if os.name == "nt" else caller,), daemon=True).start()
+
+
 def worker_pool(jobs: int, env: gymnasium.Env[Any, Any], agents: Iterable[Agent]) -> Any:
     """Workers import a module once, from disk, so they miss a reload or a variable set since."""
     reached = code_reached(_entry_points(env, agents)) if jobs > 1 else []
     code = [(part, names) for part, names in reached if _is_users(part) and is_importable(part)]
     if not code:
-        return Parallel(jobs, return_as="generator")
+        return parallel(jobs, return_as="generator")
     expected = _fingerprints(code)
-    # joblib starts new workers when these arguments change.
-    pool = Parallel(jobs, return_as="generator", initializer=str, initargs=(expected,))
+    pool = parallel(jobs, expected, return_as="generator")
     if list(pool([delayed(_fingerprints)(code)])) == [expected]:
         return pool
     warnings.warn(
         "running in one process: the code of an agent or the env, or a variable that it reads, differs from its file",
         stacklevel=3,
     )
-    return Parallel(1, return_as="generator")
+    return parallel(1, return_as="generator")
 
 
 def _fingerprints(code: list[tuple[Any, tuple[str, ...]]]) -> list[str]:

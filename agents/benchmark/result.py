@@ -135,6 +135,19 @@ def load_result(path: str | os.PathLike[str]) -> Result:
             for label, fields in document["agents"].items()
         }
         rounds = np.array(document["rounds"], dtype=np.int64)
-        return Result(document["settings"], document["versions"], document["seeds"], rounds, records)
+        result = Result(document["settings"], document["versions"], document["seeds"], rounds, records)
+        _check_whole(result)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"cannot read the result {file}: {error}") from error
+    return result
+
+
+def _check_whole(result: Result) -> None:
+    runs, points = result.settings["runs"], len(result.rounds)
+    if not result._records or len(result.seeds) != runs or result.rounds[-1:].tolist() != [result.settings["horizon"]]:
+        raise ValueError("its agents, seeds or rounds do not fit its settings")
+    for label, record in result._records.items():
+        if [getattr(record, name).shape for name in _ARRAYS] != [(runs,), (runs,), (points,), (points,)]:
+            raise ValueError(f"the arrays of {label!r} do not fit {runs:,} runs and {points:,} points of a curve")
+        if not all(np.isfinite(values).all() for values in (record.regret, record.best_arm_share, record.curve_mean)):
+            raise ValueError(f"a number of {label!r} is missing")

@@ -3,8 +3,11 @@
 import dataclasses
 import os
 import platform
+import threading
 import warnings
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
@@ -34,6 +37,8 @@ MAX_BATCH = 10_000_000
 MAX_JOBS = 1024
 # Rounds in one piece of work. The cut ignores `jobs`, so that sums round alike on any machine.
 COMPILED_PIECE, GYM_PIECE = 2_000_000, 50_000
+_locks: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
+_locks_lock = threading.Lock()
 
 
 class _Loop(NamedTuple):
@@ -73,16 +78,17 @@ def benchmark(
     if out is not None:
         check_writable(Path(out))
     rounds = checkpoints(bandit.horizon)
-    loops = {label: _choose_loop(env, label, agent, rounds, batch) for label, agent in lineup.items()}
-    work = []
-    for label, loop in loops.items():
-        size = max(1, (GYM_PIECE if loop.why_not_compiled else COMPILED_PIECE) // (bandit.horizon + 1000))
-        work += [(label, seeds[first : first + size]) for first in range(0, len(seeds), size)]
-    workers = worker_pool(min(jobs, len(work)), env, lineup.values())
-    finished = workers(delayed(_play)(loops[label].run, some) for label, some in work)
-    pieces: dict[str, list[_Piece]] = {label: [] for label in lineup}
-    for (label, _), piece in zip(work, with_progress(finished, len(work), "Running", progress), strict=True):
-        pieces[label].append(piece)
+    with _sole_use(bandit, *lineup.values()):
+        loops = {label: _choose_loop(env, label, agent, rounds, batch) for label, agent in lineup.items()}
+        work = []
+        for label, loop in loops.items():
+            size = max(1, (GYM_PIECE if loop.why_not_compiled else COMPILED_PIECE) // (bandit.horizon + 1000))
+            work += [(label, seeds[first : first + size]) for first in range(0, len(seeds), size)]
+        workers = worker_pool(min(jobs, len(work)), env, lineup.values())
+        finished = workers(delayed(_play)(loops[label].run, some) for label, some in work)
+        pieces: dict[str, list[_Piece]] = {label: [] for label in lineup}
+        for (label, _), piece in zip(work, with_progress(finished, len(work), "Running", progress), strict=True):
+            pieces[label].append(piece)
     records = {label: _record(agent, loops[label].why_not_compiled, pieces[label]) for label, agent in lineup.items()}
     settings = _env_settings(bandit) | {"runs": len(seeds), "seed": int(seed), "batch": batch}
     result = Result(settings, dict(library_versions()), list(seeds), rounds, records)
@@ -115,6 +121,17 @@ def checkpoints(horizon: int) -> Integers:
 def library_versions() -> dict[str, str]:
     libraries = ("offline-bandit-env", "gymnasium", "numpy", "numba")
     return {"python": platform.python_version(), **{name: version(name) for name in libraries}}
+
+
+@contextmanager
+def _sole_use(*players: object) -> Iterator[None]:
+    """Threads that share an env or an agent take turns, as each holds the state of one episode."""
+    with _locks_lock:
+        locks = [_locks.setdefault(key, threading.RLock()) for key in sorted(set(map(id, players)))]
+    with ExitStack() as held:
+        for lock in locks:
+            held.enter_context(lock)
+        yield
 
 
 def _choose_loop(env: gymnasium.Env[Any, Any], label: str, agent: Agent, rounds: Integers, batch: int) -> _Loop:

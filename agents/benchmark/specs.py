@@ -37,7 +37,7 @@ def _label(spec: AgentSpec) -> str:
 
 
 def _build(spec: AgentSpec) -> Agent:
-    agent: Any = _from_text(spec) if isinstance(spec, str) else spec() if isinstance(spec, type) else spec
+    agent: Any = _from_text(spec) if isinstance(spec, str) else _made(spec, spec) if isinstance(spec, type) else spec
     missing = [method for method in ("reset", "act", "update") if not callable(getattr(agent, method, None))]
     if missing:
         raise ValueError(f"{_label(spec)} is no agent: it lacks {', '.join(f'{name}()' for name in missing)}")
@@ -66,10 +66,14 @@ def _from_text(spec: str) -> object:
     if ":" not in name:
         return make_agent(name, **options)
     factory = partial(_load_model, name[3:]) if name.startswith("rl:") else import_object("agent", name)
+    return _made(spec, factory, **options)
+
+
+def _made(spec: AgentSpec, factory: Any, /, **options: Any) -> object:
     try:
         return factory(**options)
     except TypeError as error:
-        raise ValueError(f"cannot make the agent {spec!r}: {error}") from error
+        raise ValueError(f"cannot make the agent {_label(spec)!r}: {error}") from error
 
 
 def _load_model(folder: str, **options: Any) -> Agent:

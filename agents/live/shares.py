@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from agents.benchmark.arguments import Stream
 from agents.benchmark.compiler import compile_for
 from agents.benchmark.specs import resolve_agents
 from agents.policies.agent import IndexAgent
@@ -41,7 +42,7 @@ def planned_shares(agent: IndexAgent, batch: int) -> Floats:
     bound = np.where(state.offline_counts > 0, state.bias_bound, 0)
     facts = np.column_stack([state.counts, state.totals, state.offline_counts, state.offline_means, bound])
     steps, slices = max(MIN_STEPS, STEPS_AN_ARM * len(facts)), np.zeros(len(facts))
-    arguments = state, agent._rng, float(state.pulls.sum()), steps, batch / steps, slices
+    arguments = state, Stream.of(agent._rng), float(state.pulls.sum()), steps, batch / steps, slices
     compile_for(_planner(agent._round(), agent._refresh), type(agent), *arguments)(*arguments)
     # Arms of which the same is known get exactly the same share.
     twins = np.unique(facts, axis=0, return_inverse=True)[1].ravel()

@@ -17,7 +17,7 @@ from agents.policies.rounds import NAN_INDEX, Round, round_of
 from agents.policies.state import Fields, Floats, LogUse, State, initial_state
 from agents.policies.streaks import LeadLine, lead_line_of
 
-_REAL = (float, numbers.Real)  # float first, as the abstract class is slow to answer
+_REAL = (float, numbers.Real, np.bool_)  # float first, as the abstract class is slow to answer
 
 
 class Agent(Protocol):
@@ -49,6 +49,11 @@ class IndexAgent:
     _pulls_each_arm_first: ClassVar[bool] = True
     _memory: ClassVar[Fields] = ()
     _shared: ClassVar[Fields] = ()
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
+                setattr(self, name, value.item())
 
     @staticmethod
     def _index(state: State, arm: int, t: int, rng: Generator) -> float:

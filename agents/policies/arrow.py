@@ -36,6 +36,7 @@ class ArrowCB(IndexAgent):
     _shared = (("weights", LEARNERS), ("scores", LEARNERS), ("greedy", LEARNERS), "exploited", "choice")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_option("epsilon", self.epsilon, high=1)
 
     def _start(self, state: State) -> None:

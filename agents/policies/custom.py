@@ -36,10 +36,11 @@ def index_policy(
     """
     if index is None:
         return partial(index_policy, start=start, learn=learn, memory=memory, **options)
-    try:
-        inspect.signature(index).bind("state", "arm", "t", "rng")
-    except TypeError:
-        raise ValueError(f"an index is a function of (state, arm, t, rng), which {index!r} is not") from None
+    _check_parameters("an index", index, "state", "arm", "t", "rng")
+    if start:
+        _check_parameters("start", start, "state")
+    if learn:
+        _check_parameters("learn", learn, "state", "arm", "reward")
     namespace: dict[str, Any] = {
         "__doc__": index.__doc__,
         "__post_init__": _check_options,
@@ -54,7 +55,15 @@ def index_policy(
     return policy
 
 
+def _check_parameters(role: str, function: Callable[..., object], *names: str) -> None:
+    try:
+        inspect.signature(function).bind(*names)
+    except TypeError:
+        raise ValueError(f"{role} is a function of ({', '.join(names)}), which {function!r} is not") from None
+
+
 def _check_options(agent: IndexAgent) -> None:
+    IndexAgent.__post_init__(agent)
     for name, value in vars(agent).items():
         if not isinstance(value, numbers.Real):
             raise ValueError(f"the option {name} must be a number, not {value!r}")

@@ -33,6 +33,7 @@ class ScaledLevelAgent(IndexAgent):
     level_scale: float = 1.0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_option("level_scale", self.level_scale, high=1e6)
 
     def _scaled(self, formula: str) -> str:

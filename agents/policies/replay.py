@@ -1,7 +1,8 @@
 """MonUCB and Artificial Replay: Banerjee, Sinclair, Tambe, Xu and Yu (2022)."""
 
+import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,9 @@ from numpy.random import Generator
 
 from agents.policies.levels import ScaledLevelAgent
 from agents.policies.state import Floats, State
+
+CHUNK = 2**16
+MAX_REPLAYED = 250_000_000
 
 
 def _feed(state: State, arm: int, reward: float) -> None:
@@ -20,7 +24,28 @@ def _feed(state: State, arm: int, reward: float) -> None:
     memory["least"] = min(memory["least"], bound)
 
 
-class _MonotoneAgent(ScaledLevelAgent):
+def _samples(state: State, info: Mapping[str, Any]) -> Iterator[Floats]:
+    """Each arm's log in turn. A copy draws it, as the original would keep them all."""
+    return (copy.copy(info["offline_data"])[arm] for arm in range(len(state.pulls)))
+
+
+def _feed_all(state: State, arm: int, samples: Floats, floor: float = -math.inf) -> None:
+    """`_feed` each sample, but stop once the index is below `floor`."""
+    memory = state.memory[arm]
+    for first in range(0, len(samples), CHUNK):
+        totals = np.cumsum(np.append(memory["total"], samples[first : first + CHUNK]))[1:]
+        counts = first + np.arange(1, len(totals) + 1)
+        bounds = np.minimum.accumulate(totals / counts + state.shared["radius"] / np.sqrt(counts))
+        last = min(int((bounds >= floor).sum()), len(bounds) - 1)
+        memory["count"], memory["total"] = counts[last], totals[last]
+        memory["least"] = min(memory["least"], bounds[last])
+        if bounds[last] < floor:
+            return
+
+
+class MonUCB(ScaledLevelAgent):
+    """A UCB index that never rises, started on the whole log."""
+
     _log_use = "trusts"
     _pulls_each_arm_first = False
     _memory = ("least", "count", "total", "first_sample")
@@ -28,13 +53,14 @@ class _MonotoneAgent(ScaledLevelAgent):
     _learn = staticmethod(_feed)
 
     def _table(self, state: State, info: Mapping[str, Any]) -> Floats:
-        """The log's samples, arm after arm."""
-        return np.concatenate([info["offline_data"][arm] for arm in range(len(state.pulls))], dtype=float)
+        self._read(state, _samples(state, info))
+        return state.table
 
-    def _start(self, state: State) -> None:
+    def _read(self, state: State, logs: Iterable[Floats], floor: float = -math.inf) -> None:
         state.shared["radius"] = state.sigma * math.sqrt(2 * self.level_scale * math.log(state.horizon))
-        state.memory["least"] = math.inf
-        state.memory["first_sample"] = np.cumsum(state.offline_counts) - state.offline_counts
+        state.memory["least"], state.memory["count"], state.memory["total"] = math.inf, 0, 0
+        for arm, samples in enumerate(logs):
+            _feed_all(state, arm, samples, floor)
 
     @staticmethod
     def _index(state: State, arm: int, t: int, rng: Generator) -> float:
@@ -44,21 +70,23 @@ class _MonotoneAgent(ScaledLevelAgent):
         return self._scaled("ln T")
 
 
-class MonUCB(_MonotoneAgent):
-    """A UCB index that never rises, started on the whole log."""
-
-    def _start(self, state: State) -> None:
-        super()._start(state)
-        for memory, count in zip(state.memory, state.offline_counts, strict=True):
-            if count:
-                totals = np.cumsum(state.table[int(memory["first_sample"]) :][: int(count)])
-                counts = np.arange(1, count + 1)
-                memory["least"] = np.min(totals / counts + state.shared["radius"] / np.sqrt(counts))
-                memory["count"], memory["total"] = count, totals[-1]
-
-
-class ArtificialReplay(_MonotoneAgent):
+class ArtificialReplay(MonUCB):
     """Plays as mon-ucb, but reads an offline sample only when it asks for that arm."""
+
+    def _table(self, state: State, info: Mapping[str, Any]) -> Floats:
+        """The log's samples, arm after arm."""
+        if (size := int(state.offline_counts.sum())) > MAX_REPLAYED:
+            raise ValueError(f"the log has {size:,} samples, and artificial-replay holds at most {MAX_REPLAYED:,}")
+        table, ends = np.empty(size), np.cumsum(state.offline_counts).astype(int)
+        logs = np.split(table, ends[:-1])
+        for place, samples in zip(logs, _samples(state, info), strict=True):
+            place[:] = samples
+        state.memory["first_sample"] = ends - state.offline_counts
+        # The first round would ask for each arm until it falls below the index that wins in the end. One sample
+        # at a time, that takes minutes for many arms.
+        self._read(state, logs)
+        self._read(state, logs, floor=state.memory["least"].max())
+        return table
 
     @staticmethod
     def _prepare(state: State, t: int, rng: Generator) -> None:

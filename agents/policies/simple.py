@@ -49,6 +49,7 @@ class EpsilonGreedy(IndexAgent):
     _shared = ("coin",)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_option("epsilon", self.epsilon, high=1)
 
     @staticmethod

@@ -11,14 +11,14 @@ from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.dqn.policies import DQNPolicy
 
 from agents.policies.agent import reseed
-from offline_bandit_env.observation import observation_space
 
 
 class SB3Agent:
-    """Plays a trained model, or its policy. It learns no more: the observation is all its memory.
+    """Plays a trained model, or its policy. It learns no more.
 
-    PPO and A2C sample their actions, as they did in training, unless `deterministic`. Other models take their
-    best action. `horizon` is the one trained for, and is read from the model's env if it still has one.
+    A model with a distribution over the arms, such as PPO, samples from it as in training, unless `deterministic`.
+    Other models take their best action. `horizon` is the one trained for, and is read from the model's env if it
+    still has one.
     """
 
     def __init__(
@@ -41,10 +41,6 @@ class SB3Agent:
         n_arms, trained_arms = len(info["offline_counts"]), getattr(self.policy.action_space, "n", 0)
         if trained_arms != n_arms:
             raise ValueError(f"the model was trained for {trained_arms} arms, but the env has {n_arms}")
-        if self.policy.observation_space.shape != observation_space(n_arms).shape:
-            raise ValueError(
-                f"the model reads observations of shape {self.policy.observation_space.shape}, not the env's"
-            )
         if self.horizon not in (None, info["horizon"]):
             raise ValueError(
                 f"the model was trained for a horizon of {self.horizon:,}, but the env has {info['horizon']:,}"
@@ -54,11 +50,15 @@ class SB3Agent:
         reseed(self._rng, seed)
 
     def act(self, observation: Any) -> int:
+        if (shape := self.policy.observation_space.shape) != np.shape(observation):
+            raise ValueError(
+                f"the model reads observations of shape {shape}, but the env gives {np.shape(observation)}; "
+                "wrap the env as in training"
+            )
         if self._normaliser is not None:
             observation = self._normaliser.normalize_obs(observation)
-        if hasattr(self.policy, "lstm_actor") or not isinstance(self.policy, ActorCriticPolicy | DQNPolicy):
-            action, self._recurrent_state = self.policy.predict(observation, self._recurrent_state, deterministic=True)
-            return int(action)
+        if not (hasattr(self.policy, "get_distribution") or isinstance(self.policy, DQNPolicy)):
+            return int(self.policy.predict(observation, deterministic=True)[0])
         return int(self._choose(np.asarray(observation)[None])[0])
 
     def update(self, action: int, reward: float) -> None:
@@ -70,12 +70,20 @@ class SB3Agent:
         with torch.inference_mode():
             inputs = torch.as_tensor(observations, dtype=torch.float32, device=policy.device)
             is_q = isinstance(policy, DQNPolicy)
-            # The layers are called directly, as building torch's distribution would take most of the time.
-            scores = (policy.q_net(inputs) if is_q else _logits(policy, inputs)).cpu().numpy()
+            scores = (policy.q_net(inputs) if is_q else self._logits(inputs)).cpu().numpy()
+        if np.isnan(scores).any():
+            raise ValueError("the model's output is NaN; its training may have diverged")
         if is_q or self.deterministic:
             scores = np.where(scores == scores.max(axis=1, keepdims=True), 0.0, -np.inf)
         return (scores + self._rng.gumbel(size=scores.shape)).argmax(axis=1)
 
-
-def _logits(policy: ActorCriticPolicy, observations: torch.Tensor) -> Any:
-    return policy.action_net(policy.mlp_extractor.forward_actor(policy.pi_features_extractor(observations)))
+    def _logits(self, inputs: torch.Tensor) -> Any:
+        policy: Any = self.policy
+        if hasattr(policy, "lstm_actor"):
+            hidden = self._recurrent_state or (inputs.new_zeros(policy.lstm_hidden_state_shape),) * 2
+            distribution, self._recurrent_state = policy.get_distribution(inputs, hidden, inputs.new_zeros(1))
+            return distribution.distribution.logits
+        if type(policy).get_distribution is not ActorCriticPolicy.get_distribution:
+            return policy.get_distribution(inputs).distribution.logits
+        # The layers are called directly, as building torch's distribution would take most of the time.
+        return policy.action_net(policy.mlp_extractor.forward_actor(policy.pi_features_extractor(inputs)))

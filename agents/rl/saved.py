@@ -16,7 +16,7 @@ from stable_baselines3.common.utils import ConstantSchedule
 from agents.rl.agent import SB3Agent
 from agents.rl.algorithms import policy_class
 from agents.storage import check_format, find_latest, to_json, write_atomically
-from offline_bandit_env.checks import MAX_ARMS, whole_number
+from offline_bandit_env.checks import MAX_ARMS, MAX_HORIZON, whole_number
 from offline_bandit_env.observation import observation_space
 
 FORMAT, FORMAT_VERSION = "offline-bandit-model", 1
@@ -39,11 +39,14 @@ def load_agent(folder: str | os.PathLike[str], *, deterministic: bool = False) -
     try:
         description = json.loads(file.read_bytes())
         check_format(description, FORMAT, FORMAT_VERSION)
-        n_arms, horizon = whole_number("n_arms", description["n_arms"], 2, MAX_ARMS), description["horizon"]
+        n_arms = whole_number("n_arms", description["n_arms"], 2, MAX_ARMS)
+        horizon = whole_number("horizon", description["horizon"], 1, MAX_HORIZON)
         build: Any = policy_class(description["algorithm"], description["network"])
         policy = build(observation_space(n_arms), Discrete(n_arms), ConstantSchedule(0.0))
         with np.load(file.with_name(WEIGHTS), allow_pickle=False) as weights:
             policy.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
+        if not all(tensor.isfinite().all() for tensor in policy.parameters()):
+            raise ValueError("some weights are NaN or infinite")
     except (ValueError, KeyError, TypeError, OSError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
         raise ValueError(f"cannot load the model in {file.parent}: {error}") from error
     return SB3Agent(policy, deterministic=deterministic, horizon=horizon)

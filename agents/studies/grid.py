@@ -8,7 +8,11 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agents.benchmark.fingerprint import fingerprint
+import numpy as np
+
+import agents.benchmark
+import offline_bandit_env
+from agents.benchmark.fingerprint import files_digest, fingerprint
 from agents.benchmark.runner import MAX_BATCH, run_seeds
 from agents.benchmark.specs import resolve_agents, spec_fingerprint
 from agents.benchmark.tables import describe
@@ -32,7 +36,7 @@ class Cell(NamedTuple):
     env: dict[str, Any]
     run: dict[str, Any]
     agents: tuple[str, ...]
-    code: str  # the fingerprint of the agents and of a user's scenario
+    code: str  # the fingerprint of the agents, the env, the loops and a user's scenario
     file: str  # named after all that its numbers depend on
 
 
@@ -65,7 +69,12 @@ def _read(path: str, changed_at: int, **reading: str) -> Log:
 
 def code_fingerprint(agents: tuple[str, ...], scenario: object) -> str:
     family = import_object("scenario", str(scenario)) if _is_users(scenario) else None
-    return fingerprint([family, *map(spec_fingerprint, agents)])
+    return fingerprint([_simulator(), family, *map(spec_fingerprint, agents)])
+
+
+def _simulator() -> list[str]:
+    env, loops = (Path(package.__path__[0]) for package in (offline_bandit_env, agents.benchmark))
+    return [files_digest(env), files_digest(env, "*.csv"), files_digest(loops)]
 
 
 def _is_users(scenario: object) -> bool:
@@ -99,6 +108,7 @@ def _cells(settings: dict[str, Any], folder: Path) -> list[Cell]:
             raise ValueError(f"{error} (with {describe(swept)})" if swept else str(error)) from error
         code = code_of(str(env.get("scenario")))
         identity = [sorted((env | run | {key: digest_of(log) for key, log in logs.items()}).items()), agents, code]
+        identity.append(np.__version__)  # it may change what a seed draws
         name = hashlib.sha256(to_json(identity).encode()).hexdigest()[:20]
         varied = {key: plain(value) for key, value in swept.items() if len(axes[key]) > 1}
         cells.append(Cell(varied, env | logs, run, agents, code, f"cells/{name}.json"))

@@ -26,7 +26,7 @@ def install(tmp_path, monkeypatch):
         (folder / "vendor.py").write_text(PACKAGE.format(weight=weight))
         sys.modules.pop("vendor", None)
         importlib.invalidate_caches()
-        fingerprints._files_digest.cache_clear()
+        fingerprints.files_digest.cache_clear()
         return importlib.import_module("vendor")
 
     yield call

@@ -1,0 +1,68 @@
+"""How arguments cross into compiled code: without running Python, where a Ctrl-C would crash Numba."""
+
+import ctypes
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Stream(NamedTuple):
+    """The addresses of a generator, which compiled code receives as that generator. The caller keeps it alive."""
+
+    state: int
+    fnptr_next_uint64: int
+    fnptr_next_uint32: int
+    fnptr_next_double: int
+
+    @classmethod
+    def of(cls, rng: np.random.Generator) -> "Stream":
+        parts = rng.bit_generator.ctypes
+        draws = parts.next_uint64, parts.next_uint32, parts.next_double
+        return cls(parts.state_address, *(ctypes.cast(draw, ctypes.c_void_p).value or 0 for draw in draws))
+
+
+def layout(value: Any) -> object:
+    """All that the machine code for a value depends on. It is far quicker than Numba's own `typeof`."""
+    if isinstance(value, tuple):
+        return type(value), *map(layout, value)
+    if isinstance(value, np.ndarray | np.void):
+        return type(value), value.dtype, value.ndim, value.flags.c_contiguous, value.flags.writeable
+    return type(value)
+
+
+def borrowing() -> Any:
+    """An intrinsic that makes each `Stream` in a tuple a generator, and marks each array as not owned.
+
+    That is safe while the caller holds them, and spares a user's index the arrays' atomic reference counts.
+    """
+    from numba import extending, typeof, types
+
+    generator = typeof(np.random.default_rng(0))
+
+    def inner_type(kind: Any) -> Any:
+        if not isinstance(kind, types.BaseTuple):
+            return kind
+        named = getattr(kind, "instance_class", None)
+        return generator if named is Stream else types.BaseTuple.from_types([*map(inner_type, kind)], named)
+
+    def convert(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, types.Array):
+            array = context.make_helper(builder, kind, value)
+            array.meminfo = array.meminfo.type(None)
+            return array._getvalue()
+        if not isinstance(kind, types.BaseTuple):
+            return value
+        items = [convert(context, builder, part, builder.extract_value(value, at)) for at, part in enumerate(kind)]
+        if inner_type(kind) != generator:
+            return context.make_tuple(builder, inner_type(kind), items)
+        bits = context.make_helper(builder, types.NumPyRandomBitGeneratorType("bit_generator"))
+        for name, address in zip(Stream._fields, items, strict=True):
+            setattr(bits, name, address)
+        rng = context.make_helper(builder, generator)
+        rng.bit_generator = bits._getvalue()
+        return rng._getvalue()
+
+    def borrow(typing_context: Any, kind: Any) -> Any:
+        return inner_type(kind)(kind), lambda context, builder, _, values: convert(context, builder, kind, values[0])
+
+    return extending.intrinsic(borrow)
