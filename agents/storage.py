@@ -29,8 +29,8 @@ def find_latest(path: Path, name: str, kind: str) -> Path:
 def check_format(document: Any, name: str, version: int) -> None:
     if not isinstance(document, dict) or document.get("format") != name:
         raise ValueError(f"it is not in the format {name}")
-    if document.get("version") != version:
-        raise ValueError(f"it has format version {document.get('version')}, and this release reads {version}")
+    if document.get("version") not in range(1, version + 1):
+        raise ValueError(f"it has format version {document.get('version')}, and this release reads up to {version}")
 
 
 def check_writable(folder: Path) -> None:

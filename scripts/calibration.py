@@ -11,6 +11,14 @@ from numpy.random import Generator
 from agents.live import Experiment, advise_bound
 
 LOOKS = 50
+# The log's means, its SD if rewards are normal, and V.
+UNLIKE_LOGS = {
+    "Quieter, with a valid V": ((0.02, 0.02), 0.03, 0.09),
+    "Noisier, with a valid V": ((0.5, 0.45), 3.0, 0.45),
+    "Quieter, with no V": ((0.01, 0.01), 0.03, math.inf),
+    "Far from the truth, with V = 0.001": ((0.5, 0.01), 0.03, 0.001),
+    "A false gap of 0.02, with V = 0.001": ((0.11, 0.09), 0.3, 0.001),
+}
 
 
 def looks_until_winner(
@@ -33,6 +41,23 @@ def looks_until_winner(
         if experiment.winner() is not None:
             return look
     return math.inf
+
+
+def names_a_winner(rng: Generator, binary: bool, log_means: Sequence[float], log_sd: float, bound: float) -> bool:
+    """Two equal arms with the mean 0.1, and an SD of 0.3 either way; 20 looks of 500 an arm, after a log of 10⁶."""
+    size = 10**6
+    if binary:
+        log = pl.DataFrame({"arm": ["a", "b"], "views": size, "clicks": rng.binomial(size, log_means)})
+    else:
+        log = pl.DataFrame({"arm": ["a", "b"], "n": size, "mean": rng.normal(log_means, log_sd / 1000), "sd": log_sd})
+    experiment = Experiment(log, bound)
+    for _ in range(20):
+        for arm in "ab":
+            rewards = rng.binomial(1, 0.1, 500) if binary else rng.normal(0.1, 0.3, 500)
+            experiment.record(arm, rewards.sum(), count=500, sd=None if binary else rewards.std(ddof=1))
+        if experiment.winner() is not None:
+            return True
+    return False
 
 
 def covered_share(
@@ -72,6 +97,10 @@ def main() -> None:
         )
         median = f"{np.median(looks):.0f}" if np.median(looks) < math.inf else f"over {LOOKS}"
         print(f"| {name} | {np.isfinite(looks).mean():.1%} | {median} |", flush=True)
+    print("\n| The log | A winner, with 0/1 rewards | With normal rewards |\n|---|--:|--:|")
+    for name, log in UNLIKE_LOGS.items():
+        rates = (np.mean([names_a_winner(rng, binary, *log) for _ in range(runs)]) for binary in (True, False))
+        print(f"| {name} | {' | '.join(f'{rate:.1%}' for rate in rates)} |", flush=True)
     drifts = {
         "Independent jumps, 12 periods": (4, 12, 1000, False, 0.1, 0.0, False),
         "Independent jumps, 4 periods": (4, 4, 1000, False, 0.1, 0.0, False),

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from agents.cli import main
+from offline_bandit_env import read_log
 
 # The tests run side by side, and torch's spinning threads would starve one another.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -21,5 +22,15 @@ def cli(capsys):
             main([str(argument) for argument in arguments])
         out, err = capsys.readouterr()
         return SimpleNamespace(status=stop.value.code, out=out, err=err)
+
+    return call
+
+
+@pytest.fixture
+def read(tmp_path):
+    def call(text, encoding="utf-8", **options):
+        path = tmp_path / "log [1].csv"
+        path.write_bytes(text.encode(encoding))
+        return read_log(path, **options)
 
     return call

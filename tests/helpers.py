@@ -1,13 +1,23 @@
 """Small builders that several test files use."""
 
+import shutil
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
+import pytest
 
 ENV_ID = "offline_bandit_env:OfflineBiasedBandit-v0"
 
 
 def make(**arguments):
     return gym.make(ENV_ID, **arguments)
+
+
+def copy_of_the_product(site):
+    for package in ("agents", "offline_bandit_env"):
+        shutil.copytree(Path(__file__).parent.parent / package, site / package, ignore=lambda *_: ["__pycache__"])
+    return site
 
 
 def reset_info(counts, means, bound, sigma=1.0, horizon=1000, reward_law="gaussian", samples=None):
@@ -42,3 +52,7 @@ def indices_after(agent, info, history):
         agent.update(arm, reward)
     agent.act(None)
     return agent._state.indices.tolist()
+
+
+def found(log):
+    return {arm: (count, pytest.approx(mean)) for arm, count, mean in zip(log.arms, log.counts, log.means, strict=True)}

@@ -7,10 +7,12 @@ import io
 import shlex
 import sys
 import warnings
+from collections import Counter
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from agents.cli.advise import advise
 from agents.cli.catalogue import list_names
@@ -22,15 +24,32 @@ from agents.cli.run import run
 from agents.cli.sweep import sweep
 from agents.cli.train import train
 
+
+class _Command(TyperCommand):
+    """Of an option that is given twice, the parser keeps the last value in silence."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        *_, seen = self.make_parser(ctx).parse_args(list(args))
+        for option in [option for option, times in Counter(seen).items() if times > 1 and not option.multiple]:
+            if option.name in ("offline", "online"):
+                raise ValueError(f"{option.opts[0]} is given twice, and takes one file; put all the rows in one")
+            warn(f"{option.opts[0]} is given twice, and only the last is used")
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(run)
-app.command("list")(list_names)
-app.command()(paper)
-app.command()(train)
-app.command()(inspect)
-app.command()(advise)
-app.command("next")(next_batch)
-app.command()(sweep)
+_COMMANDS: dict[str, Any] = {
+    "run": run,
+    "list": list_names,
+    "paper": paper,
+    "train": train,
+    "inspect": inspect,
+    "advise": advise,
+    "next": next_batch,
+    "sweep": sweep,
+}
+for _name, _function in _COMMANDS.items():
+    app.command(_name, cls=_Command)(_function)
 
 
 def _print_version(wanted: bool) -> None:

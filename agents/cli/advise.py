@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @reads_logs
 def advise(
-    file: Annotated[Path, typer.Argument(help="The old log: CSV, TSV, Parquet or Excel.")],
+    file: Annotated[Path, typer.Argument(help="The old log: CSV, TSV, JSON Lines, Parquet or Excel.")],
     period: options.PeriodColumn = None,
     bias_bound: options.Bound = None,
     coverage: Annotated[float, typer.Option(help="The chance that an arm's advised V covers its shift.")] = 0.95,
@@ -48,9 +48,10 @@ def advise(
         if out:
             check_writable(out)
         log = read(file, period=period)
-        if period:
+        if period is not None:
             document.update(advised_bound=advise_bound(log, coverage=coverage, sigma=sigma), coverage=coverage)
-        bound = resolve_bound(options.parse_bound(bias_bound) or document["advised_bound"], log.arms, log.means)
+        given = options.parse_bound(bias_bound)
+        bound = resolve_bound(document["advised_bound"] if given is None else given, log.arms, log.means)
         worth = log_worth(
             log, bound, int(min(log.counts.sum(), MAX_HORIZON)) if horizon is None else horizon, sigma, runs, seed, jobs
         )

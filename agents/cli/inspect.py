@@ -13,7 +13,7 @@ from agents.cli.output import json_document, print_table, say
 
 @reads_logs
 def inspect(
-    file: Annotated[Path, typer.Argument(help="CSV, TSV, Parquet or Excel.")],
+    file: Annotated[Path, typer.Argument(help="CSV, TSV, JSON Lines, Parquet or Excel.")],
     *,
     read: Reader,
     period: options.PeriodColumn = None,
@@ -26,10 +26,10 @@ def inspect(
             name: {"count": size, "mean": mean if size else math.nan, "sd": sd}
             for name, size, mean, sd in zip(log.arms, log.counts, log.means, log.sds, strict=True)
         }
-        document.update(arms=arms, shape=log.shape, binary=log.binary, columns=log.columns)
+        document.update(arms=arms, shape=log.shape, binary=log.binary, columns=log.columns, doubts=log.doubts)
         if not arms:
             return
-        if period:
+        if "period" in log.columns:
             document["periods"] = log.periods
             say(f"Periods: {len(log.periods):,}, from {log.periods[0]} to {log.periods[-1]}")
         rows = [

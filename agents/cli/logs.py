@@ -1,17 +1,16 @@
 """Reading a log for a command, which always says what it took."""
 
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import typer
 
-from agents.cli.output import say
+from agents.cli.output import say, warn
 from offline_bandit_env import Log, read_log
-
-Reader: TypeAlias = Callable[..., Log]
+from offline_bandit_env.logs.sources import MisfitError
 
 _SHAPES = {"events": "a row for each event", "totals": "totals beside counts", "summary": "means beside counts"}
 # By their keywords in `read_log`.
@@ -24,7 +23,50 @@ _OPTIONS = {
     "reward_is": typer.Option(metavar="total|mean|percent", help="What the reward is, beside a count."),
     "decimal": typer.Option(metavar=".|,", help="The decimal mark, if the log leaves it open."),
     "sheet": typer.Option(help="The worksheet, if an Excel file has several."),
+    "empty": typer.Option(metavar="zero|skip", help="Whether a blank reward is 0, or unknown."),
+    "totals": typer.Option(metavar="running|each", help="Whether a row includes the earlier periods."),
+    "unit": typer.Option("--unit", metavar="COLUMN", help="The column of ids whose rows are one pull, or none."),
+    "where": typer.Option(metavar="COLUMN=VALUE", help="Keep only these rows. It may be repeated."),
 }
+# Two logs often differ in these, so each need fit only one of them.
+_FOR_EITHER = {"totals", "unit", "where"}
+
+
+class Reader:
+    """Reads logs with the options that the command was given."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._options = options
+
+    def __call__(self, file: Path, **more: Any) -> Log:
+        options = self._options | more
+        log = read_log(file, **options)
+        columns = ", ".join(f"{role} = {heading!r}" for role, heading in log.columns.items())
+        shape = ("running " if options["totals"] == "running" else "") + _SHAPES[log.shape]
+        rewards = ", with rewards of 0 and 1" if log.binary else ""
+        say(
+            f"Read {file.name} as {shape}{rewards}: {columns}"
+            if log.arms
+            else f"{file.name} has no rows, so every arm starts cold"
+        )
+        return log
+
+    def pair(self, offline: Path | None, online: Path | None, period: str | None = None) -> list[Log | None]:
+        """The old log and the new one. An old log may always lack the period."""
+        unused: set[str] = set()
+
+        def read(file: Path, may_lack: set[str], **more: Any) -> Log:
+            try:
+                return self(file, **more)
+            except MisfitError as error:
+                if error.option not in may_lack - unused:
+                    raise
+                warn(f"--{error.option} is not applied to {file.name}. {error}")
+                unused.add(error.option)
+                return read(file, may_lack, **more | {error.option: None})
+
+        new = read(online, _FOR_EITHER if offline else set(), period=period) if online else None
+        return [read(offline, {"period", *(_FOR_EITHER if online else ())}, period=period) if offline else None, new]
 
 
 def reads_logs(command: Callable[..., None]) -> Callable[..., None]:
@@ -32,27 +74,15 @@ def reads_logs(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def with_options(**given: Any) -> None:
-        read = partial(_read_aloud, **{name: given.pop(name) for name in _OPTIONS})
-        command(read=read, **given)
+        command(read=Reader({name: given.pop(name) for name in _OPTIONS}), **given)
 
     # Typer has no option groups, and takes a command's options from its signature.
     group = [
-        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[str | None, option])
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option])
         for name, option in _OPTIONS.items()
+        for kind in [list[str] | None if name == "where" else str | None]
     ]
     own = signature(command).parameters.values()
     offered = [new for parameter in own for new in (group if parameter.name == "read" else [parameter])]
     vars(with_options)["__signature__"] = Signature(offered)
     return with_options
-
-
-def _read_aloud(file: Path, **options: str | None) -> Log:
-    log = read_log(file, **options)
-    columns = ", ".join(f"{role} = {heading!r}" for role, heading in log.columns.items())
-    rewards = ", with rewards of 0 and 1" if log.binary else ""
-    say(
-        f"Read {file.name} as {_SHAPES[log.shape]}{rewards}: {columns}"
-        if log.arms
-        else f"{file.name} has no rows, so every arm starts cold"
-    )
-    return log

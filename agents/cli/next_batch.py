@@ -1,14 +1,20 @@
 """`offline-bandit next`."""
 
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from agents.cli import options
 from agents.cli.logs import Reader, reads_logs
 from agents.cli.output import json_document, print_table, say, warn
-from offline_bandit_env.logs.columns import MissingColumnError
+from offline_bandit_env import Log
+from offline_bandit_env.logs.log import quoted
+
+STRAY_SHARE = 0.01  # an arm with less than this share of the busiest arm's pulls may be a fault of the logging
 
 
 @reads_logs
@@ -35,19 +41,14 @@ def next_batch(
     with json_document(json) as document:
         if not (offline or online or arms):
             raise ValueError("give --offline FILE, --online FILE or --arms a,b")
-        online_log = online and read(online, period=period)
-        try:
-            offline_log = offline and read(offline, period=period)
-        except MissingColumnError:
-            offline_log = offline and read(offline)
-            warn(f"{offline} has no column {period!r}, so it is taken as one period")
+        offline_log, online_log = read.pair(offline, online, period)
         if offline and bias_bound is None:
             warn(options.NO_BOUND)
-        experiment = Experiment(
+        start = partial(
+            Experiment,
             offline_log,
             options.parse_bound(bias_bound),
             online_log=online_log,
-            arms=None if arms is None else [name.strip() for name in arms.split(",")],
             agent=agent,
             min_share=min_share,
             batch=batch,
@@ -56,15 +57,27 @@ def next_batch(
             alpha=alpha,
             seed=seed,
         )
+        experiment = start(arms=None if arms is None else [name.strip() for name in arms.split(",")])
         pulls, shares, winner = experiment.allocation(), experiment.probabilities(), experiment.winner()
         contradicted = experiment.contradicted_arms()
         document.update(allocation=pulls, probabilities=shares, winner=winner, contradicted_arms=contradicted)
+        from_log = winner is not None and not (online_log and _pulls(online_log, experiment.arms))
+        document.update(doubts=experiment.doubts, winner_rests_on_bound=from_log)
         rows = [
             (name, f"{shares[name]:.1%}", f"{pulls[name]:,}") for name in sorted(shares, key=lambda name: -shares[name])
         ]
         print_table(["Arm", "Share", "Pulls"], rows)
-        if winner is not None:
+        if from_log:
+            say(
+                f"Winner by the old log alone: {winner}. This rests wholly on V: if a mean has moved further, it may "
+                "be wrong. Once there are online rewards, they decide."
+            )
+        elif winner is not None:
             say(f"Winner: {winner}. The chance that this rule ever names a wrong one is at most {alpha:g}.")
+        elif experiment.doubts:
+            say("No winner is named, and the shares may be wrong, until an option settles each doubtful reading.")
+        elif online_log and (note := _held_up(start, experiment.arms, online_log)):
+            say(f"No winner yet. {note}")
         else:
             say("No winner yet.")
             if min(shares.values()) < 0.1 / len(shares):
@@ -74,3 +87,21 @@ def next_batch(
                 f"the online rewards contradict V on {', '.join(contradicted[:10])}, so the log of those arms is "
                 "ignored. V may be too small for the others too."
             )
+
+
+def _pulls(log: Log, arms: Sequence[str]) -> dict[str, int]:
+    return {arm: int(count) for arm, count in zip(log.arms, log.counts, strict=True) if count and arm in arms}
+
+
+def _held_up(start: Callable[..., Any], arms: Sequence[str], online: Log) -> str | None:
+    """Says which arms with next to no traffic stand in the way of a verdict among the others."""
+    pulls = dict.fromkeys(arms, 0) | _pulls(online, arms)
+    strays = [arm for arm in arms if pulls[arm] < STRAY_SHARE * max(pulls.values())]
+    others = [arm for arm in arms if arm not in strays]
+    if not strays or len(others) < 2:
+        return None
+    with warnings.catch_warnings(action="ignore"):
+        if start(arms=others).winner() is None:
+            return None
+    listed = ", ".join(f"{arm} (pulls: {pulls[arm]:,})" for arm in strays[:10])
+    return f"The verdict is held up by {listed}. To leave that out, give --arms {quoted(','.join(others))}"

@@ -50,10 +50,11 @@ def run(
             raise ValueError(
                 "--offline needs --online, the log that online rewards come from. With one log, use advise"
             )
+        offline_log, online_log = read.pair(offline, online)
         env = OfflineBiasedBanditEnv(
             scenario,
-            offline_log=offline and read(offline),
-            online_log=online and read(online),
+            offline_log=offline_log,
+            online_log=online_log,
             horizon=horizon,
             bias_bound=parse_bound(bias_bound),
             n_arms=n_arms,

@@ -3,29 +3,43 @@
 import hashlib
 import json
 import math
+import threading
 import warnings
-from collections.abc import Hashable, Iterable, Mapping
-from datetime import datetime
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from agents.live.confounding import period_doubt
 from agents.live.shares import live_agent, planned_shares, resume, whole_pulls, with_floor
-from agents.live.stopping import find_winner
-from agents.live.tally import UNKNOWN_NOISE, Tally, noise_variances
+from agents.live.stopping import find_winner, shows_noise, winner_of_log
+from agents.live.tally import UNKNOWN_NOISE, Tally, noise_variances, policy_sigma
 from agents.policies.adaptive import AdaMinUCB, contradicts_bound
 from agents.policies.agent import IndexAgent
 from agents.policies.state import State
 from agents.storage import check_format, to_json
-from offline_bandit_env import read_log
+from offline_bandit_env import Log, read_log
 from offline_bandit_env.bias_bound import BiasBound, resolve_bound
 from offline_bandit_env.checks import MAX_COUNT, MAX_HORIZON, Floats, real_number, unknown_name, whole_number
 from offline_bandit_env.instance import check_sigma
+from offline_bandit_env.logs.periods import day_of
 
-FORMAT, FORMAT_VERSION = "offline-bandit-experiment", 1
+FORMAT, FORMAT_VERSION = "offline-bandit-experiment", 2
 MAX_ARMS = 1_000
 # An unknown horizon is taken as this many times the traffic up to the end of the next batch.
 HORIZON_FACTOR = 10
+MANY_PERIODS = 50
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _in_turn(method: Method) -> Method:
+    @wraps(method)
+    def locked(experiment: "Experiment", /, *arguments: Any, **keywords: Any) -> Any:
+        with experiment._lock:
+            return method(experiment, *arguments, **keywords)
+
+    return cast(Method, locked)
 
 
 class Experiment:
@@ -33,7 +47,7 @@ class Experiment:
 
     The arms are `arms` if given, and otherwise those of the two logs. `batch` is the traffic that one set of
     shares serves, and `horizon` all the traffic of the experiment, if known. `sigma` is the standard deviation
-    of a reward, by default estimated. `alpha` bounds the chance of a wrong winner. Not thread-safe.
+    of a reward, by default estimated. `alpha` bounds the chance of a wrong winner. Threads may share it.
     """
 
     def __init__(
@@ -69,12 +83,18 @@ class Experiment:
             retired = set(logs[0].arms) - set(self._arms)
             bias_bound = {arm: bound for arm, bound in bias_bound.items() if arm not in retired}
         self._bound = resolve_bound(math.inf if bias_bound is None else bias_bound, self._arms, self._offline.means)
-        if self._online.adjusted()[0].sum() < 0.1 * self._online.sizes.sum():
-            warnings.warn(
-                "few periods hold two arms, so little of the online log can be used; use longer periods", stacklevel=2
-            )
-        if np.isnan([self._offline.squares, self._online.squares]).any() and np.isnan(self._variances()).any():
+        self._warn_of_short_periods()
+        tallies = [self._offline, self._online]
+        if (
+            np.isnan([tally.squares for tally in tallies]).any()
+            and np.isnan(noise_variances(tallies, self._sigma)).any()
+        ):
             raise ValueError(UNKNOWN_NOISE)
+        self._lock = threading.RLock()
+        self._doubts = [doubt for log in logs if log for doubt in log.doubts]
+        for doubt in filter(None, self._own_doubts(*logs)):
+            self._doubts.append(doubt)
+            warnings.warn(doubt, stacklevel=2)
         self._keyless_choices = 0
         # Both are worked out on demand, and kept until the data change.
         self._shares: dict[str, float] | None = None
@@ -84,6 +104,12 @@ class Experiment:
     def arms(self) -> tuple[str, ...]:
         return tuple(self._arms)
 
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """Doubtful readings of the logs, each with the option that settles it. With any, no winner is named."""
+        return tuple(self._doubts)
+
+    @_in_turn
     def probabilities(self) -> dict[str, float]:
         """Each arm's share of the next batch."""
         if self._shares is None:
@@ -92,12 +118,14 @@ class Experiment:
             self._shares = dict(zip(self._arms, shares.tolist(), strict=True))
         return dict(self._shares)
 
+    @_in_turn
     def allocation(self) -> dict[str, int]:
         """The next batch in whole pulls, which add up to `batch`."""
         rng = np.random.default_rng([self._settings["seed"], int(self._online.sizes.sum())])
         pulls = whole_pulls(np.array(list(self.probabilities().values())), self._settings["batch"], rng)
         return dict(zip(self._arms, pulls.tolist(), strict=True))
 
+    @_in_turn
     def choose(self, key: Hashable = None, among: Iterable[str] | None = None) -> tuple[str, float]:
         """An arm and its probability. One `key` keeps its arm until the shares change; no key draws afresh.
 
@@ -120,19 +148,33 @@ class Experiment:
         arm = min(weights, key=waiting_time)
         return arm, weights[arm] / math.fsum(weights.values())
 
-    def record(self, arm: str, reward: float, *, period: Hashable = "", count: int = 1) -> None:
-        """Learn one reward, or with `count`, the number of successes in that many pulls.
+    @_in_turn
+    def record(
+        self, arm: str, reward: float, *, period: Hashable = "", count: int = 1, sd: float | None = None
+    ) -> None:
+        """Learn one reward, or with `count`, the sum of that many.
 
-        With a `period`, such as the date, arms are compared within periods.
+        Those are successes, unless `sd` gives the rewards' standard deviation. With a `period`, such as the
+        date, arms are compared within periods. A timestamp is cut to its date.
         """
         position, count = self._arms.index(self._known(arm)), whole_number("count", count, 0, MAX_COUNT)
         total = real_number("the reward", float(reward) if isinstance(reward, bool | np.bool_) else reward)
-        if count != 1:
+        sd = None if sd is None else real_number("sd", sd, 0)
+        if count > 1 and sd is None and self._has_amounts() and (sd := self._sigma) is None:
+            raise ValueError(
+                f"this experiment's rewards are not all 0 or 1, so {total:g} in {count:,} pulls is no number of "
+                "successes; give sd, the standard deviation of those rewards"
+            )
+        if count == 0 or (count > 1 and sd is None):
             whole_number(f"the successes in {count:,} pulls", total, 0, count)
         if count:
-            self._online.add(str(period.date() if isinstance(period, datetime) else period), position, total, count)
+            periods = len(self._online.periods)
+            self._online.add(day_of(period), position, total, count, sd)
             self._shares = self._contradicted = None
+            if periods < MANY_PERIODS == len(self._online.periods):
+                self._warn_of_short_periods()
 
+    @_in_turn
     def add_arm(self, arm: str) -> None:
         """Add an arm of which nothing is known."""
         if str(arm) in self._arms:
@@ -144,14 +186,18 @@ class Experiment:
         self._online.add_arm()
         self._shares = self._contradicted = None
 
+    @_in_turn
     def winner(self) -> str | None:
-        """The best arm, once the evidence is strong enough. It is safe to ask after every batch."""
-        variances = self._variances()
-        if np.isnan(variances).any():
+        """The best arm, once the evidence is strong enough. It is safe to ask after every batch.
+
+        Before the first online reward, the log alone may name one. That verdict rests wholly on V.
+        """
+        if self._doubts:
             return None
-        arm = find_winner(self._online, self._offline, self._standing_bound(), variances, self._settings["alpha"])
+        arm = self._online_winner(self._online) if self._online.sizes.any() else self._log_winner(self._offline)
         return None if arm is None else self._arms[arm]
 
+    @_in_turn
     def contradicted_arms(self) -> list[str]:
         """The arms whose online rewards lie clearly more than V from their log. Their logs are then ignored."""
         if self._contradicted is None:
@@ -159,11 +205,12 @@ class Experiment:
             self._contradicted = [name for arm, name in enumerate(self._arms) if contradicts_bound(state, arm)]
         return list(self._contradicted)
 
+    @_in_turn
     def to_json(self) -> str:
         """All the state, with the logs as totals. It needs no file to go on."""
         document = {"format": FORMAT, "version": FORMAT_VERSION, "settings": self._settings, "arms": self._arms}
         document |= {"bias_bound": self._bound, "offline": vars(self._offline), "online": vars(self._online)}
-        return to_json(document | {"keyless_choices": self._keyless_choices})
+        return to_json(document | {"keyless_choices": self._keyless_choices, "doubts": self._doubts})
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Experiment":
@@ -174,12 +221,48 @@ class Experiment:
             experiment._offline = Tally.from_plain(document["offline"], len(experiment._arms))
             experiment._online = Tally.from_plain(document["online"], len(experiment._arms))
             experiment._keyless_choices = int(document["keyless_choices"])
+            experiment._doubts = [*map(str, document["doubts"])] if document["version"] > 1 else []
         except (ValueError, KeyError, TypeError) as error:
             raise ValueError(f"cannot read the experiment: {error}") from error
         return experiment
 
-    def _variances(self) -> Floats:
-        return noise_variances([self._offline, self._online], self._settings["sigma"])
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update({"_doubts": [], **attributes, "_lock": threading.RLock()})
+
+    @property
+    def _sigma(self) -> float | None:
+        return cast(float | None, self._settings["sigma"])
+
+    def _online_winner(self, online: Tally) -> int | None:
+        if not shows_noise(online, self._sigma):
+            return None
+        return find_winner(online, self._offline, self._bound, self._sigma, self._settings["alpha"])
+
+    def _log_winner(self, offline: Tally) -> int | None:
+        return winner_of_log(offline, self._bound, self._sigma, self._settings["alpha"])
+
+    def _has_amounts(self) -> bool:
+        """An old log of rounded rates is not known to be 0 and 1, but its means are rates all the same."""
+        means = self._offline.means
+        return not (self._online.binary and (self._offline.binary or ((means >= 0) & (means <= 1)).all()))
+
+    def _own_doubts(self, offline: Log | None, online: Log | None) -> Iterator[str | None]:
+        """Those that show only in the light of a verdict."""
+        if online and not shows_noise(self._online, self._sigma):
+            yield f"{online.source}: {UNKNOWN_NOISE}"
+        elif online and self._online.sizes.any():
+            yield period_doubt(online, self._arms, self._online, self._sigma, self._online_winner)
+        elif offline and self._log_winner(self._offline) is not None:
+            yield period_doubt(offline, self._arms, self._offline, self._sigma, self._log_winner)
+
+    def _warn_of_short_periods(self) -> None:
+        if self._online.adjusted()[0].sum() < 0.1 * self._online.sizes.sum():
+            warnings.warn(
+                "few periods hold two arms, so little of the online log can be used; use longer periods", stacklevel=3
+            )
 
     def _standing_bound(self) -> Floats:
         return np.where(np.isin(self._arms, self.contradicted_arms()), math.inf, self._bound)
@@ -192,7 +275,7 @@ class Experiment:
             "offline_counts": offline_sizes,
             "offline_sample_means": offline_means,
             "bias_bound": bound,
-            "sigma": 0.5 if binary else math.sqrt(np.nan_to_num(self._variances().mean(), nan=1.0)),
+            "sigma": 0.5 if binary else policy_sigma(self._offline, self._online, self._sigma),
             "horizon": max(self._settings["horizon"] or HORIZON_FACTOR * played, played),
             "reward_law": "bernoulli" if binary else "gaussian",
         }

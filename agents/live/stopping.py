@@ -1,48 +1,111 @@
 """Naming a winner by a rule that allows a look after every batch.
 
 For each pair of arms, the evidence that one is better is an e-value: a likelihood ratio whose mean is at most 1
-if it is not better. The online one is a martingale, so the chance that it ever passes K/α is at most α/K.
+if it is not better. It is a martingale, so the chance that it ever passes 1/x is at most x. The log only decides
+how α is shared out and which gaps the test is keenest on, so no log can make a wrong winner likelier than α.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr
+from scipy.special import log_ndtr, ndtr
 
-from agents.live.tally import Tally
+from agents.live.tally import Tally, noise_variances
 from offline_bandit_env.checks import Floats
 
-# The test is keenest on gaps near σ/√100. Any value is valid; this one also mutes the first few rewards,
-# where the normal approximation and the estimate of σ are weakest.
+# Without a log, the test is keenest on gaps near σ/√100. Any value is valid; this one also mutes the first few
+# rewards, where the normal approximation and the estimate of σ are weakest.
 PRIOR_REWARDS = 100
-# The log is looked at once, so its prior may follow its size: keenest on gaps near 3 standard errors.
+# The share of α that is staked on what the log says. The rest covers a log that is wrong.
+LOG_STAKE = 0.75
+# The log alone is looked at once, so its prior may follow its size: keenest on gaps near 3 standard errors.
 LOG_PRIOR_SHARE = 1 / 9
 
 
-def find_winner(online: Tally, offline: Tally, bound: Floats, variances: Floats, alpha: float) -> int | None:
-    """The arm that beats every other with enough evidence, if there is exactly one."""
-    n_arms, winners = len(bound), []
-    for arm in range(n_arms):
-        noise, slack = np.maximum(variances, variances[arm]), bound + bound[arm]
-        usable = np.isfinite(slack) & (offline.sizes > 0) & (offline.sizes[arm] > 0)
-        from_log = _log_evidence(offline, arm, np.where(usable, slack, 0), noise, LOG_PRIOR_SHARE)
-        # Averaged with 1, so that a log that points elsewhere at most halves the evidence.
-        evidence = _log_evidence(online, arm, 0.0, noise) + np.where(usable, np.logaddexp(from_log, 0) - math.log(2), 0)
-        if (np.delete(evidence, arm) >= math.log(n_arms / alpha)).all():
-            winners.append(arm)
-    return winners[0] if len(winners) == 1 else None
+class Contrast(NamedTuple):
+    """One arm against each rival, within periods."""
+
+    gap: Floats  # the difference of their means
+    size: Floats  # that has the variance noise/size
+    noise: Floats  # the variance of one reward
 
 
-def _log_evidence(tally: Tally, arm: int, slack: Floats | float, noise: Floats, prior_share: float = 0) -> Floats:
-    """Against each rival: ln of the e-value for "`arm` leads by more than `slack`", within periods.
+def contrast(tally: Tally, arm: int, sigma: float | None) -> Contrast:
+    """Each period's difference of means is weighted by n·n′/(n + n′).
 
-    Weighted by n·n′/(n + n′), the difference of two means moves as a Brownian motion however the traffic is
-    split. The e-value is its likelihood ratio, averaged over a half-normal prior on the gap.
+    If the arms are equal, the weighted sum moves as a Brownian motion, provided that a period has one base rate,
+    or that the split inside it does not follow the base rate. Totals or shares that change with it break that.
     """
     counts, means = tally.counts, tally.totals / np.maximum(tally.counts, 1)
-    weights = counts[:, [arm]] * counts / np.maximum(counts[:, [arm]] + counts, 1)
-    lead = (weights * (means[:, [arm]] - means - slack)).sum(axis=0)
-    prior = np.maximum(PRIOR_REWARDS, prior_share * weights.sum(axis=0))
-    precision = weights.sum(axis=0) + prior
-    z = lead / np.sqrt(noise * precision)
-    return np.asarray(math.log(2) + np.log(prior / precision) / 2 + z**2 / 2 + log_ndtr(z))
+    both = np.maximum(counts[:, [arm]] + counts, 1)
+    weights = counts[:, [arm]] * counts / both
+    size = weights.sum(axis=0)
+    weights /= np.where(size > 0, size, 1)
+    gap = (weights * (means[:, [arm]] - means)).sum(axis=0)
+    # Adding up equal rewards leaves a rounding error, which is no gap.
+    rounding = np.finfo(float).eps * (weights * (abs(tally.totals[:, [arm]]) + abs(tally.totals))).sum(axis=0)
+    gap = np.where(abs(gap) > rounding, gap, 0.0)
+    own = np.nan_to_num(noise_variances([tally], None))
+    noise = np.maximum(np.maximum(own, own[arm]), 0 if sigma is None or tally.binary else sigma**2)
+    if tally.binary:  # the periods in which the two met may be the noisy ones
+        rates = ((tally.totals[:, [arm]] + tally.totals) / both).clip(0, 1)
+        noise = np.maximum(noise, (weights * rates * (1 - rates)).sum(axis=0))
+    # If the arms are equal, their gap is noise too. This keeps a few like rewards from seeming certain.
+    larger = np.maximum(tally.sizes, tally.sizes[arm]) / np.maximum(tally.sizes + tally.sizes[arm], 1)
+    return Contrast(gap, size, np.maximum(noise + (larger * gap) ** 2, np.finfo(float).tiny ** 0.5))
+
+
+def shows_noise(tally: Tally, sigma: float | None) -> bool:
+    return sigma is not None or not np.isnan(tally.squares).any()
+
+
+def find_winner(online: Tally, offline: Tally, bound: Floats, sigma: float | None, alpha: float) -> int | None:
+    """The arm whose online rewards beat those of every other with enough evidence."""
+    n_arms = len(bound)
+    forecasts = [_forecast(offline, arm, bound, sigma) for arm in range(n_arms)]
+    chances = np.array([np.delete(ndtr(gap / sd), arm).min() for arm, (gap, sd) in enumerate(forecasts)])
+    stakes = LOG_STAKE * (chances + 1e-300) / (chances + 1e-300).sum()
+    for arm, (expected, spread) in enumerate(forecasts):
+        seen = contrast(online, arm, sigma)
+        prior = np.maximum(seen.noise / spread**2, PRIOR_REWARDS)
+        evidence = np.logaddexp(
+            math.log((1 - LOG_STAKE) / n_arms) + log_evidence(seen, PRIOR_REWARDS),
+            math.log(stakes[arm]) + log_evidence(seen, prior, expected.clip(0, np.sqrt(seen.noise))),
+        )
+        if (np.delete(evidence, arm) >= -math.log(alpha)).all():
+            return arm
+    return None
+
+
+def winner_of_log(offline: Tally, bound: Floats, sigma: float | None, alpha: float) -> int | None:
+    """The arm that leads every other in the log by clearly more than both bounds. It is right only if V is."""
+    if not (np.isfinite(bound).all() and shows_noise(offline, sigma)):
+        return None
+    for arm in range(len(bound)):
+        gap, size, noise = contrast(offline, arm, sigma)
+        excess = Contrast(gap - bound - bound[arm], size, noise)
+        evidence = log_evidence(excess, np.maximum(PRIOR_REWARDS, LOG_PRIOR_SHARE * size))
+        if (np.delete(evidence, arm) >= math.log(len(bound) / alpha)).all():
+            return arm
+    return None
+
+
+def log_evidence(seen: Contrast, prior: Floats | float, expected: Floats | float = 0.0) -> Floats:
+    """ln of the likelihood ratio of a positive gap to none, averaged over a prior on the gap.
+
+    The prior is the positive part of a normal about `expected`, as narrow as a contrast of size `prior`.
+    """
+    gap, centre = seen.gap / np.sqrt(seen.noise), expected / np.sqrt(seen.noise)
+    lead, precision = seen.size * gap, seen.size + prior
+    exponent = (lead**2 + prior * centre * (2 * lead - seen.size * centre)) / (2 * precision)
+    positive = log_ndtr((lead + prior * centre) / np.sqrt(precision)) - log_ndtr(centre * np.sqrt(prior))
+    return np.asarray(np.log(prior / precision) / 2 + exponent + positive)
+
+
+def _forecast(offline: Tally, arm: int, bound: Floats, sigma: float | None) -> tuple[Floats, Floats]:
+    """The online gaps that the log suggests, and their SDs, for shifts that are uniform within V."""
+    gap, size, noise = contrast(offline, arm, sigma)
+    with np.errstate(divide="ignore", over="ignore"):
+        spread = np.sqrt(noise / size + (bound**2 + bound[arm] ** 2) / 3)
+    return np.where(np.isfinite(spread), gap, 0.0), np.maximum(spread, 1e-6 * abs(gap))

@@ -1,5 +1,6 @@
 """Rewards added up by period and arm, and what they say once each period's base rate is taken out."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from offline_bandit_env import Log
 from offline_bandit_env.checks import Floats
 from offline_bandit_env.logs.log import aligned
 
+MIN_REWARDS_FOR_NOISE = 30
 UNKNOWN_NOISE = (
     "the rewards are not all 0 or 1, and the log does not show how much one varies; "
     "add an sd column, or give sigma, the standard deviation of one reward (--sigma)"
@@ -40,6 +42,8 @@ class Tally:
         if not (np.isfinite(counts + totals).all() and (counts >= 0).all()):
             raise ValueError("counts and totals must be finite, and counts not negative")
         squares = np.array(fields["squares"], dtype=float).reshape(n_arms)
+        if (squares < 0).any():
+            raise ValueError("a sum of squares is negative")
         return cls(list(fields["periods"]), counts, totals, squares, bool(fields["binary"]))
 
     @property
@@ -50,17 +54,17 @@ class Tally:
     def means(self) -> Floats:
         return np.asarray(self.totals.sum(axis=0) / np.maximum(self.sizes, 1))
 
-    def add(self, period: str, arm: int, total: float, count: int = 1) -> None:
-        """One reward, or `count` rewards of 0 and 1 that sum to `total`."""
+    def add(self, period: str, arm: int, total: float, count: int = 1, sd: float | None = None) -> None:
+        """`count` rewards that sum to `total`. Without their `sd`, several rewards are 0 and 1."""
         if period not in self.periods:
             self.periods.append(period)
             self.counts, self.totals = (np.pad(table, ((0, 1), (0, 0))) for table in (self.counts, self.totals))
         size, row, mean = self.counts[:, arm].sum(), self.periods.index(period), total / count
         between = size * count / (size + count) * (mean - self.totals[:, arm].sum() / max(size, 1)) ** 2
-        self.squares[arm] += between + (total * (1 - mean) if count > 1 else 0)
+        self.squares[arm] += between + (0 if count == 1 else total * (1 - mean) if sd is None else (count - 1) * sd**2)
         self.counts[row, arm] += count
         self.totals[row, arm] += total
-        self.binary &= count > 1 or total in (0, 1)
+        self.binary &= sd is None if count > 1 else total in (0, 1)
 
     def add_arm(self) -> None:
         self.counts, self.totals = (np.pad(table, ((0, 0), (0, 1))) for table in (self.counts, self.totals))
@@ -98,4 +102,11 @@ def noise_variances(tallies: list[Tally], sigma: float | None) -> Floats:
     )
     if not squares.sum():
         return np.full(len(sizes), np.nan)
-    return np.asarray(np.maximum(squares / np.maximum(freedom, 1), squares.sum() / freedom.sum()))
+    return np.asarray(np.maximum(squares / np.maximum(freedom, 1), squares.sum() / max(freedom.sum(), 1)))
+
+
+def policy_sigma(offline: Tally, online: Tally, sigma: float | None) -> float:
+    """σ from both logs, unless the online rewards are clearly noisier: a large, quiet log would drown them out."""
+    pooled, own = (noise_variances(tallies, sigma).mean() for tallies in ([offline, online], [online]))
+    noisier = not online.binary and online.sizes.sum() >= MIN_REWARDS_FOR_NOISE and own > 2 * pooled
+    return math.sqrt(np.nan_to_num(own if noisier else pooled, nan=1.0))

@@ -73,7 +73,8 @@ def log_worth(log: Log, bound: Floats, horizon: int, sigma: float | None, runs: 
         share, low, high = (min(part / (without or 1), 1) for part in (saved.mean, saved.low, saved.high))
         return Saving(share, low, high, without * stride)
 
-    bounds = (unit * _BOUNDS).tolist()
+    # No rate moves by more than 1.
+    bounds = ((min(unit, 1 / _BOUNDS[-1]) if log.binary else unit) * _BOUNDS).tolist()
     reaches = [bound, *(np.full(n_arms, reach) for reach in bounds)]
     own, *curve = with_progress(map(saving, reaches), len(reaches), "Simulating")
     ends_at = _end_of_saving(bounds, [point.share for point in curve])

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import json
 import math
 import tomllib
 from functools import cache, lru_cache
@@ -24,7 +25,7 @@ MAX_CELLS = 100_000
 MAX_FILE_BYTES = 10**6
 RUN_DEFAULTS = {"runs": 100, "seed": 0, "batch": 1}
 LOG_KEYS = ("offline_log", "online_log")
-READING_KEYS = ("arm", "reward", "count", "reward_is", "decimal", "sheet")
+READING_KEYS = ("arm", "reward", "count", "reward_is", "decimal", "sheet", "empty", "totals", "unit", "where")
 ENV_KEYS = (
     *("scenario", "horizon", "n_arms", "bias_bound", "bias_scale", "reward_law", "sigma"),
     *("online_means", "offline_means", "offline_counts", *LOG_KEYS, *READING_KEYS),
@@ -53,9 +54,11 @@ def read_grid(path: Path) -> tuple[str, list[Cell]]:
 
 
 def make_env(settings: dict[str, Any]) -> OfflineBiasedBanditEnv:
-    reading = {key: str(settings[key]) for key in READING_KEYS if key in settings}
+    reading = {key: settings[key] if key == "where" else str(settings[key]) for key in READING_KEYS if key in settings}
     logs: dict[str, Any] = {
-        key: _read(path, Path(path).stat().st_mtime_ns, **reading) for key in LOG_KEYS if (path := settings.get(key))
+        key: _read(path, Path(path).stat().st_mtime_ns, to_json(reading))
+        for key in LOG_KEYS
+        if (path := settings.get(key))
     }
     if reading and not logs:
         raise ValueError(f"{', '.join(reading)} is for reading a log, and there is none")
@@ -63,8 +66,8 @@ def make_env(settings: dict[str, Any]) -> OfflineBiasedBanditEnv:
 
 
 @lru_cache(maxsize=4)
-def _read(path: str, changed_at: int, **reading: str) -> Log:
-    return read_log(path, **reading)
+def _read(path: str, changed_at: int, reading: str) -> Log:
+    return read_log(path, **json.loads(reading))
 
 
 def code_fingerprint(agents: tuple[str, ...], scenario: object) -> str:

@@ -1,1 +1,1 @@
-"""Reading logs as people save them: `sources` opens, `columns` picks, `numbers` parses, `reader` adds up."""
+"""Reading logs as people save them: `sources` opens, `columns` picks, `cells` parses, `reader` adds up."""

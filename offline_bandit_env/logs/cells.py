@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from offline_bandit_env.checks import MAX_ARMS, MAX_COUNT, MAX_MAGNITUDE, Floats
 from offline_bandit_env.logs.columns import SAMPLE_ROWS, Roles
-from offline_bandit_env.logs.numbers import decimal_mark_shown, is_missing, reads_either_way, to_number
+from offline_bandit_env.logs.numbers import MISSING, decimal_mark_shown, is_missing, reads_either_way, to_number
+from offline_bandit_env.logs.periods import TIME_OF_DAY, UNIX_SECONDS
 from offline_bandit_env.logs.sources import LINE, OVERFLOW, Table
 from offline_bandit_env.logs.vocabulary import Kind, kind_of
 
@@ -21,23 +22,31 @@ MAX_PERIODS = 5_000
 _TOTAL = r"(?i)^\s*(grand |sub-?)?(totals?|sum|summe|gesamt|gesamtergebnis)\s*:?\s*$"
 _EVERYTHING = r"(?i)^\s*(\(?all\)?|overall|total:.+)\s*$"  # most often a total too
 _NUMBERS = ("reward", "count", "sd")
+PART = "\x1f"  # between the cells of several time columns
+MANY_BLANKS = 0.05  # from this share of the pulls on, what a blank means may decide the winner
 
 
 class Names(NamedTuple):
     names: tuple[str, ...]  # in order of first appearance
     codes: NDArray[np.integer[Any]]  # one a row
 
+    def at(self, rows: NDArray[Any]) -> "Names":
+        return Names(self.names, self.codes[rows])
+
 
 class Cells(NamedTuple):
     arms: Names
-    periods: Names | None
+    periods: Names | None  # those of the period column, or else the days of another column of times
     rewards: Floats
-    counts: Floats | None
-    sds: Floats | None
-    repeats: NDArray[np.integer[Any]] | None  # how many equal rows each stands for
+    counts: Floats | None = None
+    sds: Floats | None = None
+    repeats: NDArray[np.integer[Any]] | None = None  # how many equal rows each stands for
+    units: NDArray[np.integer[Any]] | None = None
+    times: Names | None = None  # beside counts: all of a row's times, uncut
+    lines: NDArray[np.integer[Any]] | None = None
 
 
-def read_cells(table: Table, roles: Roles, sample: pl.DataFrame, decimal: str | None) -> Cells:
+def read_cells(table: Table, roles: Roles, sample: pl.DataFrame, decimal: str | None, empty: str | None) -> Cells:
     rows = _load_quickly(table, roles, sample, decimal)
     _refuse(
         table,
@@ -54,32 +63,66 @@ def read_cells(table: Table, roles: Roles, sample: pl.DataFrame, decimal: str | 
         _refuse(table, rows, wrong, f"the count must be a whole number from 0 to the limit of {MAX_COUNT:,}", "count")
         _refuse(table, rows, (pl.col("count") == 0) & (pl.col("reward") != 0), "has a reward but a count of 0")
         rows = _skip(table, rows, pl.col("count").is_null(), "no count")
-        rows = rows.with_columns(reward=pl.when(pl.col("count") == 0).then(0.0).otherwise("reward"))
+        if kind_of(table.columns[roles.reward]) == Kind.SUCCESS:
+            _refuse(table, rows, pl.col("reward") < 0, f"{table.columns[roles.reward]!r} cannot be negative", "reward")
     if roles.sd:
         _refuse(table, rows, pl.col("sd") < 0, "the standard deviation is negative", "sd")
-    rows = _skip(table, rows, pl.col("reward").is_null(), "no reward")
+    rows = _settle_blanks(table, roles, rows, empty)
     if roles.period:
         _refuse(table, rows, _where_name(rows["period"], r"^\s*$") | pl.col("period").is_null(), "has no period")
-    periods = _names(table, rows["period"], "periods", MAX_PERIODS) if roles.period else None
-    counts, sds, repeats = (rows[name].to_numpy() if name in rows else None for name in ("count", "sd", "repeats"))
-    return Cells(_names(table, rows["arm"], "arms", MAX_ARMS), periods, rows["reward"].to_numpy(), counts, sds, repeats)
+    fits = "period" in rows and (roles.period or len(_categories(rows["period"])) <= MAX_PERIODS)
+    arms = _names(table, rows["arm"], "arms", MAX_ARMS)
+    periods = _names(table, rows["period"], "periods", MAX_PERIODS) if fits else None
+    times = _names(table, rows["times"], "rows", MAX_ROWS) if "times" in rows else None
+    counts, sds, repeats, units = (
+        rows[n].to_numpy() if n in rows else None for n in ("count", "sd", "repeats", "unit")
+    )
+    lines = rows[LINE].to_numpy() if roles.count else None
+    return Cells(arms, periods, rows["reward"].to_numpy(), counts, sds, repeats, units, times, lines)
+
+
+def as_id(key: str, heading: str) -> pl.Expr:
+    """A number for each id, and null for a blank or a repeated header."""
+    text = pl.col(key).cast(pl.String).str.strip_chars()
+    return pl.when(~text.is_in(["", heading, *MISSING, *map(str.upper, MISSING), "None", "NaN"])).then(text.hash())
+
+
+def _settle_blanks(table: Table, roles: Roles, rows: pl.DataFrame, empty: str | None) -> pl.DataFrame:
+    """A blank reward may be one that is unknown, or a zero that a join or a report left out."""
+    reward, pulled = pl.col("reward"), pl.col("count") > 0 if roles.count else pl.lit(True)
+    given, blank = reward.filter(pulled) if roles.count else reward, reward.is_null() & pulled
+    if empty != "zero" and len(blanks := rows.filter(blank)):
+        has_zeros, all_ones = rows.select(zeros=(given == 0).any(), ones=(given == 1).all()).row(0)
+        advice = "Give --empty zero if a blank is 0, or --empty skip if it is unknown"
+        if len(blanks) == len(rows):
+            raise ValueError(f"{table.name}: every row has no reward. Give --empty zero if a blank is 0")
+        if empty is None and all_ones and not roles.count:
+            raise ValueError(f"{table.name}: every reward is 1 or blank. {advice}")
+        pulls = [part["count"].sum() if roles.count else _size(part) for part in (blanks, rows)]
+        note = f"{_which(table, blanks)} no reward{'' if has_zeros else ', and no reward is 0'}; left out. {advice}"
+        if empty is None and (not has_zeros or float(pulls[0]) > MANY_BLANKS * float(pulls[1])):
+            table.doubt(note)
+        elif empty is None:
+            warnings.warn(f"{table.name}: {note}", stacklevel=5)
+        rows = rows.filter(~blank)
+    return rows.with_columns(reward.fill_null(0.0))
 
 
 def _load_quickly(table: Table, roles: Roles, sample: pl.DataFrame, decimal: str | None) -> pl.DataFrame:
     """A long list of events gets one of two shortcuts, where its first rows allow."""
     if len(sample) < SAMPLE_ROWS:
-        return _load(table, roles)
+        return _load(table, roles, sample)
     first_arms = table.rows.head(5 * MAX_ARMS).select(pl.col(roles.arm).n_unique()).collect().item()
     _check_limit(table, "arms", first_arms, 2 * MAX_ARMS)
-    if not roles.count and _is_binary(sample[roles.reward]):
-        return _load(table, roles, collapse=True)
+    if not (roles.count or roles.unit) and _is_binary(sample[roles.reward]):
+        return _load(table, roles, sample, collapse=True)
     if not roles.count and table.rescan and table.separator != ";" and decimal != ",":
         with suppress(pl.exceptions.ComputeError):  # some cell is not a plain number
-            return _load(table._replace(rows=table.rescan(roles.reward)), roles)
-    return _load(table, roles)
+            return _load(table._replace(rows=table.rescan(roles.reward)), roles, sample)
+    return _load(table, roles, sample)
 
 
-def _load(table: Table, roles: Roles, collapse: bool = False) -> pl.DataFrame:
+def _load(table: Table, roles: Roles, sample: pl.DataFrame, collapse: bool = False) -> pl.DataFrame:
     schema = table.rows.collect_schema()
 
     def as_name(key: str) -> pl.Expr:
@@ -93,8 +136,18 @@ def _load(table: Table, roles: Roles, collapse: bool = False) -> pl.DataFrame:
     names = {"arm": as_name(roles.arm)}
     if roles.period:
         names["period"] = _as_day(as_name(roles.period))
+    elif roles.times:
+        time = as_name(roles.times[0]).fill_null("")
+        is_iso = sample[roles.times[0]].str.contains(r"^\d{4}-\d\d-\d\d").all()
+        day = time.str.head(10) if is_iso else _as_day(time)  # the first is many times as quick
+        if roles.count or 2 * sample.select(day.n_unique()).item() <= len(sample):
+            names["period"] = day
     others = {role: as_number(key) for role in _NUMBERS if (key := getattr(roles, role))}
+    if roles.unit:  # a row with no id stands alone
+        others["unit"] = as_id(roles.unit, table.columns[roles.unit]).fill_null(pl.col(LINE).cast(pl.UInt64))
     if roles.count:
+        if times := list(dict.fromkeys(filter(None, [*roles.times, roles.period]))):
+            names["times"] = pl.concat_str([as_name(key).fill_null("") for key in times], separator=PART)
         labels = [pl.col(key) for key in table.columns if schema[key] == pl.String]
         for flag, pattern in [("is_total", _TOTAL), ("is_everything", _EVERYTHING)]:
             matches = [label.str.contains(pattern).fill_null(False) for label in labels]
@@ -112,11 +165,9 @@ def _load(table: Table, roles: Roles, collapse: bool = False) -> pl.DataFrame:
 
 
 def _as_day(period: pl.Expr) -> pl.Expr:
-    """A timestamp becomes its date, also in seconds or milliseconds since 1970. Other periods stay."""
-    seconds = period.str.extract(r"^(1\d{9})(\d{3})?(\.\d+)?$").cast(pl.Int64)
-    return pl.coalesce(
-        pl.from_epoch(seconds).dt.date().cast(pl.String), period.str.replace(r"(\d),?[T ]\d{1,2}:\d\d.*$", "${1}")
-    )
+    """`day_of`, for a column."""
+    seconds = period.str.extract(UNIX_SECONDS).cast(pl.Int64)
+    return pl.coalesce(pl.from_epoch(seconds).dt.date().cast(pl.String), period.str.replace(TIME_OF_DAY, "${1}"))
 
 
 def _is_binary(cells: pl.Series) -> bool:
@@ -200,7 +251,7 @@ def _names(table: Table, column: pl.Series, what: str, limit: int) -> Names:
         used = column.to_physical().unique(maintain_order=True)
     _check_limit(table, what, len(used), 2 * limit)
     positions: dict[str, int] = {}
-    codes = np.zeros(len(raw), dtype=np.int16)
+    codes = np.zeros(len(raw), dtype=np.int16 if limit < 2**15 else np.int32)
     for code in used:
         name = re.sub(r'^"(.*)"$', r"\1", unicodedata.normalize("NFC", raw[code]).strip())
         codes[code] = positions.setdefault(name, len(positions))
@@ -232,7 +283,10 @@ def _skip(table: Table, rows: pl.DataFrame, unusable: pl.Expr, lack: str) -> pl.
         return rows
     if len(skipped) == len(rows):
         raise ValueError(f"{table.name}: every row has {lack}")
-    first = f"{table.unit} {skipped[LINE][0]:,}"
-    which = f"1 row, {first}, has" if _size(skipped) == 1 else f"{_size(skipped):,} rows, from {first} on, have"
-    warnings.warn(f"{table.name}: {which} {lack}; left out", stacklevel=5)
+    warnings.warn(f"{table.name}: {_which(table, skipped)} {lack}; left out", stacklevel=5)
     return rows.filter(~unusable)
+
+
+def _which(table: Table, rows: pl.DataFrame) -> str:
+    first = f"{table.unit} {rows[LINE][0]:,}"
+    return f"1 row, {first}, has" if _size(rows) == 1 else f"{_size(rows):,} rows, from {first} on, have"

@@ -1,14 +1,14 @@
 """Which column is the arm, the reward and the count. Where two readings are plausible, it asks."""
 
-import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 import polars as pl
 
-from offline_bandit_env.checks import unknown_name
 from offline_bandit_env.logs.numbers import is_missing, to_number
-from offline_bandit_env.logs.sources import Table
+from offline_bandit_env.logs.periods import DATE, UNIX_SECONDS
+from offline_bandit_env.logs.sources import MisfitError, Table
 from offline_bandit_env.logs.vocabulary import (
     CUMULATIVE_WORDS,
     PERCENT_WORDS,
@@ -20,11 +20,9 @@ from offline_bandit_env.logs.vocabulary import (
 )
 
 SAMPLE_ROWS = 2_000
-NO_COUNT = "none"
-
-
-class MissingColumnError(ValueError):
-    """The user named a column that the table lacks."""
+NONE = "none"  # in place of a column's name
+# Days from 2000 to 2100 as Excel counts them, and as digits such as 20260301.
+_DAYS_AS_NUMBERS = (36_526, 73_050), (20_000_101, 21_000_101)
 
 
 @dataclass(frozen=True)
@@ -34,57 +32,120 @@ class Roles:
     arm: str
     reward: str
     count: str | None
-    sd: str | None
     period: str | None
-    reward_is: str  # "event", "total", "mean" or "percent"
+    unit: str | None
+    sd: str | None = None
+    reward_is: str = "event"  # or "total", "mean" or "percent"
+    times: tuple[str, ...] = ()  # every column that tells when, the most telling first
 
 
 class Columns:
     """A table's headings, and a look at its first rows."""
 
-    def __init__(self, table: Table) -> None:
-        self._table = table
+    def __init__(self, table: Table, fixed: Collection[str] = ()) -> None:
+        """The rows were filtered to one value of each column in `fixed`."""
+        self._table, self._fixed = table, fixed
         self._kinds = {key: kind_of(heading) for key, heading in table.columns.items()}
         schema = table.rows.collect_schema()
         keys = [key for key in table.columns if not schema[key].is_nested() and schema[key] != pl.Duration]
         self.sample = table.rows.head(SAMPLE_ROWS).select(pl.col(keys).cast(pl.String, strict=False)).collect()
         self._numbers: dict[str, pl.Series | None] = {}
 
-    def roles(
-        self, arm: str | None, reward: str | None, count: str | None, period: str | None, reward_is: str | None
-    ) -> Roles:
-        asked = {"arm": arm, "reward": reward, "count": None if count == NO_COUNT else count, "period": period}
-        found = {role: self._named(name) for role, name in asked.items() if name is not None}
+    def roles(self, asked: dict[str, str | None], reward_is: str | None) -> Roles:
+        """`asked` has the user's name, or None, for the arm, reward, count, period and unit."""
+        named = {role: name for role, name in asked.items() if name is not None}
+        absent = {role for role in ("count", "unit") if named.get(role) == NONE}
+        found = {role: self._table.key_of(name, role) for role, name in named.items() if role not in absent}
         if len(set(found.values())) < len(found):
             raise ValueError(f"{self._table.name}: one column cannot have two roles")
+        if "unit" in found and "count" in found:
+            raise MisfitError("unit", f"{self._table.name}: --unit is for single events, and these rows have a count")
         if "period" in found:
             self._kinds[found["period"]] = Kind.TIME
         free = [key for key in self.sample.columns if key not in found.values()]
-        arm_key = found.get("arm") or self._only("arm", self._arm_candidates(free))
-        free = [key for key in free if key != arm_key]
-        counts = self._of_kind(free, Kind.COUNT) if count is None else []
-        reward_key = found.get("reward") or self._only(
-            "reward", self._reward_candidates(free, bool(counts or "count" in found))
-        )
-        free = [key for key in self.sample.columns if key not in (arm_key, reward_key, found.get("count"))]
-        count_key = found.get("count") if count is not None else self._count(free, arm_key, reward_key)
-        if count_key is None:
-            return Roles(arm_key, reward_key, None, None, found.get("period"), "event")
+        arm = found.get("arm") or self._arm(free)
+        free = [key for key in free if key != arm]
+        count_is_open = "count" not in named and "unit" not in found
+        has_count = "count" in found or (count_is_open and bool(self._of_kind(free, Kind.COUNT)))
+        reward = found.get("reward") or self._only("reward", self._reward_candidates(free, has_count))
+        if not found.keys() & {"arm", "reward"}:
+            self._doubt_the_arm(arm, reward)
+        free = [key for key in self.sample.columns if key not in (arm, reward, found.get("count"), found.get("unit"))]
+        if not has_count:
+            self._refuse_times(reward, guessed="reward" not in found)
+        count = self._count(free, arm, reward) if count_is_open else found.get("count")
+        roles = Roles(arm, reward, count, found.get("period"), found.get("unit"), times=self._times(free))
+        if count is None:
+            return roles
         sds = self._of_kind(free, Kind.SD)
-        if self._repeats(arm_key) and CUMULATIVE_WORDS & {*self._words(reward_key), *self._words(count_key)}:
-            raise ValueError(f"{self._table.name}: running totals cannot be added up; keep only each arm's last row")
-        meaning = reward_is or self._meaning(arm_key, reward_key, count_key, bool(sds))
-        return Roles(arm_key, reward_key, count_key, sds[0] if len(sds) == 1 else None, found.get("period"), meaning)
+        meaning = reward_is or self._meaning(arm, reward, count, bool(sds))
+        return replace(roles, sd=sds[0] if len(sds) == 1 else None, reward_is=meaning)
 
-    def _named(self, name: str) -> str:
-        headings = self._table.columns
-        keys = [key for key in headings if headings[key] == name]
-        keys = keys or [key for key in headings if words_of(headings[key]) == words_of(str(name))]
-        if len(keys) > 1:
-            raise ValueError(f"{self._table.name} has {len(keys)} columns named {name!r}; rename one")
-        if not keys:
-            raise MissingColumnError(f"{self._table.name}: {unknown_name('column', name, headings.values())}")
-        return keys[0]
+    def are_named_running(self, roles: Roles) -> bool:
+        words = {word for key in (roles.reward, roles.count) if key for word in self._words(key)}
+        return bool(roles.count and CUMULATIVE_WORDS & words) and self._repeats(roles.arm)
+
+    def id_candidates(self, roles: Roles) -> tuple[list[str], list[str]]:
+        """The unused columns that are named as ids, and the other ones of text."""
+        free = [key for key in self.sample.columns if key not in (roles.arm, roles.reward, *roles.times)]
+        free = [key for key in free if self._words(key) and not {"index", "unnamed"} & set(self._words(key))]
+        named = [key for key in self._of_kind(free, Kind.ID) if kind_of(self._words(key)[-1]) == Kind.ID]
+        return named, [key for key in free if key not in named and self._values(key) is None]
+
+    def _times(self, free: Sequence[str]) -> tuple[str, ...]:
+        """A time with blanks, such as that of a conversion, follows the reward and is no period."""
+        filled = {key: self.sample.select(pl.col(key).filter(~is_missing(pl.col(key))))[key] for key in free}
+        rows = int(self.sample.select(pl.any_horizontal(~is_missing(pl.all())).sum()).item())
+        free = [key for key in free if len(filled[key]) >= max(0.9 * rows - 2, 1)]
+        dates = [key for key in free if 2 * filled[key].str.contains(DATE).sum() > len(filled[key])]
+        named = [key for key in self._of_kind(free, Kind.TIME) if key not in dates]
+        return *dates, *(key for key in named if self._plain([key], Kind.TIME) or not self._is_measured(key))
+
+    def _is_measured(self, key: str) -> bool:
+        """Whether a column with a time in its name holds numbers such as time_on_page."""
+        return self._values(key) is not None and not self._holds_unix_times(key)
+
+    def _holds_unix_times(self, key: str) -> bool:
+        values = self._values(key)
+        if values is None or not len(values := values.drop_nulls().filter(values.drop_nulls() != 0)):
+            return False
+        return bool(
+            values.cast(pl.Int64, strict=False).cast(pl.String).str.contains(UNIX_SECONDS).fill_null(False).all()
+        )
+
+    def _refuse_times(self, reward: str, guessed: bool) -> None:
+        kind, values = self._kinds[reward], self._values(reward)
+        unix = (guessed or kind == Kind.TIME) and kind != Kind.AMOUNT and self._holds_unix_times(reward)
+        days = values is not None and values.count() and any(values.is_between(*s).all() for s in _DAYS_AS_NUMBERS)
+        if unix or (days and guessed and kind == Kind.TIME):
+            raise ValueError(
+                f"{self._table.name}: {self._table.columns[reward]!r} holds times, and a time is no reward. "
+                "Add a column of rewards, such as 0 and 1, or name one with --reward"
+            )
+
+    def _arm(self, free: Sequence[str]) -> str:
+        candidates = self._arm_candidates([key for key in free if key not in self._fixed]) or self._arm_candidates(free)
+        values = [key for key in free if self._kinds[key] not in (Kind.TIME, Kind.ID)]
+        alike = max(Counter(self._kinds[key] for key in values).values(), default=0) > 1
+        if len(self.sample) and len(candidates) != 1 and alike and self._numeric(values) == values:
+            raise ValueError(f"{self._table.name}: {self._as_arms(values)}. If a column names the arms, give --arm")
+        return self._only("arm", candidates)
+
+    def _doubt_the_arm(self, arm: str, reward: str) -> None:
+        """Under control,treatment both columns hold rewards, though one has an arm's name."""
+        names = self._values(arm)
+        if names is None or not names.count() or self._kinds[reward] != Kind.OTHER or self._words(arm) == ["arm"]:
+            return
+        few = self._is_whole(arm) and 2 * names.n_unique() <= len(names)
+        if not few or (self._zero_or_one(arm) and self._zero_or_one(reward)):
+            heading = self._table.columns[arm]
+            self._table.doubt(f"{self._as_arms([arm, reward])}. If {heading!r} does name the arms, give --arm")
+
+    def _as_arms(self, keys: Sequence[str]) -> str:
+        return (
+            f"each column looks like an arm: {self._listed(keys)}. A log needs a row for each reward, with its arm "
+            f"beside it, as in 'arm,reward' above '{self._table.columns[keys[0]]},1'"
+        )
 
     def _only(self, role: str, candidates: Sequence[str]) -> str:
         exact = [key for key in candidates if self._words(key) == [role]]
@@ -151,7 +212,7 @@ class Columns:
         listed = f" ({self._listed(doubts)})" if doubts else ""
         raise ValueError(
             f"{self._table.name}: is a row one event, or many? If many, name the column that counts them with "
-            f"--count{listed}; if one, give --count {NO_COUNT} (count= in Python)"
+            f"--count{listed}; if one, give --count {NONE} (count= in Python)"
         )
 
     def _looks_like_events(self, free: Sequence[str], arm: str, reward: str) -> bool:
@@ -206,9 +267,8 @@ class Columns:
         )
 
     def _assume(self, heading: str, meaning: str) -> str:
-        warnings.warn(
-            f"{self._table.name}: {heading!r} is read as each row's {meaning}; --reward-is changes that", stacklevel=6
-        )
+        other = "mean" if meaning == "total" else "total"
+        self._table.doubt(f"{heading!r} is read as each row's {meaning}. Give --reward-is {meaning} or {other}")
         return meaning
 
     def _values(self, key: str) -> pl.Series | None:

@@ -1,5 +1,6 @@
 """A log, added up by arm."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -17,6 +18,14 @@ class Events(NamedTuple):
     rewards: Floats
 
 
+class ByTime(NamedTuple):
+    """The log by a column of times that nobody named as the period."""
+
+    heading: str
+    counts: Floats  # a row a period, a column an arm
+    totals: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Log:
     """What `read_log` found. Arrays hold one value an arm, in the order of `arms`."""
@@ -32,7 +41,9 @@ class Log:
     periods: tuple[str, ...] = field(repr=False)  # one nameless period, unless a period column was read
     period_counts: Integers = field(repr=False)  # a row a period, a column an arm
     period_totals: Floats = field(repr=False)
+    doubts: tuple[str, ...] = ()  # readings that an option has yet to settle; until then no winner is named
     _events: Events | None = field(default=None, repr=False)
+    _by_time: ByTime | None = field(default=None, repr=False)
 
     @property
     def noise_sd(self) -> float:
@@ -55,3 +66,8 @@ def aligned(log: Log, values: NDArray[Any], arms: tuple[str, ...] | list[str]) -
     place = {arm: position for position, arm in enumerate(log.arms)}
     padded = np.concatenate([values, np.zeros((*values.shape[:-1], 1), dtype=values.dtype)], axis=-1)
     return padded[..., [place.get(arm, -1) for arm in arms]]
+
+
+def quoted(value: str) -> str:
+    """As one would type it after an option."""
+    return value if re.fullmatch(r"[\w,.=-]+", value) else f'"{value}"'

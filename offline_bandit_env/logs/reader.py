@@ -1,24 +1,36 @@
 """`read_log`: from a file or a frame to counts, means and spreads by arm."""
 
-import re
+import os
 import unicodedata
 import warnings
 from collections import defaultdict
-from contextlib import suppress
-from datetime import date
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from offline_bandit_env.checks import Floats
-from offline_bandit_env.logs.cells import Cells, read_cells
+from offline_bandit_env.logs.cells import Cells, Names, read_cells
 from offline_bandit_env.logs.columns import Columns, Roles
-from offline_bandit_env.logs.log import Events, Log
-from offline_bandit_env.logs.sources import Table, open_table
+from offline_bandit_env.logs.log import ByTime, Events, Log
+from offline_bandit_env.logs.periods import time_order
+from offline_bandit_env.logs.running import look_running, take_apart
+from offline_bandit_env.logs.sources import MisfitError, Table, open_table
+from offline_bandit_env.logs.units import doubt_repeated_ids, merge_units
 from offline_bandit_env.logs.vocabulary import Kind, kind_of
+from offline_bandit_env.logs.where import Where, conditions, filtered
 
 MAX_PERIOD_CELLS = 5_000_000
+_CHOICES = {
+    "reward_is": ("total", "mean", "percent"),
+    "decimal": (".", ","),
+    "empty": ("zero", "skip"),
+    "totals": ("running", "each"),
+}
+_RUNNING = "Give --totals running if each row includes the earlier periods, or --totals each"
+_first_reader = cache(os.getpid)
 
 
 def read_log(
@@ -31,26 +43,60 @@ def read_log(
     reward_is: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    empty: str | None = None,
+    totals: str | None = None,
+    unit: str | None = None,
+    where: Where | None = None,
 ) -> Log:
-    """Read a CSV, TSV, Parquet or Excel file, or a pandas or Polars frame. A `Log` is returned as it is.
+    """Read a CSV, TSV, JSON Lines, Parquet or Excel file, or a pandas or Polars frame. A `Log` is returned as it is.
 
-    `arm`, `reward`, `count` and `period` name columns; `count="none"` says that each row is one event.
-    `reward_is` is "total", "mean" or "percent", `decimal` is "." or ",", and `sheet` names a worksheet. Each is needed
-    only where the file is ambiguous, and the error then asks for it.
+    Args:
+        source: A path, a frame or a `Log`.
+        arm: The column of arm names.
+        reward: The column of rewards.
+        count: The column that counts a row's events, or "none" if each row is one.
+        period: The column of days or weeks.
+        reward_is: What the reward is beside a count: "total", "mean" or "percent".
+        decimal: The decimal mark, "." or ",".
+        sheet: The worksheet of an Excel file.
+        empty: What a blank reward is: "zero", or "skip" if it is unknown.
+        totals: "running" if a row includes the earlier periods, or "each" if it does not.
+        unit: The column of ids, whose rows are one pull each, or "none".
+        where: The rows to keep, as `{"device": "desktop"}`, `"device=desktop"` or a list of such texts.
+
+    An option is needed only where the file is ambiguous. An error or a warning then names it.
     """
+    asked = {"arm": arm, "reward": reward, "count": count, "period": period, "unit": unit}
+    choices = {"reward_is": reward_is, "decimal": decimal, "empty": empty, "totals": totals}
     if isinstance(source, Log):
-        if any([arm, reward, count, reward_is, decimal, sheet]) or period not in (None, source.columns.get("period")):
+        other_period = period not in (None, source.columns.get("period"))
+        if other_period or any([arm, reward, count, unit, sheet, where, *choices.values()]):
             raise ValueError("this log has been read already; give the columns to the read_log call that made it")
         return source
-    if reward_is not in (None, "total", "mean", "percent"):
-        raise ValueError(f"reward_is must be 'total', 'mean' or 'percent', not {reward_is!r}")
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
+    for name, choice in choices.items():
+        if choice is not None and choice not in _CHOICES[name]:
+            raise ValueError(f"{name} must be {' or '.join(map(repr, _CHOICES[name]))}, not {choice!r}")
+    if _first_reader() != os.getpid():
+        raise ValueError(
+            "Polars would hang here, as this process was forked from one that has read a log. Read it before the "
+            "fork with read_log, and pass that Log; or start processes with the method 'spawn'"
+        )
     try:
-        table = open_table(source, [str(name) for name in (arm, reward, count, period) if name], sheet)
-        columns = Columns(table)
-        roles = columns.roles(arm, reward, count, period, reward_is)
-        cells = read_cells(table, roles, columns.sample, decimal)
+        wanted = conditions(where)
+        table = open_table(source, [str(name) for name in (*asked.values(), *wanted) if name], sheet)
+        table = filtered(table, wanted) if wanted else table
+        columns = Columns(table, [table.key_of(name, "where") for name, values in wanted.items() if len(values) == 1])
+        roles = columns.roles(asked, reward_is)
+        if totals is None and columns.are_named_running(roles):
+            raise ValueError(f"{table.name}: the headings speak of running totals. {_RUNNING}")
+        if totals == "running" and not roles.count:
+            raise MisfitError("totals", f"{table.name}: running totals need a count; name its column with --count")
+        cells = read_cells(table, roles, columns.sample, decimal, empty)
+        binary = _is_binary(table, roles, cells, ask=reward_is is None)
+        if roles.unit:
+            cells = merge_units(table, cells, binary)
+        elif unit is None and not roles.count:
+            doubt_repeated_ids(table, columns, roles)
     except (pl.exceptions.PolarsError, OSError) as error:
         name = "the DataFrame" if hasattr(source, "columns") else source
         cause = str(error).splitlines()[0]
@@ -58,50 +104,79 @@ def read_log(
         hint = ". Is a quotation mark left open?" if "malformed" in cause or '`"' in cause else hint
         raise ValueError(f"{name} cannot be read: {cause}{hint}") from error
     _warn_of_near_twins(table, cells.arms.names)
-    return _add_up(table, roles, cells)
+    if totals == "running":
+        return _from_running_totals(table, roles, cells, binary)
+    if totals is None and roles.count and look_running(cells, _totals(roles, cells), roles.reward_is == "total"):
+        table.doubt(f"the rows look like running totals, yet they are added up. {_RUNNING}")
+    return _add_up(table, roles, cells, binary)
 
 
-def _add_up(table: Table, roles: Roles, cells: Cells) -> Log:
-    arms, codes, rewards = cells.arms.names, cells.arms.codes, cells.rewards
-    periods, n_arms = cells.periods.names if cells.periods else ("",), len(arms)
-    if len(periods) * n_arms > MAX_PERIOD_CELLS:
-        raise ValueError(f"{table.name}: periods times arms is above the limit of {MAX_PERIOD_CELLS:,}")
-    arm_of_row = codes.astype(np.intp)
-    cell_of_row = arm_of_row + n_arms * cells.periods.codes.astype(np.intp) if cells.periods else arm_of_row
+def _totals(roles: Roles, cells: Cells) -> Floats:
     sizes = cells.counts if roles.count else cells.repeats
-    totals = rewards if sizes is None or roles.reward_is == "total" else rewards * sizes
-    period_counts, period_totals = (
-        np.bincount(cell_of_row, weights, len(periods) * n_arms).reshape(len(periods), n_arms)
+    return cells.rewards if sizes is None or roles.reward_is == "total" else cells.rewards * sizes
+
+
+def _by_period(table: Table, arms: Names, periods: Names | None, sizes: Any, totals: Floats) -> dict[str, Any]:
+    """The three fields of a `Log` that go by period."""
+    names, n_arms = periods.names if periods else ("",), len(arms.names)
+    if len(names) * n_arms > MAX_PERIOD_CELLS:
+        raise ValueError(f"{table.name}: periods times arms is above the limit of {MAX_PERIOD_CELLS:,}")
+    cell_of_row = arms.codes + n_arms * periods.codes.astype(np.intp) if periods else arms.codes
+    order = time_order(names) or list(range(len(names)))
+    counts, sums = (
+        np.bincount(cell_of_row, weights, len(names) * n_arms).reshape(len(names), n_arms)[order]
         for weights in (sizes, totals)
     )
-    counts = period_counts.sum(axis=0).astype(np.int64)
-    means = period_totals.sum(axis=0) / np.maximum(counts, 1)
-    binary = _is_binary(table, roles, cells)
+    return {
+        "periods": tuple(names[position] for position in order),
+        "period_counts": counts.astype(np.int64),
+        "period_totals": sums.astype(np.float64),
+    }
+
+
+def _add_up(table: Table, roles: Roles, cells: Cells, binary: bool) -> Log:
+    codes, rewards, repeats = cells.arms.codes, cells.rewards, cells.repeats
+    arms = cells.arms._replace(codes=codes.astype(np.intp))
+    sizes, totals = cells.counts if roles.count else repeats, _totals(roles, cells)
+    by_period, by_time = _by_period(table, arms, cells.periods if roles.period else None, sizes, totals), None
+    if not roles.period and cells.periods and len(cells.periods.names) * len(arms.names) <= MAX_PERIOD_CELLS:
+        _, *tables = _by_period(table, arms, cells.periods, sizes, totals).values()
+        by_time = ByTime(table.columns[roles.times[0]], *tables)
+    counts = by_period["period_counts"].sum(axis=0)
+    means = by_period["period_totals"].sum(axis=0) / np.maximum(counts, 1)
     with np.errstate(divide="ignore", invalid="ignore"):
-        squares = counts * means * (1 - means) if binary else _squares(cells, arm_of_row, totals, sizes, means)
+        squares = counts * means * (1 - means) if binary else _squares(cells, arms.codes, totals, sizes, means)
         sds = np.sqrt(np.where(counts > 1, squares / (counts - 1), np.nan))
     events = None
-    if not roles.count and not (binary and cells.repeats is not None):
-        repeats = cells.repeats
+    if not roles.count and not (binary and repeats is not None):
         events = Events(codes, rewards) if repeats is None else Events(codes.repeat(repeats), rewards.repeat(repeats))
-    order = _in_time_order(periods)
     return Log(
         table.name,
-        arms,
+        arms.names,
         counts,
         means,
         sds,
         binary,
-        {
-            "event": "events",
-            "total": "totals",
-        }.get(roles.reward_is, "summary"),
+        {"event": "events", "total": "totals"}.get(roles.reward_is, "summary"),
         {role: table.columns[key] for role, key in vars(roles).items() if key in table.columns},
-        tuple(periods[position] for position in order),
-        period_counts[order].astype(np.int64),
-        period_totals[order].astype(np.float64),
-        events,
+        **by_period,
+        doubts=tuple(table.doubts),
+        _events=events,
+        _by_time=by_time,
     )
+
+
+def _from_running_totals(table: Table, roles: Roles, cells: Cells, binary: bool) -> Log:
+    """An arm's last rows are its whole log, and their growth from step to step gives the periods."""
+    steps = take_apart(table, cells, _totals(roles, cells))
+    last = steps.ends_arm[steps.of_row]
+    numbers = (None if values is None else values[last] for values in (cells.counts, cells.sds))
+    whole = Cells(cells.arms.at(last), None, cells.rewards[last], *numbers)
+    if cells.periods and not roles.period:
+        roles = replace(roles, period=roles.times[0])
+    arms, periods = cells.arms.at(steps.first_row), cells.periods and cells.periods.at(steps.first_row)
+    by_period = _by_period(table, arms, periods, steps.changes(steps.counts), steps.changes(steps.totals))
+    return replace(_add_up(table, roles, whole, binary), **by_period)
 
 
 def _squares(cells: Cells, arm_of_row: Any, totals: Floats, sizes: Any, means: Floats) -> Any:
@@ -116,17 +191,15 @@ def _squares(cells: Cells, arm_of_row: Any, totals: Floats, sizes: Any, means: F
     return np.bincount(arm_of_row, deviations, len(means))
 
 
-def _is_binary(table: Table, roles: Roles, cells: Cells) -> bool:
+def _is_binary(table: Table, roles: Roles, cells: Cells, ask: bool) -> bool:
     rewards, counts, kind = cells.rewards, cells.counts, kind_of(table.columns[roles.reward])
     if counts is None:
         return all(((part == 0) | (part == 1)).all() for part in (rewards[:1000], rewards))  # the first is quick
     successes = rewards if roles.reward_is == "total" else rewards * counts
     rates = successes / np.maximum(counts, 1)
     if ((rates < 0) | (rates > 1)).any():
-        if kind == Kind.RATE:
-            warnings.warn(
-                f"{table.name}: a rate is outside [0, 1]. If it is in percent, give --reward-is percent", stacklevel=4
-            )
+        if kind == Kind.RATE and ask:
+            table.doubt("a rate is outside [0, 1]. Give --reward-is percent, or --reward-is mean if it is right")
         return False
     if cells.sds is not None:
         known = np.isfinite(cells.sds) & (counts > 1)
@@ -134,22 +207,6 @@ def _is_binary(table: Table, roles: Roles, cells: Cells) -> bool:
         if not np.allclose(cells.sds[known], coin_sds[known], rtol=0.05, atol=0.005):
             return False
     return kind == Kind.RATE or (kind != Kind.AMOUNT and np.allclose(successes, successes.round(), rtol=0, atol=1e-6))
-
-
-def _in_time_order(periods: tuple[str, ...]) -> list[int]:
-    """Numbers and dates are sorted. Other periods keep the file's order."""
-    parts = [[int(part) for part in re.findall(r"\d+", period)] for period in periods]
-    keys: list[Any] = list(range(len(periods)))
-    if all(re.fullmatch(r"\d+|\d{4}[-/. ]?[QW]?\d+([-/.]\d+)?", period) for period in periods):
-        keys = parts
-    elif all(re.fullmatch(r"\d\d?[-/.]\d\d?[-/.]\d{4}", period) for period in periods):
-        readings = []
-        for month, day in [(1, 0), (0, 1)]:
-            with suppress(ValueError):
-                readings.append([date(part[2], part[month], part[day]) for part in parts])
-        # Where both day-first and month-first are dates, the wrong one scatters them over the year.
-        keys = min(readings, key=lambda days: max(days) - min(days), default=keys)
-    return sorted(range(len(periods)), key=keys.__getitem__)
 
 
 def _warn_of_near_twins(table: Table, arms: tuple[str, ...]) -> None:

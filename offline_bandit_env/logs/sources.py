@@ -1,9 +1,14 @@
 """A file or a frame as a lazy table, with its header found."""
 
+import bz2
 import csv
+import gzip
 import io
+import lzma
 import os
 import re
+import warnings
+import zlib
 from collections.abc import Callable, Collection, Sequence
 from itertools import islice
 from pathlib import Path
@@ -12,27 +17,57 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from offline_bandit_env.checks import unknown_name
-from offline_bandit_env.logs.vocabulary import Kind, kind_of
+from offline_bandit_env.logs.vocabulary import Kind, kind_of, words_of
 
 MAX_BYTES = 4 * 10**9
 MAX_EXCEL_BYTES = 50 * 10**6
 MAX_DECODED_BYTES = 32 * 10**6  # a larger text file is streamed, and must be UTF-8
+MAX_UNPACKED_BYTES = 500 * 10**6
 MAX_COLUMNS = 2_000
 HEADER_SEARCH_ROWS = 50
 LINE, OVERFLOW = "\0line", "\0overflow"  # names that no real column has
 _EXCEL = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_JSON_LINES = {".jsonl", ".ndjson"}
+_PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+
+class MisfitError(ValueError):
+    """An option that cannot apply to this log, though it may to the other log of a pair."""
+
+    def __init__(self, option: str, message: str) -> None:
+        super().__init__(option, message)
+        self.option = option
+
+    def __str__(self) -> str:
+        return str(self.args[1])
 
 
 class Table(NamedTuple):
     name: str  # for messages
     columns: dict[str, str]  # from each column's key in `rows` to its heading, which may be blank or repeated
     rows: pl.LazyFrame  # those columns, LINE and OVERFLOW
+    doubts: list[str]
     separator: str | None = None
     unit: str = "row"
     rescan: Callable[[str], pl.LazyFrame] | None = None  # `rows`, with one column parsed as plain numbers
 
     def at(self, line: int) -> str:
         return f"{self.name}, {self.unit} {line:,}"
+
+    def doubt(self, reading: str) -> None:
+        """Warn of a reading that may be wrong, and keep it with the log. The text names the option that settles it."""
+        self.doubts.append(f"{self.name}: {reading}")
+        warnings.warn(self.doubts[-1], stacklevel=4)
+
+    def key_of(self, name: str, option: str) -> str:
+        """The column that the user named in `option`."""
+        keys = [key for key, heading in self.columns.items() if heading == name]
+        keys = keys or [key for key, heading in self.columns.items() if words_of(heading) == words_of(str(name))]
+        if len(keys) > 1:
+            raise ValueError(f"{self.name} has {len(keys)} columns named {name!r}; rename one")
+        if not keys:
+            raise MisfitError(option, f"{self.name}: {unknown_name('column', name, self.columns.values())}")
+        return keys[0]
 
 
 def open_table(source: Any, wanted: Collection[str], sheet: str | None) -> Table:
@@ -50,18 +85,37 @@ def open_table(source: Any, wanted: Collection[str], sheet: str | None) -> Table
     limit = MAX_EXCEL_BYTES if suffix in _EXCEL else MAX_BYTES
     if size > limit:
         raise ValueError(f"{path} has {size / 1e6:,.0f} MB; the limit is {limit / 1e6:,.0f} MB. Add it up by arm first")
-    if suffix in {".gz", ".zip", ".bz2", ".xz", ".zst", ".json", ".jsonl"}:
-        raise ValueError(f"{path}: a log is CSV, TSV, Parquet or Excel; unpack or convert this {suffix} file")
+    content: Path | bytes = path
+    if suffix in _PACKED:
+        content = _unpacked(path, suffix)
+        suffix, size = Path(path.stem).suffix.lower(), len(content)
+    if suffix in {".zip", ".zst", ".tar", ".json"} or (suffix in _EXCEL and content is not path):
+        raise ValueError(f"{path}: a log is CSV, TSV, JSON Lines, Parquet or Excel; unpack or convert this file")
+    if suffix in _JSON_LINES:
+        return _typed_table(str(path), pl.scan_ndjson(content, infer_schema_length=None))._replace(unit="line")
     if suffix in {".parquet", ".pq"}:
-        return _typed_table(str(path), pl.scan_parquet(path, glob=False))
-    return _from_excel(path, wanted, sheet) if suffix in _EXCEL else _from_text(path, size, wanted)
+        return _typed_table(str(path), pl.scan_parquet(content, glob=False))
+    return _from_excel(path, wanted, sheet) if suffix in _EXCEL else _from_text(path, content, size, wanted)
+
+
+def _unpacked(path: Path, suffix: str) -> bytes:
+    try:
+        with _PACKED[suffix](path) as file:
+            content: bytes = file.read(MAX_UNPACKED_BYTES + 1)
+    except (EOFError, zlib.error, lzma.LZMAError) as error:
+        raise ValueError(f"{path} cannot be unpacked: {error}") from error
+    if len(content) > MAX_UNPACKED_BYTES:
+        raise ValueError(
+            f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES / 1e6:,.0f} MB; unpack it first"
+        )
+    return content
 
 
 def _typed_table(name: str, rows: pl.LazyFrame, headings: Sequence[str] | None = None, first_row: int = 1) -> Table:
     keys = rows.collect_schema().names()
     rows = rows.with_row_index(LINE, first_row).with_columns(pl.lit(None, pl.String).alias(OVERFLOW))
     rows = rows.rename({key: f"c{position}" for position, key in enumerate(keys)})
-    return Table(name, {f"c{position}": _tidy(heading) for position, heading in enumerate(headings or keys)}, rows)
+    return Table(name, {f"c{position}": _tidy(heading) for position, heading in enumerate(headings or keys)}, rows, [])
 
 
 def _from_pandas(frame: Any) -> Table:
@@ -83,10 +137,7 @@ def _from_excel(path: Path, wanted: Collection[str], sheet: str | None) -> Table
         book = fastexcel.read_excel(path)
         if sheet is not None and sheet not in book.sheet_names:
             raise unknown_name(f"sheet of {path}", sheet, book.sheet_names)
-        sheets = {
-            name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
-            for name in ([sheet] if sheet else book.sheet_names)
-        }
+        sheets = {name: _sheet_as_text(book, name) for name in ([sheet] if sheet else book.sheet_names)}
     except fastexcel.FastExcelError as error:
         raise ValueError(f"{path} cannot be opened as a workbook: {str(error).splitlines()[0]}") from error
     tops = {
@@ -102,20 +153,35 @@ def _from_excel(path: Path, wanted: Collection[str], sheet: str | None) -> Table
     return _typed_table(str(path), sheets[best[0]].lazy().slice(row + 1), tops[best[0]][row], row + 2)
 
 
-def _from_text(path: Path, size: int, wanted: Collection[str]) -> Table:
-    content: Path | bytes = path
+def _sheet_as_text(book: Any, name: str) -> pl.DataFrame:
+    """As text, fastexcel rounds a number to nine decimals. Those cells get their digits back."""
+    texts, numbers = (
+        book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind).to_polars() for kind in ("string", "float")
+    )
+    return pl.select(
+        pl.when(text.cast(pl.Float64, strict=False) != number).then(number.cast(pl.String)).otherwise(text)
+        for text, number in zip(texts, numbers, strict=True)
+    )
+
+
+def _from_text(path: Path, content: Path | bytes, size: int, wanted: Collection[str]) -> Table:
+    with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as file:
+        start = file.read(size if size <= MAX_DECODED_BYTES else 2**17 - 1)
     if size <= MAX_DECODED_BYTES:
         from bs4 import UnicodeDammit
 
         # No bytes at all would count as undecodable.
-        decoded = UnicodeDammit(path.read_bytes() or b"\n", user_encodings=["utf-8", "windows-1252"])
+        decoded = UnicodeDammit(start or b"\n", user_encodings=["utf-8", "windows-1252"])
         if decoded.contains_replacement_characters:
             raise ValueError(f"{path} is not UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
         text = (decoded.unicode_markup or "").replace("\r\n", "\n").replace("\r", "\n")
         content, top = text.encode(), text[: 2**17 - 1]
     else:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            top = file.read(2**17 - 1)
+        top = start.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    if re.match(r"(?i)\s*<(!doctype|!--|\?xml|html|head|meta|body|table)", top):
+        raise ValueError(f"{path} is a web page, not a table. Perhaps a sign-in page was saved; download it again")
+    if re.match(r'\s*\[?\s*\{\s*"', top):
+        raise ValueError(f"{path} holds JSON. With one object on each line and the ending .jsonl, it can be read")
     if "\0" in top:
         raise ValueError(f"{path} is not text, or is UTF-16 without a mark or above {MAX_DECODED_BYTES / 1e6:.0f} MB")
     readings = []
@@ -147,7 +213,7 @@ def _from_text(path: Path, size: int, wanted: Collection[str]) -> Table:
 
     if any(map(any, rows[row + 1 :])) and scan().head(1).collect().is_empty():
         raise ValueError(f"{path}: no row ends below the header. Is a quotation mark left open?")
-    return Table(str(path), columns, scan(), separator, "line", scan)
+    return Table(str(path), columns, scan(), [], separator, "line", scan)
 
 
 class _Header(NamedTuple):
@@ -162,7 +228,7 @@ def _find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> _Hea
     best, asked = _Header(0, 0, 0, 0), {name.casefold() for name in wanted}
     for position, row in enumerate(rows):
         filled = [_tidy(cell) for cell in row if cell.strip()]
-        if len(filled) < 2 or re.fullmatch(r"(?i)[-+]?[\d.,]+%?|yes|no|true|false", filled[-1]):
+        if len(filled) < 2 or _is_data(filled, rows[position + 1 :], asked):
             continue
         kinds = {cell if cell.casefold() in asked else kind_of(cell) for cell in filled if len(cell) < 80}
         alike = sum(len(below) == len(row) for below in rows[position + 1 :])
@@ -172,6 +238,16 @@ def _find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> _Hea
         ):
             best = candidate
     return best
+
+
+def _is_data(filled: Sequence[str], below: Sequence[Sequence[str]], asked: Collection[str]) -> bool:
+    """A row that ends in a value. But yes is a heading above numbers, and so is any value that the user named."""
+    number = r"[-+]?[\d.,]+%?"
+    if re.fullmatch(r"(?i)yes|no|true|false", filled[-1]):
+        is_value = not (below and below[0] and re.fullmatch(number, below[0][-1].strip()))
+    else:
+        is_value = bool(re.fullmatch(number, filled[-1]))
+    return is_value and not any(cell.casefold() in asked for cell in filled)
 
 
 def _checked(header: _Header, rows: Sequence[Sequence[str]], path: Path) -> int:

@@ -103,6 +103,24 @@ def test_tensorboard_reads_the_curve_the_band_and_the_settings(tmp_path):
     assert events.PluginTagToContent("custom_scalars")
 
 
+def test_two_output_folders_get_a_row_each_in_hparams(tmp_path):
+    groups = set()
+    for out in (tmp_path / "a/results", tmp_path / "b/results"):
+        benchmark(make(horizon=9), ["uniform"], runs=2, out=out)
+        session = EventAccumulator(str(out / "run-001/tensorboard/uniform")).Reload().PluginTagToContent("hparams")
+        groups.add(metadata.parse_session_start_info_plugin_data(session[metadata.SESSION_START_INFO_TAG]).group_name)
+    assert len(groups) == 2
+
+
+@pytest.mark.parametrize(("field", "value"), [("regret", [1, 2]), ("curve_mean", [1]), ("regret", [1, None, 3])])
+def test_a_result_with_damaged_arrays_is_refused(tmp_path, field, value):
+    document = json.loads((SAMPLES / "result-v1.json").read_text())
+    document["agents"]["uniform"][field] = value
+    (tmp_path / "result.json").write_text(json.dumps(document))
+    with pytest.raises(ValueError, match=r"cannot read the result.*'uniform'"):
+        load_result(tmp_path)
+
+
 def test_labels_stay_text_in_the_plot():
     figure = benchmark(make(horizon=9), {r"$\oops$": "uniform", "_hidden": "uniform"}, runs=2).plot()
     assert {text.get_text() for text in figure.legends[0].get_texts()} == {r"$\oops$", "_hidden"}

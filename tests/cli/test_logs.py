@@ -69,3 +69,61 @@ def test_next_refuses_too_large_a_floor(cli, log):
     done = cli("next", "--offline", log, "--min-share", 0.4)
     assert done.status == 2
     assert "min_share 0.4 for 4 arms" in done.err
+
+
+@pytest.fixture
+def next_on(cli, tmp_path):
+    def call(*options, **logs):
+        for name, text in logs.items():
+            (tmp_path / f"{name}.csv").write_text(text)
+        done = cli(
+            "next", *(part for name in logs for part in (f"--{name}", tmp_path / f"{name}.csv")), *options, "--json"
+        )
+        return json.loads(done.out)["winner"], done.err
+
+    return call
+
+
+@pytest.mark.parametrize(("late_b", "effect"), [(3600, "reverses the order"), (4000, "leaves no winner")])
+def test_a_winner_that_periods_undo_is_withheld(next_on, late_b, effect):
+    text = f"week,arm,views,clicks\n1,A,40000,800\n1,B,4000,{late_b // 50}\n2,A,4000,400\n2,B,40000,{late_b}\n"
+    for logs, options in [({"online": text}, []), ({"offline": text}, ["--bias-bound", 0.001])]:
+        winner, said = next_on(*options, **logs)
+        assert (winner, f"--period week {effect}" in said) == (None, True)
+
+
+def test_shares_that_move_under_a_steady_base_rate_cost_no_winner(next_on):
+    winner, said = next_on(online="week,arm,views,clicks\n1,A,9000,180\n1,B,9000,360\n2,A,900,20\n2,B,20000,790\n")
+    assert (winner, "Warning" in said) == ("B", False)
+
+
+def test_a_stray_arm_that_holds_up_the_verdict_is_named(next_on):
+    text = "arm,views,clicks\nold,9000,90\nnew,9000,300\nnull,3,0\n"
+    assert "held up by null (pulls: 3). To leave that out, give --arms old,new" in next_on(online=text)[1]
+    assert next_on("--arms", "old,new", online=text)[0] == "new"
+
+
+def test_a_verdict_from_the_old_log_alone_says_that_it_rests_on_the_bound(next_on):
+    winner, said = next_on("--bias-bound", 0.001, offline="arm,views,clicks\nA,9000,90\nB,9000,900\n")
+    assert (winner, "rests wholly on V" in said, "at most 0.05" in said) == ("B", True, False)
+
+
+def test_an_option_need_fit_only_one_of_two_logs(next_on):
+    new = "day,arm,views,clicks\n1,A,5000,50\n1,B,5000,150\n2,A,9000,90\n2,B,9000,270\n"
+    assert next_on(offline=SWAPPED_TRAFFIC, online=new)[0] is None
+    winner, said = next_on("--totals", "running", offline=SWAPPED_TRAFFIC, online=new)
+    assert (winner, "--totals is not applied to offline.csv" in said) == ("B", True)
+
+
+def test_no_file_or_option_is_dropped_in_silence(cli, log):
+    done = cli("next", "--online", log, "--online", log)
+    assert (done.status, "--online is given twice" in done.err) == (2, True)
+    assert "only the last is used" in cli("next", "--arms", "a,b", "--arms", "c,d").err
+
+
+def test_advise_tries_no_bound_above_1_for_rates_and_names_an_empty_bound(cli, log, tmp_path):
+    (tmp_path / "wide.csv").write_text("arm,views,clicks\nA,900,90\nB,900,700\n")
+    advice = json.loads(cli("advise", tmp_path / "wide.csv", "--bias-bound", 0.1, "--runs", 5, "--json").out)
+    assert advice["curve"][-1]["bias_bound"] == 1
+    done = cli("advise", log, "--bias-bound", "")
+    assert (done.status, "bias_bound must be a number" in done.err) == (2, True)

@@ -37,6 +37,8 @@ def test_the_minimax_rates_by_hand():
     assert theory.minimax_lower_bound(instance, 100) == pytest.approx((0.01 + 0.01) * 100)
     assert theory.minimax_upper_bound(instance, 100, 100 * math.exp(-9)) == pytest.approx((0.03 + 0.01) * 100)
     assert theory.minimax_lower_bound(INSTANCE, 300) == pytest.approx(30)
+    cold = Instance([1, 0], [1, 0], [10**6, 0], [0, 0.02])  # τ* = T, and V_max takes the arm with no log too
+    assert theory.minimax_upper_bound(cold, 100, 100 * math.exp(-9)) == pytest.approx((0.3 + 0.02) * 100)
 
 
 @pytest.mark.parametrize("bound", [theory.regret_upper_bound, theory.regret_lower_bound, theory.minimax_upper_bound])

@@ -5,16 +5,11 @@ import math
 import numpy as np
 import polars as pl
 import pytest
-from calibration import covered_share, looks_until_winner
-from scipy import integrate, stats
+from calibration import UNLIKE_LOGS, covered_share, looks_until_winner, names_a_winner
+from scipy import integrate, optimize, stats
 
 from agents.live import Experiment, advise_bound
-from agents.live.stopping import _log_evidence, find_winner
-from agents.live.tally import Tally, noise_variances
-
-
-def tally(counts, totals):
-    return Tally([""], np.array([counts], float), np.array([totals], float), np.zeros(len(counts)), True)
+from agents.live.stopping import Contrast, log_evidence
 
 
 def daily(means, size=10_000):
@@ -22,28 +17,65 @@ def daily(means, size=10_000):
     return pl.DataFrame({"day": day, "arm": arm, "n": size, "mean": np.ravel(means), "sd": 1.0})
 
 
-def test_the_evidence_is_the_likelihood_ratio_averaged_over_the_prior():
-    error = math.sqrt(1 / 300 + 1 / 600)
+@pytest.mark.parametrize(("centre", "width"), [(0, 0.2), (0.3, 0.05), (0.05, 0.1)])
+def test_the_evidence_is_the_likelihood_ratio_averaged_over_the_prior(centre, width):
+    error = 2 / math.sqrt(200)
 
     def weighted_ratio(gap):
-        return stats.norm.pdf(0.2, gap, error) / stats.norm.pdf(0.2, 0, error) * stats.halfnorm.pdf(gap, scale=0.1)
+        prior = stats.truncnorm.pdf(gap, -centre / width, math.inf, centre, width)
+        return stats.norm.pdf(0.2, gap, error) / stats.norm.pdf(0.2, 0, error) * prior
 
-    evidence = _log_evidence(tally([300, 600], [150, 180]), 0, 0.0, np.ones(2))[1]
+    evidence = log_evidence(Contrast(0.2, 200, 4.0), (2 / width) ** 2, centre)
     assert math.exp(evidence) == pytest.approx(integrate.quad(weighted_ratio, 0, 2)[0])
 
 
-@pytest.mark.parametrize(("rates", "bound"), [([0.1, 0.1], math.inf), ([0.11, 0.09], 0.01)])
-def test_equal_arms_seldom_get_a_winner_in_50_looks(rates, bound):
+@pytest.mark.parametrize(("n_arms", "alpha"), [(2, 0.05), (2, 0.001), (5, 0.05)])
+def test_a_winner_needs_the_evidence_k_over_alpha(n_arms, alpha):
+    def ratio(gap):  # of 5,000 rewards an arm with an SD of 1
+        seen = stats.norm(gap, math.sqrt((1 + gap**2 / 4) / 2500))
+        averaged = integrate.quad(lambda true: seen.pdf(true) * stats.halfnorm.pdf(true, scale=0.1), 0, 0.5)[0]
+        return averaged / seen.pdf(0)
+
+    needed = optimize.brentq(lambda gap: ratio(gap) - n_arms / alpha, 0.01, 0.2)
+    for gap, winner in [(0.99 * needed, None), (1.01 * needed, "0")]:
+        assert Experiment(online_log=daily([[gap] + [0] * (n_arms - 1)], 5000), alpha=alpha).winner() == winner
+
+
+@pytest.mark.parametrize("binary", [True, False])
+@pytest.mark.parametrize("log", UNLIKE_LOGS)
+def test_no_log_makes_a_winner_of_equal_arms(log, binary):
+    rng = np.random.default_rng(0)
+    assert sum(names_a_winner(rng, binary, *UNLIKE_LOGS[log]) for _ in range(40)) <= 4  # 5%, and 1.5 SE
+
+
+def test_equal_arms_seldom_get_a_winner_from_a_few_single_rewards():
     rng, named = np.random.default_rng(0), 0
-    for _ in range(300):
-        offline = tally([20_000] * 2, rng.binomial(20_000, rates))
-        totals = rng.binomial([800, 200], 0.1, (50, 2)).cumsum(axis=0)
-        looks = (tally([800 * look, 200 * look], seen) for look, seen in enumerate(totals, start=1))
-        named += any(
-            find_winner(online, offline, np.full(2, bound), noise_variances([online, offline], None), 0.05) is not None
-            for online in looks
-        )
-    assert named <= 0.05 * 300
+    for _ in range(100):
+        experiment = Experiment(daily([[3, 0]]), 0.01)
+        named += any(experiment.record(str(pull % 2), rng.normal()) or experiment.winner() for pull in range(16))
+    assert named <= 5
+
+
+@pytest.mark.parametrize(("a", "b", "winner"), [((9.99, 300), (9.99, 1000), None), ((10, 2000), (5, 2000), "a")])
+def test_rewards_that_never_vary(a, b, winner):
+    experiment = Experiment(arms=["a", "b"])
+    rows = [(arm, reward) for arm, (reward, count) in {"a": a, "b": b}.items() for _ in range(count)]
+    for row in rows:
+        experiment.record(*row)
+    assert experiment.winner() == winner
+    assert Experiment(online_log=pl.DataFrame(rows, ["arm", "reward"], orient="row")).winner() == winner
+
+
+def test_the_noise_of_the_old_log_does_not_stand_in_for_that_of_the_new():
+    new = pl.DataFrame({"arm": ["0", "1"], "n": 1000, "mean": [5.2, 5.0]})
+    with pytest.warns(UserWarning, match="--sigma"):
+        assert Experiment(daily([[5, 5]]), online_log=new).winner() is None
+    assert Experiment(daily([[5, 5]]), online_log=new, sigma=1).winner() == "0"
+
+
+def test_a_quiet_log_is_not_contradicted_by_noise():
+    new = pl.DataFrame({"arm": ["0", "1"], "n": 100, "mean": [8.5, 5.0], "sd": 50.0})  # 0.7 SE from the log
+    assert Experiment(daily([[5, 5]], 10**7), 0.1, online_log=new).contradicted_arms() == []
 
 
 def test_a_good_log_names_a_clear_winner_sooner():

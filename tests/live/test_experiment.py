@@ -1,7 +1,10 @@
 import json
+import pickle
 import subprocess
 import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +18,7 @@ from agents import agent_names
 from agents.live import Experiment
 from agents.live.shares import whole_pulls, with_floor
 from agents.live.tally import Tally
+from offline_bandit_env import read_log
 
 HISTORY_BOUND = {"mon-ucb", "artificial-replay", "arrow-cb"}
 
@@ -107,11 +111,83 @@ def test_choices_go_on_alike_in_another_process():
     assert elsewhere.strip() == str(eval(steps, {"e": experiment}))
 
 
-def test_a_stored_version_1_experiment_opens():
-    text = (Path(__file__).parent.parent / "samples" / "experiment-v1.json").read_text()
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_experiment_opens(version):
+    text = (Path(__file__).parent.parent / "samples" / f"experiment-v{version}.json").read_text()
     experiment = Experiment.from_json(text)
     assert experiment.probabilities() == pytest.approx({"a": 0.9, "b": 0.1})
-    assert json.loads(experiment.to_json()) == json.loads(text)
+    assert json.loads(experiment.to_json()) == {"doubts": []} | json.loads(text) | {"version": 2}
+
+
+def test_a_doubt_travels_with_the_log_and_the_stored_experiment():
+    frame = pl.DataFrame({"arm": ["a", "b", "b"], "views": 5000, "clicks": [100, 300, None]})
+    with pytest.warns(UserWarning, match="--empty"):
+        log = read_log(frame, count="views")
+    for experiment in (Experiment(online_log=log), Experiment(log, online_log=clicks(a=(9, 900), b=(300, 900)))):
+        for copy in (experiment, Experiment.from_json(experiment.to_json()), pickle.loads(pickle.dumps(experiment))):
+            assert (copy.winner(), copy.doubts) == (None, log.doubts)
+    assert Experiment(online_log=read_log(frame, count="views", empty="skip")).winner() == "b"
+
+
+def test_money_is_not_taken_for_successes():
+    experiment = Experiment(arms=["a", "b"])
+    experiment.record("a", Decimal("9.99"))
+    with pytest.raises(ValueError, match="give sd"):
+        experiment.record("a", 4200, count=5000)
+    experiment.record("a", 12, count=3, sd=2)  # 2, 4 and 6
+    assert json.loads(experiment.to_json())["online"]["squares"][0] == pytest.approx(4 * np.var([9.99, 2, 4, 6]))
+    with pytest.raises(ValueError, match="give sd"):
+        Experiment(pl.DataFrame({"arm": ["a", "b"], "reward": [9.5, 3]})).record("a", 4200, count=5000)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda seconds: str(np.datetime64(seconds, "s")) + "Z",
+        lambda seconds: np.datetime64(seconds, "s"),
+        lambda seconds: np.datetime64(seconds, "s").item(),
+        lambda seconds: seconds,
+        lambda seconds: seconds + 0.25,
+        lambda seconds: seconds * 10**9,
+    ],
+)
+def test_a_timestamp_is_cut_to_its_date(form):
+    experiment = Experiment(arms=["a", "b"])
+    for pull in range(400):
+        experiment.record("ab"[pull % 2], pull % (4 if pull % 2 else 20) < 2, period=form(1_767_225_600 + pull))
+    assert (json.loads(experiment.to_json())["online"]["periods"], experiment.winner()) == (["2026-01-01"], "b")
+
+
+def test_a_period_for_each_reward_is_warned_of():
+    experiment = Experiment(arms=["a", "b"])
+    with pytest.warns(UserWarning, match="use longer periods"):
+        [experiment.record("ab"[pull % 2], 1, period=f"request-{pull}") for pull in range(60)]
+
+
+def test_four_threads_lose_no_reward():
+    experiment, interval = Experiment(arms=["a", "b"]), sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda pull: experiment.record("ab"[pull % 2], 1, period=pull // 8), range(4000)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert Experiment.from_json(experiment.to_json())._online.counts.tolist() == [[4, 4]] * 500
+
+
+def test_the_horizon_sets_how_much_is_explored():
+    # Arm b trails by 0.3, with an index of √(2 ln(T/2n)/n) at n = 100: 0.18 at T = 1,000, and 0.56 at 10⁹.
+    log = pl.DataFrame({"arm": ["a", "b"], "n": [800, 100], "mean": [0.3, 0], "sd": 1.0})
+    short, long = (Experiment(online_log=log, batch=10, horizon=end).allocation()["b"] for end in (1000, 10**9))
+    assert (short, long) == (0, 10)
+
+
+def test_rewards_that_came_without_a_rival_are_worth_nothing():
+    tally = Tally.of(None, ["a", "b"])
+    for period, arm, count in [("1", 0, 100), ("1", 1, 100), ("2", 0, 800)]:
+        tally.add(period, arm, 10, count)
+    sizes = tally.adjusted()[0]
+    assert (1 / sizes).sum() == pytest.approx(1 / 100 + 1 / 100)  # the variance of their difference
 
 
 def test_period_adjustment_agrees_with_a_regression_on_the_single_rewards():
@@ -165,7 +241,7 @@ def test_an_arm_that_only_the_old_log_has_is_flagged_and_can_be_retired():
         (lambda: Experiment(arms=["a", "b"]).choose("key", among=[]), "among is empty"),
         (lambda: Experiment(arms=["a", "b"]).add_arm("a"), "already"),
         (lambda: Experiment(arms=["a", "b"], min_share=0.4).add_arm("c"), "min_share"),
-        (lambda: Experiment.from_json('{"format": "offline-bandit-experiment", "version": 2}'), "version 2"),
+        (lambda: Experiment.from_json('{"format": "offline-bandit-experiment", "version": 9}'), "version 9"),
     ],
 )
 def test_mistakes_are_named(mistake, cause):

@@ -1,3 +1,4 @@
+import multiprocessing
 import pickle
 
 import gymnasium as gym
@@ -8,6 +9,8 @@ from gymnasium.utils.env_checker import check_env
 from helpers import ENV_ID, make
 
 from agents.benchmark import benchmark
+from agents.live import Experiment
+from offline_bandit_env import read_log
 
 OLD = pl.DataFrame({"arm": ["a", "b", "b", "a"], "reward": [1.0, 9, 5, 3]})
 NEW = pl.DataFrame({"arm": ["new", "b", "a", "a"], "reward": [7.0, 2, 100, 0]})
@@ -55,6 +58,15 @@ def test_a_large_file_travels_as_its_path_and_forked_workers_do_not_hang(tmp_pat
     envs = gym.make_vec(ENV_ID, 2, "async", offline_log=str(path), online_log=str(path))
     assert envs.reset(seed=0)[1]["offline_counts"].tolist() == [[50_000] * 2] * 2
     envs.close()
+
+
+def test_reading_in_a_forked_child_is_refused_where_it_would_hang(tmp_path):
+    OLD.write_csv(tmp_path / "old.csv")
+    log = read_log(tmp_path / "old.csv")
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(Experiment, [log]).get(30).arms == ("a", "b")
+        with pytest.raises(ValueError, match="forked"):
+            pool.apply_async(Experiment, [tmp_path / "old.csv"]).get(30)
 
 
 @pytest.mark.parametrize(

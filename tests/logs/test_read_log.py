@@ -1,3 +1,4 @@
+import gzip
 import math
 
 import numpy as np
@@ -5,26 +6,13 @@ import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
+from helpers import found
 
 from offline_bandit_env import read_log
 from offline_bandit_env.logs import cells, sources
 
 EVENTS = {"süd": (2, 601.25), "west": (1, -4.0)}
 CLICKS = {"A": (3000, 0.05), "B": (1500, 0.04)}
-
-
-@pytest.fixture
-def read(tmp_path):
-    def call(text, encoding="utf-8", **options):
-        path = tmp_path / "log [1].csv"
-        path.write_bytes(text.encode(encoding))
-        return read_log(path, **options)
-
-    return call
-
-
-def found(log):
-    return {arm: (count, pytest.approx(mean)) for arm, count, mean in zip(log.arms, log.counts, log.means, strict=True)}
 
 
 @pytest.mark.parametrize(
@@ -101,6 +89,32 @@ def test_frames_parquet_and_excel(tmp_path):
     assert read_log(pd.DataFrame({"arm": [7.0, 8.0], "clicked": [True, False]})).arms == ("7", "8")
 
 
+def test_json_lines_and_packed_files(tmp_path, monkeypatch):
+    frame = pl.DataFrame({"variant": ["süd", "west", "süd"], "revenue": [1200.5, -4, 2]})
+    frame.write_ndjson(tmp_path / "log.jsonl")
+    (tmp_path / "log.jsonl.gz").write_bytes(gzip.compress(frame.write_ndjson().encode()))
+    (packed := tmp_path / "log.csv.gz").write_bytes(gzip.compress(frame.write_csv(separator=";").encode("cp1252")))
+    assert [found(read_log(path)) for path in tmp_path.iterdir()] == [EVENTS] * 3
+    with monkeypatch.context() as patch:
+        patch.setattr(sources, "MAX_UNPACKED_BYTES", 10)
+        with pytest.raises(ValueError, match="unpacks to more than the limit"):
+            read_log(packed)
+    packed.write_bytes(packed.read_bytes()[:30])
+    with pytest.raises(ValueError, match="cannot be unpacked"):
+        read_log(packed)
+
+
+def test_an_excel_number_keeps_its_digits(tmp_path):
+    pl.DataFrame({"arm": ["007", "b"], "reward": [1.4e-10, 0.1234567890123]}).write_excel(tmp_path / "log.xlsx")
+    log = read_log(tmp_path / "log.xlsx")
+    assert (log.arms, log.means.tolist()) == (("007", "b"), [1.4e-10, 0.1234567890123])
+
+
+@pytest.mark.parametrize(("text", "reward"), [("arm,no,yes\nA,0,1\n", "yes"), ("arm,2025,2026\nA,0,1\n", "2026")])
+def test_a_heading_may_look_like_a_value(read, text, reward):
+    assert found(read(text, reward=reward)) == {"A": (1, 1)}
+
+
 def test_two_sheets_need_a_choice(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "log.xlsx") as book:
         for name in ("Q1", "Q2"):
@@ -135,6 +149,9 @@ def test_a_long_streamed_file_whose_last_row_differs(read, monkeypatch, first, l
         (["01/03/2026", "02/03/2026", "28/02/2026"], ("28/02/2026", "01/03/2026", "02/03/2026")),
         (["1/5/2026", "2/2/2026", "1/12/2026"], ("1/5/2026", "1/12/2026", "2/2/2026")),
         (["10", "9"], ("9", "10")),
+        (["1.5", "0.5", "1.0", "-1"], ("-1", "0.5", "1.0", "1.5")),
+        (["2 Feb 2026", "30 Jan 2026"], ("30 Jan 2026", "2 Feb 2026")),
+        (["1/2/26", "12/31/25"], ("12/31/25", "1/2/26")),
         (["Jan", "Feb"], ("Jan", "Feb")),
     ],
 )
@@ -184,7 +201,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(read, text, cause, o
 @pytest.mark.parametrize(
     ("text", "warning"),
     [
-        ("arm,reward\nA,1\nA,N/A\nA,\n", "2 rows, from line 3 on, have no reward"),
+        ("arm,reward\nA,0\nA,N/A\nA,\n", "2 rows, from line 3 on, have no reward"),
         ("arm,reward\nA,1\n,5\n", "line 3, has no arm"),
         ("arm,reward\nA,1\nTotal,1\n", "line 3, has a total"),
         ("arm,reward\nA,1\na,1\n", "'A' and 'a' are read as different arms"),
@@ -213,6 +230,13 @@ def test_nothing_is_dropped_or_guessed_in_silence(read, text, warning):
         ("A,yes\nB,no\n", "no header"),
         ("day,arm,cumulative_views,cumulative_clicks\n1,A,10,2\n2,A,20,4\n", "running totals"),
         ("arm,successes,failures\nA,600,400\nB,700,30\n", "one event, or many"),
+        ("arm,views,clicks\nA,50,-1\n", "line 2: 'clicks' cannot be negative"),
+        ("<!DOCTYPE html>\n<p>Sign in, please</p>", "is a web page"),
+        ("north,south\n0.5,1\n2,0\n", "each column looks like an arm.*'arm,reward'"),
+        ("date,variant_a,variant_b\n2026-01-01,0,1\n", "each column looks like an arm"),
+        ("arm,paid_at\nA,1767311999000\nB,\n", "'paid_at' holds times"),
+        ("arm,converted\nA,1767311999\nB,0\n", "'converted' holds times"),
+        ("arm,purchase_date\nA,46023\nB,\n", "holds times"),
         ("", "empty"),
         ('arm,reward\n"A,1\nB,2\n', r"log \[1\].csv"),
     ],

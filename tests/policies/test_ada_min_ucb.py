@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 from helpers import indices_after, make, play, reset_info
 
@@ -24,6 +25,20 @@ HISTORY = [(0, 0.9)] + [(1, 0.0)] * 7
 def test_indices_worked_out_by_hand(options, horizon, expected):
     indices = indices_after(AdaMinUCB(**options), INFO | {"horizon": horizon}, HISTORY)
     assert indices == pytest.approx(expected, abs=3e-6)
+
+
+def test_a_log_of_clicks_is_discounted_by_its_own_variance():
+    # The rate is (9.5 + 0.5)/100, so m′ = 1/(1/99 + 0.5 · 0.03²/0.09) = 66.22. At T = 1 the index is the pooled mean.
+    info = reset_info([99, 0], [9.5 / 99, 0], [0.03, 0], sigma=0.5, horizon=1, reward_law="bernoulli")
+    assert indices_after(AdaMinUCB(), info, [(0, 1), (1, 0)])[0] == pytest.approx(7.3545 / 67.2207, abs=1e-5)
+
+
+@pytest.mark.parametrize("option", [{"guard": np.True_}, {"anytime": np.array(True)}, {"level_scale": np.float32(0.3)}])
+def test_a_numpy_scalar_acts_as_pythons(option):
+    plain = {name: value.item() for name, value in option.items()}
+    agents = {"default": AdaMinUCB(), "numpy": AdaMinUCB(**option), "python": AdaMinUCB(**plain)}
+    regret = benchmark(make(scenario="invalid", horizon=2000), agents, runs=10).regret
+    assert regret["default"].tolist() != regret["numpy"].tolist() == regret["python"].tolist()
 
 
 @pytest.mark.parametrize("reward_law", ["gaussian", "bernoulli"])

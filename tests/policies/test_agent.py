@@ -95,6 +95,7 @@ def test_deferred_pulls_spread_a_batch_and_count_once():
         (lambda: indices_after(MinUCB(), make().reset()[1], [(-1, 0)]), "out of range"),
         (lambda: indices_after(MinUCB(), make().reset()[1], [(0, math.nan)]), "finite"),
         (lambda: index_policy(lambda arm: 0), r"function of \(state, arm, t, rng\)"),
+        (lambda: index_policy(lambda *four: 0, learn=lambda state: 0), r"function of \(state, arm, reward\)"),
         (lambda: weighted_sum(weight="heavy"), "weight must be a number"),
     ],
 )

@@ -1,4 +1,5 @@
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -86,6 +87,17 @@ def test_artificial_replay_plays_as_mon_ucb_and_reads_less(reward_law):
         assert play(env, replay, seed) == play(env, MonUCB(), seed)
         unread += (replay._state.offline_counts + replay._state.counts - replay._state.memory["count"]).sum()
     assert unread > 0
+
+
+def test_mon_ucb_holds_one_arms_samples_at_a_time():
+    info = make(offline_counts=10**6).reset(seed=0)[1]
+    tracemalloc.start()
+    MonUCB().reset(info)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2.5 * 8e6  # of the log's 32 MB
+    with pytest.raises(ValueError, match="holds at most"):
+        ArtificialReplay().reset(make(offline_counts=10**8).reset()[1])
 
 
 def test_arrow_cb_scores_each_learner_before_it_updates():

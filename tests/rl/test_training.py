@@ -97,6 +97,35 @@ def test_a_recurrent_model_forgets_at_each_reset():
     assert play(short_env(), agent, 1) == first
 
 
+def test_a_recurrent_model_samples_or_follows_predict_through_an_episode():
+    model, env = RecurrentPPO("MlpLstmPolicy", short_env(horizon=200), seed=0), short_env(horizon=200)
+    assert np.bincount(play(env, SB3Agent(model), 0)[0]).tolist() == pytest.approx([50] * 4, abs=25)
+    for weights in model.policy.parameters():  # large enough for the hidden state to matter
+        weights.data *= 8
+    observation, hidden = env.reset(seed=0)[0], None
+    for arm in play(short_env(horizon=200), SB3Agent(model, deterministic=True), 0)[0]:
+        expected, hidden = model.predict(observation, hidden, deterministic=True)
+        assert arm == expected
+        observation = env.step(arm)[0]
+
+
+def test_a_model_of_stacked_frames_plays_on_the_env_that_it_was_trained_on():
+    stacked = gym.wrappers.FrameStackObservation(short_env(), 3)
+    agent = SB3Agent(PPO("MlpPolicy", stacked, seed=0))
+    result = benchmark(stacked, [agent], runs=1)
+    assert result.regret["SB3Agent"][0] == play(stacked, agent, result.seeds[0])[1]
+    with pytest.raises(ValueError, match=r"shape \(3, 21\), but the env gives \(21,\)"):
+        benchmark(short_env(), [agent], runs=1)
+
+
+def test_nan_weights_are_refused(tmp_path):
+    shutil.copy(SAMPLE / "model.json", tmp_path)
+    with np.load(SAMPLE / "weights.npz") as weights:
+        np.savez(tmp_path / "weights.npz", **{name: array * np.nan for name, array in weights.items()})
+    with pytest.raises(ValueError, match="weights are NaN"):
+        load_agent(tmp_path)
+
+
 def test_training_evaluation_and_benchmark_seeds_are_apart():
     last_training_seed = (training.MAX_SEED + 1) * training.TRAINING_ENVS - 1
     assert last_training_seed < training.FIRST_EVALUATION_SEED < run_seeds(0, 1)[0] - 10**6

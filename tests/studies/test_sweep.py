@@ -1,6 +1,8 @@
 import errno
 import json
 import os
+import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,9 +10,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
 from distributed import LocalCluster
-from helpers import make
+from helpers import copy_of_the_product, make
 
 from agents.benchmark import benchmark, load_result
 from agents.studies.grid import read_grid
@@ -202,10 +205,34 @@ def test_a_changed_log_is_computed_again(sweep, tmp_path):
         assert expected in sweep(grid).out
 
 
-def test_a_trained_model_is_known_by_its_weights(sweep):
-    model = (Path(__file__).parent.parent / "samples" / "model-v1").as_posix()
-    grid = f'agents = ["rl:{model}"]\nscenario = "mixed"\nruns = 1\nhorizon = 200'
+def test_a_changed_scenario_is_computed_again_and_the_old_cell_still_opens(study, monkeypatch):
+    package = copy_of_the_product(study.folder / "site") / "offline_bandit_env"
+    monkeypatch.setenv("PYTHONPATH", str(package.parent))
+    (study.folder / "grid.toml").write_text('agents = ["probe:Probe"]\nruns = 1\nhorizon = 10')
+    (old,) = study.finish()["cells"]
+    scenarios = package / "scenarios.py"
+    scenarios.write_text(scenarios.read_text(encoding="utf-8").replace("(0.8, 0.5,", "(0.9, 0.5,"), encoding="utf-8")
+    assert study.finish()["cells"][0]["agents"]["probe:Probe"]["mean_regret"] == pytest.approx(4)
+    assert load_result(study.folder / "out" / old["file"]).regret["probe:Probe"] == pytest.approx(3)
+
+
+def test_a_scheduler_with_no_workers_and_one_that_dies_get_a_message_each(study):
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+        process = study.start("--scheduler", cluster.scheduler_address)
+        assert select.select([process.stderr], [], [], 60)[0]
+        assert "has no workers" in process.stderr.readline()
+    lines = process.communicate(timeout=60)[1].splitlines()
+    assert [line.partition(" at ")[0] for line in lines[1:]] == ["Error: lost the Dask scheduler"]
+
+
+def test_a_trained_model_is_known_by_its_weights(sweep, tmp_path):
+    model = shutil.copytree(Path(__file__).parent.parent / "samples" / "model-v1", tmp_path / "model")
+    grid = f'agents = ["rl:{model.as_posix()}"]\nscenario = "mixed"\nruns = 1\nhorizon = 200'
     assert [json.loads(sweep(grid, "--json").out)["reused"] for _ in range(2)] == [0, 1]
+    with np.load(model / "weights.npz") as weights:
+        halved = {name: array / 2 for name, array in weights.items()}
+    np.savez(model / "weights.npz", **halved)
+    assert json.loads(sweep(grid, "--json").out)["reused"] == 0
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,50 @@
+"""Keeping only the rows that the user asks for."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+import polars as pl
+
+from offline_bandit_env.checks import unknown_name
+from offline_bandit_env.logs.sources import Table
+
+Where: TypeAlias = str | Iterable[str] | Mapping[str, Any]
+
+
+def conditions(where: Where | None) -> dict[str, list[str]]:
+    """The values to keep, by column."""
+    wanted = defaultdict(list)
+    if isinstance(where, Mapping):
+        for column, values in where.items():
+            wanted[str(column)] = [*map(str, values if isinstance(values, list | tuple | set) else [values])]
+    elif where is not None:
+        for text in where if isinstance(where, Iterable) and not isinstance(where, str) else [where]:
+            column, equals, value = str(text).partition("=")
+            if not equals:
+                raise ValueError(f"cannot read --where {text!r}; write COLUMN=VALUE")
+            wanted[column.strip()].append(value)
+    return wanted
+
+
+def filtered(table: Table, wanted: Mapping[str, list[str]]) -> Table:
+    """Rows that have one of the values in each of the columns."""
+    keep = pl.lit(True)
+    for column, values in wanted.items():
+        key = table.key_of(column, "where")
+        kind = table.rows.collect_schema()[key]
+        cells = pl.col(key).cast(pl.String).fill_null("").str.strip_chars().str.normalize("NFC")
+        values = pl.Series(values, dtype=pl.String).str.strip_chars().str.normalize("NFC").to_list()
+        if kind == pl.Boolean:
+            values = [value.lower() for value in values]
+        elif kind.is_float():  # pandas makes 7 into 7.0
+            cells, values = cells.str.strip_suffix(".0"), [value.removesuffix(".0") for value in values]
+        found = table.rows.select(cells.unique()).collect(engine="streaming").to_series()
+        for value in values:
+            if len(found) and value not in found:
+                raise ValueError(f"{table.name}: {unknown_name(f'value of {column!r}', value, found.sort().head(999))}")
+        keep &= cells.is_in(values)
+    kept = table._replace(rows=table.rows.filter(keep), rescan=None)
+    if kept.rows.head(1).collect().is_empty() and not table.rows.head(1).collect().is_empty():
+        raise ValueError(f"{table.name}: no row meets every --where at once")
+    return kept

@@ -1,0 +1,125 @@
+"""Interrupts, threads, workers, and a cache that is damaged or cannot be written."""
+
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import gymnasium as gym
+import numpy as np
+import psutil
+import pytest
+from helpers import copy_of_the_product, make
+
+from agents import Thompson, Uniform
+from agents.benchmark import benchmark
+
+INTERRUPTS = """
+import random, signal, sys, time
+from agents.benchmark import benchmark
+from agents.live import Experiment
+from offline_bandit_env import OfflineBiasedBanditEnv
+
+def many_runs():
+    benchmark(OfflineBiasedBanditEnv("tight", horizon=50), ["min-ucb"], runs=100_000)
+
+def many_choices():
+    experiment = Experiment(arms=["a", "b"])
+    while True:
+        experiment.record(experiment.choose()[0], random.random() < 0.5)
+
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+random.seed(0)
+for attempt in range(200):  # the first ones land while Numba loads or compiles
+    try:
+        signal.setitimer(signal.ITIMER_REAL, random.uniform(0.001, 0.05))
+        [many_runs, many_choices][attempt % 2]()
+    except KeyboardInterrupt:
+        print("interrupted")
+    if attempt == 20:
+        benchmark(OfflineBiasedBanditEnv("tight", horizon=50), ["min-ucb"], runs=1)
+        Experiment(arms=["a", "b"]).choose()
+"""
+
+
+def test_200_interrupts_all_end_in_keyboard_interrupt():
+    done = subprocess.run([sys.executable, "-c", INTERRUPTS], capture_output=True, text=True, timeout=200)
+    assert (done.returncode, done.stdout.count("interrupted")) == (0, 200), done.stderr
+
+
+def test_compiled_code_returns_to_python_sooner_for_more_arms():
+    def returns(n_arms):
+        calls = []
+        sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_name == "<lambda>"))
+        benchmark(make(scenario="tight", n_arms=n_arms, horizon=20_000), ["min-ucb"], runs=1)
+        sys.setprofile(None)
+        return sum(calls)
+
+    assert returns(10_000) - returns(4) > 20_000 / 100
+
+
+@pytest.mark.parametrize(("wrap", "horizon"), [(lambda env: env, 3000), (gym.Wrapper, 30)])
+def test_threads_that_share_an_env_and_an_agent_get_the_serial_numbers(wrap, horizon):
+    env, agent, interval = wrap(make(scenario="tight", horizon=horizon)), Thompson(), sys.getswitchinterval()
+
+    def regrets(seed):
+        return benchmark(env, [agent], runs=100, seed=seed).regret["Thompson"].tolist()
+
+    serial = [regrets(seed) for seed in range(3)]
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(3) as pool:
+            assert list(pool.map(regrets, range(3))) == serial
+    finally:
+        sys.setswitchinterval(interval)
+
+
+def test_a_worker_may_write_to_an_agents_large_array():
+    class Heavy(Uniform):
+        def update(self, action, reward):
+            self.table[action] = reward
+
+    agent = Heavy()
+    agent.table = np.zeros(10**6)
+    assert benchmark(make(horizon=4), [agent], runs=100, jobs=2).regret["Heavy"] == pytest.approx(0.9)
+
+
+def test_workers_end_with_a_terminated_command():
+    command = [sys.executable, "-m", "agents.cli", "run", "--agents=thompson", "--runs=30000", "--jobs=2"]
+    run = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    try:
+        assert "25%" in run.stderr.readline()
+        assert len(psutil.Process(run.pid).children()) >= 2
+        run.terminate()
+        run.communicate(timeout=30)  # the pipe stays open while any worker lives
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(run.pid, signal.SIGKILL)
+
+
+def run_and_next(folder, **variables):
+    code = "from agents.cli import app; [app(c.split(), standalone_mode=False) for c in __import__('sys').argv[1:]]"
+    commands = ["run --agents uniform --runs 2 --horizon 40", "next --arms a,b --agent uniform"]
+    environment = {name: value for name, value in os.environ.items() if "CACHE" not in name} | variables
+    output = subprocess.check_output([sys.executable, "-c", code, *commands], cwd=folder, env=environment, text=True)
+    assert {"9.00", "50.0%"} <= set(output.split())
+    return output
+
+
+def test_commands_work_where_no_cache_can_be_written(tmp_path):
+    site = copy_of_the_product(tmp_path / "site")
+    for blocked in [tmp_path / "home", *(package.parent / "__pycache__" for package in site.rglob("__init__.py"))]:
+        blocked.touch()  # a file in the way stops even root
+    run_and_next(tmp_path, PYTHONPATH=str(site), HOME=str(tmp_path / "home"))
+    assert not list(tmp_path.rglob("*.nbi"))
+
+
+@pytest.mark.parametrize("ending", ["nbi", "nbc"])
+def test_a_cache_file_that_is_cut_short_is_written_again(tmp_path, ending):
+    variables = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
+    run_and_next(tmp_path, **variables)
+    for file in tmp_path.rglob(f"*.{ending}"):
+        os.truncate(file, file.stat().st_size // 2)
+    assert [run_and_next(tmp_path, **variables).count("data saved") for _ in range(2)] == [2, 0]

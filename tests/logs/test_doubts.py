@@ -1,0 +1,153 @@
+"""Readings that may be wrong, and the options that settle them."""
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import found
+
+from offline_bandit_env import read_log
+
+pytestmark = pytest.mark.filterwarnings("error")
+STEPS = [("A", 400, 20), ("B", 400, 40), ("A", 900, 50), ("B", 700, 60), ("A", 1200, 60), ("B", 1000, 100)]
+RUNNING = {"A": (1200, 0.05), "B": (1000, 0.1)}
+
+
+def running(heading, times, step=1):
+    rows = [f"{times[row // 2]},{arm},{users},{sales}\n" for row, (arm, users, sales) in enumerate(STEPS)]
+    return f"{heading},arm,users,orders\n" + "".join(rows[::step])
+
+
+def doubted(read, text, option, **options):
+    with pytest.warns(UserWarning, match=option) as caught:
+        log = read(text, **options)
+    assert log.doubts == tuple(str(warning.message) for warning in caught)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        running("day", [9, 10, 11]),
+        running("day", [9, 10, 11], step=-1),
+        running("Tag", ["30.01.2026", "31.01.2026", "01.02.2026"], step=-1),
+        running("month", ["Nov", "Dec", "Jan"], step=-1),
+        running("time", ["2026-01-05 9:00", "2026-01-05 10:00", "2026-01-06 8:00"]),
+        running("date,hour", ["2026-01-05,9", "2026-01-05,10", "2026-01-05,11"]),
+        running("date,weekday", ["2026-01-05,Mon", "2026-01-06,Tue", "2026-01-07,Wed"]),
+        "day,device,arm,users,orders\n"
+        + "".join(f"{row // 2},{d},{a},{n // 2},{s // 2}\n" for d in "xy" for row, (a, n, s) in enumerate(STEPS)),
+    ],
+)
+def test_running_totals(read, text):
+    doubted(read, text, "--totals running")
+    assert found(read(text, totals="running")) == RUNNING
+    assert read(text, totals="each").counts.sum() == 4600
+
+
+def test_running_totals_come_apart_into_periods(read):
+    log = read(running("day", [1, 2, 3]), totals="running")
+    assert (log.periods, log.period_counts.tolist()) == (("1", "2", "3"), [[400, 400], [500, 300], [300, 300]])
+    assert log.period_totals.tolist() == [[20, 40], [30, 20], [10, 40]]
+
+
+def test_running_means_keep_the_last_spread(read):
+    log = read("day,arm,n,mean,sd\n1,A,10,4,9\n2,A,30,6,2\n", totals="running")
+    assert (found(log), log.sds.tolist(), log.period_totals.tolist()) == ({"A": (30, 6)}, [2], [[40], [140]])
+
+
+@pytest.mark.parametrize("days", [4, 7, 30])
+def test_daily_traffic_that_grows_is_not_doubted(days):
+    rng, (day, arm) = np.random.default_rng(0), np.indices((days, 2)).reshape(2, -1)
+    for _ in range(10):
+        users = rng.poisson(1000 + 30 * day)
+        frame = pl.DataFrame({"day": day, "arm": arm, "users": users, "orders": rng.binomial(users, 0.05)})
+        assert read_log(frame).doubts == ()
+
+
+@pytest.mark.parametrize(
+    ("text", "zero", "skip"),
+    [
+        ("day,arm,views,clicks\n1,A,300,6\n2,A,100,\n", (400, 0.015), (300, 0.02)),
+        ("arm,revenue\nA,9.5\nA,NA\n", (2, 4.75), (1, 9.5)),
+        ("arm,revenue\nA,9\nA,0\nA,\n", (3, 3), (2, 4.5)),
+    ],
+)
+def test_blank_rewards(read, text, zero, skip):
+    doubted(read, text, "--empty zero")
+    assert [found(read(text, empty=choice))["A"] for choice in ("zero", "skip")] == [zero, skip]
+
+
+def test_ones_and_blanks_are_refused_and_a_rare_blank_among_zeros_is_no_doubt(read):
+    with pytest.raises(ValueError, match=r"1 or blank\. Give --empty zero"):
+        read("arm,clicked\nA,yes\nA,\n")
+    with pytest.warns(UserWarning, match="line 2"):
+        assert read("arm,clicked\nA,\n" + "A,0\nA,1\n" * 20).doubts == ()
+
+
+@pytest.mark.parametrize(("rewards", "mean"), [("1 1 0 1", 2 / 3), ("2.5 4 0 1", 2.5)])
+def test_rows_of_one_id_are_one_pull_in_its_first_period(read, rewards, mean):
+    text = "day,user_id,arm,reward\n2,x,A,{}\n1,x,A,{}\n2,y,A,{}\n2,,A,{}\n".format(*rewards.split())
+    doubted(read, text, "--unit user_id")
+    log = read(text, unit="user_id", period="day")
+    assert (found(log), log.period_counts.tolist()) == ({"A": (3, mean)}, [[1], [2]])
+    assert read(text, unit="none").counts.tolist() == [4]
+
+
+def test_ids_are_known_by_how_they_repeat():
+    rng = np.random.default_rng(0)
+    person = rng.integers(900, size=5000)
+    events = pl.DataFrame({"arm": person % 2, "clicked": rng.integers(2, size=5000)})
+    others = {"event_id": np.arange(5000), "test_id": 7, "store_id": rng.integers(90, size=5000)}
+    others |= {"city": [f"c{city}" for city in rng.integers(900, size=5000)]}
+    assert read_log(events.with_columns(**{name: pl.lit(cells) for name, cells in others.items()})).doubts == ()
+    with pytest.warns(UserWarning, match="--unit cookie"):
+        read_log(events.with_columns(cookie=pl.Series([f"c{cookie}" for cookie in person])))
+
+
+def test_an_id_in_two_arms_is_warned_of(read):
+    with pytest.warns(UserWarning, match="1 of the ids met several arms"):
+        assert found(read("id,arm,click\n1,A,1\n1,B,0\n", unit="id")) == {"A": (1, 1), "B": (1, 0)}
+
+
+@pytest.mark.parametrize(
+    ("text", "option", "settled"),
+    [
+        ("arm,n,reward\nA,100,5\n", "--reward-is", {"reward_is": "total"}),
+        ("arm,n,rate\nA,100,5\n", "--reward-is", {"reward_is": "percent"}),
+        ("control,treatment\n1,0\n0,1\n1,1\n0,0\n", "each column looks like an arm", {"arm": "treatment"}),
+    ],
+)
+def test_every_guess_is_a_doubt(read, text, option, settled):
+    doubted(read, text, option)
+    assert read(text, **settled).doubts == ()
+
+
+@pytest.mark.parametrize(
+    "where", ["os=ios", ["OS = ios", "paid=1"], {"os": "ios"}, {"os": ["ios"], "paid": 1}, ["model=A", "os=ios"]]
+)
+def test_where(read, where):
+    text = "os,model,paid,clicked\nios,A,1,1\nweb,A,1,1\n ios ,A,1,0\n"
+    assert found(read(text, where=where, arm="model")) == {"A": (2, 0.5)}
+
+
+def test_where_on_typed_columns_and_with_several_values():
+    frame = pl.DataFrame({"arm": list("ABC"), "new": [True, True, False], "tier": [1.0, 2, 2], "click": 1})
+    assert read_log(frame, where={"new": True, "tier": 2}).arms == ("B",)
+    assert read_log(frame, where=["arm=A", "arm=C"]).arms == ("A", "C")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"where": "arm"}, "COLUMN=VALUE"),
+        ({"where": "arms=A"}, "did you mean 'arm'"),
+        ({"where": "arm=C"}, "unknown value of 'arm' 'C'; choose from A, B"),
+        ({"where": ["arm=B", "day=2"]}, "no row meets"),
+        ({"totals": "running"}, "line 4: this arm has a smaller count"),
+        ({"totals": "yes"}, "totals must be 'running' or 'each'"),
+        ({"empty": 0}, "empty must be"),
+        ({"unit": "day", "count": "views"}, "--unit is for single events"),
+    ],
+)
+def test_options_that_do_not_fit(read, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        read("day,arm,views,clicks\n1,A,50,2\n1,B,50,2\n2,A,40,2\n", **options)
