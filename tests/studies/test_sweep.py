@@ -222,7 +222,7 @@ def test_a_scheduler_with_no_workers_and_one_that_dies_get_a_message_each(study)
         assert select.select([process.stderr], [], [], 60)[0]
         assert "has no workers" in process.stderr.readline()
     lines = process.communicate(timeout=60)[1].splitlines()
-    assert [line.partition(" at ")[0] for line in lines[1:]] == ["Error: lost the Dask scheduler"]
+    assert [line.partition(" at ")[0] for line in lines if "Stopped" not in line] == ["Error: lost the Dask scheduler"]
 
 
 def test_a_trained_model_is_known_by_its_weights(sweep, tmp_path):
