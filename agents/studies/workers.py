@@ -67,7 +67,8 @@ def on_dask(cells: Sequence[Cell], scheduler: str) -> Iterator[Outcome]:
             '--scheduler needs the extra "cluster": in the project\'s folder, run  pip install ".[cluster]"'
         ) from error
     # Its client would log a traceback for each attempt to reach a lost scheduler.
-    logging.getLogger("distributed.client").disabled = True
+    for name in ("distributed.client", "distributed.batched"):
+        logging.getLogger(name).disabled = True
     with Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False) as client:
         if not client.nthreads():
             print(f"The scheduler at {scheduler} has no workers; waiting for one.", file=sys.stderr, flush=True)
