@@ -52,10 +52,10 @@ def test_200_interrupts_all_end_in_keyboard_interrupt():
 def test_compiled_code_returns_to_python_sooner_for_more_arms():
     def returns(n_arms):
         calls = []
-        sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_name == "<lambda>"))
+        sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
         benchmark(make(scenario="tight", n_arms=n_arms, horizon=20_000), ["min-ucb"], runs=1)
         sys.setprofile(None)
-        return sum(calls)
+        return sum(code.co_name == "<lambda>" and code.co_filename.endswith("compiler.py") for code in calls)
 
     assert returns(10_000) - returns(4) > 20_000 / 100
 

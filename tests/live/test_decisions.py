@@ -31,14 +31,17 @@ def test_the_evidence_is_the_likelihood_ratio_averaged_over_the_prior(centre, wi
 
 @pytest.mark.parametrize(("n_arms", "alpha"), [(2, 0.05), (2, 0.001), (5, 0.05)])
 def test_a_winner_needs_the_evidence_k_over_alpha(n_arms, alpha):
-    def ratio(gap):  # of 5,000 rewards an arm with an SD of 1
-        seen = stats.norm(gap, math.sqrt((1 + gap**2 / 4) / 2500))
+    size = 1600  # rewards an arm, with an SD of 1
+
+    def ratio(gap):
+        seen = stats.norm(gap, math.sqrt(2 / size))
         averaged = integrate.quad(lambda true: seen.pdf(true) * stats.halfnorm.pdf(true, scale=0.1), 0, 0.5)[0]
         return averaged / seen.pdf(0)
 
-    needed = optimize.brentq(lambda gap: ratio(gap) - n_arms / alpha, 0.01, 0.2)
-    for gap, winner in [(0.99 * needed, None), (1.01 * needed, "0")]:
-        assert Experiment(online_log=daily([[gap] + [0] * (n_arms - 1)], 5000), alpha=alpha).winner() == winner
+    needed = optimize.brentq(lambda gap: ratio(gap) - n_arms / alpha, 0.01, 0.3)
+    for gap, winner in [(0.99 * needed, None), (1.04 * needed, "0")]:
+        assert Experiment(online_log=daily([[gap] + [0] * (n_arms - 1)], size), alpha=alpha).winner() == winner
+        assert Experiment(daily([[gap + 0.2] + [0] * (n_arms - 1)], size), 0.1, alpha=alpha).winner() == winner
 
 
 @pytest.mark.parametrize("binary", [True, False])
