@@ -6,7 +6,7 @@ from offline_bandit_env import theory
 from offline_bandit_env.env import OfflineBiasedBanditEnv
 from offline_bandit_env.instance import Instance
 from offline_bandit_env.logs.log import Log
-from offline_bandit_env.logs.reader import read_log
+from offline_bandit_env.logs.reading import read_log
 from offline_bandit_env.offline_data import OfflineData
 from offline_bandit_env.scenarios import scenario_names
 

@@ -11,14 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from offline_bandit_env.bias_bound import BiasBound
 from offline_bandit_env.checks import MAX_HORIZON, real_number, unknown_name, whole_number
+from offline_bandit_env.episode import K_ARMED, Episode, arms_of
 from offline_bandit_env.instance import Instance
 from offline_bandit_env.logged_problem import log_name, logged_problem
 from offline_bandit_env.observation import Observation, observation_space
 from offline_bandit_env.problem import Family, simulated_problem
 from offline_bandit_env.rendering import render_image, render_text
-from offline_bandit_env.rewards import RewardModel, draw_noise, reward_of
 
-NOISE_BLOCK = 1024
 _SFC64_STATE = {"bit_generator": "SFC64", "has_uint32": 0, "uinteger": 0}
 
 
@@ -69,12 +68,12 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
         given: dict[str, Any] = {"scenario": scenario, **overrides, "bias_bound": bias_bound}
         given |= {name: log_name(log) for name, log in logs.items() if log is not None}
         given |= {"bias_scale": None if bias_scale == 1 else bias_scale}
-        self._arguments = {name: value for name, value in given.items() if value is not None}  # for results
+        self.given_arguments = {name: value for name, value in given.items() if value is not None}  # for results
         self._bound = bias_bound, real_number("bias_scale", bias_scale, 0)
         self._horizon = whole_number("horizon", self._problem.horizon if horizon is None else horizon, 1, MAX_HORIZON)
         # A first draw finds bad input now, and gives the number of arms.
         self._instance, _, _ = self._problem.draw(_private_generator(0), 0, *self._bound)
-        self._rewards = RewardModel.of(self._instance, self._problem.pool)
+        self._world = arms_of(self._instance, self._problem.pool)
         self._n_arms = len(self._instance.arms)
         if n_arms not in (None, self._n_arms):
             raise ValueError(f"n_arms={n_arms!r} is for the random scenarios; this one has {self._n_arms} arms")
@@ -82,7 +81,7 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
         self.observation_space = observation_space(self._n_arms)
         self._seen: Observation | None = None
         # NumPy's fastest generator. Each reset sets its state, which is far quicker than making a new one.
-        self._noise_rng = np.random.Generator(np.random.SFC64(0))
+        self._noise = np.random.Generator(np.random.SFC64(0))
 
     @property
     def instance(self) -> Instance:
@@ -100,9 +99,10 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
         super().reset(seed=seed)
         if options:
             warnings.warn(f"reset() ignores the options {list(options)}; give settings to gym.make()", stacklevel=2)
-        info = self._start_episode(int.from_bytes(self.np_random.bytes(16)) if seed is None else seed)
+        seed = int.from_bytes(self.np_random.bytes(16)) if seed is None else seed
+        info, self._instance, self._world, _ = self.draw_episode(seed, self._noise)
+        self._sample_means = info["offline_sample_means"].copy()
         self._seen = Observation(self._instance, self._sample_means, self._horizon)
-        self._noise: list[float] = []
         self._t = 0
         self._regret = 0.0
         return self._seen.array(), info
@@ -118,11 +118,7 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
             raise ValueError(f"the action must be one integer, not {action!r:.80}") from None
         if not 0 <= arm < self._n_arms:
             raise ValueError(f"action {arm} is out of range: the arms are 0 to {self._n_arms - 1}")
-        position = self._t % NOISE_BLOCK
-        if position == 0:
-            self._noise = draw_noise(self._rewards, self._noise_rng, min(NOISE_BLOCK, self._horizon - self._t)).tolist()
-        reward = reward_of(self._rewards, arm, self._noise[position])
-        gap = float(self._rewards.gaps[arm])
+        reward, gap = K_ARMED.reward(self._world, None, arm, self._noise), K_ARMED.regret(self._world, None, arm)
         self._t += 1
         self._regret += gap
         self._seen.record(arm, reward, self._t)
@@ -138,27 +134,26 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
         draw = render_text if self.render_mode == "ansi" else render_image
         return draw(title, self._instance, self._sample_means, self._seen)
 
-    def _start_episode(self, seed: int) -> dict[str, Any]:
-        """Draw the instance and the log. The compiled loop starts here too, as it needs no observation."""
+    def draw_episode(self, seed: int, noise: np.random.Generator) -> Episode:
+        """What `reset(seed=seed)` draws, leaving the env as it is. It restarts `noise`, an SFC64 generator."""
         rng = _private_generator(seed)
         # Drawn first, so that the noise depends on the seed alone and not on the scenario.
         *noise_state, samples_seed = rng.bit_generator.random_raw(5).tolist()
-        self._noise_rng.bit_generator.state = _SFC64_STATE | {"state": {"state": noise_state}}
-        instance, self._sample_means, data = self._problem.draw(rng, samples_seed, *self._bound)
-        if instance is not self._instance:
-            if len(instance.arms) != self._n_arms:
-                raise ValueError(f"the scenario drew {len(instance.arms)} arms after {self._n_arms}; K must not vary")
-            self._instance, self._rewards = instance, RewardModel.of(instance, self._problem.pool)
-        self._seen = None
-        return {
+        noise.bit_generator.state = _SFC64_STATE | {"state": {"state": noise_state}}
+        instance, sample_means, data = self._problem.draw(rng, samples_seed, *self._bound)
+        if len(instance.arms) != self._n_arms:
+            raise ValueError(f"the scenario drew {len(instance.arms)} arms after {self._n_arms}; K must not vary")
+        info = {
             "offline_data": data,
             "offline_counts": instance.offline_counts.copy(),
-            "offline_sample_means": self._sample_means.copy(),
+            "offline_sample_means": sample_means,
             "bias_bound": instance.bias_bound.copy(),
             "sigma": instance.sigma,
             "horizon": self._horizon,
             "reward_law": instance.reward_law,
         }
+        world = self._world if instance is self._instance else arms_of(instance, self._problem.pool)
+        return Episode(info, instance, world, K_ARMED)
 
 
 def _private_generator(seed: int) -> np.random.Generator:

@@ -16,11 +16,9 @@ from offline_bandit_env.checks import (
     Integers,
     per_arm,
     real_number,
-    unknown_name,
     whole_number,
 )
-
-DEFAULT_SIGMA = {"gaussian": 1.0, "bernoulli": 0.5, "empirical": 1.0}
+from offline_bandit_env.laws import LAWS, check_reward_law
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -47,8 +45,8 @@ class Instance:
     ) -> None:
         check_reward_law(reward_law)
         n_arms = count_arms(online_means)
-        low, high = (0.0, 1.0) if reward_law == "bernoulli" else (-MAX_MAGNITUDE, MAX_MAGNITUDE)
-        law = "Bernoulli " if reward_law == "bernoulli" else ""
+        low, high = LAWS[reward_law].support
+        law = f"{reward_law.capitalize()} " if low > -MAX_MAGNITUDE else ""
         counts = per_arm("offline_counts", offline_counts, n_arms, 0, MAX_COUNT, shared=True)
         if (counts % 1).any():
             raise ValueError(f"offline_counts must be whole numbers, not {counts[counts % 1 > 0][0]:g}")
@@ -61,20 +59,8 @@ class Instance:
         names = tuple(map(str, range(n_arms) if arms is None else arms))
         if len(names) != n_arms or len(set(names)) != n_arms:
             raise ValueError(f"arms must be {n_arms} different names, not {names!r:.80}")
-        scale = DEFAULT_SIGMA[reward_law] if sigma is None else check_sigma(sigma)
-        self._fill(**arrays, arms=names, reward_law=reward_law, sigma=scale)
-
-    @classmethod
-    def _unchecked(cls, **fields: Any) -> "Instance":
-        """From fields known to be right. Checking them would take as long as the rest of a reset."""
-        instance = cls.__new__(cls)
-        instance._fill(**fields)
-        return instance
-
-    def _fill(self, **fields: Any) -> None:
-        vars(self).update(fields)
-        for array in (self.online_means, self.offline_means, self.offline_counts, self.bias_bound):
-            array.setflags(write=False)
+        scale = LAWS[reward_law].sigma if sigma is None else check_sigma(sigma)
+        _filled(self, **arrays, arms=names, reward_law=reward_law, sigma=scale)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Instance):
@@ -101,16 +87,22 @@ class Instance:
         return tuple(self.arms[arm] for arm in np.flatnonzero(invalid))
 
 
+def unchecked_instance(**fields: Any) -> Instance:
+    """From fields known to be right. Checking them would take as long as the rest of a reset."""
+    return _filled(Instance.__new__(Instance), **fields)
+
+
+def _filled(instance: Instance, **fields: Any) -> Instance:
+    vars(instance).update(fields)
+    for array in (instance.online_means, instance.offline_means, instance.offline_counts, instance.bias_bound):
+        array.setflags(write=False)
+    return instance
+
+
 def count_arms(online_means: Any) -> int:
     if isinstance(online_means, str) or not hasattr(online_means, "__len__"):
         raise ValueError(f"online_means must be a list with one value an arm, not {online_means!r:.80}")
     return whole_number("the number of arms", len(online_means), 2, MAX_ARMS)
-
-
-def check_reward_law(reward_law: object) -> str:
-    if not isinstance(reward_law, str) or reward_law not in DEFAULT_SIGMA:
-        raise unknown_name("reward_law", reward_law, ["gaussian", "bernoulli"])
-    return reward_law
 
 
 def check_sigma(sigma: object) -> float:

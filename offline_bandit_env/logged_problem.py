@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from offline_bandit_env.checks import Floats
-from offline_bandit_env.instance import DEFAULT_SIGMA, Instance
-from offline_bandit_env.logs.log import Log, aligned
-from offline_bandit_env.logs.reader import read_log
+from offline_bandit_env.instance import Instance
+from offline_bandit_env.laws import LAWS, Pool
+from offline_bandit_env.logs.log import Log, aligned, samples_of
+from offline_bandit_env.logs.reading import read_log
 from offline_bandit_env.problem import Problem, RecordedLog
-from offline_bandit_env.rewards import Pool
 
 MAX_PICKLED_SAMPLES = 50_000
 _FileVersion = tuple[str, int, int]  # path, time of last change, size
@@ -36,9 +36,9 @@ def logged_problem(offline_log: Any, online_log: Any, given: dict[str, Any]) -> 
     law = given.get("reward_law") or _reward_law(logs, online)
     pool = None
     if law == "empirical":
-        if online is None or online._samples is None:
+        if online is None or online.detail.events is None:
             raise ValueError("reward_law 'empirical' needs an online_log with a row for each event")
-        pool = Pool.of([online._samples[arm] for arm in arms])
+        pool = Pool.of([samples_of(online, arm) for arm in arms])
     elif law == "bernoulli" and not all(log.binary for log in logs):
         raise ValueError("reward_law 'bernoulli' needs logs whose rewards are all 0 or 1")
     instance = Instance(
@@ -49,7 +49,7 @@ def logged_problem(offline_log: Any, online_log: Any, given: dict[str, Any]) -> 
         reward_law=law,
         sigma=given["sigma"] if "sigma" in given else None if law == "bernoulli" else _noise_scale(offline),
     )
-    samples = _LoggedSamples(offline, arms, _version(offline_log)) if offline and offline._events else None
+    samples = _LoggedSamples(offline, arms, _version(offline_log)) if offline and offline.detail.events else None
     return Problem(
         instance, log=RecordedLog("bernoulli" if offline and offline.binary else "empirical", samples), pool=pool
     )
@@ -77,7 +77,7 @@ def _playable_arms(offline: Log | None, online: Log) -> tuple[str, ...]:
 def _reward_law(logs: list[Log], online: Log | None) -> str:
     if all(log.binary for log in logs):
         return "bernoulli"
-    if online and online._events:
+    if online and online.detail.events:
         return "empirical"
     if online:
         warnings.warn("the online log has no single rewards to resample, so they are drawn as normal", stacklevel=2)
@@ -92,7 +92,7 @@ def _noise_scale(offline: Log | None) -> float:
         "the offline log does not show how noisy a reward is, so sigma is 1; give --sigma (sigma= in Python)",
         stacklevel=2,
     )
-    return DEFAULT_SIGMA["gaussian"]
+    return LAWS["gaussian"].sigma
 
 
 def _version(source: Any) -> _FileVersion | None:
@@ -124,7 +124,7 @@ class _LoggedSamples:
 
     def __call__(self, arm: int) -> Floats:
         self._log = self._log or _read_file(self._version)
-        return (self._log._samples or {}).get(self._arms[arm], np.empty(0))
+        return samples_of(self._log, self._arms[arm])
 
     def __reduce__(self) -> tuple[Any, ...]:
         by_path = self._version and self._log and self._log.counts.sum() > MAX_PICKLED_SAMPLES

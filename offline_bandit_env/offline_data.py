@@ -7,6 +7,7 @@ import numpy as np
 
 from offline_bandit_env.checks import Floats, Integers
 from offline_bandit_env.instance import Instance
+from offline_bandit_env.laws import LAWS
 
 MAX_SAMPLES = 250_000_000
 
@@ -52,7 +53,7 @@ class OfflineData:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, OfflineData):
             return NotImplemented
-        return self._recipe() == other._recipe()
+        return self._recipe == other._recipe
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_drawn": {}}
@@ -60,6 +61,7 @@ class OfflineData:
     def __repr__(self) -> str:
         return f"OfflineData({len(self)} arms, {self._counts.sum():,} samples)"
 
+    @property
     def _recipe(self) -> tuple[object, ...]:
         return self._counts.tolist(), self._sample_means.tolist(), self._reward_law, self._sigma, self._seed
 
@@ -67,27 +69,17 @@ class OfflineData:
         count, mean = int(self._counts[arm]), self._sample_means[arm]
         if count == 0:
             return np.empty(0)
-        if self._reward_law == "empirical":
+        if (samples := LAWS[self._reward_law].samples) is None:
             raise ValueError("the offline log has only counts and means, so it has no samples to give")
         if count > MAX_SAMPLES:
             raise ValueError(f"arm {arm} has {count:,} offline samples; the limit to draw is {MAX_SAMPLES:,}")
-        rng = np.random.default_rng([self._seed, arm])
-        if self._reward_law == "bernoulli":
-            samples = np.zeros(count)
-            samples[rng.choice(count, round(mean * count), replace=False, shuffle=False)] = 1.0
-        else:
-            # Normal residuals are independent of their mean, so recentring gives the exact conditional law.
-            samples = rng.normal(0.0, self._sigma, count)
-            samples += mean - samples.mean()
-        return samples
+        return samples(np.random.default_rng([self._seed, arm]), count, mean, self._sigma)
 
 
 def draw_sample_means(instance: Instance, rng: np.random.Generator) -> Floats:
     """The mean of each arm's offline samples, 0.0 where it has none."""
     counts = instance.offline_counts
-    divisor = np.maximum(counts, 1.0)
-    if instance.reward_law == "bernoulli":
-        return np.asarray(rng.binomial(counts, instance.offline_means) / divisor)
-    sample_means = instance.offline_means + rng.normal(0, instance.sigma, len(counts)) / np.sqrt(divisor)
+    draw: Any = LAWS[instance.reward_law].sample_means
+    sample_means: Floats = draw(rng, counts, instance.offline_means, np.full(len(counts), instance.sigma))
     sample_means[counts == 0] = 0
     return sample_means

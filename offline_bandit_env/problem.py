@@ -11,9 +11,9 @@ from numpy.random import Generator
 
 from offline_bandit_env.bias_bound import BiasBound, resolve_bound
 from offline_bandit_env.checks import MAX_ARMS, Floats, import_object, unknown_name, whole_number
-from offline_bandit_env.instance import Instance, check_reward_law, count_arms
+from offline_bandit_env.instance import Instance, count_arms, unchecked_instance
+from offline_bandit_env.laws import Pool, check_reward_law
 from offline_bandit_env.offline_data import OfflineData, draw_sample_means
-from offline_bandit_env.rewards import Pool
 from offline_bandit_env.scenarios import DEFAULT_HORIZON, SCENARIOS, RandomScenario
 
 Family: TypeAlias = Callable[[Generator], Instance]
@@ -48,7 +48,7 @@ class Problem:
             shifts = np.where(instance.offline_counts > 0, instance.shifts, 0.0)
             bound = resolve_bound(given, instance.arms, sample_means, shifts)
             bound[np.isfinite(bound)] *= bias_scale
-            instance = instance._unchecked(**vars(instance) | {"bias_bound": bound})
+            instance = unchecked_instance(**vars(instance) | {"bias_bound": bound})
         law, samples = self.log or (instance.reward_law, None)
         return (
             instance,

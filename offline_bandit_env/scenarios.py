@@ -10,7 +10,8 @@ from numpy.random import Generator
 
 from offline_bandit_env.checks import Floats, Integers
 from offline_bandit_env.flights import route_instance
-from offline_bandit_env.instance import DEFAULT_SIGMA, Instance
+from offline_bandit_env.instance import Instance, unchecked_instance
+from offline_bandit_env.laws import LAWS
 
 DEFAULT_HORIZON = 10_000
 
@@ -35,15 +36,16 @@ class RandomScenario:
         online = rng.random(n_arms)
         counts = np.rint(10 ** rng.uniform(2, 4, n_arms)).astype(np.int64)
         shifts, counts, bound = self.bias(rng, online, counts)
-        offline = np.clip(online + shifts, 0, 1) if reward_law == "bernoulli" else online + shifts
-        return Instance._unchecked(
+        low, high = LAWS[reward_law].support
+        offline = np.minimum(np.maximum(online + shifts, low), high)  # quicker than clip
+        return unchecked_instance(
             online_means=online,
             offline_means=offline,
             offline_counts=counts,
             bias_bound=np.full(n_arms, bound),
             arms=tuple(map(str, range(n_arms))),
             reward_law=reward_law,
-            sigma=DEFAULT_SIGMA[reward_law],
+            sigma=LAWS[reward_law].sigma,
         )
 
 

@@ -23,7 +23,7 @@ print(next(line.split()[1] for line in open("/proc/self/status") if line.startsw
 """
 TIMED_SIMULATION = """
 import atexit, time
-from agents.benchmark.compiled_loop import CompiledLoop
+from agents.engine.compiled_loop import CompiledLoop
 from agents.cli import main
 run, seconds = CompiledLoop.__call__, [0.0]
 def timed(loop, seeds):

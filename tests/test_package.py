@@ -39,8 +39,10 @@ def public_surface():
             own_call = callable(value) and name not in {"Agent", "Log", "OfflineData", "Result", "State"}
             yield full_name + (bare_signature(value) if own_call and not name.startswith("Shared") else "")
             if inspect.isclass(value):
-                private = {"shared", "table", "indices"} if name == "State" else set()
-                yield from (f"{full_name}.{member}" for member in members(value) if member not in private)
+                private = {"shared", "table", "indices", "to_rules", "records", "detail", "draw_episode", "act_on_many"}
+                yield from (
+                    f"{full_name}.{member}" for member in members(value) if member.partition("(")[0] not in private
+                )
     for name, command in sorted(typer.main.get_command(app).commands.items()):
         yield f"offline-bandit {name} " + " ".join(option.opts[0] for option in command.params)
 

@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium
 from joblib import Parallel, delayed
 
-from agents.benchmark.fingerprint import code_reached, fingerprint, is_importable, is_library, is_ours
+from agents.engine.fingerprint import code_reached, fingerprint, is_importable, is_library, is_ours
 from agents.policies.agent import Agent
 from offline_bandit_env.problem import load_scenario
 
@@ -62,5 +62,5 @@ def _entry_points(env: Any, agents: Iterable[Agent]) -> list[object]:
         env = env.env
         classes.append(type(env))
     code: list[object] = [*filter(_is_users, classes)]
-    scenario = load_scenario(env._arguments.get("scenario"))
+    scenario = load_scenario(env.given_arguments.get("scenario"))
     return [*code, scenario] if callable(scenario) else code

@@ -7,7 +7,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
@@ -17,19 +17,20 @@ import gymnasium
 import numpy as np
 from joblib import delayed, effective_n_jobs
 
-from agents.benchmark.compiled_loop import CompiledLoop, reason_not_to_compile
-from agents.benchmark.compiler import NotCompilableError
-from agents.benchmark.fingerprint import is_ours
-from agents.benchmark.gym_loop import Run, run_gym_loop
 from agents.benchmark.processes import worker_pool
-from agents.benchmark.progress import with_progress
-from agents.benchmark.result import AgentRecord, Result
+from agents.benchmark.result import Result
+from agents.benchmark.sinks import SINKS, Job, Piece
 from agents.benchmark.specs import Lineup, resolve_agents
-from agents.benchmark.statistics import Moments, pool
-from agents.policies.agent import Agent, IndexAgent
-from agents.storage import check_writable, plain
+from agents.engine.compiled_loop import CompiledLoop, reason_not_to_compile
+from agents.engine.compiler import NotCompilableError
+from agents.engine.fingerprint import is_ours
+from agents.engine.gym_loop import Run, run_gym_loop
+from agents.policies.agent import Agent, Policy
+from agents.results.outcome import AgentRecord
+from agents.results.statistics import Moments, pool
+from agents.storage import plain
 from offline_bandit_env import OfflineBiasedBanditEnv
-from offline_bandit_env.checks import Floats, Integers, whole_number
+from offline_bandit_env.checks import Integers, whole_number
 
 MAX_RUNS = 1_000_000
 MAX_SEED = 2**32 - 1
@@ -44,13 +45,6 @@ _locks_lock = threading.Lock()
 class _Loop(NamedTuple):
     run: Callable[[Sequence[int]], list[Run]]
     why_not_compiled: str | None
-
-
-class _Piece(NamedTuple):
-    regret: Floats
-    best_arm_share: Floats
-    dropped_logs: int
-    curves: Moments
 
 
 def benchmark(
@@ -75,27 +69,26 @@ def benchmark(
         raise ValueError(f"benchmark needs one env from gym.make('OfflineBiasedBandit-v0'), not {env!r:.80}")
     seeds, jobs, lineup = run_seeds(seed, runs), check_jobs(jobs), resolve_agents(agents)
     batch = whole_number("batch", batch, 1, MAX_BATCH)
-    if out is not None:
-        check_writable(Path(out))
     rounds = checkpoints(bandit.horizon)
-    with _sole_use(bandit, *lineup.values()):
+    with _sole_use(bandit, *lineup.values()), ExitStack() as open_sinks:
         loops = {label: _choose_loop(env, label, agent, rounds, batch) for label, agent in lineup.items()}
         work = []
         for label, loop in loops.items():
             size = max(1, (GYM_PIECE if loop.why_not_compiled else COMPILED_PIECE) // (bandit.horizon + 1000))
             work += [(label, seeds[first : first + size]) for first in range(0, len(seeds), size)]
+        job = Job(len(work), None if out is None else Path(out), progress)
+        sinks = [open_sinks.enter_context(closing(kind(job))) for kind in SINKS]
         workers = worker_pool(min(jobs, len(work)), env, lineup.values())
-        finished = workers(delayed(_play)(loops[label].run, some) for label, some in work)
-        pieces: dict[str, list[_Piece]] = {label: [] for label in lineup}
-        for (label, _), piece in zip(work, with_progress(finished, len(work), "Running", progress), strict=True):
-            pieces[label].append(piece)
-    records = {label: _record(agent, loops[label].why_not_compiled, pieces[label]) for label, agent in lineup.items()}
-    settings = _env_settings(bandit) | {"runs": len(seeds), "seed": int(seed), "batch": batch}
-    result = Result(settings, dict(library_versions()), list(seeds), rounds, records)
-    if out is not None:
-        from agents.benchmark.outputs import save_run  # loads Matplotlib and TensorBoard
-
-        save_run(result, Path(out))
+        pieces: dict[str, list[Piece]] = {label: [] for label in lineup}
+        for piece in workers(delayed(_play)(label, loops[label].run, some) for label, some in work):
+            pieces[piece.label].append(piece)
+            for sink in sinks:
+                sink.take(piece)
+        records = {label: _record(lineup[label], loops[label].why_not_compiled, pieces[label]) for label in lineup}
+        settings = _env_settings(bandit) | {"runs": len(seeds), "seed": int(seed), "batch": batch}
+        result = Result(settings, dict(library_versions()), list(seeds), rounds, records)
+        for sink in sinks:
+            sink.finish(result)
     return result
 
 
@@ -148,16 +141,16 @@ def _choose_loop(env: gymnasium.Env[Any, Any], label: str, agent: Agent, rounds:
     return _Loop(partial(run_gym_loop, env, agent, checkpoints=rounds, batch=batch), obstacle)
 
 
-def _play(run: Callable[[Sequence[int]], list[Run]], seeds: Sequence[int]) -> _Piece:
+def _play(label: str, run: Callable[[Sequence[int]], list[Run]], seeds: range) -> Piece:
     curves, shares, dropped = map(np.array, zip(*run(seeds), strict=True))
-    return _Piece(curves[:, -1].copy(), shares, int(dropped.sum()), Moments.of(curves))
+    return Piece(label, seeds, curves[:, -1].copy(), shares, int(dropped.sum()), Moments.of(curves))
 
 
-def _record(agent: Agent, obstacle: str | None, pieces: list[_Piece]) -> AgentRecord:
-    regret, shares, dropped, curves = zip(*pieces, strict=True)
+def _record(agent: Agent, obstacle: str | None, pieces: list[Piece]) -> AgentRecord:
+    *_, regret, shares, dropped, curves = zip(*pieces, strict=True)
     options, level = {}, None
-    if isinstance(agent, IndexAgent):
-        options, level = plain(dataclasses.asdict(agent)), agent._level_formula()
+    if isinstance(agent, Policy):
+        options, level = plain(dataclasses.asdict(agent)), agent.to_rules().level
     loop = "gymnasium" if obstacle else "compiled"
     return AgentRecord(
         options, level, loop, obstacle, sum(dropped), np.concatenate(regret), np.concatenate(shares), *pool(curves)
@@ -165,4 +158,4 @@ def _record(agent: Agent, obstacle: str | None, pieces: list[_Piece]) -> AgentRe
 
 
 def _env_settings(bandit: OfflineBiasedBanditEnv) -> dict[str, Any]:
-    return {**plain(bandit._arguments), "horizon": bandit.horizon, "n_arms": len(bandit.instance.arms)}
+    return {**plain(bandit.given_arguments), "horizon": bandit.horizon, "n_arms": len(bandit.instance.arms)}

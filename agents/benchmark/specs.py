@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from agents.benchmark.fingerprint import fingerprint
+from agents.engine.fingerprint import fingerprint
 from agents.policies.agent import Agent
 from agents.policies.registry import make_agent
 from offline_bandit_env.checks import import_object

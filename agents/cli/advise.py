@@ -34,10 +34,10 @@ def advise(
     json: options.Json = False,
 ) -> None:
     """Advise a bias bound from past drift, and show what the log is worth."""
-    from agents.benchmark.plots import encode_figure
     from agents.benchmark.runner import MAX_RUNS
     from agents.live import advise_bound
     from agents.live.worth import arms_within_noise, log_worth, worth_figure
+    from agents.reporting.plots import encode_figure
 
     with json_document(json) as document:
         if period is None and bias_bound is None:

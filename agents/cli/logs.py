@@ -10,7 +10,7 @@ import typer
 
 from agents.cli.output import say, warn
 from offline_bandit_env import Log, read_log
-from offline_bandit_env.logs.sources import MisfitError
+from offline_bandit_env.logs.options import MisfitError
 
 _SHAPES = {"events": "a row for each event", "totals": "totals beside counts", "summary": "means beside counts"}
 # By their keywords in `read_log`.

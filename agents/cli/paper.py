@@ -18,7 +18,7 @@ def paper(
 ) -> None:
     """Reproduce the paper's figures, and check its claims."""
     from agents.benchmark.runner import MAX_RUNS
-    from agents.benchmark.statistics import estimate
+    from agents.results.statistics import estimate
     from agents.storage import check_writable, new_run_folder
     from agents.studies.paper import AGENTS, check_claims, regret_bounds, run_figures, run_impossibility
     from agents.studies.paper_figures import save_paper

@@ -41,8 +41,8 @@ def run(
 ) -> None:
     """Compare agents on a scenario, or on your own two logs."""
     from agents.benchmark import benchmark
-    from agents.benchmark.result import summary_by_agent, summary_rows
-    from agents.benchmark.tables import HEADINGS, caption, footnotes, text_rows
+    from agents.reporting.tables import HEADINGS, caption, footnotes, text_rows
+    from agents.results.outcome import summary_by_agent, summary_rows
     from agents.storage import check_writable
 
     with json_document(json) as document:
@@ -72,7 +72,7 @@ def run(
         _warn_of_invalid_bound(env, result.seeds[:EPISODES_CHECKED])
         document.update(agents=summary_by_agent(result), settings=result.settings)
         if out:
-            from agents.benchmark.outputs import save_run
+            from agents.reporting.outputs import save_run
 
             document["out"] = save_run(result, out, command=context.obj)
             say(f"Saved in {document['out']}. Open its report.html, or run: tensorboard --logdir {out}")

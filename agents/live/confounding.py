@@ -19,9 +19,11 @@ def period_doubt(
     log: Log, arms: list[str], pooled: Tally, sigma: float | None, winner: Callable[[Tally], int | None]
 ) -> str | None:
     """Where shares and the base rate both moved, totals can favour the worse arm."""
-    if log._by_time is None or pooled.sizes.sum() < MIN_PULLS_A_CELL * np.count_nonzero(log._by_time.counts):
+    if log.detail.by_time is None or pooled.sizes.sum() < MIN_PULLS_A_CELL * np.count_nonzero(
+        log.detail.by_time.counts
+    ):
         return None
-    heading, counts, totals = log._by_time
+    heading, counts, totals = log.detail.by_time
     counts, totals = (aligned(log, table.astype(float), arms) for table in (counts, totals))
     by_time = replace(pooled, periods=[*map(str, range(len(counts)))], counts=counts, totals=totals)
     leader = int(np.where(pooled.sizes > 0, pooled.means, -np.inf).argmax())

@@ -16,7 +16,7 @@ from agents.live.shares import live_agent, planned_shares, resume, whole_pulls, 
 from agents.live.stopping import find_winner, shows_noise, winner_of_log
 from agents.live.tally import UNKNOWN_NOISE, Tally, noise_variances, policy_sigma
 from agents.policies.adaptive import AdaMinUCB, contradicts_bound
-from agents.policies.agent import IndexAgent
+from agents.policies.agent import Policy
 from agents.policies.state import State
 from agents.storage import check_format, to_json
 from offline_bandit_env import Log, read_log
@@ -35,9 +35,9 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 def _in_turn(method: Method) -> Method:
     @wraps(method)
-    def locked(experiment: "Experiment", /, *arguments: Any, **keywords: Any) -> Any:
-        with experiment._lock:
-            return method(experiment, *arguments, **keywords)
+    def locked(self: "Experiment", /, *arguments: Any, **keywords: Any) -> Any:
+        with self._lock:
+            return method(self, *arguments, **keywords)
 
     return cast(Method, locked)
 
@@ -113,8 +113,9 @@ class Experiment:
     def probabilities(self) -> dict[str, float]:
         """Each arm's share of the next batch."""
         if self._shares is None:
-            self._resume(self._agent, self._standing_bound())
-            shares = with_floor(planned_shares(self._agent, self._settings["batch"]), self._settings["min_share"])
+            resumed = self._resume(self._agent, self._standing_bound())
+            shares = planned_shares(self._agent, *resumed, self._settings["batch"])
+            shares = with_floor(shares, self._settings["min_share"])
             self._shares = dict(zip(self._arms, shares.tolist(), strict=True))
         return dict(self._shares)
 
@@ -201,7 +202,7 @@ class Experiment:
     def contradicted_arms(self) -> list[str]:
         """The arms whose online rewards lie clearly more than V from their log. Their logs are then ignored."""
         if self._contradicted is None:
-            state = self._resume(AdaMinUCB(), self._bound)
+            state, _ = self._resume(AdaMinUCB(), self._bound)
             self._contradicted = [name for arm, name in enumerate(self._arms) if contradicts_bound(state, arm)]
         return list(self._contradicted)
 
@@ -267,7 +268,7 @@ class Experiment:
     def _standing_bound(self) -> Floats:
         return np.where(np.isin(self._arms, self.contradicted_arms()), math.inf, self._bound)
 
-    def _resume(self, agent: IndexAgent, bound: Floats) -> State:
+    def _resume(self, agent: Policy, bound: Floats) -> tuple[State, np.random.Generator]:
         binary = self._offline.binary and self._online.binary
         offline_sizes, offline_means = self._offline.adjusted()
         played = self._online.sizes.sum() + self._settings["batch"]

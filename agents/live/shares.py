@@ -7,58 +7,58 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from agents.benchmark.arguments import Stream
-from agents.benchmark.compiler import compile_for
 from agents.benchmark.specs import resolve_agents
-from agents.policies.agent import IndexAgent
-from agents.policies.rounds import Round
+from agents.engine.arguments import Stream
+from agents.engine.compiler import compile_for
+from agents.policies.agent import Policy, reseed
+from agents.policies.rules import Moves
 from agents.policies.state import State
 from offline_bandit_env.checks import Floats, Integers
 
 MIN_STEPS, STEPS_AN_ARM = 2_000, 10
 
 
-def live_agent(spec: str) -> IndexAgent:
+def live_agent(spec: str) -> Policy:
     if not isinstance(spec, str) or ":" in spec or len(lineup := resolve_agents(spec)) != 1:
         raise ValueError(f"a live experiment takes the name of one built-in agent, not {spec!r}")
     (agent,) = lineup.values()
-    if not isinstance(agent, IndexAgent) or agent._learn is not IndexAgent._learn:
+    if not isinstance(agent, Policy) or not agent.to_rules().moves.tally:
         raise ValueError(f"{spec} depends on the order of single rewards, which a live experiment does not keep")
     return agent
 
 
-def resume(agent: IndexAgent, info: dict[str, Any], sizes: Floats, means: Floats, seed: int) -> State:
-    """Put the agent where these online statistics would have left it."""
-    agent.reset(info, seed=seed)
-    state = agent._state
+def resume(agent: Policy, info: dict[str, Any], sizes: Floats, means: Floats, seed: int) -> tuple[State, Generator]:
+    """The state in which these online statistics would have left the agent."""
+    rng = Generator(np.random.SFC64(0))
+    reseed(rng, seed)
+    state = agent.to_rules().start(info, rng)
     state.pulls[:] = state.counts[:] = sizes
     state.means[:], state.totals[:] = means, means * sizes
-    return state
+    return state, rng
 
 
-def planned_shares(agent: IndexAgent, batch: int) -> Floats:
+def planned_shares(agent: Policy, state: State, rng: Generator, batch: int) -> Floats:
     """Let a resumed agent hand out the batch in slices, each counted as pulled though no reward is in."""
-    state = agent._state
     bound = np.where(state.offline_counts > 0, state.bias_bound, 0)
     facts = np.column_stack([state.counts, state.totals, state.offline_counts, state.offline_means, bound])
     steps, slices = max(MIN_STEPS, STEPS_AN_ARM * len(facts)), np.zeros(len(facts))
-    arguments = state, Stream.of(agent._rng), float(state.pulls.sum()), steps, batch / steps, slices
-    compile_for(_planner(agent._round(), agent._refresh), type(agent), *arguments)(*arguments)
+    arguments = state, Stream.of(rng), float(state.pulls.sum()), steps, batch / steps, slices
+    compile_for(_planner(agent.to_rules().moves), type(agent), *arguments)(*arguments)
     # Arms of which the same is known get exactly the same share.
     twins = np.unique(facts, axis=0, return_inverse=True)[1].ravel()
     return np.asarray((np.bincount(twins, slices) / np.bincount(twins))[twins] / slices.sum())
 
 
 @cache
-def _planner(rules: Round, refresh: Callable[[State, int], None]) -> Callable[..., None]:
-    choose, defer = rules.choose, rules.defer
+def _planner(moves: Moves) -> Callable[..., None]:
+    choose, defer = moves.choose, moves.defer
 
     def plan(state: State, rng: Generator, played: float, steps: int, stride: float, slices: Floats) -> None:
         for arm in range(len(slices)):
             if state.pulls[arm] > 0:
-                refresh(state, arm)
+                defer(state, arm, 0.0)  # brings what the policy keeps up to date
         for step in range(steps):
-            arm = choose(state, int(played + step * stride) + 1, rng)
+            arm = choose(state, None, int(played + step * stride) + 1, rng)
             defer(state, arm, stride)
             slices[arm] += 1
 

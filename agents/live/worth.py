@@ -11,9 +11,9 @@ from numpy.random import Generator
 from scipy.optimize import isotonic_regression
 
 from agents.benchmark import benchmark
-from agents.benchmark.plots import add_legend, draw_band, finish_axes
-from agents.benchmark.progress import with_progress
 from agents.live.drift import reward_variances
+from agents.reporting.plots import add_legend, draw_band, finish_axes
+from agents.reporting.progress import with_progress
 from offline_bandit_env import Instance, Log, OfflineBiasedBanditEnv
 from offline_bandit_env.checks import MAX_HORIZON, Floats, whole_number
 

@@ -1,4 +1,10 @@
-"""Policies whose level adapts to how the pulls are spread, after Lattimore (JMLR 2018)."""
+"""Policies whose level adapts to how the pulls are spread, after Lattimore (JMLR 2018).
+
+For one arm, n online pulls have the mean x, and m offline samples have the mean y. V bounds the shift, σ is the
+noise of a reward, t the round, T the horizon and K the number of arms. The log counts as m′ = 1/(1/m + V²/2σ²)
+samples, so the arm's size is s = n + m′, and H = Σ_j min(s, √(s·s_j)) over all arms j. The equations are for normal
+rewards; for 0/1 rewards, `upper_bound` takes each radius from the Bernoulli divergence.
+"""
 
 import math
 from dataclasses import dataclass
@@ -9,6 +15,7 @@ from numpy.random import Generator
 
 from agents.policies.divergence import upper_bound
 from agents.policies.levels import ScaledLevelAgent
+from agents.policies.overlap import FIELDS, overlap, set_size
 from agents.policies.state import LogUse, State
 
 # The variance of the shift, as a share of V²: between a uniform shift's 1/3 and the worst case's 1.
@@ -19,30 +26,22 @@ GUARD_EXPLORATION = 0.5
 GUARD_EVIDENCE = 5.0
 
 
-def _set_size(state: State, arm: int) -> None:
-    """Keep H(a) = Σ_j min(s_a, √(s_a·s_j)) as root(a) · overlap(a), in O(K) when one size s changes."""
-    old, new = state.memory[arm]["root"], math.sqrt(state.pulls[arm] + state.memory[arm]["log_weight"])
-    state.memory[arm]["root"] = new
-    overlap = 0.0
-    for other in range(len(state.pulls)):
-        memory = state.memory[other]
-        memory["overlap"] += min(memory["root"], new) - min(memory["root"], old)
-        overlap += min(memory["root"], new)
-    state.memory[arm]["overlap"] = overlap
+def _resize(state: State, arm: int) -> None:
+    set_size(state, arm, state.pulls[arm] + state.memory[arm]["log_weight"])
 
 
 def _pooled_index(state: State, arm: int, t: int, rng: Generator) -> float:
-    """The upper bound of the online rewards and the discounted log, at the level ln(T/H)."""
+    """(nx + m′y)/s + σ√(2 max(0, ln(T/H))/s)."""
     memory, n, x = state.memory[arm], state.pulls[arm], state.means[arm]
     size = n + memory["log_weight"]
     mean = x + memory["log_weight"] / size * (state.offline_means[arm] - x)
     horizon = t + state.shared["total_log_weight"] if state.options["anytime"] else state.horizon
-    level = max(0.0, math.log(horizon / (memory["root"] * memory["overlap"])))
+    level = max(0.0, math.log(horizon / overlap(state, arm)))
     return upper_bound(state, mean, state.options["level_scale"] * level / size)
 
 
 def _guard_index(state: State, arm: int, t: int) -> float:
-    """An online-only index at a reduced level. Without it, a wrong V could hide the best arm for ever."""
+    """x + σ√(max(0, ln(T/Kn))/n). Without this floor, a wrong V could hide the best arm for ever."""
     n, horizon = state.pulls[arm], t if state.options["anytime"] else state.horizon
     level = GUARD_EXPLORATION * max(0.0, math.log(horizon / (len(state.pulls) * n)))
     return upper_bound(state, state.means[arm], level / n)
@@ -66,9 +65,9 @@ class AdaUCB(ScaledLevelAgent):
     anytime: bool = False
 
     _log_use: ClassVar[LogUse] = "ignores"
-    _memory = ("root", "overlap", "log_weight", "dropped")
+    _memory = (*FIELDS, "log_weight", "dropped")
     _shared = ("total_log_weight", "cap_level")
-    _refresh = staticmethod(_set_size)
+    _refresh = staticmethod(_resize)
     _index = staticmethod(_pooled_index)
 
     def __post_init__(self) -> None:
@@ -96,6 +95,10 @@ class AdaMinUCB(AdaUCB):
         """The arms whose log the guard has dropped in this episode."""
         return np.flatnonzero(self._started().memory["dropped"]).tolist()
 
+    @staticmethod
+    def _dropped_log(state: State) -> bool:
+        return bool(state.options["guard"] and state.memory["dropped"].any())
+
     def _start(self, state: State) -> None:
         m = state.offline_counts
         rate = (m * state.offline_means + 0.5) / (m + 1)
@@ -110,7 +113,7 @@ class AdaMinUCB(AdaUCB):
         if state.options["guard"] and memory["log_weight"] > 0 and contradicts_bound(state, arm):
             state.shared["total_log_weight"] -= memory["log_weight"]
             memory["log_weight"], memory["dropped"] = 0.0, True
-        _set_size(state, arm)
+        _resize(state, arm)
 
     @staticmethod
     def _prepare(state: State, t: int, rng: Generator) -> None:
@@ -118,6 +121,7 @@ class AdaMinUCB(AdaUCB):
 
     @staticmethod
     def _index(state: State, arm: int, t: int, rng: Generator) -> float:
+        """The smaller of the pooled index and the cap y + V + σ√(2 ln t/m)."""
         index = _pooled_index(state, arm, t, rng)
         if state.memory[arm]["log_weight"] == 0:
             return index

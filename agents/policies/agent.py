@@ -1,4 +1,4 @@
-"""The agent interface, and the agent that plays an index function step by step."""
+"""The agent interface, and the agent that plays a policy's rules step by step."""
 
 import dataclasses
 import hashlib
@@ -7,15 +7,14 @@ import numbers
 import operator
 import os
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.random import Generator
 
-from agents.policies.rounds import NAN_INDEX, Round, round_of
-from agents.policies.state import Fields, Floats, LogUse, State, initial_state
-from agents.policies.streaks import LeadLine, lead_line_of
+from agents.policies.rules import NO_ARM, Rules, largest_index, moves_of
+from agents.policies.state import Fields, LogUse, State, initial_state
 
 _REAL = (float, numbers.Real, np.bool_)  # float first, as the abstract class is slow to answer
 
@@ -38,11 +37,10 @@ def reseed(rng: Generator, seed: int | None) -> None:
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
-class IndexAgent:
-    """Pulls an arm of the largest index, with ties broken at random.
+class Policy:
+    """An agent made of plain functions, which Numba can compile.
 
-    A policy is a subclass: its dataclass fields are its options, and its static methods are plain
-    functions that Numba can compile.
+    A policy is a subclass. Its dataclass fields are its options, and its static `_choose` returns the arm.
     """
 
     _log_use: ClassVar[LogUse] = "bounds"
@@ -56,19 +54,11 @@ class IndexAgent:
                 setattr(self, name, value.item())
 
     @staticmethod
-    def _index(state: State, arm: int, t: int, rng: Generator) -> float:
+    def _choose(state: State, t: int, rng: Generator) -> int:
         raise NotImplementedError
-
-    def _table(self, state: State, info: Mapping[str, Any]) -> Floats:
-        """What the policy will find in `state.table`."""
-        return state.table
 
     def _start(self, state: State) -> None:
         """Runs at each reset, and is never compiled."""
-
-    @staticmethod
-    def _prepare(state: State, t: int, rng: Generator) -> None:
-        """Runs once a round, before the indices."""
 
     @staticmethod
     def _refresh(state: State, arm: int) -> None:
@@ -78,27 +68,43 @@ class IndexAgent:
     def _learn(state: State, arm: int, reward: float) -> None:
         """Runs on each reward, for a policy that depends on their order."""
 
+    @staticmethod
+    def _dropped_log(state: State) -> bool:
+        return False
+
     def _level_formula(self) -> str | None:
-        """The exploration level, for tables, where the policy has one."""
         return None
 
-    def reset(self, info: Mapping[str, Any], seed: int | None = None) -> None:
-        """Start an episode from the info of `env.reset()`."""
+    def _initial_state(self, info: Mapping[str, Any], rng: Generator) -> State:
         values = [(name, getattr(self, name)) for name in self.__dataclass_fields__ if name[0] != "_"]
         options = {name: float(value) for name, value in values if isinstance(value, _REAL)}
         state = initial_state(info, self._log_use, options, self._memory, self._shared)
-        self._state = state._replace(table=self._table(state, info))
-        # Reseeded and not replaced, since compiled code is slow to take hold of a new generator.
-        self._rng: Generator = vars(self).get("_rng") or Generator(np.random.SFC64(0))
+        self._start(state)
+        return state
+
+    def _decision(self) -> Callable[[State, int, Generator], int]:
+        return self._choose
+
+    def to_rules(self) -> Rules:
+        """The policy as the loops take it."""
+        learn = None if self._learn is Policy._learn else self._learn
+        moves = moves_of(self._decision(), self._refresh, learn, self._pulls_each_arm_first)
+        no_arm = f"{type(self).__name__} returned something that is not the number of an arm"
+        return Rules(self._initial_state, moves, no_arm, self._dropped_log, self._level_formula())
+
+    def reset(self, info: Mapping[str, Any], seed: int | None = None) -> None:
+        """Start an episode from the info of `env.reset()`."""
+        self._rng = Generator(np.random.SFC64(0))
         reseed(self._rng, seed)
-        self._t = 1
-        self._start(self._state)
+        self._state, self._t = self._initial_state(info, self._rng), 1
+        self._moves = self.to_rules().moves
 
     def act(self, observation: Any = None) -> int:
-        """The arm to pull. An index policy keeps its own statistics, and reads no observation."""
-        arm = self._round().choose(self._started(), self._t, self._rng)
-        if arm == NAN_INDEX:
-            raise self._nan_error(self._t)
+        """The arm to pull. The policy keeps its own statistics, and reads no observation."""
+        state = self._started()
+        arm = self._moves.choose(state, None, self._t, self._rng)
+        if arm == NO_ARM:
+            raise self.to_rules().failure(self._t)
         return arm
 
     def update(self, action: int, reward: float) -> None:
@@ -109,26 +115,23 @@ class IndexAgent:
         if state.bernoulli and not 0 <= reward <= 1:
             raise ValueError(f"a Bernoulli reward must be in [0, 1], not {reward!r}")
         self._t += int(state.pulls[arm] == state.counts[arm])  # a deferred pull has had its round
-        self._round().observe(state, arm, float(reward))
+        self._moves.observe(state, arm, float(reward))
 
     def defer(self, action: int) -> None:
         """Count a pull whose reward will come later, so that the rest of a batch spreads out."""
-        self._round().defer(self._started(), self._arm(action), 1.0)
+        state = self._started()
+        self._moves.defer(state, self._arm(action), 1.0)
         self._t += 1
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_moves"}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes)
         if "_state" in attributes:  # an unpickled record silently drops what is written to it
             options, shared = (np.array([record])[0] for record in (self._state.options, self._state.shared))
             self._state = self._state._replace(options=options, shared=shared)
-
-    def _round(self) -> Round:
-        return round_of(self._index, self._prepare, self._refresh, self._learn, self._pulls_each_arm_first)
-
-    def _lead_line(self) -> LeadLine | None:
-        """For a class that defines `_inverse` itself. An inherited one may not fit a subclass's index."""
-        inverse = vars(type(self)).get("_inverse")
-        return None if inverse is None else lead_line_of(self._index, self._prepare, inverse.__func__)
+            self._moves = self.to_rules().moves
 
     def _started(self) -> State:
         if "_state" not in vars(self):
@@ -141,8 +144,24 @@ class IndexAgent:
             raise ValueError(f"action {arm} is out of range: the arms are 0 to {n_arms - 1}")
         return arm
 
-    def _nan_error(self, t: int) -> ValueError:
-        return ValueError(f"the index of {type(self).__name__} is NaN in round {t:,}")
+
+class IndexAgent(Policy):
+    """Pulls an arm of the largest index, with ties broken at random."""
+
+    @staticmethod
+    def _index(state: State, arm: int, t: int, rng: Generator) -> float:
+        raise NotImplementedError
+
+    @staticmethod
+    def _prepare(state: State, t: int, rng: Generator) -> None:
+        """Runs once a round, before the indices."""
+
+    def _decision(self) -> Callable[[State, int, Generator], int]:
+        return largest_index(self._index, self._prepare)
+
+    def to_rules(self) -> Rules:
+        no_arm = f"the index of {type(self).__name__} is NaN"
+        return super().to_rules()._replace(no_arm=no_arm, indexed=(self._index, self._prepare))
 
 
 def check_option(name: str, value: object, high: float) -> None:

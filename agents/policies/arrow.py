@@ -1,11 +1,16 @@
-"""A K-armed reading of ARRoW-CB: Zhang, Agarwal, Daumé, Langford and Negahban (ICML 2019)."""
+"""A K-armed reading of ARRoW-CB: Zhang, Agarwal, Daumé, Langford and Negahban (ICML 2019).
+
+For one arm, n online pulls have the mean x, and m offline samples have the mean y. Each learner gives the online
+data its own weight λ. The policy is ε-greedy on the learner whose greedy arm has earned the most so far.
+"""
 
 import math
 from dataclasses import dataclass
 
 from numpy.random import Generator
 
-from agents.policies.agent import IndexAgent, check_option
+from agents.policies.agent import Policy, check_option
+from agents.policies.rules import random_arm
 from agents.policies.state import State
 
 LEARNERS = 8
@@ -27,13 +32,13 @@ def _greedy_arm(state: State, online_weight: float, first: int) -> int:
 
 
 @dataclass(kw_only=True, eq=False)
-class ArrowCB(IndexAgent):
+class ArrowCB(Policy):
     """ε-greedy that learns, without V, how much weight to give the log."""
 
     epsilon: float = 0.0125
 
     _log_use = "trusts"
-    _shared = (("weights", LEARNERS), ("scores", LEARNERS), ("greedy", LEARNERS), "exploited", "choice")
+    _shared = (("weights", LEARNERS), ("scores", LEARNERS), ("greedy", LEARNERS), "exploited")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -45,20 +50,14 @@ class ArrowCB(IndexAgent):
         state.shared["greedy"] = -1  # the opening pulls score no learner
 
     @staticmethod
-    def _prepare(state: State, t: int, rng: Generator) -> None:
-        shared, n_arms = state.shared, len(state.pulls)
-        first, leader = int(rng.random() * n_arms), 0
+    def _choose(state: State, t: int, rng: Generator) -> int:
+        shared, first, leader = state.shared, random_arm(state, rng), 0
         for learner in range(LEARNERS):
             shared["greedy"][learner] = _greedy_arm(state, shared["weights"][learner], first)
             if shared["scores"][learner] > shared["scores"][leader]:
                 leader = learner
         shared["exploited"] = shared["greedy"][leader]
-        explores = rng.random() < state.options["epsilon"]
-        shared["choice"] = int(rng.random() * n_arms) if explores else shared["exploited"]
-
-    @staticmethod
-    def _index(state: State, arm: int, t: int, rng: Generator) -> float:
-        return 1.0 if arm == state.shared["choice"] else 0.0
+        return random_arm(state, rng) if rng.random() < state.options["epsilon"] else int(shared["exploited"])
 
     @staticmethod
     def _learn(state: State, arm: int, reward: float) -> None:

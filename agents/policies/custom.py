@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, overload
 
 from agents.policies.agent import IndexAgent
-from agents.policies.rounds import Index
+from agents.policies.rules import Index
 from agents.policies.state import State
 
 

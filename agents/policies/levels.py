@@ -1,29 +1,14 @@
 """The exploration level L: a confidence bound holds with probability about 1 − exp(−L)."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
 
-import numpy as np
 from numpy.random import Generator
 
 from agents.policies.agent import IndexAgent, check_option
-from agents.policies.state import Floats, State
+from agents.policies.state import State
 
 FORMULAS = {"paper": "ln(4Kt³/δ)", "log-t": "ln t", "log-horizon": "ln T"}
-TABULATED_ROUNDS = 2**17
-
-
-def level_at(state: State, t: int) -> float:
-    return float(state.shared["intercept"] + state.shared["slope"] * math.log(t))
-
-
-@lru_cache(maxsize=16)
-def _early_radii(intercept: float, slope: float) -> Floats:
-    """√(2L) for the first rounds. All runs share it, which saves a quarter of a compiled round."""
-    return np.sqrt(2 * (intercept + slope * np.log(np.arange(1, TABULATED_ROUNDS + 1))))
 
 
 @dataclass(kw_only=True, eq=False)
@@ -42,12 +27,12 @@ class ScaledLevelAgent(IndexAgent):
 
 @dataclass(kw_only=True, eq=False)
 class LevelAgent(ScaledLevelAgent):
-    """A policy with one level for all arms. Each round it finds σ√(2L) in `state.shared`."""
+    """A policy with one level for all arms. Each round it finds L in `state.shared["level"]`."""
 
     level: str = "paper"
     delta: float = 1.0
 
-    _shared = ("intercept", "slope", "radius")
+    _shared = ("intercept", "slope", "level")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -57,25 +42,18 @@ class LevelAgent(ScaledLevelAgent):
         if self.delta != 1 and self.level != "paper":
             raise ValueError(f"delta belongs to level='paper', and has no effect on {self.level!r}")
 
-    def _line(self, state: State) -> tuple[float, float]:
-        """L = intercept + slope · ln t. Logarithms are added because 4Kt³ overflows an integer."""
+    def _start(self, state: State) -> None:
+        """Each form is L = intercept + slope · ln t."""
         intercept, slope = {
             "paper": (math.log(4 * len(state.pulls) / self.delta), 3),
             "log-t": (0, 1),
             "log-horizon": (math.log(state.horizon), 0),
         }[self.level]
-        return self.level_scale * intercept, self.level_scale * slope
-
-    def _table(self, state: State, info: Mapping[str, Any]) -> Floats:
-        return _early_radii(*self._line(state))
-
-    def _start(self, state: State) -> None:
-        state.shared["intercept"], state.shared["slope"] = self._line(state)
+        state.shared["intercept"], state.shared["slope"] = self.level_scale * intercept, self.level_scale * slope
 
     @staticmethod
     def _prepare(state: State, t: int, rng: Generator) -> None:
-        radius = state.table[t - 1] if 0 < t <= len(state.table) else math.sqrt(2 * level_at(state, t))
-        state.shared["radius"] = state.sigma * radius
+        state.shared["level"] = state.shared["intercept"] + state.shared["slope"] * math.log(t)
 
     def _level_formula(self) -> str:
         return self._scaled(FORMULAS[self.level].replace("/δ", "" if self.delta == 1 else f"/{self.delta:g}"))

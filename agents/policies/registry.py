@@ -5,7 +5,7 @@ import difflib
 from typing import Any
 
 from agents.policies.adaptive import AdaMinUCB, AdaUCB
-from agents.policies.agent import IndexAgent
+from agents.policies.agent import Policy
 from agents.policies.arrow import ArrowCB
 from agents.policies.replay import ArtificialReplay, MonUCB
 from agents.policies.simple import EpsilonGreedy, OfflineGreedy, Uniform
@@ -13,7 +13,7 @@ from agents.policies.thompson import PowerThompson, Thompson, WarmThompson
 from agents.policies.transfer import KLUCBTransfer
 from agents.policies.ucb import HUCB1, UCB1, UCBS, MinUCB, PureUCB
 
-POLICIES: dict[str, type[IndexAgent]] = {
+POLICIES: dict[str, type[Policy]] = {
     "ada-min-ucb": AdaMinUCB,
     "min-ucb": MinUCB,
     "pure-ucb": PureUCB,
@@ -39,7 +39,7 @@ def agent_names() -> list[str]:
     return list(POLICIES)
 
 
-def make_agent(name: str, /, **options: Any) -> IndexAgent:
+def make_agent(name: str, /, **options: Any) -> Policy:
     """The named agent. Keywords are its options."""
     if name not in agent_names():
         nearest = difflib.get_close_matches(str(name).lower(), POLICIES)

@@ -1,4 +1,8 @@
-"""MonUCB and Artificial Replay: Banerjee, Sinclair, Tambe, Xu and Yu (2022)."""
+"""MonUCB and Artificial Replay: Banerjee, Sinclair, Tambe, Xu and Yu (2022).
+
+σ is the noise of a reward, and T the horizon. An arm's index is the least value that mean + σ√(2 ln T/count) has
+had, over its offline samples and then its online ones.
+"""
 
 import copy
 import math
@@ -52,9 +56,13 @@ class MonUCB(ScaledLevelAgent):
     _shared = ("radius",)
     _learn = staticmethod(_feed)
 
-    def _table(self, state: State, info: Mapping[str, Any]) -> Floats:
-        self._read(state, _samples(state, info))
-        return state.table
+    def _initial_state(self, info: Mapping[str, Any], rng: Generator) -> State:
+        state = super()._initial_state(info, rng)
+        return self._with_log(state, _samples(state, info))
+
+    def _with_log(self, state: State, samples: Iterable[Floats]) -> State:
+        self._read(state, samples)
+        return state
 
     def _read(self, state: State, logs: Iterable[Floats], floor: float = -math.inf) -> None:
         state.shared["radius"] = state.sigma * math.sqrt(2 * self.level_scale * math.log(state.horizon))
@@ -73,20 +81,20 @@ class MonUCB(ScaledLevelAgent):
 class ArtificialReplay(MonUCB):
     """Plays as mon-ucb, but reads an offline sample only when it asks for that arm."""
 
-    def _table(self, state: State, info: Mapping[str, Any]) -> Floats:
-        """The log's samples, arm after arm."""
+    def _with_log(self, state: State, samples: Iterable[Floats]) -> State:
+        """The state's table holds the log's samples, arm after arm."""
         if (size := int(state.offline_counts.sum())) > MAX_REPLAYED:
             raise ValueError(f"the log has {size:,} samples, and artificial-replay holds at most {MAX_REPLAYED:,}")
         table, ends = np.empty(size), np.cumsum(state.offline_counts).astype(int)
         logs = np.split(table, ends[:-1])
-        for place, samples in zip(logs, _samples(state, info), strict=True):
-            place[:] = samples
+        for place, drawn in zip(logs, samples, strict=True):
+            place[:] = drawn
         state.memory["first_sample"] = ends - state.offline_counts
         # The first round would ask for each arm until it falls below the index that wins in the end. One sample
         # at a time, that takes minutes for many arms.
         self._read(state, logs)
         self._read(state, logs, floor=state.memory["least"].max())
-        return table
+        return state._replace(table=table)
 
     @staticmethod
     def _prepare(state: State, t: int, rng: Generator) -> None:

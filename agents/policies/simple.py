@@ -1,31 +1,33 @@
 """What people do without a bandit library."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from numpy.random import Generator
 
-from agents.policies.agent import IndexAgent, check_option
+from agents.policies.agent import IndexAgent, Policy, check_option
+from agents.policies.rules import best_arm, random_arm
 from agents.policies.state import State
 
 
-class Uniform(IndexAgent):
+class Uniform(Policy):
     """An even split, as in an A/B test."""
 
     _log_use = "ignores"
     _pulls_each_arm_first = False
     _shared = ("turn",)
 
-    def _start(self, state: State) -> None:
-        state.shared["turn"] = self._rng.integers(len(state.pulls))
+    def _initial_state(self, info: Mapping[str, Any], rng: Generator) -> State:
+        state = super()._initial_state(info, rng)
+        state.shared["turn"] = rng.integers(len(state.pulls))
+        return state
 
     @staticmethod
-    def _prepare(state: State, t: int, rng: Generator) -> None:
-        state.shared["turn"] = (int(state.shared["turn"]) + 1) % len(state.pulls)
-
-    @staticmethod
-    def _index(state: State, arm: int, t: int, rng: Generator) -> float:
-        return 1.0 if arm == state.shared["turn"] else 0.0
+    def _choose(state: State, t: int, rng: Generator) -> int:
+        state.shared["turn"] = arm = (int(state.shared["turn"]) + 1) % len(state.pulls)
+        return arm
 
 
 class OfflineGreedy(IndexAgent):
@@ -40,23 +42,17 @@ class OfflineGreedy(IndexAgent):
 
 
 @dataclass(kw_only=True, eq=False)
-class EpsilonGreedy(IndexAgent):
+class EpsilonGreedy(Policy):
     """A random arm with probability ε, and otherwise the best online mean."""
 
     epsilon: float = 0.1
 
     _log_use = "ignores"
-    _shared = ("coin",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_option("epsilon", self.epsilon, high=1)
 
     @staticmethod
-    def _prepare(state: State, t: int, rng: Generator) -> None:
-        state.shared["coin"] = rng.random()
-
-    @staticmethod
-    def _index(state: State, arm: int, t: int, rng: Generator) -> float:
-        # To explore, all arms tie.
-        return 0.0 if state.shared["coin"] < state.options["epsilon"] else float(state.means[arm])
+    def _choose(state: State, t: int, rng: Generator) -> int:
+        return random_arm(state, rng) if rng.random() < state.options["epsilon"] else best_arm(state.means, rng)

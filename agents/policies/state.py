@@ -13,7 +13,7 @@ Fields: TypeAlias = tuple[str | tuple[str, int], ...]  # a name, or a name and a
 
 
 class State(NamedTuple):
-    """The first argument of an index function. Arrays hold one float an arm."""
+    """The first argument of a policy's functions. Arrays hold one float an arm."""
 
     pulls: Floats  # online pulls, with those of an open batch
     counts: Floats  # online rewards received; equal to `pulls` unless a batch is open
@@ -30,6 +30,7 @@ class State(NamedTuple):
     shared: Any  # shared["name"]: what a built-in policy keeps for all arms
     table: Floats  # numbers that a built-in policy looks up, and never changes
     indices: Floats  # the latest index of each arm
+    squares: Floats  # the sum of the squared rewards
 
 
 def initial_state(
@@ -50,7 +51,7 @@ def initial_state(
     elif log_use == "trusts":
         log[2] = 0
     n_arms = log.shape[1]
-    pulls, counts, totals, means, indices = np.zeros((5, n_arms))
+    pulls, counts, totals, means, indices, squares = np.zeros((6, n_arms))
     return State(
         pulls,
         counts,
@@ -65,6 +66,7 @@ def initial_state(
         shared=np.zeros(1, _record((*shared, "all_tried")))[0],
         table=np.empty(0),
         indices=indices,
+        squares=squares,
     )
 
 

@@ -1,4 +1,9 @@
-"""Thompson sampling, with the log left out, pooled in, or discounted."""
+"""Thompson sampling, with the log left out, pooled in, or discounted.
+
+For one arm, n online rewards have the mean x, and m offline samples have the mean y. V bounds the shift, and σ is
+the noise of a reward. With the log counted as w samples, the index is a draw from N((nx + wy)/(n + w), σ²/(n + w)),
+or for 0/1 rewards from Beta(1 + successes, 1 + failures).
+"""
 
 import math
 

@@ -1,4 +1,8 @@
-"""KL-UCB-Transfer: Prevost, Mathieu and Maillard (ACML 2025)."""
+"""KL-UCB-Transfer: Prevost, Mathieu and Maillard (ACML 2025).
+
+For one arm, n online pulls have the mean x, m offline samples have the mean y, and V bounds the shift.
+kl₊(p, q) is the divergence of the reward law where q > p, and 0 elsewhere.
+"""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +10,7 @@ from dataclasses import dataclass
 from numpy.random import Generator
 
 from agents.policies.divergence import LAST_STEP, MAX_STEPS, bernoulli_kl, bernoulli_kl_slope, upper_bound
-from agents.policies.levels import LevelAgent, level_at
+from agents.policies.levels import LevelAgent
 from agents.policies.state import State
 
 
@@ -44,4 +48,4 @@ class KLUCBTransfer(LevelAgent):
 
     @staticmethod
     def _index(state: State, arm: int, t: int, rng: Generator) -> float:
-        return transfer_bound(state, arm, level_at(state, t))
+        return transfer_bound(state, arm, state.shared["level"])

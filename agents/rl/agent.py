@@ -59,12 +59,12 @@ class SB3Agent:
             observation = self._normaliser.normalize_obs(observation)
         if not (hasattr(self.policy, "get_distribution") or isinstance(self.policy, DQNPolicy)):
             return int(self.policy.predict(observation, deterministic=True)[0])
-        return int(self._choose(np.asarray(observation)[None])[0])
+        return int(self.act_on_many(np.asarray(observation)[None])[0])
 
     def update(self, action: int, reward: float) -> None:
         """The next observation holds the reward already."""
 
-    def _choose(self, observations: Any) -> Any:
+    def act_on_many(self, observations: Any) -> Any:
         """An arm for each row. The agent's own generator samples and breaks ties, so a seed repeats a run."""
         policy: Any = self.policy
         with torch.inference_mode():

@@ -44,7 +44,7 @@ class Training:
         n_arms = whole_number("the number of arms for training", len(env.instance.arms), 2, MAX_ARMS)
         self._env = env
         self.folder = new_run_folder(out)
-        self.description = {**env._arguments, "n_arms": n_arms, "horizon": env.horizon}
+        self.description = {**env.given_arguments, "n_arms": n_arms, "horizon": env.horizon}
         self.description |= {"algorithm": algorithm, "network": network, "seed": seed}
         envs = VecMonitor(DummyVecEnv([partial(_in_units_of_sigma, env)] * TRAINING_ENVS))
         entry = ALGORITHMS[algorithm]
@@ -84,7 +84,7 @@ class Training:
         envs.seed(FIRST_EVALUATION_SEED)
         agent, observations = SB3Agent(self.model.policy), envs.reset()
         for _ in range(self._env.horizon):
-            observations, _, _, infos = envs.step(agent._choose(observations))
+            observations, _, _, infos = envs.step(agent.act_on_many(observations))
         return float(np.mean([info["cumulative_regret"] for info in infos]))
 
 

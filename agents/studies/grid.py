@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import agents.benchmark
+import agents.engine
 import offline_bandit_env
-from agents.benchmark.fingerprint import files_digest, fingerprint
 from agents.benchmark.runner import MAX_BATCH, run_seeds
 from agents.benchmark.specs import resolve_agents, spec_fingerprint
-from agents.benchmark.tables import describe
+from agents.engine.fingerprint import files_digest, fingerprint
+from agents.reporting.tables import describe
 from agents.storage import plain, to_json
 from offline_bandit_env import Log, OfflineBiasedBanditEnv, read_log
 from offline_bandit_env.checks import import_object, unknown_name, whole_number
@@ -76,8 +77,8 @@ def code_fingerprint(agents: tuple[str, ...], scenario: object) -> str:
 
 
 def _simulator() -> list[str]:
-    env, loops = (Path(package.__path__[0]) for package in (offline_bandit_env, agents.benchmark))
-    return [files_digest(env), files_digest(env, "*.csv"), files_digest(loops)]
+    folders = [Path(package.__path__[0]) for package in (offline_bandit_env, agents.engine, agents.benchmark)]
+    return [*map(files_digest, folders), files_digest(folders[0], "*.csv")]
 
 
 def _is_users(scenario: object) -> bool:

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from agents.benchmark import Result, benchmark
-from agents.benchmark.progress import with_progress
-from agents.benchmark.statistics import Estimate, estimate
+from agents.reporting.progress import with_progress
+from agents.results.statistics import Estimate, estimate
 from offline_bandit_env import Instance, OfflineBiasedBanditEnv, theory
 
 HORIZON = 10_000

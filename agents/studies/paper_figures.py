@@ -6,8 +6,8 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from agents.benchmark import Result
-from agents.benchmark.plots import add_legend, draw_band, draw_curves, draw_trend, encode_figure, finish_axes
-from agents.benchmark.result import encode_result
+from agents.reporting.plots import add_legend, draw_band, draw_curves, draw_trend, encode_figure, finish_axes
+from agents.results.outcome import encode_result
 from agents.storage import write_atomically
 from agents.studies.paper import AGENTS, FIGURE_1, FIGURE_2A, FIGURE_2B, Setting, regret_bounds
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from filelock import FileLock, Timeout
 
 from agents.benchmark import Result, load_result
-from agents.benchmark.progress import with_progress
-from agents.benchmark.report import Entry, write_report
 from agents.benchmark.runner import check_jobs
-from agents.benchmark.tables import describe
+from agents.reporting.progress import with_progress
+from agents.reporting.report import Entry, write_report
+from agents.reporting.tables import describe
 from agents.storage import check_writable, remove_partial_files, write_atomically
 from agents.studies.grid import Cell, read_grid
 from agents.studies.workers import on_dask, on_local_cores

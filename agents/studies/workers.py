@@ -11,7 +11,7 @@ from joblib import delayed
 
 from agents.benchmark import benchmark
 from agents.benchmark.processes import parallel
-from agents.benchmark.result import encode_result
+from agents.results.outcome import encode_result
 from agents.studies.grid import Cell, code_fingerprint, make_env
 
 CONNECT_SECONDS = 10

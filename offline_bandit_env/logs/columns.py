@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from offline_bandit_env.logs.numbers import is_missing, to_number
+from offline_bandit_env.logs.options import MisfitError
 from offline_bandit_env.logs.periods import DATE, UNIX_SECONDS
-from offline_bandit_env.logs.sources import MisfitError, Table
+from offline_bandit_env.logs.sources import Table
 from offline_bandit_env.logs.vocabulary import (
     CUMULATIVE_WORDS,
     PERCENT_WORDS,

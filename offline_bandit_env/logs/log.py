@@ -26,6 +26,20 @@ class ByTime(NamedTuple):
     totals: Floats
 
 
+@dataclass(eq=False)
+class Detail:
+    """What the env and a live experiment need of a log, beyond its public fields."""
+
+    events: Events | None = None
+    by_time: ByTime | None = None
+
+    @cached_property
+    def samples(self) -> list[Floats]:
+        """Each arm's rewards, for a log of events."""
+        codes, rewards = self.events or (np.empty(0, dtype=int), np.empty(0))
+        return np.split(rewards[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes)))[:-1]
+
+
 @dataclass(frozen=True, eq=False)
 class Log:
     """What `read_log` found. Arrays hold one value an arm, in the order of `arms`."""
@@ -42,8 +56,7 @@ class Log:
     period_counts: Integers = field(repr=False)  # a row a period, a column an arm
     period_totals: Floats = field(repr=False)
     doubts: tuple[str, ...] = ()  # readings that an option has yet to settle; until then no winner is named
-    _events: Events | None = field(default=None, repr=False)
-    _by_time: ByTime | None = field(default=None, repr=False)
+    detail: Detail = field(default_factory=Detail, repr=False)
 
     @property
     def noise_sd(self) -> float:
@@ -53,12 +66,10 @@ class Log:
             return np.nan
         return float(np.sqrt(np.average(self.sds[known] ** 2, weights=self.counts[known] - 1)))
 
-    @cached_property
-    def _samples(self) -> dict[str, Floats] | None:
-        if self._events is None:
-            return None
-        by_arm = self._events.rewards[np.argsort(self._events.arms, kind="stable")]
-        return dict(zip(self.arms, np.split(by_arm, np.cumsum(self.counts))[:-1], strict=True))
+
+def samples_of(log: Log, arm: str) -> Floats:
+    """An arm's single rewards in a log of events; none if the log lacks the arm."""
+    return log.detail.samples[log.arms.index(arm)] if arm in log.arms else np.empty(0)
 
 
 def aligned(log: Log, values: NDArray[Any], arms: tuple[str, ...] | list[str]) -> NDArray[Any]:

@@ -1,11 +1,9 @@
-"""`read_log`: from a file or a frame to counts, means and spreads by arm."""
+"""From a file or a frame to counts, means and spreads by arm."""
 
-import os
 import unicodedata
 import warnings
 from collections import defaultdict
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,75 +12,31 @@ import polars as pl
 from offline_bandit_env.checks import Floats
 from offline_bandit_env.logs.cells import Cells, Names, read_cells
 from offline_bandit_env.logs.columns import Columns, Roles
-from offline_bandit_env.logs.log import ByTime, Events, Log
+from offline_bandit_env.logs.log import ByTime, Detail, Events, Log
+from offline_bandit_env.logs.options import MisfitError
 from offline_bandit_env.logs.periods import time_order
 from offline_bandit_env.logs.running import look_running, take_apart
-from offline_bandit_env.logs.sources import MisfitError, Table, open_table
+from offline_bandit_env.logs.sources import Table, open_table
 from offline_bandit_env.logs.units import doubt_repeated_ids, merge_units
 from offline_bandit_env.logs.vocabulary import Kind, kind_of
-from offline_bandit_env.logs.where import Where, conditions, filtered
+from offline_bandit_env.logs.where import filtered
 
 MAX_PERIOD_CELLS = 5_000_000
-_CHOICES = {
-    "reward_is": ("total", "mean", "percent"),
-    "decimal": (".", ","),
-    "empty": ("zero", "skip"),
-    "totals": ("running", "each"),
-}
 _RUNNING = "Give --totals running if each row includes the earlier periods, or --totals each"
-_first_reader = cache(os.getpid)
 
 
-def read_log(
+def read_table(
     source: Any,
-    *,
-    arm: str | None = None,
-    reward: str | None = None,
-    count: str | None = None,
-    period: str | None = None,
-    reward_is: str | None = None,
-    decimal: str | None = None,
-    sheet: str | None = None,
-    empty: str | None = None,
-    totals: str | None = None,
-    unit: str | None = None,
-    where: Where | None = None,
+    asked: dict[str, str | None],
+    wanted: dict[str, list[str]],
+    sheet: str | None,
+    reward_is: str | None,
+    decimal: str | None,
+    empty: str | None,
+    totals: str | None,
 ) -> Log:
-    """Read a CSV, TSV, JSON Lines, Parquet or Excel file, or a pandas or Polars frame. A `Log` is returned as it is.
-
-    Args:
-        source: A path, a frame or a `Log`.
-        arm: The column of arm names.
-        reward: The column of rewards.
-        count: The column that counts a row's events, or "none" if each row is one.
-        period: The column of days or weeks.
-        reward_is: What the reward is beside a count: "total", "mean" or "percent".
-        decimal: The decimal mark, "." or ",".
-        sheet: The worksheet of an Excel file.
-        empty: What a blank reward is: "zero", or "skip" if it is unknown.
-        totals: "running" if a row includes the earlier periods, or "each" if it does not.
-        unit: The column of ids, whose rows are one pull each, or "none".
-        where: The rows to keep, as `{"device": "desktop"}`, `"device=desktop"` or a list of such texts.
-
-    An option is needed only where the file is ambiguous. An error or a warning then names it.
-    """
-    asked = {"arm": arm, "reward": reward, "count": count, "period": period, "unit": unit}
-    choices = {"reward_is": reward_is, "decimal": decimal, "empty": empty, "totals": totals}
-    if isinstance(source, Log):
-        other_period = period not in (None, source.columns.get("period"))
-        if other_period or any([arm, reward, count, unit, sheet, where, *choices.values()]):
-            raise ValueError("this log has been read already; give the columns to the read_log call that made it")
-        return source
-    for name, choice in choices.items():
-        if choice is not None and choice not in _CHOICES[name]:
-            raise ValueError(f"{name} must be {' or '.join(map(repr, _CHOICES[name]))}, not {choice!r}")
-    if _first_reader() != os.getpid():
-        raise ValueError(
-            "Polars would hang here, as this process was forked from one that has read a log. Read it before the "
-            "fork with read_log, and pass that Log; or start processes with the method 'spawn'"
-        )
+    """`asked` has the columns that the user named, by role, and `wanted` the values to keep, by column."""
     try:
-        wanted = conditions(where)
         table = open_table(source, [str(name) for name in (*asked.values(), *wanted) if name], sheet)
         table = filtered(table, wanted) if wanted else table
         columns = Columns(table, [table.key_of(name, "where") for name, values in wanted.items() if len(values) == 1])
@@ -95,7 +49,7 @@ def read_log(
         binary = _is_binary(table, roles, cells, ask=reward_is is None)
         if roles.unit:
             cells = merge_units(table, cells, binary)
-        elif unit is None and not roles.count:
+        elif asked["unit"] is None and not roles.count:
             doubt_repeated_ids(table, columns, roles)
     except (pl.exceptions.PolarsError, OSError) as error:
         name = "the DataFrame" if hasattr(source, "columns") else source
@@ -161,8 +115,7 @@ def _add_up(table: Table, roles: Roles, cells: Cells, binary: bool) -> Log:
         {role: table.columns[key] for role, key in vars(roles).items() if key in table.columns},
         **by_period,
         doubts=tuple(table.doubts),
-        _events=events,
-        _by_time=by_time,
+        detail=Detail(events, by_time),
     )
 
 

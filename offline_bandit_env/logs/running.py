@@ -7,8 +7,9 @@ import numpy as np
 
 from offline_bandit_env.checks import Floats, Integers
 from offline_bandit_env.logs.cells import PART, Cells
+from offline_bandit_env.logs.options import MisfitError
 from offline_bandit_env.logs.periods import day_of, time_order
-from offline_bandit_env.logs.sources import MisfitError, Table
+from offline_bandit_env.logs.sources import Table
 
 # Traffic that rises in nearly every step passes for running totals once it grows this much, or for this long.
 GROWTH, STEPS = 1.5, 5

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from offline_bandit_env.checks import unknown_name
+from offline_bandit_env.logs.options import MisfitError
 from offline_bandit_env.logs.vocabulary import Kind, kind_of, words_of
 
 MAX_BYTES = 4 * 10**9
@@ -29,17 +30,6 @@ LINE, OVERFLOW = "\0line", "\0overflow"  # names that no real column has
 _EXCEL = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _JSON_LINES = {".jsonl", ".ndjson"}
 _PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-
-
-class MisfitError(ValueError):
-    """An option that cannot apply to this log, though it may to the other log of a pair."""
-
-    def __init__(self, option: str, message: str) -> None:
-        super().__init__(option, message)
-        self.option = option
-
-    def __str__(self) -> str:
-        return str(self.args[1])
 
 
 class Table(NamedTuple):

@@ -1,30 +1,11 @@
 """Keeping only the rows that the user asks for."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Mapping
 
 import polars as pl
 
 from offline_bandit_env.checks import unknown_name
 from offline_bandit_env.logs.sources import Table
-
-Where: TypeAlias = str | Iterable[str] | Mapping[str, Any]
-
-
-def conditions(where: Where | None) -> dict[str, list[str]]:
-    """The values to keep, by column."""
-    wanted = defaultdict(list)
-    if isinstance(where, Mapping):
-        for column, values in where.items():
-            wanted[str(column)] = [*map(str, values if isinstance(values, list | tuple | set) else [values])]
-    elif where is not None:
-        for text in where if isinstance(where, Iterable) and not isinstance(where, str) else [where]:
-            column, equals, value = str(text).partition("=")
-            if not equals:
-                raise ValueError(f"cannot read --where {text!r}; write COLUMN=VALUE")
-            wanted[column.strip()].append(value)
-    return wanted
 
 
 def filtered(table: Table, wanted: Mapping[str, list[str]]) -> Table:

@@ -11,7 +11,7 @@ from tensorboard.plugins.hparams import metadata
 
 from agents import MinUCB
 from agents.benchmark import benchmark, load_result, runner
-from agents.benchmark.plots import encode_figure
+from agents.reporting.plots import encode_figure
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 

@@ -60,7 +60,7 @@ def test_an_agent_and_an_env_with_one_seed_share_no_stream():
     agent.reset(env.reset(seed=7)[1], seed=7)
     agent_draws = set(agent._rng.random(100))
     assert not agent_draws & set(np.random.default_rng(7).random(100))
-    assert not agent_draws & set(env.unwrapped._noise_rng.random(100))
+    assert not agent_draws & set(env.unwrapped._noise.random(100))
 
 
 def test_a_users_policy_has_options_hooks_and_memory():
@@ -108,8 +108,8 @@ def test_mistakes_are_named(mistake, cause):
     ("code", "unwanted"),
     [
         ("import agents", {"numba", "torch", "offline_bandit_env"}),
-        ("import offline_bandit_env", {"numba", "torch", "agents", "matplotlib"}),
-        ("from agents.cli import app; app(['list'], standalone_mode=False)", {"numba", "torch"}),
+        ("import offline_bandit_env", {"numba", "torch", "agents", "matplotlib", "polars"}),
+        ("from agents.cli import app; app(['list'], standalone_mode=False)", {"numba", "torch", "polars"}),
     ],
 )
 def test_light_imports_stay_light(code, unwanted):

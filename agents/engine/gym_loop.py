@@ -13,12 +13,7 @@ from offline_bandit_env.checks import Floats, Integers
 class Run(NamedTuple):
     curve: Floats  # cumulative regret at each checkpoint
     best_arm_share: float
-    dropped_log: bool
-
-
-def dropped_log(agent: Agent) -> bool:
-    """Whether the agent has a guard, and it gave up some arm's log in this run."""
-    return bool(getattr(agent, "dropped_arms", ()))
+    dropped_log: bool  # a guard gave up some arm's log
 
 
 def run_gym_loop(
@@ -54,4 +49,4 @@ def _run(env: gymnasium.Env[Any, Any], agent: Agent, seed: int, checkpoints: Int
             reached += 1
     if reached < len(marks):
         raise ValueError(f"a wrapper ended the episode at round {t:,} of {marks[-1]:,}; set the env's horizon instead")
-    return Run(curve, best_pulls / t, dropped_log(agent))
+    return Run(curve, best_pulls / t, bool(getattr(agent, "dropped_arms", ())))

@@ -11,11 +11,11 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
-from agents.benchmark.exports import csv_table, latex_table
-from agents.benchmark.plots import add_legend, draw_band, encode_figure, finish_axes, line_style, regret_figure
-from agents.benchmark.result import Result, summary_rows
-from agents.benchmark.statistics import estimate
-from agents.benchmark.tables import HEADINGS, describe, footnotes, text_rows
+from agents.reporting.exports import csv_table, latex_table
+from agents.reporting.plots import add_legend, draw_band, encode_figure, finish_axes, line_style, regret_figure
+from agents.reporting.tables import HEADINGS, describe, footnotes, text_rows
+from agents.results.outcome import Outcome, summary_rows
+from agents.results.statistics import estimate
 from agents.storage import write_atomically
 
 MAX_CURVE_PLOTS = 12
@@ -27,7 +27,7 @@ PLOT_SIZE = 5.6, 4.2
 class Entry(NamedTuple):
     swept: Mapping[str, Any]  # the settings that differ between entries; empty for a single run
     file: str
-    result: Result
+    result: Outcome
 
 
 def write_report(folder: Path, title: str, entries: Sequence[Entry], recipe: str, failures: Sequence[str] = ()) -> None:
@@ -73,7 +73,7 @@ def _trend_plots(entries: Sequence[Entry], key: str) -> Iterator[tuple[str, str]
 
 
 def _trend_figure(entries: Sequence[Entry], key: str) -> Figure:
-    by_value: dict[Any, list[Result]] = defaultdict(list)
+    by_value: dict[Any, list[Outcome]] = defaultdict(list)
     for entry in entries:
         value = entry.swept[key]
         by_value[value if isinstance(value, int | float) else str(value)].append(entry.result)

@@ -35,7 +35,7 @@ class RegretLogger(gymnasium.Wrapper[Any, Any, Any, Any]):
         super().close()
 
     def _write(self, regret: float) -> None:
-        from agents.benchmark.events import add_scalars, open_writer  # TensorBoard is slow to load
+        from agents.reporting.events import add_scalars, open_writer  # TensorBoard is slow to load
 
         # Opened late, because a vector env makes a spare copy that never steps.
         self._writer = self._writer or open_writer(new_run_folder(self._folder))

@@ -16,7 +16,7 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.event_file_writer import EventFileWriter
 from tensorboard.util.tensor_util import make_tensor_proto
 
-from agents.benchmark.result import Result
+from agents.results.outcome import Outcome
 from agents.storage import to_json
 
 MEAN, LOW, HIGH = "regret/mean", "regret_band/low", "regret_band/high"
@@ -38,11 +38,11 @@ def add_scalars(writer: Any, values: Mapping[str, float], step: int) -> None:
     )
 
 
-def write_events(result: Result, folder: Path) -> None:
+def write_events(result: Outcome, folder: Path) -> None:
     """A TensorBoard run for each agent, with the round as the step."""
     taken: set[str] = set()
     run = f"{folder.parent.name} {uuid.uuid4().hex[:6]}"  # HParams averages all rows that share an id
-    for label, record in result._records.items():
+    for label, record in result.records.items():
         name = re.sub(r"[^\w\[\]=,+.-]", "_", label)[:60].strip(".") or "agent"
         while name.casefold() in taken:
             name += "_"

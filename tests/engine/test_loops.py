@@ -10,7 +10,8 @@ import pytest
 from helpers import make, play
 
 from agents import MinUCB, agent_names, index_policy, make_agent
-from agents.benchmark import benchmark, compiled_loop, runner
+from agents.benchmark import benchmark, runner
+from agents.engine import compiled_loop
 
 
 @index_policy(bonus=1.0)
@@ -45,16 +46,16 @@ def test_the_documented_loop_with_a_results_seed_repeats_that_run():
 
 @pytest.mark.parametrize("reward_law", ["gaussian", "bernoulli"])
 def test_numba_draws_the_noise_that_numpy_draws(reward_law):
-    """Enough rounds to reach the rare branches of the normal sampler."""
+    """Enough rounds to reach the rare branches of the samplers."""
     env = make(online_means=[0.5, 0.5], reward_law=reward_law, horizon=10**6)
-    agent = MinUCB()
-    (seed,) = benchmark(env, [agent], runs=1).seeds
-    compiled_state = env.unwrapped._noise_rng.bit_generator.state["state"]["state"]
-    env.reset(seed=seed)
-    rng = env.unwrapped._noise_rng
+    loop = compiled_loop.CompiledLoop(env, MinUCB(), np.array([10**6]), 1)
+    state, ledger = loop._start(7)
+    loop._run(state, ledger)
+    env.reset(seed=7)
+    rng = env.unwrapped._noise
     rewards = 0.5 + rng.standard_normal(10**6) if reward_law == "gaussian" else rng.random(10**6) < 0.5
-    assert agent._state.totals.sum() == pytest.approx(rewards.sum(), abs=1e-6)
-    assert np.array_equal(compiled_state, rng.bit_generator.state["state"]["state"])
+    assert (state.totals.sum(), state.squares.sum()) == pytest.approx((rewards.sum(), (rewards**2.0).sum()), rel=1e-10)
+    assert rng.random() == loop._noise.random()
 
 
 def test_ten_million_rounds_are_right_and_take_no_more_memory():

@@ -49,7 +49,7 @@ def borrowing() -> Any:
         if isinstance(kind, types.Array):
             array = context.make_helper(builder, kind, value)
             array.meminfo = array.meminfo.type(None)
-            return array._getvalue()
+            return _value_of(array)
         if not isinstance(kind, types.BaseTuple):
             return value
         items = [convert(context, builder, part, builder.extract_value(value, at)) for at, part in enumerate(kind)]
@@ -59,10 +59,14 @@ def borrowing() -> Any:
         for name, address in zip(Stream._fields, items, strict=True):
             setattr(bits, name, address)
         rng = context.make_helper(builder, generator)
-        rng.bit_generator = bits._getvalue()
-        return rng._getvalue()
+        rng.bit_generator = _value_of(bits)
+        return _value_of(rng)
 
     def borrow(typing_context: Any, kind: Any) -> Any:
         return inner_type(kind)(kind), lambda context, builder, _, values: convert(context, builder, kind, values[0])
 
     return extending.intrinsic(borrow)
+
+
+def _value_of(struct: Any) -> Any:
+    return struct._getvalue()  # noqa: SLF001 - Numba's guide to extensions uses it, and has no public way

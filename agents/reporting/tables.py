@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
-from agents.benchmark.result import Result
+from agents.results.outcome import Outcome
 
 HEADINGS = ("Agent", "Regret", "95% interval", "Paired difference from the best", "On best arm")
 
@@ -25,12 +25,12 @@ def describe(settings: Mapping[str, Any]) -> str:
     return ", ".join(f"{key} = {value}" for key, value in settings.items())
 
 
-def subject(result: Result) -> str:
+def subject(result: Outcome) -> str:
     settings = result.settings
     return str(settings.get("scenario") or PurePath(settings.get("online_log", "Given means")).name)
 
 
-def caption(result: Result) -> str:
+def caption(result: Outcome) -> str:
     settings = result.settings
     batches = f" in batches of {settings['batch']:,}" if settings["batch"] > 1 else ""
     rounds = f"{settings['horizon']:,} rounds{batches}"
@@ -55,10 +55,10 @@ def text_rows(rows: list[dict[str, Any]]) -> list[tuple[str, ...]]:
     ]
 
 
-def footnotes(result: Result) -> list[str]:
+def footnotes(result: Outcome) -> list[str]:
     """What a reader needs to judge the table: each level, each guard that acted, each slow loop."""
     groups, notes = defaultdict(list), []
-    for label, record in result._records.items():
+    for label, record in result.records.items():
         if record.level:
             groups[f"Level {record.level}"].append(label)
         if record.why_not_compiled:

@@ -10,8 +10,8 @@ from contextlib import suppress
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
-from agents.benchmark.arguments import borrowing, layout
-from agents.benchmark.fingerprint import fingerprint, is_library, is_ours, names_in
+from agents.engine.arguments import borrowing, layout
+from agents.engine.fingerprint import fingerprint, is_library, is_ours, names_in
 
 # No fastmath: compiled and interpreted code must round alike. NumPy's error model gives x/0 = inf in both.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -53,7 +53,7 @@ def _compile(function: Callable[..., Any], example: tuple[Any, ...]) -> Callable
     import numba
 
     packed = numba.types.StarArgTuple.from_types([numba.typeof(argument) for argument in example])
-    tag = fingerprint([function, borrowing, _Copier.copy, _Copier._copy_function, str(packed)])
+    tag = fingerprint([function, borrowing, _Copier, str(packed)])
     scope = {"__name__": __name__, "_target": _Copier(tag).copy(function), "_borrow": borrowing()}
     entry = FunctionType(_entry.__code__, scope)
     entry.__qualname__ = f"{function.__name__}_{tag}"

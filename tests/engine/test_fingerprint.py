@@ -4,8 +4,8 @@ import sys
 import pandas as pd
 import pytest
 
-from agents.benchmark import fingerprint as fingerprints
-from agents.benchmark.fingerprint import code_reached, fingerprint
+from agents.engine import fingerprint as fingerprints
+from agents.engine.fingerprint import code_reached, fingerprint
 
 PACKAGE = """
 SCALE, CACHE = 2, {{}}

@@ -8,12 +8,24 @@ from hypothesis import strategies as st
 
 from agents import MinUCB, agent_names, make_agent
 from agents.benchmark import benchmark
+from agents.engine.streaks import INVERSES, lead_line_of
+from agents.policies.ucb import min_index
 
-WITH_A_LINE = [name for name in agent_names() if make_agent(name)._lead_line()]
+WITH_A_LINE = [name for name in agent_names() if lead_line_of(make_agent(name).to_rules())]
 
 
 def test_the_papers_policies_and_ucb1_have_a_line():
     assert set(WITH_A_LINE) == {"min-ucb", "pure-ucb", "ucbs", "hucb1", "ucb1"}
+
+
+@pytest.mark.parametrize("name", WITH_A_LINE)
+def test_each_inverse_gives_back_the_total_behind_the_plain_index(name):
+    agent = make_agent(name, level_scale=0.7)
+    info = reset_info([50, 0, 4000], [0.3, 0, -1], [0.1, math.inf, 0.5], sigma=2)
+    indices = indices_after(agent, info, [(0, 0.5), (1, 2.0), (2, -3.0), (0, 1.0)])
+    inverse = INVERSES[agent.to_rules().indexed[0]]
+    totals = [inverse(agent._state, arm, 5, pulls, indices[arm]) for arm, pulls in enumerate([2, 1, 1])]
+    assert totals == pytest.approx([1.5, 2, -3])
 
 
 def test_a_line_worked_out_by_hand():
@@ -21,7 +33,7 @@ def test_a_line_worked_out_by_hand():
     agent = make_agent("pure-ucb", level="log-horizon")
     indices_after(agent, reset_info([0, 0], [0, 0], [0, 0], horizon=math.e**2), [(1, 0.5)] + [(0, 3.0)] * 4)
     # To match 2.5, a total of 4 pulls is 10 − 2√4 = 6, and one of 9 pulls is 22.5 − 2√9 = 16.5.
-    height, slope = agent._lead_line()(agent._state, 0, 6, 10, agent._rng)
+    height, slope = lead_line_of(agent.to_rules())(agent._state, 0, 6, 10, agent._rng)
     assert (height, slope) == pytest.approx((6, 10.5 / 5))
     assert height > 6 + 1e-12  # a tie, give or take rounding, is not a lead
 
@@ -39,16 +51,20 @@ def test_an_arm_barely_above_its_line_has_the_largest_index(name, counts, bounds
     history = [(arm, offset + rng.normal()) for arm in [0, 1, 2, *rng.integers(3, size=rng.integers(60))]]
     indices_after(agent, reset_info(counts, offset + rng.normal(size=3), bounds, sigma=0.7), history)
     state, t, rounds = agent._state, len(history) + 1, int(rng.integers(2, 20))
-    line, slope = agent._lead_line()(state, 0, t, t + rounds - 1, agent._rng)
+    line, slope = lead_line_of(agent.to_rules())(state, 0, t, t + rounds - 1, agent._rng)
     assume(abs(line - state.totals[0]) < 1e4)  # the margin for rounding is sized for totals within reach
     for k in range(1, rounds):
-        agent._round().tally(state, 0, state.counts[0] + 1, math.nextafter(line + k * slope, math.inf))
-        agent._round().choose(state, t + k, agent._rng)
+        agent._moves.tally(state, 0, state.counts[0] + 1, math.nextafter(line + k * slope, math.inf), 0.0)
+        agent._moves.choose(state, None, t + k, agent._rng)
         assert state.indices[0] > max(state.indices[1:])
 
 
 class EveryIndex(MinUCB):
-    """A subclass has no line, so it works out every index in every round."""
+    """The engine does not know this function, so it works out every index in every round."""
+
+    @staticmethod
+    def _index(state, arm, t, rng):
+        return min_index(state, arm, t, rng)
 
 
 @pytest.mark.parametrize(
@@ -62,6 +78,6 @@ class EveryIndex(MinUCB):
 )
 def test_skipping_indices_changes_no_run(arguments):
     result = benchmark(make(**arguments), [MinUCB, EveryIndex], runs=200)
-    assert EveryIndex()._lead_line() is None
+    assert lead_line_of(EveryIndex().to_rules()) is None
     assert set(result.loops.values()) == {"compiled"}
     assert np.array_equal(result.regret["MinUCB"], result.regret["EveryIndex"])

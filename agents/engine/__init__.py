@@ -1,0 +1,1 @@
+"""The two loops, the compiler and every shortcut. Not a public API."""

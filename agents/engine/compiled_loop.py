@@ -1,0 +1,103 @@
+"""The same run as the Gymnasium loop, with the policy and the episode compiled into one function."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
+
+from agents.engine.arguments import Stream
+from agents.engine.compiler import NotCompilableError, compile_for
+from agents.engine.gym_loop import Run
+from agents.engine.kernel import BEST_PULLS, Ledger, block_player
+from agents.engine.streaks import lead_line_of
+from agents.policies.agent import Agent, Policy, reseed
+from agents.policies.rules import NO_ARM
+from offline_bandit_env import OfflineBiasedBanditEnv
+from offline_bandit_env.checks import Integers
+
+# Rounds times arms between returns to Python, which lets Ctrl-C through.
+BLOCK = 2**18
+LAST_CHECKED_ROUND = 2**22  # late enough for t**3 to overflow
+
+
+class CompiledLoop:
+    """Runs of one policy on one env, neither of which it changes. Making it compiles the policy."""
+
+    def __init__(self, env: Any, agent: Any, checkpoints: Integers, batch: int) -> None:
+        self._env: OfflineBiasedBanditEnv = env.unwrapped
+        self._agent: Policy = agent
+        self._rules, self._checkpoints = self._agent.to_rules(), checkpoints
+        self._pending = np.empty(batch, dtype=np.int64), np.empty(batch)
+        # Each run sets their state, which is far quicker than making new ones.
+        self._rng, self._noise = (np.random.Generator(np.random.SFC64(0)) for _ in range(2))
+        self._rng_stream, self._noise_stream = Stream.of(self._rng), Stream.of(self._noise)
+        dynamics = self._env.draw_episode(0, self._noise).dynamics
+        play = block_player(self._rules.moves, dynamics, lead_line_of(self._rules), batch > 1)
+        state, ledger = self._start(0)
+        self._play = compile_for(play, type(agent), state, self._rng_stream, ledger, 0, 0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker loads the machine code from the disk cache."""
+        return CompiledLoop, (self._env, self._agent, self._checkpoints, len(self._pending[0]))
+
+    def __call__(self, seeds: Sequence[int]) -> list[Run]:
+        return [self._run(*self._start(seed)) for seed in seeds]
+
+    def check_against_python(self) -> None:
+        """Compare the choices of an early and a late round, as Numba's integers are not Python's."""
+        (state, ledger), t = self._start(0), 0
+        last = min(self._env.horizon, LAST_CHECKED_ROUND)
+        for target in sorted({min(len(state.pulls) + 1, last), last}):
+            t = self._play_until(state, ledger, t, target - 1)
+            twin, twin_rng = copy.deepcopy((state, self._rng))
+            arm = self._rules.moves.choose(twin, None, t + 1, twin_rng)
+            played = self._play_until(state, ledger, t, t + 1)
+            if self._rules.indexed:  # near a tie, rounding may pick another arm
+                alike = np.allclose(state.indices, twin.indices, rtol=1e-6, equal_nan=True)
+            else:
+                alike = np.flatnonzero(state.pulls - twin.pulls).tolist() == ([] if arm == NO_ARM else [arm])
+            if not alike:
+                raise NotCompilableError(
+                    f"Compiled, its choice in round {t + 1:,} differs from Python's. Numba's integers overflow and "
+                    "have no negative powers, so write float(t)**4, not t**4; and draw random numbers from rng alone."
+                )
+            t = played
+
+    def _start(self, seed: int) -> tuple[Any, Ledger]:
+        episode = self._env.draw_episode(seed, self._noise)
+        reseed(self._rng, seed)
+        curve = np.empty(len(self._checkpoints))
+        ledger = Ledger(episode.world, self._noise_stream, self._checkpoints, curve, np.zeros(3), *self._pending)
+        return self._rules.start(episode.info, self._rng), ledger
+
+    def _run(self, state: Any, ledger: Ledger) -> Run:
+        horizon = self._env.horizon
+        if (t := self._play_until(state, ledger, 0, horizon)) < horizon:
+            raise self._rules.failure(t + 1)
+        return Run(ledger.curve, ledger.tallies[BEST_PULLS] / horizon, self._rules.dropped_log(state))
+
+    def _play_until(self, state: Any, ledger: Ledger, t: int, last: int) -> int:
+        """Returns the last round played, which is earlier if the policy found no arm."""
+        rounds = max(1, BLOCK // len(self._env.instance.arms))
+        for start in range(t, last, rounds):
+            end = min(start + rounds, last)
+            if (t := self._play(state, self._rng_stream, ledger, start, end)) < end:
+                break
+        return t
+
+
+def reason_not_to_compile(env: gymnasium.Env[Any, Any], agent: Agent) -> str | None:
+    """The compiled loop bypasses `step`, `act` and `update`, so it serves only where those are ours."""
+    while type(env) in (OrderEnforcing, PassiveEnvChecker):
+        env = env.env  # type: ignore[attr-defined]
+    if type(env) is not OfflineBiasedBanditEnv:
+        return "the env is wrapped or subclassed"
+    if not isinstance(agent, Policy):
+        return "the agent is neither an index policy nor a joint one"
+    for method in ("reset", "act", "update", "defer"):
+        if getattr(getattr(agent, method), "__func__", None) is not getattr(Policy, method):
+            return f"the agent overrides {method}()"
+    return None

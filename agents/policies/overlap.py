@@ -1,0 +1,25 @@
+"""H(a) = Σ_j min(s_a, √(s_a·s_j)) over all arms j, where s is an arm's size.
+
+It is a running sum like an arm's total, so that a round costs O(K) in either loop and both round alike.
+"""
+
+from math import sqrt
+
+from agents.policies.state import State
+
+FIELDS = ("root", "overlap")
+
+
+def overlap(state: State, arm: int) -> float:
+    return float(state.memory[arm]["root"] * state.memory[arm]["overlap"])
+
+
+def set_size(state: State, arm: int, size: float) -> None:
+    old, new = state.memory[arm]["root"], sqrt(size)
+    state.memory[arm]["root"] = new
+    own = 0.0
+    for other in range(len(state.pulls)):
+        memory = state.memory[other]
+        memory["overlap"] += min(memory["root"], new) - min(memory["root"], old)
+        own += min(memory["root"], new)
+    state.memory[arm]["overlap"] = own

@@ -1,0 +1,40 @@
+"""Progress on standard error."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from typing import TypeVar
+
+from rich import progress
+from rich.console import Console
+
+Item = TypeVar("Item")
+
+
+class Progress:
+    """A bar in a terminal; in a log file or a pipe, a line at each quarter."""
+
+    def __init__(self, total: int, description: str, show: bool = True) -> None:
+        self._total, self._description, self._done = total, description, 0
+        self._console, self._bar = Console(stderr=True) if show else None, None
+        if self._console and (self._console.is_terminal or self._console.is_jupyter):
+            self._bar = progress.Progress(console=self._console, transient=True)
+            self._task = self._bar.add_task(description, total=total)
+            self._bar.start()
+
+    def advance(self) -> None:
+        self._done += 1
+        if self._bar:
+            self._bar.advance(self._task)
+        elif self._console and 4 * self._done // self._total > 4 * (self._done - 1) // self._total:
+            self._console.out(f"{self._description}: {self._done / self._total:.0%}", highlight=False)
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+
+
+def with_progress(items: Iterable[Item], total: int, description: str) -> Iterator[Item]:
+    with closing(Progress(total, description)) as bar:
+        for item in items:
+            bar.advance()
+            yield item

@@ -1,0 +1,1 @@
+"""What was measured, its statistics and its stored form. Not a public API."""

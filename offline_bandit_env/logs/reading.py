@@ -1,0 +1,63 @@
+"""`read_log`, which loads Polars only when it has a table to read."""
+
+import os
+from functools import cache
+from typing import Any
+
+from offline_bandit_env.logs.log import Log
+from offline_bandit_env.logs.options import CHOICES, Where, conditions
+
+_first_reader = cache(os.getpid)
+
+
+def read_log(
+    source: Any,
+    *,
+    arm: str | None = None,
+    reward: str | None = None,
+    count: str | None = None,
+    period: str | None = None,
+    reward_is: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    empty: str | None = None,
+    totals: str | None = None,
+    unit: str | None = None,
+    where: Where | None = None,
+) -> Log:
+    """Read a CSV, TSV, JSON Lines, Parquet or Excel file, or a pandas or Polars frame. A `Log` is returned as it is.
+
+    Args:
+        source: A path, a frame or a `Log`.
+        arm: The column of arm names.
+        reward: The column of rewards.
+        count: The column that counts a row's events, or "none" if each row is one.
+        period: The column of days or weeks.
+        reward_is: What the reward is beside a count: "total", "mean" or "percent".
+        decimal: The decimal mark, "." or ",".
+        sheet: The worksheet of an Excel file.
+        empty: What a blank reward is: "zero", or "skip" if it is unknown.
+        totals: "running" if a row includes the earlier periods, or "each" if it does not.
+        unit: The column of ids, whose rows are one pull each, or "none".
+        where: The rows to keep, as `{"device": "desktop"}`, `"device=desktop"` or a list of such texts.
+
+    An option is needed only where the file is ambiguous. An error or a warning then names it.
+    """
+    asked = {"arm": arm, "reward": reward, "count": count, "period": period, "unit": unit}
+    choices = {"reward_is": reward_is, "decimal": decimal, "empty": empty, "totals": totals}
+    if isinstance(source, Log):
+        other_period = period not in (None, source.columns.get("period"))
+        if other_period or any([arm, reward, count, unit, sheet, where, *choices.values()]):
+            raise ValueError("this log has been read already; give the columns to the read_log call that made it")
+        return source
+    for name, choice in choices.items():
+        if choice is not None and choice not in CHOICES[name]:
+            raise ValueError(f"{name} must be {' or '.join(map(repr, CHOICES[name]))}, not {choice!r}")
+    if _first_reader() != os.getpid():
+        raise ValueError(
+            "Polars would hang here, as this process was forked from one that has read a log. Read it before the "
+            "fork with read_log, and pass that Log; or start processes with the method 'spawn'"
+        )
+    from offline_bandit_env.logs.reader import read_table
+
+    return read_table(source, asked, conditions(where), sheet, **choices)
