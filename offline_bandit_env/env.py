@@ -158,4 +158,5 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
 
 def _private_generator(seed: int) -> np.random.Generator:
     """Agents get the seed too. Hashed, it starts a stream that no usual generator with that seed shares."""
-    return np.random.default_rng(int.from_bytes(hashlib.sha256(f"env {seed}".encode()).digest()))
+    digest = hashlib.sha256(f"env {seed}".encode()).digest()
+    return np.random.Generator(np.random.PCG64(np.frombuffer(digest[::-1], "<u4")))

@@ -80,6 +80,6 @@ def draw_sample_means(instance: Instance, rng: np.random.Generator) -> Floats:
     """The mean of each arm's offline samples, 0.0 where it has none."""
     counts = instance.offline_counts
     draw: Any = LAWS[instance.reward_law].sample_means
-    sample_means: Floats = draw(rng, counts, instance.offline_means, np.full(len(counts), instance.sigma))
+    sample_means: Floats = draw(rng, counts, instance.offline_means, instance.sigma)
     sample_means[counts == 0] = 0
     return sample_means

@@ -11,9 +11,9 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 from agents.engine.arguments import Stream
 from agents.engine.compiler import NotCompilableError, compile_for
 from agents.engine.gym_loop import Run
-from agents.engine.kernel import BEST_PULLS, Ledger, block_player
-from agents.engine.streaks import lead_line_of
-from agents.policies.agent import Agent, Policy, reseed
+from agents.engine.kernel import WORSE_PULLS, Ledger, block_player
+from agents.engine.streaks import Terms, shortcut_of
+from agents.policies.agent import Agent, IndexAgent, Policy, reseed
 from agents.policies.rules import NO_ARM
 from offline_bandit_env import OfflineBiasedBanditEnv
 from offline_bandit_env.checks import Integers
@@ -30,18 +30,18 @@ class CompiledLoop:
         self._env: OfflineBiasedBanditEnv = env.unwrapped
         self._agent: Policy = agent
         self._rules, self._checkpoints = self._agent.to_rules(), checkpoints
-        self._pending = np.empty(batch, dtype=np.int64), np.empty(batch)
+        self._scratch = np.empty(batch, dtype=np.int64), np.empty(batch), Terms.blank(len(self._env.instance.arms))
         # Each run sets their state, which is far quicker than making new ones.
         self._rng, self._noise = (np.random.Generator(np.random.SFC64(0)) for _ in range(2))
         self._rng_stream, self._noise_stream = Stream.of(self._rng), Stream.of(self._noise)
         dynamics = self._env.draw_episode(0, self._noise).dynamics
-        play = block_player(self._rules.moves, dynamics, lead_line_of(self._rules), batch > 1)
+        play = block_player(self._rules.moves, dynamics, shortcut_of(self._rules), batch > 1)
         state, ledger = self._start(0)
         self._play = compile_for(play, type(agent), state, self._rng_stream, ledger, 0, 0)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker loads the machine code from the disk cache."""
-        return CompiledLoop, (self._env, self._agent, self._checkpoints, len(self._pending[0]))
+        return CompiledLoop, (self._env, self._agent, self._checkpoints, len(self._scratch[0]))
 
     def __call__(self, seeds: Sequence[int]) -> list[Run]:
         return [self._run(*self._start(seed)) for seed in seeds]
@@ -55,7 +55,7 @@ class CompiledLoop:
             twin, twin_rng = copy.deepcopy((state, self._rng))
             arm = self._rules.moves.choose(twin, None, t + 1, twin_rng)
             played = self._play_until(state, ledger, t, t + 1)
-            if self._rules.indexed:  # near a tie, rounding may pick another arm
+            if isinstance(self._agent, IndexAgent):  # near a tie, rounding may pick another arm
                 alike = np.allclose(state.indices, twin.indices, rtol=1e-6, equal_nan=True)
             else:
                 alike = np.flatnonzero(state.pulls - twin.pulls).tolist() == ([] if arm == NO_ARM else [arm])
@@ -70,14 +70,14 @@ class CompiledLoop:
         episode = self._env.draw_episode(seed, self._noise)
         reseed(self._rng, seed)
         curve = np.empty(len(self._checkpoints))
-        ledger = Ledger(episode.world, self._noise_stream, self._checkpoints, curve, np.zeros(3), *self._pending)
+        ledger = Ledger(episode.world, self._noise_stream, self._checkpoints, curve, np.zeros(3), *self._scratch)
         return self._rules.start(episode.info, self._rng), ledger
 
     def _run(self, state: Any, ledger: Ledger) -> Run:
         horizon = self._env.horizon
         if (t := self._play_until(state, ledger, 0, horizon)) < horizon:
             raise self._rules.failure(t + 1)
-        return Run(ledger.curve, ledger.tallies[BEST_PULLS] / horizon, self._rules.dropped_log(state))
+        return Run(ledger.curve, (horizon - ledger.tallies[WORSE_PULLS]) / horizon, self._rules.dropped_log(state))
 
     def _play_until(self, state: Any, ledger: Ledger, t: int, last: int) -> int:
         """Returns the last round played, which is earlier if the policy found no arm."""

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 from numpy.random import Generator
 
-from agents.engine.streaks import LeadLine
+from agents.engine.streaks import Shortcut, Terms
 from agents.policies.rules import NO_ARM, Moves
 from offline_bandit_env.checks import Floats, Integers
 from offline_bandit_env.episode import Dynamics
 
 # A longer look ahead is renewed less often, but gives a higher ceiling.
 LOOK_AHEAD = 64
-REGRET, BEST_PULLS, REACHED = range(3)
+REGRET, WORSE_PULLS, REACHED = range(3)
 
 
 class Ledger(NamedTuple):
@@ -23,9 +23,10 @@ class Ledger(NamedTuple):
     noise: Any  # the env's generator
     checkpoints: Integers
     curve: Floats
-    tallies: Floats  # REGRET, BEST_PULLS and REACHED, carried from block to block
+    tallies: Floats  # REGRET, WORSE_PULLS and REACHED, carried from block to block
     pending_arms: Integers  # one slot for each round of a batch
     pending_rewards: Floats
+    terms: Terms
 
 
 # (ledger, context, arm): the reward of one pull, whose regret is booked.
@@ -35,25 +36,26 @@ Pull: TypeAlias = Callable[[Any, Generator, Ledger, Any, int, int, int], int]
 
 
 @cache
-def block_player(moves: Moves, dynamics: Dynamics, lead_line: LeadLine | None, batched: bool) -> Callable[..., int]:
-    choose, (context_of, reward_of, regret_of) = moves.choose, dynamics
+def block_player(moves: Moves, dynamics: Dynamics, shortcut: Shortcut | None, batched: bool) -> Callable[..., int]:
+    context_of, reward_of, regret_of = dynamics
 
     def earn(ledger: Ledger, context: Any, arm: int) -> float:
         regret = regret_of(ledger.world, context, arm)
-        ledger.tallies[REGRET] += regret
-        ledger.tallies[BEST_PULLS] += regret == 0
+        if regret != 0:
+            ledger.tallies[REGRET] += regret
+            ledger.tallies[WORSE_PULLS] += 1
         return reward_of(ledger.world, context, arm, ledger.noise)
 
-    if batched:
-        pull = _batched(moves, earn)
+    if shortcut and not batched:
+        choose, pull = _screened(moves, shortcut), _while_leading(moves, earn, context_of, shortcut)
     else:
-        pull = _while_leading(moves, earn, context_of, lead_line) if lead_line else _single(moves, earn)
+        choose, pull = _plain(moves), (_batched if batched else _single)(moves, earn)
 
     def play(state: Any, rng: Generator, ledger: Ledger, t: int, end: int) -> int:
         """Play the rounds after t, up to `end`. Returns the last round played."""
         reached = int(ledger.tallies[REACHED])
         context = context_of(ledger.world, t + 1, ledger.noise)
-        choice = choose(state, context, t + 1, rng)
+        choice = choose(state, ledger, context, t + 1, rng)
         while choice > NO_ARM:
             # A loop for each streak of one arm lets the processor begin a round before the last is decided.
             arm, limit = choice, 1  # an arm that is only being explored seldom holds its lead
@@ -65,12 +67,31 @@ def block_player(moves: Moves, dynamics: Dynamics, lead_line: LeadLine | None, b
                 choice = NO_ARM
                 if t < end:
                     context = context_of(ledger.world, t + 1, ledger.noise)
-                    choice = choose(state, context, t + 1, rng)
+                    choice = choose(state, ledger, context, t + 1, rng)
                     limit = min(LOOK_AHEAD, end - t, ledger.checkpoints[reached] - t)
         ledger.tallies[REACHED] = reached
         return t
 
     return play
+
+
+def _plain(moves: Moves) -> Callable[..., int]:
+    own = moves.choose
+
+    def choose(state: Any, ledger: Ledger, context: Any, t: int, rng: Generator) -> int:
+        return own(state, context, t, rng)
+
+    return choose
+
+
+def _screened(moves: Moves, shortcut: Shortcut) -> Callable[..., int]:
+    own, sure_leader = moves.choose, shortcut.sure_leader
+
+    def choose(state: Any, ledger: Ledger, context: Any, t: int, rng: Generator) -> int:
+        arm = sure_leader(state, ledger.terms, t)
+        return own(state, context, t, rng) if arm == NO_ARM else arm
+
+    return choose
 
 
 def _single(moves: Moves, earn: Earn) -> Pull:
@@ -98,11 +119,12 @@ def _batched(moves: Moves, earn: Earn) -> Pull:
     return pull
 
 
-def _while_leading(moves: Moves, earn: Earn, context_of: Callable[..., Any], lead_line: LeadLine) -> Pull:
+def _while_leading(moves: Moves, earn: Earn, context_of: Callable[..., Any], shortcut: Shortcut) -> Pull:
     tally: Any = moves.tally
+    refresh, _, lead_line = shortcut
 
     def pull(state: Any, rng: Generator, ledger: Ledger, context: Any, arm: int, t: int, limit: int) -> int:
-        line, slope = lead_line(state, arm, t + 1, t + limit, rng) if limit > 1 else (0.0, 0.0)
+        line, slope = lead_line(state, ledger.terms, arm, t + 1, t + limit) if limit > 1 else (0.0, 0.0)
         total, squares, pulls = state.totals[arm], state.squares[arm], 0
         while True:
             reward = earn(ledger, context, arm)
@@ -111,6 +133,7 @@ def _while_leading(moves: Moves, earn: Earn, context_of: Callable[..., Any], lea
                 break
             context = context_of(ledger.world, t + pulls + 1, ledger.noise)
         tally(state, arm, state.counts[arm] + pulls, total, squares)
+        refresh(state, ledger.terms, arm)
         return pulls
 
     return pull

@@ -160,8 +160,7 @@ class IndexAgent(Policy):
         return largest_index(self._index, self._prepare)
 
     def to_rules(self) -> Rules:
-        no_arm = f"the index of {type(self).__name__} is NaN"
-        return super().to_rules()._replace(no_arm=no_arm, indexed=(self._index, self._prepare))
+        return super().to_rules()._replace(no_arm=f"the index of {type(self).__name__} is NaN")
 
 
 def check_option(name: str, value: object, high: float) -> None:

@@ -11,6 +11,10 @@ from agents.policies.state import State
 FORMULAS = {"paper": "ln(4Kt³/δ)", "log-t": "ln t", "log-horizon": "ln T"}
 
 
+def level_at(state: State, t: int) -> float:
+    return float(state.shared["intercept"] + state.shared["slope"] * math.log(t))
+
+
 @dataclass(kw_only=True, eq=False)
 class ScaledLevelAgent(IndexAgent):
     """A policy whose rule fixes the form of its level, which `level_scale` multiplies."""
@@ -53,7 +57,7 @@ class LevelAgent(ScaledLevelAgent):
 
     @staticmethod
     def _prepare(state: State, t: int, rng: Generator) -> None:
-        state.shared["level"] = state.shared["intercept"] + state.shared["slope"] * math.log(t)
+        state.shared["level"] = level_at(state, t)
 
     def _level_formula(self) -> str:
         return self._scaled(FORMULAS[self.level].replace("/δ", "" if self.delta == 1 else f"/{self.delta:g}"))

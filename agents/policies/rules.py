@@ -36,7 +36,6 @@ class Rules(NamedTuple):
     no_arm: str  # what it means when `choose` gives NO_ARM
     dropped_log: Callable[[Any], bool]  # whether the policy has given up on some of the log
     level: str | None = None  # the exploration level, for tables
-    indexed: tuple[Index, Prepare] | None = None  # if `choose` takes the largest index
 
     def failure(self, t: int) -> ValueError:
         return ValueError(f"{self.no_arm} in round {t:,}")

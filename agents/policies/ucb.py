@@ -17,7 +17,7 @@ from agents.policies.state import State
 def online_index(state: State, arm: int, t: int, rng: Generator) -> float:
     """UCB = x + σ√(2L/n): Algorithm 1, line 5."""
     n, x, level = state.pulls[arm], state.means[arm], state.shared["level"]
-    return float(x + state.sigma * math.sqrt(2 * level) * (1 / math.sqrt(n)))
+    return float(x + state.sigma * math.sqrt(2 * level / n))
 
 
 def warm_start_index(state: State, arm: int, t: int, rng: Generator) -> float:
@@ -26,8 +26,7 @@ def warm_start_index(state: State, arm: int, t: int, rng: Generator) -> float:
     m, y, bound = state.offline_counts[arm], state.offline_means[arm], state.bias_bound[arm]
     if m == 0:  # V may be infinite
         return online_index(state, arm, t, rng)
-    w = 1 / math.sqrt(n + m)
-    return float(x + m * w * w * (y + bound - x) + state.sigma * math.sqrt(2 * level) * w)
+    return float((n * x + m * y) / (n + m) + state.sigma * math.sqrt(2 * level / (n + m)) + m * bound / (n + m))
 
 
 def min_index(state: State, arm: int, t: int, rng: Generator) -> float:
@@ -39,8 +38,7 @@ def hucb1_index(state: State, arm: int, t: int, rng: Generator) -> float:
     """(nx + my)/(n + m) + σ√(2 ln(m + t)/(n + m)): Shivaswamy and Joachims (2012), Algorithm 2."""
     n, x, m, y = state.pulls[arm], state.means[arm], state.offline_counts[arm], state.offline_means[arm]
     level = state.options["level_scale"] * math.log(m + t)
-    w = 1 / math.sqrt(n + m)
-    return float(x + m * w * w * (y - x) + state.sigma * math.sqrt(2 * level) * w)
+    return float((n * x + m * y) / (n + m) + state.sigma * math.sqrt(2 * level / (n + m)))
 
 
 class MinUCB(LevelAgent):
