@@ -24,7 +24,10 @@ _OPTIONS = {
     "decimal": typer.Option(metavar=".|,", help="The decimal mark, if the log leaves it open."),
     "sheet": typer.Option(help="The worksheet, if an Excel file has several."),
     "empty": typer.Option(metavar="zero|skip", help="Whether a blank reward is 0, or unknown."),
-    "totals": typer.Option(metavar="running|each", help="Whether a row includes the earlier periods."),
+    "totals": typer.Option(
+        metavar="running|each",
+        help="Whether a row includes the earlier periods. For two logs that differ, write OLD,NEW.",
+    ),
     "unit": typer.Option("--unit", metavar="COLUMN", help="The column of ids whose rows are one pull, or none."),
     "where": typer.Option(metavar="COLUMN=VALUE", help="Keep only these rows. It may be repeated."),
 }
@@ -65,8 +68,19 @@ class Reader:
                 unused.add(error.option)
                 return read(file, may_lack, **more | {error.option: None})
 
-        new = read(online, _FOR_EITHER if offline else set(), period=period) if online else None
-        return [read(offline, {"period", *(_FOR_EITHER if online else ())}, period=period) if offline else None, new]
+        totals = self._options["totals"]
+        apart = bool(offline and online and "," in (totals or ""))
+        old_totals, new_totals = totals.split(",", 1) if apart else (totals, totals)
+        either = _FOR_EITHER - ({"totals"} if apart else set()) if offline and online else set()
+        new = read(online, either, period=period, totals=new_totals) if online else None
+        old = read(offline, {"period", *either}, period=period, totals=old_totals) if offline else None
+        if old and new and "totals" in either - unused and old.detail.unlike_running != new.detail.unlike_running:
+            daily, choice = (old, "each,running") if old.detail.unlike_running else (new, "running,each")
+            raise ValueError(
+                f"{daily.source} does not look like running totals. Say what the old log and the new one hold, with "
+                f"--totals {choice} or --totals running,running"
+            )
+        return [old, new]
 
 
 def reads_logs(command: Callable[..., None]) -> Callable[..., None]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from offline_bandit_env.checks import MAX_ARMS, MAX_COUNT, MAX_MAGNITUDE, Floats
 from offline_bandit_env.logs.columns import SAMPLE_ROWS, Roles
 from offline_bandit_env.logs.numbers import MISSING, decimal_mark_shown, is_missing, reads_either_way, to_number
-from offline_bandit_env.logs.periods import TIME_OF_DAY, UNIX_SECONDS
+from offline_bandit_env.logs.periods import EXCEL_TIME, TIME_OF_DAY, UNIX_SECONDS
 from offline_bandit_env.logs.sources import LINE, OVERFLOW, Table
 from offline_bandit_env.logs.vocabulary import Kind, kind_of
 
@@ -22,7 +22,6 @@ MAX_PERIODS = 5_000
 _TOTAL = r"(?i)^\s*(grand |sub-?)?(totals?|sum|summe|gesamt|gesamtergebnis)\s*:?\s*$"
 _EVERYTHING = r"(?i)^\s*(\(?all\)?|overall|total:.+)\s*$"  # most often a total too
 _NUMBERS = ("reward", "count", "sd")
-PART = "\x1f"  # between the cells of several time columns
 MANY_BLANKS = 0.05  # from this share of the pulls on, what a blank means may decide the winner
 
 
@@ -36,14 +35,20 @@ class Names(NamedTuple):
 
 class Cells(NamedTuple):
     arms: Names
-    periods: Names | None  # those of the period column, or else the days of another column of times
+    periods: Names | None
+    # By key, the columns of times and labels that hold several values. Without counts, times are cut to their date.
+    splits: dict[str, Names]
     rewards: Floats
     counts: Floats | None = None
     sds: Floats | None = None
     repeats: NDArray[np.integer[Any]] | None = None  # how many equal rows each stands for
     units: NDArray[np.integer[Any]] | None = None
-    times: Names | None = None  # beside counts: all of a row's times, uncut
     lines: NDArray[np.integer[Any]] | None = None
+
+    def at(self, rows: NDArray[Any]) -> "Cells":
+        arms, periods, splits, *numbers = self
+        kept: list[Any] = [None if values is None else values[rows] for values in numbers]
+        return Cells(arms.at(rows), periods and periods.at(rows), {key: n.at(rows) for key, n in splits.items()}, *kept)
 
 
 def read_cells(table: Table, roles: Roles, sample: pl.DataFrame, decimal: str | None, empty: str | None) -> Cells:
@@ -66,19 +71,21 @@ def read_cells(table: Table, roles: Roles, sample: pl.DataFrame, decimal: str | 
         if kind_of(table.columns[roles.reward]) == Kind.SUCCESS:
             _refuse(table, rows, pl.col("reward") < 0, f"{table.columns[roles.reward]!r} cannot be negative", "reward")
     if roles.sd:
+        rows = rows.with_columns(sd=pl.when(pl.col("count") > 1).then("sd"))
         _refuse(table, rows, pl.col("sd") < 0, "the standard deviation is negative", "sd")
     rows = _settle_blanks(table, roles, rows, empty)
     if roles.period:
         _refuse(table, rows, _where_name(rows["period"], r"^\s*$") | pl.col("period").is_null(), "has no period")
-    fits = "period" in rows and (roles.period or len(_categories(rows["period"])) <= MAX_PERIODS)
     arms = _names(table, rows["arm"], "arms", MAX_ARMS)
-    periods = _names(table, rows["period"], "periods", MAX_PERIODS) if fits else None
-    times = _names(table, rows["times"], "rows", MAX_ROWS) if "times" in rows else None
+    periods = _names(table, rows["period"], "periods", MAX_PERIODS) if roles.period else None
+    most = MAX_ROWS if roles.count else MAX_PERIODS
+    keys = [key for key in rows.columns if key in table.columns and 1 < len(_categories(rows[key])) <= most]
+    splits = {key: names for key in keys if len((names := _names(table, rows[key], "rows", most)).names) > 1}
     counts, sds, repeats, units = (
         rows[n].to_numpy() if n in rows else None for n in ("count", "sd", "repeats", "unit")
     )
     lines = rows[LINE].to_numpy() if roles.count else None
-    return Cells(arms, periods, rows["reward"].to_numpy(), counts, sds, repeats, units, times, lines)
+    return Cells(arms, periods, splits, rows["reward"].to_numpy(), counts, sds, repeats, units, lines)
 
 
 def as_id(key: str, heading: str) -> pl.Expr:
@@ -98,14 +105,27 @@ def _settle_blanks(table: Table, roles: Roles, rows: pl.DataFrame, empty: str | 
             raise ValueError(f"{table.name}: every row has no reward. Give --empty zero if a blank is 0")
         if empty is None and all_ones and not roles.count:
             raise ValueError(f"{table.name}: every reward is 1 or blank. {advice}")
-        pulls = [part["count"].sum() if roles.count else _size(part) for part in (blanks, rows)]
         note = f"{_which(table, blanks)} no reward{'' if has_zeros else ', and no reward is 0'}; left out. {advice}"
-        if empty is None and (not has_zeros or float(pulls[0]) > MANY_BLANKS * float(pulls[1])):
+        if empty is None and (not has_zeros or _blanks_matter(rows, blank)):
             table.doubt(note)
         elif empty is None:
             warnings.warn(f"{table.name}: {note}", stacklevel=5)
         rows = rows.filter(~blank)
     return rows.with_columns(reward.fill_null(0.0))
+
+
+def _blanks_matter(rows: pl.DataFrame, blank: pl.Expr) -> bool:
+    """Whether they are many, or as zeros would move a gap between arms by a fair part of its standard error."""
+    size = next((pl.col(name) for name in ("count", "repeats") if name in rows), pl.col("arm").is_not_null())
+    if rows.select(size.filter(blank).sum() > MANY_BLANKS * size.sum()).item():
+        return True
+    if "count" in rows:  # no spread is known yet
+        return False
+    reward, known = pl.col("reward"), size.filter(~blank).sum()
+    mean = (size * reward).sum() / known
+    error = ((size * (reward - mean) ** 2).sum()).sqrt() / known
+    arms = rows.group_by("arm").agg(shift=mean * (1 - known / size.sum()), error=error).drop_nans()
+    return bool(arms.select(pl.max("shift") - pl.min("shift") > pl.median("error") * 0.7).item())
 
 
 def _load_quickly(table: Table, roles: Roles, sample: pl.DataFrame, decimal: str | None) -> pl.DataFrame:
@@ -136,18 +156,17 @@ def _load(table: Table, roles: Roles, sample: pl.DataFrame, collapse: bool = Fal
     names = {"arm": as_name(roles.arm)}
     if roles.period:
         names["period"] = _as_day(as_name(roles.period))
-    elif roles.times:
-        time = as_name(roles.times[0]).fill_null("")
-        is_iso = sample[roles.times[0]].str.contains(r"^\d{4}-\d\d-\d\d").all()
+    for key in () if roles.count or roles.period else roles.times:
+        time = as_name(key).fill_null("")
+        is_iso = sample[key].str.contains(r"^\d{4}-\d\d-\d\d").all()
         day = time.str.head(10) if is_iso else _as_day(time)  # the first is many times as quick
-        if roles.count or 2 * sample.select(day.n_unique()).item() <= len(sample):
-            names["period"] = day
+        if 2 * sample.select(day.n_unique()).item() <= len(sample):
+            names[key] = day
     others = {role: as_number(key) for role in _NUMBERS if (key := getattr(roles, role))}
     if roles.unit:  # a row with no id stands alone
         others["unit"] = as_id(roles.unit, table.columns[roles.unit]).fill_null(pl.col(LINE).cast(pl.UInt64))
     if roles.count:
-        if times := list(dict.fromkeys(filter(None, [*roles.times, roles.period]))):
-            names["times"] = pl.concat_str([as_name(key).fill_null("") for key in times], separator=PART)
+        names |= {key: as_name(key).fill_null("") for key in filter(None, [roles.period, *roles.times, *roles.labels])}
         labels = [pl.col(key) for key in table.columns if schema[key] == pl.String]
         for flag, pattern in [("is_total", _TOTAL), ("is_everything", _EVERYTHING)]:
             matches = [label.str.contains(pattern).fill_null(False) for label in labels]
@@ -167,7 +186,8 @@ def _load(table: Table, roles: Roles, sample: pl.DataFrame, collapse: bool = Fal
 def _as_day(period: pl.Expr) -> pl.Expr:
     """`day_of`, for a column."""
     seconds = period.str.extract(UNIX_SECONDS).cast(pl.Int64)
-    return pl.coalesce(pl.from_epoch(seconds).dt.date().cast(pl.String), period.str.replace(TIME_OF_DAY, "${1}"))
+    cut = period.str.replace(EXCEL_TIME, "${1}").str.replace(TIME_OF_DAY, "${1}")
+    return pl.coalesce(pl.from_epoch(seconds).dt.date().cast(pl.String), cut)
 
 
 def _is_binary(cells: pl.Series) -> bool:

@@ -21,6 +21,8 @@ from offline_bandit_env.logs.vocabulary import (
 )
 
 SAMPLE_ROWS = 2_000
+MANY_IDS = 25
+MAX_SPLITS = 6  # columns of times, and of labels, that are looked into
 NONE = "none"  # in place of a column's name
 # Days from 2000 to 2100 as Excel counts them, and as digits such as 20260301.
 _DAYS_AS_NUMBERS = (36_526, 73_050), (20_000_101, 21_000_101)
@@ -38,6 +40,7 @@ class Roles:
     sd: str | None = None
     reward_is: str = "event"  # or "total", "mean" or "percent"
     times: tuple[str, ...] = ()  # every column that tells when, the most telling first
+    labels: tuple[str, ...] = ()  # beside a count: the other columns that split an arm's rows, such as a device
 
 
 class Columns:
@@ -48,7 +51,9 @@ class Columns:
         self._table, self._fixed = table, fixed
         self._kinds = {key: kind_of(heading) for key, heading in table.columns.items()}
         schema = table.rows.collect_schema()
-        keys = [key for key in table.columns if not schema[key].is_nested() and schema[key] != pl.Duration]
+        keys = [
+            key for key in table.columns if not schema[key].is_nested() and schema[key] not in (pl.Duration, pl.Binary)
+        ]
         self.sample = table.rows.head(SAMPLE_ROWS).select(pl.col(keys).cast(pl.String, strict=False)).collect()
         self._numbers: dict[str, pl.Series | None] = {}
 
@@ -80,18 +85,28 @@ class Columns:
             return roles
         sds = self._of_kind(free, Kind.SD)
         meaning = reward_is or self._meaning(arm, reward, count, bool(sds))
-        return replace(roles, sd=sds[0] if len(sds) == 1 else None, reward_is=meaning)
+        others = [key for key in free if key not in (count, roles.period, *roles.times) and self._words(key)]
+        gappy_times = self._plain(self._of_kind(others, Kind.TIME), Kind.TIME)
+        labels = (key for key in others if self._values(key) is None or key in gappy_times)
+        return replace(roles, sd=sds[0] if len(sds) == 1 else None, reward_is=meaning, labels=(*labels,)[:MAX_SPLITS])
 
     def are_named_running(self, roles: Roles) -> bool:
         words = {word for key in (roles.reward, roles.count) if key for word in self._words(key)}
         return bool(roles.count and CUMULATIVE_WORDS & words) and self._repeats(roles.arm)
 
     def id_candidates(self, roles: Roles) -> tuple[list[str], list[str]]:
-        """The unused columns that are named as ids, and the other ones of text."""
+        """The unused columns that are named as ids, and the others that have many names or whole numbers."""
         free = [key for key in self.sample.columns if key not in (roles.arm, roles.reward, *roles.times)]
         free = [key for key in free if self._words(key) and not {"index", "unnamed"} & set(self._words(key))]
         named = [key for key in self._of_kind(free, Kind.ID) if kind_of(self._words(key)[-1]) == Kind.ID]
-        return named, [key for key in free if key not in named and self._values(key) is None]
+        others = [key for key in free if key not in named and (self._values(key) is None or self._is_whole(key))]
+        # A panel that is sorted by person shows few ids at first, in long runs.
+        runs = self.sample.select(pl.col(others).rle_id().max())
+        return named, [
+            key
+            for key in others
+            if (distinct := self.sample[key].n_unique()) >= MANY_IDS or 2 < distinct > runs[key][0]
+        ]
 
     def _times(self, free: Sequence[str]) -> tuple[str, ...]:
         """A time with blanks, such as that of a conversion, follows the reward and is no period."""
@@ -100,7 +115,8 @@ class Columns:
         free = [key for key in free if len(filled[key]) >= max(0.9 * rows - 2, 1)]
         dates = [key for key in free if 2 * filled[key].str.contains(DATE).sum() > len(filled[key])]
         named = [key for key in self._of_kind(free, Kind.TIME) if key not in dates]
-        return *dates, *(key for key in named if self._plain([key], Kind.TIME) or not self._is_measured(key))
+        named = [key for key in named if self._plain([key], Kind.TIME) or not self._is_measured(key)]
+        return (*dates, *named)[:MAX_SPLITS]
 
     def _is_measured(self, key: str) -> bool:
         """Whether a column with a time in its name holds numbers such as time_on_page."""
@@ -137,7 +153,10 @@ class Columns:
         names = self._values(arm)
         if names is None or not names.count() or self._kinds[reward] != Kind.OTHER or self._words(arm) == ["arm"]:
             return
-        few = self._is_whole(arm) and 2 * names.n_unique() <= len(names)
+        # Arms are numbered from the start, or are a few amounts such as prices.
+        few = (
+            self._is_whole(arm) and 2 * names.n_unique() <= len(names) and ((names <= 1).any() or names.n_unique() <= 5)
+        )
         if not few or (self._zero_or_one(arm) and self._zero_or_one(reward)):
             heading = self._table.columns[arm]
             self._table.doubt(f"{self._as_arms([arm, reward])}. If {heading!r} does name the arms, give --arm")

@@ -18,10 +18,11 @@ class Events(NamedTuple):
     rewards: Floats
 
 
-class ByTime(NamedTuple):
-    """The log by a column of times that nobody named as the period."""
+class Split(NamedTuple):
+    """The log by a column of times or labels that nobody named as the period."""
 
     heading: str
+    is_time: bool
     counts: Floats  # a row a period, a column an arm
     totals: Floats
 
@@ -31,7 +32,8 @@ class Detail:
     """What the env and a live experiment need of a log, beyond its public fields."""
 
     events: Events | None = None
-    by_time: ByTime | None = None
+    splits: tuple[Split, ...] = ()
+    unlike_running: bool = False  # read as running totals, which the rows do not look like
 
     @cached_property
     def samples(self) -> list[Floats]:

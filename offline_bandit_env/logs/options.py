@@ -18,14 +18,18 @@ def conditions(where: Where | None) -> dict[str, list[str]]:
     wanted = defaultdict(list)
     if isinstance(where, Mapping):
         for column, values in where.items():
-            wanted[str(column)] = [*map(str, values if isinstance(values, list | tuple | set) else [values])]
+            wanted[str(column)] = [*map(str, _several(values))]
     elif where is not None:
-        for text in where if isinstance(where, Iterable) and not isinstance(where, str) else [where]:
+        for text in _several(where):
             column, equals, value = str(text).partition("=")
             if not equals:
                 raise ValueError(f"cannot read --where {text!r}; write COLUMN=VALUE")
             wanted[column.strip()].append(value)
     return wanted
+
+
+def _several(values: Any) -> Iterable[Any]:
+    return values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
 
 
 class MisfitError(ValueError):

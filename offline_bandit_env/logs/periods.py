@@ -6,10 +6,11 @@ from contextlib import suppress
 from datetime import UTC, date, datetime
 from typing import Any
 
-# Polars reads these two as well, so a file and a live experiment cut alike.
+# Polars reads these as well, so a file and a live experiment cut alike.
 UNIX_SECONDS = r"^(1\d{9})(?:\d{3}){0,3}(?:\.\d+)?$"  # or thousandths of them, down to nanoseconds
 TIME_OF_DAY = r"(\d)(?:T\d\d.*|,?\s+(?:at )?\d{1,2}:\d\d.*)$"
-DATE = r"^(\d{4}-\d\d-\d\d|\d{4}[/.]\d\d?[/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})\b"
+EXCEL_TIME = r"^([45]\d{4})\.\d+$"  # days since 1900, and a fraction for the time of day
+DATE = r"^(\d{4}-\d\d-\d\d|\d{4}[/.]\d\d?[/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)\b"
 
 
 def day_of(period: object) -> str:
@@ -17,7 +18,8 @@ def day_of(period: object) -> str:
     text = str(period)
     if seconds := re.match(UNIX_SECONDS, text):
         return str(datetime.fromtimestamp(int(seconds[1]), UTC).date())
-    return re.sub(TIME_OF_DAY, r"\1", text.removesuffix(".0") if isinstance(period, float) else text)
+    text = re.sub(EXCEL_TIME, r"\1", text.removesuffix(".0") if isinstance(period, float) else text)
+    return re.sub(TIME_OF_DAY, r"\1", text)
 
 
 def time_order(periods: Sequence[str]) -> list[int] | None:

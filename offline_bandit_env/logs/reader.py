@@ -10,11 +10,12 @@ import numpy as np
 import polars as pl
 
 from offline_bandit_env.checks import Floats
-from offline_bandit_env.logs.cells import Cells, Names, read_cells
+from offline_bandit_env.logs.cells import MAX_PERIODS, Cells, Names, read_cells
 from offline_bandit_env.logs.columns import Columns, Roles
-from offline_bandit_env.logs.log import ByTime, Detail, Events, Log
+from offline_bandit_env.logs.log import Detail, Events, Log, Split
 from offline_bandit_env.logs.options import MisfitError
-from offline_bandit_env.logs.periods import time_order
+from offline_bandit_env.logs.overlaps import doubt_copies, without_subtotals
+from offline_bandit_env.logs.periods import day_of, time_order
 from offline_bandit_env.logs.running import look_running, take_apart
 from offline_bandit_env.logs.sources import Table, open_table
 from offline_bandit_env.logs.units import doubt_repeated_ids, merge_units
@@ -58,10 +59,17 @@ def read_table(
         hint = ". Is a quotation mark left open?" if "malformed" in cause or '`"' in cause else hint
         raise ValueError(f"{name} cannot be read: {cause}{hint}") from error
     _warn_of_near_twins(table, cells.arms.names)
-    if totals == "running":
-        return _from_running_totals(table, roles, cells, binary)
-    if totals is None and roles.count and look_running(cells, _totals(roles, cells), roles.reward_is == "total"):
-        table.doubt(f"the rows look like running totals, yet they are added up. {_RUNNING}")
+    if roles.count and len(cells.rewards):
+        times = [key for key in cells.splits if key in (roles.period, *roles.times)]
+        exact = roles.reward_is == "total"
+        cells = cells.at(without_subtotals(table, cells, times, _totals(roles, cells), exact))
+        running = totals != "each" and look_running(cells, times, _totals(roles, cells), exact)
+        if totals == "running":
+            return _from_running_totals(table, roles, cells, times, binary, running)
+        if running:
+            table.doubt(f"the rows look like running totals, yet they are added up. {_RUNNING}")
+        elif totals is None and times:
+            doubt_copies(table, cells)
     return _add_up(table, roles, cells, binary)
 
 
@@ -92,10 +100,11 @@ def _add_up(table: Table, roles: Roles, cells: Cells, binary: bool) -> Log:
     codes, rewards, repeats = cells.arms.codes, cells.rewards, cells.repeats
     arms = cells.arms._replace(codes=codes.astype(np.intp))
     sizes, totals = cells.counts if roles.count else repeats, _totals(roles, cells)
-    by_period, by_time = _by_period(table, arms, cells.periods if roles.period else None, sizes, totals), None
-    if not roles.period and cells.periods and len(cells.periods.names) * len(arms.names) <= MAX_PERIOD_CELLS:
-        _, *tables = _by_period(table, arms, cells.periods, sizes, totals).values()
-        by_time = ByTime(table.columns[roles.times[0]], *tables)
+    by_period, splits = _by_period(table, arms, cells.periods, sizes, totals), []
+    for key, names in {} if roles.period else cells.splits.items():
+        if len((days := _days(names)).names) <= min(MAX_PERIODS, MAX_PERIOD_CELLS / len(arms.names)):
+            _, *tables = _by_period(table, arms, days, sizes, totals).values()
+            splits.append(Split(table.columns[key], key in roles.times, *tables))
     counts = by_period["period_counts"].sum(axis=0)
     means = by_period["period_totals"].sum(axis=0) / np.maximum(counts, 1)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -115,21 +124,28 @@ def _add_up(table: Table, roles: Roles, cells: Cells, binary: bool) -> Log:
         {role: table.columns[key] for role, key in vars(roles).items() if key in table.columns},
         **by_period,
         doubts=tuple(table.doubts),
-        detail=Detail(events, by_time),
+        detail=Detail(events, tuple(splits)),
     )
 
 
-def _from_running_totals(table: Table, roles: Roles, cells: Cells, binary: bool) -> Log:
+def _days(times: Names) -> Names:
+    places: dict[str, int] = {}
+    codes = np.array([places.setdefault(day_of(name), len(places)) for name in times.names])
+    return times if len(places) == len(codes) else Names(tuple(places), codes[times.codes])
+
+
+def _from_running_totals(
+    table: Table, roles: Roles, cells: Cells, times: list[str], binary: bool, look_it: bool
+) -> Log:
     """An arm's last rows are its whole log, and their growth from step to step gives the periods."""
-    steps = take_apart(table, cells, _totals(roles, cells))
-    last = steps.ends_arm[steps.of_row]
-    numbers = (None if values is None else values[last] for values in (cells.counts, cells.sds))
-    whole = Cells(cells.arms.at(last), None, cells.rewards[last], *numbers)
-    if cells.periods and not roles.period:
-        roles = replace(roles, period=roles.times[0])
-    arms, periods = cells.arms.at(steps.first_row), cells.periods and cells.periods.at(steps.first_row)
+    steps = take_apart(table, cells, times, _totals(roles, cells))
+    whole, periods = cells.at(steps.ends_arm[steps.of_row])._replace(periods=None, splits={}), cells.periods
+    if steps.lead and not periods:
+        roles, periods = replace(roles, period=steps.lead), _days(cells.splits[steps.lead])
+    arms, periods = cells.arms.at(steps.first_row), periods and periods.at(steps.first_row)
     by_period = _by_period(table, arms, periods, steps.changes(steps.counts), steps.changes(steps.totals))
-    return replace(_add_up(table, roles, whole, binary), **by_period)
+    detail = Detail(unlike_running=not (look_it or steps.starts_arm.all()))
+    return replace(_add_up(table, roles, whole, binary), **by_period, detail=detail)
 
 
 def _squares(cells: Cells, arm_of_row: Any, totals: Floats, sizes: Any, means: Floats) -> Any:

@@ -127,3 +127,31 @@ def test_advise_tries_no_bound_above_1_for_rates_and_names_an_empty_bound(cli, l
     assert advice["curve"][-1]["bias_bound"] == 1
     done = cli("advise", log, "--bias-bound", "")
     assert (done.status, "bias_bound must be a number" in done.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("heading", "early", "late", "advice"),
+    [
+        ("start_date,week", "2026-01-01,1", "2026-01-01,2", "--period week"),
+        ("experiment", "may", "june", "with --where"),
+    ],
+)
+def test_moved_shares_in_any_column(next_on, heading, early, late, advice):
+    rows = f"{early},A,40000,800\n{early},B,4000,72\n{late},A,4000,400\n{late},B,40000,3600\n"
+    winner, said = next_on("--arm", "arm", online=f"{heading},arm,views,clicks\n{rows}")
+    assert (winner, advice in said) == (None, True)
+
+
+def test_a_label_that_describes_the_arms_costs_no_winner(next_on):
+    winner, said = next_on(online="arm,colour,views,clicks\nA,red,9000,90\nB,blue,9000,300\n")
+    assert (winner, "Warning" in said) == ("B", False)
+
+
+def test_running_totals_are_not_forced_on_a_daily_log_that_happens_to_fit(cli, next_on, tmp_path):
+    old = "day,arm,views,clicks\n1,A,5000,50\n1,B,5000,150\n2,A,5000,60\n2,B,5000,140\n"
+    new = "day,arm,views,clicks\n1,A,5000,50\n1,B,5000,150\n2,A,9000,90\n2,B,9000,270\n"
+    assert next_on("--totals", "each,running", offline=old, online=new)[0] == "B"
+    done = cli(
+        "next", "--offline", tmp_path / "offline.csv", "--online", tmp_path / "online.csv", "--totals", "running"
+    )
+    assert (done.status, "--totals each,running" in done.err) == (2, True)

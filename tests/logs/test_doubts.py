@@ -151,3 +151,97 @@ def test_where_on_typed_columns_and_with_several_values():
 def test_options_that_do_not_fit(read, options, cause):
     with pytest.raises(ValueError, match=cause):
         read("day,arm,views,clicks\n1,A,50,2\n1,B,50,2\n2,A,40,2\n", **options)
+
+
+def table(heading, *rows):
+    return "\n".join([heading, *rows, ""])
+
+
+@pytest.mark.parametrize(
+    ("heading", "times"),
+    [
+        ("start_date,date", [f"01.01.2026,{day}" for day in ("30.01.2026", "31.01.2026", "01.02.2026")]),
+        ("day_of_week,day", ["7,1", "1,2", "2,3"]),
+        ("day", ["Day 9", "Day 10", "Day 11"]),
+    ],
+)
+def test_running_totals_in_any_column_of_times_and_sorted_as_text(read, heading, times):
+    top, *rows = running(heading, times).splitlines()
+    doubted(read, table(top, *sorted(rows)), "--totals running")
+    log = read(table(top, *sorted(rows)), totals="running")
+    assert found(log) == RUNNING
+    assert dict(zip(log.periods, log.period_counts.sum(axis=1), strict=True)) == {
+        time.split(",")[-1]: users for time, users in zip(times, [800, 800, 600], strict=True)
+    }
+
+
+def test_the_last_days_of_running_totals_are_told_from_traffic_that_grows(read):
+    def days(*orders):
+        rows = (f"{at // 2},{'AB'[at % 2]},{20_000 + at // 2 * 500},{sold}" for at, sold in enumerate(orders))
+        return table("day,arm,users,orders", *rows)
+
+    doubted(read, days(2000, 2100, 2052, 2149, 2099, 2204), "--totals running")
+    assert read(days(2000, 2100, 2012, 2189, 2099, 2204)).doubts == ()
+
+
+def test_a_short_first_day_is_no_sign_of_running_totals(read):
+    assert read(table("day,arm,users,orders", "1,A,900,40", "2,A,2000,95", "3,A,2100,120")).doubts == ()
+
+
+def test_running_totals_with_a_correction(read):
+    rows = [f"{day},A,{users},{users // 10}" for day, users in enumerate([100, 200, 300, 450, 400, 500, 600])]
+    doubted(read, table("day,arm,users,orders", *rows), "--totals running")
+    log = read(table("day,arm,users,orders", *rows), totals="running")
+    assert log.period_counts.ravel().tolist() == [100, 100, 100, 0, 100, 100, 100]
+
+
+@pytest.mark.parametrize(
+    "subtotals", [["1,Every device,A,700,21", "2,Every device,A,300,9"], ["1,,A,700,21", "2,,A,300,9", ",,A,1000,30"]]
+)
+def test_subtotals_are_known_by_their_sums(read, subtotals):
+    rows = ["1,phone,A,500,11", "1,desk,A,200,10", "2,phone,A,100,4", "2,desk,A,200,5"]
+    with pytest.warns(UserWarning, match="add up the others"):
+        log = read(table("day,device,arm,users,orders", *rows, *subtotals))
+    assert (found(log), log.doubts) == ({"A": (1000, 0.03)}, ())
+
+
+def test_exports_that_overlap(read):
+    text = table("day,arm,users,orders", "1,A,500,11", "2,A,400,9", "2,A,400,9", "3,A,450,8")
+    doubted(read, text, "line 4 is a copy of line 3")
+    assert read(text, totals="each").doubts == read(text + "3,A,70,1\n").doubts == ()
+
+
+def test_ids_under_any_heading_in_a_file_that_is_sorted_by_arm():
+    rng = np.random.default_rng(0)
+    person = np.sort(rng.integers(9000, size=20_000))
+    events = pl.DataFrame({"arm": person // 4500, "clicked": rng.integers(2, size=20_000)})
+    page = pl.Series([f"/{arm}/{page}" for arm, page in zip(events["arm"], rng.integers(15, size=20_000), strict=True)])
+    assert read_log(events.with_columns(url=page, cents=rng.integers(9000, size=20_000))).doubts == ()
+    with pytest.warns(UserWarning, match="--unit customer"):
+        read_log(events.with_columns(customer=person))
+
+
+def test_few_blanks_are_a_doubt_when_they_fall_on_one_arm(read):
+    rows = "arm,clicked\n" + "A,0\nA,1\nB,0\nB,1\n" * 2000
+    doubted(read, rows + "A,\n" * 200, "--empty")  # as zeros, they would cost A three standard errors
+    with pytest.warns(UserWarning, match="left out"):
+        assert read(rows + "A,\nB,\n" * 100).doubts == ()
+
+
+def test_daily_counts_under_the_names_of_two_arms(read):
+    rows = [f"2026-01-{day + 1:02},{18 + day % 6},{17 + day % 7}" for day in range(28)]
+    doubted(read, table("date,control,treatment", *rows), "each column looks like an arm")
+
+
+def test_odd_but_ordinary_frames():
+    frame = pl.DataFrame(
+        {"arm": ["A", "B"], "n": [1, 9], "mean": [2.5, 3.5], "sd": [np.nan, 2], "blob": [b"\xff", b"1"]}
+    )
+    assert found(read_log(frame, where={"n": np.array([1, 9])})) == {"A": (1, 2.5), "B": (9, 3.5)}
+    excel = pl.DataFrame({"arm": "A", "click": [0, 1, 1], "when": [46023.25, 46023.75, 46024.5]})
+    assert read_log(excel, period="when").periods == ("46023", "46024")
+
+
+def test_a_month_that_equals_the_two_before_it_is_no_subtotal(read):
+    text = table("month,arm,users,orders", "Nov,A,100,10", "Dec,A,200,20", "Jan,A,300,30")
+    assert found(read(text, totals="running")) == {"A": (300, 0.1)}
