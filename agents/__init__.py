@@ -3,7 +3,7 @@
 from agents.policies.adaptive import AdaMinUCB, AdaUCB
 from agents.policies.agent import Agent
 from agents.policies.arrow import ArrowCB
-from agents.policies.custom import index_policy
+from agents.policies.custom import index_policy, joint_policy
 from agents.policies.registry import agent_names, make_agent
 from agents.policies.replay import ArtificialReplay, MonUCB
 from agents.policies.simple import EpsilonGreedy, OfflineGreedy, Uniform
@@ -34,5 +34,6 @@ __all__ = [
     "WarmThompson",
     "agent_names",
     "index_policy",
+    "joint_policy",
     "make_agent",
 ]

@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import inspect
 import math
 import numbers
 from collections.abc import Iterable
@@ -63,6 +64,22 @@ def per_arm(name: str, values: Any, n_arms: int, low: float, high: float, *, sha
             raise ValueError(f"{name}[{arm}] is negative: {value:g}")
         raise ValueError(f"{name}[{arm}] is {value:g}, outside the limit [{low:g}, {high:g}]")
     return array
+
+
+def whole_counts(name: str, values: Any, n_arms: int) -> Integers:
+    counts = per_arm(name, values, n_arms, 0, MAX_COUNT, shared=True)
+    if (counts % 1).any():
+        raise ValueError(f"{name} must be whole numbers, not {counts[counts % 1 > 0][0]:g}")
+    return counts.astype(np.int64)
+
+
+def takes(function: Any, n_arguments: int) -> bool:
+    """Whether it can be called with so many arguments."""
+    try:
+        inspect.signature(function).bind(*range(n_arguments))
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> ValueError:

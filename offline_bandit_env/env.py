@@ -3,6 +3,7 @@
 import hashlib
 import operator
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
@@ -10,12 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from offline_bandit_env.bias_bound import BiasBound
-from offline_bandit_env.checks import MAX_HORIZON, real_number, unknown_name, whole_number
+from offline_bandit_env.checks import MAX_HORIZON, per_arm, real_number, unknown_name, whole_number
 from offline_bandit_env.episode import K_ARMED, Episode, arms_of
-from offline_bandit_env.instance import Instance
+from offline_bandit_env.instance import Instance, largest_sigma, unchecked_instance
+from offline_bandit_env.laws import LAWS
 from offline_bandit_env.logged_problem import log_name, logged_problem
 from offline_bandit_env.observation import Observation, observation_space
-from offline_bandit_env.problem import Family, simulated_problem
+from offline_bandit_env.problem import Family, Problem, problem_of, simulated_problem
 from offline_bandit_env.rendering import render_image, render_text
 
 _SFC64_STATE = {"bit_generator": "SFC64", "has_uint32": 0, "uinteger": 0}
@@ -31,13 +33,13 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
 
     def __init__(
         self,
-        scenario: str | Family | None = None,
+        scenario: str | Family | Instance | None = None,
         *,
         online_means: ArrayLike | None = None,
         offline_means: ArrayLike | None = None,
         offline_counts: ArrayLike | None = None,
         reward_law: str | None = None,
-        sigma: float | None = None,
+        sigma: ArrayLike | None = None,
         offline_log: Any = None,
         online_log: Any = None,
         bias_bound: BiasBound | None = None,
@@ -65,7 +67,7 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
             self._problem = logged_problem(offline_log, online_log, overrides)
         else:
             raise ValueError("give a scenario or logs, not both")
-        given: dict[str, Any] = {"scenario": scenario, **overrides, "bias_bound": bias_bound}
+        given = _as_arguments(scenario) | overrides | ({} if bias_bound is None else {"bias_bound": bias_bound})
         given |= {name: log_name(log) for name, log in logs.items() if log is not None}
         given |= {"bias_scale": None if bias_scale == 1 else bias_scale}
         self.given_arguments = {name: value for name, value in given.items() if value is not None}  # for results
@@ -95,12 +97,16 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[NDArray[np.float32], dict[str, Any]]:
+        """Start an episode. `options={"instance": instance}` plays that instance as it is, for this episode alone."""
         seed = None if seed is None else whole_number("seed", seed, 0, 2**128)
         super().reset(seed=seed)
-        if options:
-            warnings.warn(f"reset() ignores the options {list(options)}; give settings to gym.make()", stacklevel=2)
+        if not isinstance(options := options or {}, Mapping):
+            raise ValueError(f"options must be a dict, such as {{'instance': instance}}, not {options!r:.80}")
+        if unknown := [name for name in options if name != "instance"]:
+            warnings.warn(f"reset() ignores the options {unknown}; give settings to gym.make()", stacklevel=2)
+        own = problem_of(options["instance"], self._n_arms) if "instance" in options else None
         seed = int.from_bytes(self.np_random.bytes(16)) if seed is None else seed
-        info, self._instance, self._world, _ = self.draw_episode(seed, self._noise)
+        info, self._instance, self._world, _ = self.draw_episode(seed, self._noise, own)
         self._sample_means = info["offline_sample_means"].copy()
         self._seen = Observation(self._instance, self._sample_means, self._horizon)
         self._t = 0
@@ -134,13 +140,23 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
         draw = render_text if self.render_mode == "ansi" else render_image
         return draw(title, self._instance, self._sample_means, self._seen)
 
-    def draw_episode(self, seed: int, noise: np.random.Generator) -> Episode:
+    def move_means(self, online_means: ArrayLike) -> None:
+        """Change the true means for the rest of the episode. `wrappers.ChangingMeans` is the public way."""
+        law = self._instance.reward_law
+        if law == "empirical":
+            raise ValueError("the means of resampled rewards cannot be changed; give reward_law, such as 'gaussian'")
+        means = per_arm("the changed means", online_means, self._n_arms, *LAWS[law].support)
+        self._instance = unchecked_instance(**vars(self._instance) | {"online_means": means})
+        self._world = arms_of(self._instance, None)
+
+    def draw_episode(self, seed: int, noise: np.random.Generator, own: Problem | None = None) -> Episode:
         """What `reset(seed=seed)` draws, leaving the env as it is. It restarts `noise`, an SFC64 generator."""
         rng = _private_generator(seed)
         # Drawn first, so that the noise depends on the seed alone and not on the scenario.
         *noise_state, samples_seed = rng.bit_generator.random_raw(5).tolist()
         noise.bit_generator.state = _SFC64_STATE | {"state": {"state": noise_state}}
-        instance, sample_means, data = self._problem.draw(rng, samples_seed, *self._bound)
+        problem, bound = (own, (None, 1.0)) if own else (self._problem, self._bound)
+        instance, sample_means, data = problem.draw(rng, samples_seed, *bound)
         if len(instance.arms) != self._n_arms:
             raise ValueError(f"the scenario drew {len(instance.arms)} arms after {self._n_arms}; K must not vary")
         info = {
@@ -148,12 +164,21 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
             "offline_counts": instance.offline_counts.copy(),
             "offline_sample_means": sample_means,
             "bias_bound": instance.bias_bound.copy(),
-            "sigma": instance.sigma,
+            "sigma": largest_sigma(instance),
             "horizon": self._horizon,
             "reward_law": instance.reward_law,
         }
         world = self._world if instance is self._instance else arms_of(instance, self._problem.pool)
         return Episode(info, instance, world, K_ARMED)
+
+
+def _as_arguments(scenario: object) -> dict[str, Any]:
+    """An instance is recorded by its fields, so that a result says what was played."""
+    if not isinstance(scenario, Instance):
+        return {"scenario": scenario}
+    names = ("online_means", "offline_means", "offline_counts", "bias_bound", "reward_law", "sigma")
+    is_plain = scenario.offline_samples is None and scenario.period_counts is None
+    return {"scenario": None if is_plain else scenario} | {name: getattr(scenario, name) for name in names}
 
 
 def _private_generator(seed: int) -> np.random.Generator:

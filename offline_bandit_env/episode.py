@@ -43,4 +43,5 @@ _NO_POOL = Pool(np.empty(0), np.empty(0, dtype=np.int64))
 
 def arms_of(instance: Instance, pool: Pool | None) -> Arms:
     means, law = instance.online_means.copy(), instance.reward_law
-    return Arms([*LAWS].index(law), means, instance.gaps, np.full(len(means), instance.sigma), pool or _NO_POOL)
+    shapes = np.full(len(means), LAWS[law].shapes(means, instance.sigma))
+    return Arms([*LAWS].index(law), means, instance.gaps, shapes, pool or _NO_POOL)

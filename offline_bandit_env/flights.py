@@ -10,20 +10,39 @@ import numpy as np
 from offline_bandit_env.checks import Integers
 from offline_bandit_env.instance import Instance
 
-LAST_OFFLINE_MONTH = 6
 MIN_FLIGHTS_A_HALF = 250
+
+
+@cache
+def routes() -> dict[tuple[str, str], dict[str, Integers]]:
+    """By origin and destination, and by carrier: the flights and the on-time flights of each month."""
+    found: dict[tuple[str, str], dict[str, Integers]] = defaultdict(dict)
+    table = files("offline_bandit_env").joinpath("data/flights.csv").read_text(encoding="utf-8")
+    for row in csv.DictReader(table.splitlines()):
+        months = found[row["origin"], row["dest"]].setdefault(row["carrier"], np.zeros((2, 12), dtype=np.int64))
+        months[:, int(row["month"]) - 1] = int(row["flights"]), int(row["on_time"])
+    return dict(found)
+
+
+def split_route(
+    route: tuple[str, str], log: slice, truth: slice, least: int
+) -> tuple[list[str], Integers, Integers, Integers]:
+    """The carriers with `least` flights in both spans of months, and their flights and on-time flights.
+
+    Those of the log have a row a month. The last array has the two totals of the truth.
+    """
+    known = routes()[route]
+    carriers = sorted(
+        name for name, (flights, _) in known.items() if min(flights[log].sum(), flights[truth].sum()) >= least
+    )
+    months = np.array([known[name] for name in carriers]).reshape(-1, 2, 12).transpose(1, 2, 0)
+    return carriers, months[0, log], months[1, log], months[:, truth].sum(axis=1)
 
 
 @cache
 def route_instance(origin: str, destination: str) -> Instance:
     """January to June is the log, July to December the online pool. V is the largest true shift."""
-    halves: dict[str, Integers] = defaultdict(lambda: np.zeros((2, 2), dtype=np.int64))
-    table = files("offline_bandit_env").joinpath("data/flights.csv").read_text(encoding="utf-8")
-    for row in csv.DictReader(table.splitlines()):
-        if (row["origin"], row["dest"]) == (origin, destination):
-            half = int(int(row["month"]) > LAST_OFFLINE_MONTH)
-            halves[row["carrier"]][half] += int(row["flights"]), int(row["on_time"])
-    carriers = sorted(name for name, totals in halves.items() if totals[:, 0].min() >= MIN_FLIGHTS_A_HALF)
-    flights, on_time = np.array([halves[name] for name in carriers]).T
-    offline, online = on_time / flights
-    return Instance(online, offline, flights[0], np.abs(offline - online).max(), carriers, "bernoulli")
+    carriers, flights, on_time, later = split_route((origin, destination), slice(6), slice(6, 12), MIN_FLIGHTS_A_HALF)
+    offline, online = on_time.sum(axis=0) / flights.sum(axis=0), later[1] / later[0]
+    bound, rates = np.abs(offline - online).max(), on_time / np.maximum(flights, 1)
+    return Instance(online, offline, None, bound, carriers, "bernoulli", period_counts=flights, period_means=rates)

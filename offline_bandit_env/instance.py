@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,20 +11,26 @@ from numpy.typing import ArrayLike
 
 from offline_bandit_env.checks import (
     MAX_ARMS,
-    MAX_COUNT,
     MAX_MAGNITUDE,
     Floats,
     Integers,
     per_arm,
     real_number,
+    whole_counts,
     whole_number,
 )
+from offline_bandit_env.given_log import check_subsample, checked_log
 from offline_bandit_env.laws import LAWS, check_reward_law
 
 
 @dataclass(frozen=True, init=False, eq=False)
 class Instance:
-    """True means, the size of the log and the bias bound, as read-only arrays of one value an arm."""
+    """True means, the size of the log and the bias bound, as read-only arrays of one value an arm.
+
+    `sigma` is one number, or one an arm. `offline_samples` has each arm's logged rewards, which are then handed over
+    as they are. `period_counts` and `period_means` split the log into periods, with a row for each; samples must
+    follow that order. `offline_means` and `offline_counts` may be left out where these three imply them.
+    """
 
     online_means: Floats
     offline_means: Floats
@@ -31,41 +38,55 @@ class Instance:
     bias_bound: Floats
     arms: tuple[str, ...]
     reward_law: str
-    sigma: float
+    sigma: Any  # a float, or an array
+    offline_samples: tuple[Floats, ...] | None = field(default=None, repr=False)
+    period_counts: Integers | None = field(default=None, repr=False)
+    period_means: Floats | None = field(default=None, repr=False)
 
     def __init__(
         self,
         online_means: ArrayLike,
-        offline_means: ArrayLike,
-        offline_counts: ArrayLike,
+        offline_means: ArrayLike | None = None,
+        offline_counts: ArrayLike | None = None,
         bias_bound: ArrayLike | Sequence[float | str] = math.inf,
         arms: Sequence[str] | None = None,
         reward_law: str = "gaussian",
-        sigma: float | None = None,
+        sigma: ArrayLike | None = None,
+        *,
+        offline_samples: Sequence[ArrayLike] | None = None,
+        period_counts: ArrayLike | None = None,
+        period_means: ArrayLike | None = None,
     ) -> None:
         check_reward_law(reward_law)
         n_arms = count_arms(online_means)
         low, high = LAWS[reward_law].support
         law = f"{reward_law.capitalize()} " if low > -MAX_MAGNITUDE else ""
-        counts = per_arm("offline_counts", offline_counts, n_arms, 0, MAX_COUNT, shared=True)
-        if (counts % 1).any():
-            raise ValueError(f"offline_counts must be whole numbers, not {counts[counts % 1 > 0][0]:g}")
+        log = checked_log(n_arms, reward_law, offline_samples, period_counts, period_means)
+        offline_means = log.means if offline_means is None else offline_means
+        offline_counts = log.counts if offline_counts is None else offline_counts
+        if offline_means is None or offline_counts is None:
+            raise ValueError("an Instance needs offline_means and offline_counts, or offline_samples or periods")
+        counts = whole_counts("offline_counts", offline_counts, n_arms)
+        if log.samples is not None:
+            check_subsample(counts, np.array([*map(len, log.samples)]))
         arrays = {
             "online_means": per_arm(f"{law}online_means", online_means, n_arms, low, high),
             "offline_means": per_arm(f"{law}offline_means", offline_means, n_arms, low, high),
-            "offline_counts": counts.astype(np.int64),
+            "offline_counts": counts,
             "bias_bound": per_arm("bias_bound", bias_bound, n_arms, 0, math.inf, shared=True),
         }
         names = tuple(map(str, range(n_arms) if arms is None else arms))
         if len(names) != n_arms or len(set(names)) != n_arms:
             raise ValueError(f"arms must be {n_arms} different names, not {names!r:.80}")
-        scale = LAWS[reward_law].sigma if sigma is None else check_sigma(sigma)
-        _filled(self, **arrays, arms=names, reward_law=reward_law, sigma=scale)
+        detail = {"offline_samples": log.samples, "period_counts": log.period_counts, "period_means": log.period_means}
+        _filled(self, **arrays, **detail, arms=names, reward_law=reward_law, sigma=_sigmas(sigma, n_arms, reward_law))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Instance):
             return NotImplemented
-        return all(np.array_equal(value, getattr(other, name)) for name, value in vars(self).items())
+        names = [part.name for part in fields(self) if part.name != "offline_samples"]
+        mine, theirs = ([*map(partial(getattr, one), names), *(one.offline_samples or ())] for one in (self, other))
+        return len(mine) == len(theirs) and all(map(np.array_equal, mine, theirs))
 
     @property
     def gaps(self) -> Floats:
@@ -87,13 +108,13 @@ class Instance:
         return tuple(self.arms[arm] for arm in np.flatnonzero(invalid))
 
 
-def unchecked_instance(**fields: Any) -> Instance:
+def unchecked_instance(**values: Any) -> Instance:
     """From fields known to be right. Checking them would take as long as the rest of a reset."""
-    return _filled(Instance.__new__(Instance), **fields)
+    return _filled(Instance.__new__(Instance), **values)
 
 
-def _filled(instance: Instance, **fields: Any) -> Instance:
-    vars(instance).update(fields)
+def _filled(instance: Instance, **values: Any) -> Instance:
+    vars(instance).update(values)
     for array in (instance.online_means, instance.offline_means, instance.offline_counts, instance.bias_bound):
         array.setflags(write=False)
     return instance
@@ -107,3 +128,20 @@ def count_arms(online_means: Any) -> int:
 
 def check_sigma(sigma: object) -> float:
     return real_number("sigma", sigma, 1 / MAX_MAGNITUDE)
+
+
+def _sigmas(sigma: Any, n_arms: int, reward_law: str) -> float | Floats:
+    if sigma is None:
+        return LAWS[reward_law].sigma
+    if isinstance(sigma, str) or not np.iterable(sigma):
+        return check_sigma(sigma)
+    if LAWS[reward_law].draws is None or reward_law == "bernoulli":
+        raise ValueError(f"sigma must be one number for {reward_law} rewards, whose spread it does not set")
+    sigmas = per_arm("sigma", sigma, n_arms, 1 / MAX_MAGNITUDE, MAX_MAGNITUDE)
+    sigmas.setflags(write=False)
+    return sigmas
+
+
+def largest_sigma(instance: Instance) -> float:
+    """The one σ that agents and bounds use, which holds for every arm."""
+    return instance.sigma if isinstance(instance.sigma, float) else float(instance.sigma.max())

@@ -1,8 +1,9 @@
 """The reward laws, in one table. The env calls a law's `reward` as it stands, and the engine compiles it."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -33,46 +34,80 @@ class Arms(NamedTuple):
 
 
 Reward: TypeAlias = Callable[[Arms, int, Generator], float]
+Draws: TypeAlias = Callable[[Generator, int, float, float], Floats]  # (rng, count, mean, shape)
 
 
 class Law(NamedTuple):
+    """Only the first two fields are needed."""
+
     # One online reward. It takes the same draws from the generator whatever the arm, so that agents stay paired.
     reward: Reward
-    # (rng, count, mean, shape): offline samples whose mean is exactly `mean`. None if the law simulates no log.
-    samples: Callable[[Generator, int, float, float], Floats] | None
-    # (rng, counts, true means, shapes): the means of offline samples. Those of a count of 0 are dropped.
-    sample_means: Callable[[Generator, Integers, Floats, Floats], Floats] | None
+    draws: Draws | None  # offline samples of that true mean; None if the law simulates no log
+    # Samples whose own mean is the one given. By default, `draws` about 0 are moved there.
+    given_mean: Draws | None = None
+    # (rng, counts, true means, shapes): the means of samples, where these need not be drawn one by one.
+    sample_means: Callable[[Generator, Integers, Floats, Any], Floats] | None = None
+    shapes: Callable[[Floats, Any], Any] = lambda means, sigmas: sigmas  # what the functions above need of σ
     support: tuple[float, float] = (-MAX_MAGNITUDE, MAX_MAGNITUDE)  # of a mean
     sigma: float = 1.0  # the default
+    sub_gaussian: bool = False
 
 
 def _gaussian(arms: Arms, arm: int, rng: Generator) -> float:
     return float(arms.means[arm] + arms.shapes[arm] * rng.standard_normal())
 
 
-def _gaussian_samples(rng: Generator, count: int, mean: float, sigma: float) -> Floats:
-    # Normal residuals are independent of their mean, so recentring gives the exact conditional law.
-    samples = rng.normal(0.0, sigma, count)
-    samples += mean - samples.mean()
-    return samples
+def _gaussian_draws(rng: Generator, count: int, mean: float, sigma: float) -> Floats:
+    return rng.normal(mean, sigma, count)
 
 
-def _gaussian_means(rng: Generator, counts: Integers, means: Floats, sigmas: Floats) -> Floats:
-    return np.asarray(means + sigmas * rng.standard_normal(len(counts)) / np.sqrt(np.maximum(counts, 1)))
+def _gaussian_means(rng: Generator, counts: Integers, means: Floats, sigmas: Any) -> Floats:
+    return np.asarray(means + sigmas * rng.standard_normal(counts.shape) / np.sqrt(np.maximum(counts, 1)))
 
 
 def _bernoulli(arms: Arms, arm: int, rng: Generator) -> float:
     return 1.0 if rng.random() < arms.means[arm] else 0.0
 
 
-def _bernoulli_samples(rng: Generator, count: int, mean: float, sigma: float) -> Floats:
+def _bernoulli_draws(rng: Generator, count: int, mean: float, sigma: float) -> Floats:
+    return (rng.random(count) < mean).astype(float)
+
+
+def _bernoulli_given_mean(rng: Generator, count: int, mean: float, sigma: float) -> Floats:
     samples = np.zeros(count)
     samples[rng.choice(count, round(mean * count), replace=False, shuffle=False)] = 1.0
     return samples
 
 
-def _bernoulli_means(rng: Generator, counts: Integers, means: Floats, sigmas: Floats) -> Floats:
+def _bernoulli_means(rng: Generator, counts: Integers, means: Floats, sigmas: Any) -> Floats:
     return np.asarray(rng.binomial(counts, means) / np.maximum(counts, 1))
+
+
+def _student(arms: Arms, arm: int, rng: Generator) -> float:
+    """Four degrees of freedom, scaled to a variance of 1. Their χ² is twice the sum of two exponentials."""
+    spread = math.sqrt(-math.log((1 - rng.random()) * (1 - rng.random())))
+    return float(arms.means[arm] + arms.shapes[arm] * rng.standard_normal() / spread)
+
+
+def _student_draws(rng: Generator, count: int, mean: float, sigma: float) -> Floats:
+    return mean + sigma / math.sqrt(2) * rng.standard_t(4, count)
+
+
+def _lognormal(arms: Arms, arm: int, rng: Generator) -> float:
+    return float(arms.means[arm] * math.exp(arms.shapes[arm] * (rng.standard_normal() - arms.shapes[arm] / 2)))
+
+
+def _lognormal_draws(rng: Generator, count: int, mean: float, log_sd: float) -> Floats:
+    return mean * rng.lognormal(-log_sd * log_sd / 2, log_sd, count)
+
+
+def _lognormal_given_mean(rng: Generator, count: int, mean: float, log_sd: float) -> Floats:
+    samples = _lognormal_draws(rng, count, 1.0, log_sd)
+    return np.asarray(samples * (mean / samples.mean()))
+
+
+def _log_sds(means: Floats, sigmas: Any) -> Floats:
+    return np.asarray(np.sqrt(np.log1p((sigmas / means) ** 2)))
 
 
 def _empirical(arms: Arms, arm: int, rng: Generator) -> float:
@@ -81,15 +116,28 @@ def _empirical(arms: Arms, arm: int, rng: Generator) -> float:
 
 
 LAWS = {
-    "gaussian": Law(_gaussian, _gaussian_samples, _gaussian_means),
-    "bernoulli": Law(_bernoulli, _bernoulli_samples, _bernoulli_means, support=(0.0, 1.0), sigma=0.5),
-    "empirical": Law(_empirical, None, None),
+    # Normal residuals are independent of their mean, so moving them gives the exact conditional law.
+    "gaussian": Law(_gaussian, _gaussian_draws, sample_means=_gaussian_means, sub_gaussian=True),
+    "bernoulli": Law(
+        _bernoulli,
+        _bernoulli_draws,
+        _bernoulli_given_mean,
+        _bernoulli_means,
+        support=(0.0, 1.0),
+        sigma=0.5,
+        sub_gaussian=True,
+    ),
+    "empirical": Law(_empirical, None),
+    "student-t": Law(_student, _student_draws),
+    "lognormal": Law(
+        _lognormal, _lognormal_draws, _lognormal_given_mean, shapes=_log_sds, support=(1 / MAX_MAGNITUDE, MAX_MAGNITUDE)
+    ),
 }
 
 
 def check_reward_law(name: object) -> str:
     if not isinstance(name, str) or name not in LAWS:
-        raise unknown_name("reward_law", name, [known for known, law in LAWS.items() if law.samples])
+        raise unknown_name("reward_law", name, [known for known, law in LAWS.items() if law.draws])
     return name
 
 

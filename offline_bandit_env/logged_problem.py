@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from offline_bandit_env.checks import Floats
+from offline_bandit_env.checks import Floats, whole_counts
+from offline_bandit_env.given_log import check_subsample, pooled_means
 from offline_bandit_env.instance import Instance
-from offline_bandit_env.laws import LAWS, Pool
+from offline_bandit_env.laws import LAWS, Pool, check_reward_law
 from offline_bandit_env.logs.log import Log, aligned, samples_of
 from offline_bandit_env.logs.reading import read_log
-from offline_bandit_env.problem import Problem, RecordedLog
+from offline_bandit_env.offline_data import Recipe
+from offline_bandit_env.problem import Problem
 
 MAX_PICKLED_SAMPLES = 50_000
 _FileVersion = tuple[str, int, int]  # path, time of last change, size
@@ -22,18 +24,14 @@ _FileVersion = tuple[str, int, int]  # path, time of last change, size
 
 def logged_problem(offline_log: Any, online_log: Any, given: dict[str, Any]) -> Problem:
     """The first log is the dataset. The second, or else `online_means`, is the truth."""
-    for name in given.keys() & {
-        "offline_means",
-        "offline_counts",
-        *(["online_means"] if online_log is not None else []),
-    }:
+    for name in given.keys() & {"offline_means", *(["online_means"] if online_log is not None else [])}:
         raise ValueError(f"{name} cannot be given beside a log, which sets it")
     if online_log is None and "online_means" not in given:
         raise ValueError("offline_log needs online_log or online_means, from which the online rewards come")
     offline, online = _read(offline_log), _read(online_log)
     logs = [log for log in (offline, online) if log is not None]
     arms = _playable_arms(offline, online) if online else logs[0].arms
-    law = given.get("reward_law") or _reward_law(logs, online)
+    law = check_reward_law(given.get("reward_law") or _reward_law(logs, online))
     pool = None
     if law == "empirical":
         if online is None or online.detail.events is None:
@@ -41,18 +39,29 @@ def logged_problem(offline_log: Any, online_log: Any, given: dict[str, Any]) -> 
         pool = Pool.of([samples_of(online, arm) for arm in arms])
     elif law == "bernoulli" and not all(log.binary for log in logs):
         raise ValueError("reward_law 'bernoulli' needs logs whose rewards are all 0 or 1")
+    log = _recorded(offline, arms, _version(offline_log))
+    sizes = log.counts.sum(axis=0)
+    counts = whole_counts("offline_counts", given.get("offline_counts", sizes), len(arms))
+    # One number for all arms leaves those with no log cold.
+    counts = counts if np.iterable(given.get("offline_counts")) or not sizes.any() else counts * (sizes > 0)
+    check_subsample(counts, sizes, arms)
     instance = Instance(
         aligned(online, online.means, arms) if online else given["online_means"],
-        aligned(offline, offline.means, arms) if offline else np.zeros(len(arms)),
-        aligned(offline, offline.counts, arms) if offline else 0,
+        pooled_means(log.counts, log.means).clip(*LAWS[law].support),
+        counts,
         arms=arms,
         reward_law=law,
         sigma=given["sigma"] if "sigma" in given else None if law == "bernoulli" else _noise_scale(offline),
     )
-    samples = _LoggedSamples(offline, arms, _version(offline_log)) if offline and offline.detail.events else None
-    return Problem(
-        instance, log=RecordedLog("bernoulli" if offline and offline.binary else "empirical", samples), pool=pool
-    )
+    return Problem(instance, log=log, pool=pool)
+
+
+def _recorded(log: Log | None, arms: tuple[str, ...], version: _FileVersion | None) -> Recipe:
+    if log is None or not log.arms:
+        return Recipe(np.zeros((1, len(arms)), dtype=np.int64), np.zeros((1, len(arms))), "bernoulli")
+    counts, totals = (aligned(log, table, arms) for table in (log.period_counts, log.period_totals))
+    samples = _LoggedSamples(log, arms, version) if log.detail.events else None
+    return Recipe(counts, totals / np.maximum(counts, 1), "bernoulli" if log.binary else "empirical", recorded=samples)
 
 
 def log_name(source: Any) -> str:

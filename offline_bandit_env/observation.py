@@ -11,7 +11,7 @@ from gymnasium.spaces import Box, Space
 from numpy.typing import NDArray
 
 from offline_bandit_env.checks import Floats
-from offline_bandit_env.instance import Instance
+from offline_bandit_env.instance import Instance, largest_sigma
 
 ONLINE_COUNT, ONLINE_MEAN, OFFLINE_COUNT, OFFLINE_MEAN, BOUND = range(5)
 ARM_FEATURES = 5
@@ -31,7 +31,7 @@ class Observation:
         n_arms = len(instance.arms)
         self.pulls = [0] * n_arms
         self.totals = [0.0] * n_arms
-        self._sigma = instance.sigma
+        self._sigma = largest_sigma(instance)
         self._horizon = horizon
         self._log_horizon = math.log1p(horizon)
         self._values = np.zeros(n_arms * ARM_FEATURES + 1, dtype=np.float32)

@@ -1,15 +1,25 @@
 """The warm-start dataset, kept as a recipe until someone asks for its samples."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from offline_bandit_env.checks import Floats, Integers
-from offline_bandit_env.instance import Instance
-from offline_bandit_env.laws import LAWS
+from offline_bandit_env.laws import LAWS, Law
 
 MAX_SAMPLES = 250_000_000
+
+
+class Recipe(NamedTuple):
+    """All that fixes a dataset. The tables have a row a period and a column an arm."""
+
+    counts: Integers
+    means: Floats  # of the samples, and 0.0 where there are none
+    reward_law: str
+    shapes: Any = 1.0  # for the law; it broadcasts to the tables
+    seed: int = 0
+    recorded: Callable[[int], Floats] | None = None  # an arm's real samples, period after period
 
 
 class OfflineData:
@@ -19,30 +29,27 @@ class OfflineData:
     mean, and pickles to a few hundred bytes whatever the counts.
     """
 
-    def __init__(
-        self,
-        counts: Integers,
-        sample_means: Floats,
-        reward_law: str,
-        sigma: float,
-        seed: int = 0,
-        recorded: Callable[[int], Floats] | None = None,
-    ) -> None:
-        self._counts = counts.copy()
-        self._sample_means = sample_means.copy()
-        self._reward_law = reward_law
-        self._sigma = sigma
-        self._seed = seed
-        self._recorded = recorded
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe = recipe
         self._drawn: dict[int, Floats] = {}
 
+    @property
+    def period_counts(self) -> Integers:
+        """The samples of each period and arm, with a row a period. A log with no periods has one row."""
+        return self._recipe.counts.copy()
+
+    @property
+    def period_means(self) -> Floats:
+        """Their means, and 0.0 where there are none."""
+        return self._recipe.means.copy()
+
     def __len__(self) -> int:
-        return len(self._counts)
+        return int(self._recipe.counts.shape[1])
 
     def __getitem__(self, arm: int) -> Floats:
         arm = range(len(self))[arm]
         if arm not in self._drawn:
-            samples = self._draw(arm) if self._recorded is None else self._recorded(arm).view()
+            samples = self._draw(arm) if self._recipe.recorded is None else self._recipe.recorded(arm).view()
             samples.setflags(write=False)
             self._drawn[arm] = samples
         return self._drawn[arm]
@@ -53,33 +60,44 @@ class OfflineData:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, OfflineData):
             return NotImplemented
-        return self._recipe == other._recipe
+        tables: Any = self._recipe[:-1], other._recipe[:-1]
+        return all(map(np.array_equal, *tables))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_drawn": {}}
 
     def __repr__(self) -> str:
-        return f"OfflineData({len(self)} arms, {self._counts.sum():,} samples)"
-
-    @property
-    def _recipe(self) -> tuple[object, ...]:
-        return self._counts.tolist(), self._sample_means.tolist(), self._reward_law, self._sigma, self._seed
+        return f"OfflineData({len(self)} arms, {self._recipe.counts.sum():,} samples)"
 
     def _draw(self, arm: int) -> Floats:
-        count, mean = int(self._counts[arm]), self._sample_means[arm]
+        counts, means, reward_law, shapes, seed, _ = self._recipe
+        law, count = LAWS[reward_law], counts[:, arm].sum()
         if count == 0:
             return np.empty(0)
-        if (samples := LAWS[self._reward_law].samples) is None:
+        if law.draws is None:
             raise ValueError("the offline log has only counts and means, so it has no samples to give")
         if count > MAX_SAMPLES:
             raise ValueError(f"arm {arm} has {count:,} offline samples; the limit to draw is {MAX_SAMPLES:,}")
-        return samples(np.random.default_rng([self._seed, arm]), count, mean, self._sigma)
+        rng, cells = arm_generator(seed, arm), cells_of(arm, counts, means, shapes)
+        parts = [_given_mean(law, rng, *cell) for cell in cells if cell[0]]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def draw_sample_means(instance: Instance, rng: np.random.Generator) -> Floats:
-    """The mean of each arm's offline samples, 0.0 where it has none."""
-    counts = instance.offline_counts
-    draw: Any = LAWS[instance.reward_law].sample_means
-    sample_means: Floats = draw(rng, counts, instance.offline_means, instance.sigma)
-    sample_means[counts == 0] = 0
-    return sample_means
+def arm_generator(seed: int, arm: int) -> np.random.Generator:
+    return np.random.default_rng([seed, arm])
+
+
+def cells_of(arm: int, counts: Integers, means: Floats, shapes: Any) -> Iterator[tuple[int, float, float]]:
+    """An arm's count, mean and shape in each period."""
+    return zip(
+        *(np.broadcast_to(table, counts.shape)[:, arm].tolist() for table in (counts, means, shapes)), strict=True
+    )
+
+
+def _given_mean(law: Law, rng: np.random.Generator, count: int, mean: float, shape: float) -> Floats:
+    if law.given_mean:
+        return law.given_mean(rng, count, mean, shape)
+    draws: Any = law.draws
+    samples: Floats = draws(rng, count, 0.0, shape)
+    samples += mean - samples.mean()
+    return samples

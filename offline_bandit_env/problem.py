@@ -1,37 +1,31 @@
 """From the env's arguments to what each reset draws."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
 
 from offline_bandit_env.bias_bound import BiasBound, resolve_bound
-from offline_bandit_env.checks import MAX_ARMS, Floats, import_object, unknown_name, whole_number
+from offline_bandit_env.checks import MAX_ARMS, Floats, import_object, takes, unknown_name, whole_number
+from offline_bandit_env.given_log import pooled_means
 from offline_bandit_env.instance import Instance, count_arms, unchecked_instance
 from offline_bandit_env.laws import Pool, check_reward_law
-from offline_bandit_env.offline_data import OfflineData, draw_sample_means
+from offline_bandit_env.log_recipes import of_samples, simulated, subsample
+from offline_bandit_env.offline_data import OfflineData, Recipe
 from offline_bandit_env.scenarios import DEFAULT_HORIZON, SCENARIOS, RandomScenario
 
 Family: TypeAlias = Callable[[Generator], Instance]
 DEFAULT_ARMS = 4
 
 
-class RecordedLog(NamedTuple):
-    """A real log, which resets do not redraw."""
-
-    reward_law: str  # "bernoulli" if samples can be rebuilt from counts and means
-    samples: Callable[[int], Floats] | None = None
-
-
 @dataclass(frozen=True)
 class Problem:
     source: Instance | Family
     horizon: int = DEFAULT_HORIZON
-    log: RecordedLog | None = None
+    log: Recipe | None = None  # a real log, which resets do not redraw
     pool: Pool | None = None
 
     def draw(
@@ -39,34 +33,30 @@ class Problem:
     ) -> tuple[Instance, Floats, OfflineData]:
         """An instance, its offline sample means and its dataset, whose samples come from `seed`."""
         instance = self.source if isinstance(self.source, Instance) else self.source(rng)
-        if self.log:
-            sample_means, seed = np.where(instance.offline_counts > 0, instance.offline_means, 0.0), 0
-        else:
-            sample_means = draw_sample_means(instance, rng)
+        real = self.log or (instance.offline_samples and of_samples(instance.offline_samples, instance.period_counts))
+        log = subsample(real, instance.offline_counts, seed) if real else simulated(instance, rng, seed)
+        sample_means = log.means[0].copy() if len(log.means) == 1 else pooled_means(log.counts, log.means)
         if bias_bound is not None or bias_scale != 1:
             given = instance.bias_bound if bias_bound is None else bias_bound
             shifts = np.where(instance.offline_counts > 0, instance.shifts, 0.0)
             bound = resolve_bound(given, instance.arms, sample_means, shifts)
             bound[np.isfinite(bound)] *= bias_scale
             instance = unchecked_instance(**vars(instance) | {"bias_bound": bound})
-        law, samples = self.log or (instance.reward_law, None)
-        return (
-            instance,
-            sample_means,
-            OfflineData(instance.offline_counts, sample_means, law, instance.sigma, seed, samples),
-        )
+        return instance, sample_means, OfflineData(log)
 
 
-def simulated_problem(scenario: str | Family | None, n_arms: int | None, overrides: dict[str, Any]) -> Problem:
+def simulated_problem(
+    scenario: str | Family | Instance | None, n_arms: int | None, overrides: dict[str, Any]
+) -> Problem:
     """`overrides` holds the fields of `Instance` that the user gave."""
     if scenario is None:
         return Problem(_override(_own_instance(overrides), {}))
     scenario = load_scenario(scenario)
+    if isinstance(scenario, Instance):
+        return Problem(_override(scenario, overrides))
     if callable(scenario):
-        try:
-            inspect.signature(scenario).bind("rng")
-        except TypeError:
-            raise ValueError(f"a scenario is a function of one NumPy Generator, which {scenario!r} is not") from None
+        if not takes(scenario, 1):
+            raise ValueError(f"a scenario is a function of one NumPy Generator, which {scenario!r} is not")
         return Problem(partial(_draw_overridden, scenario, overrides))
     if not isinstance(scenario, str) or scenario not in SCENARIOS:
         raise unknown_name("scenario", scenario, SCENARIOS)
@@ -76,10 +66,22 @@ def simulated_problem(scenario: str | Family | None, n_arms: int | None, overrid
             n_arms = count_arms(overrides["online_means"]) if "online_means" in overrides else DEFAULT_ARMS
         n_arms = whole_number("n_arms", n_arms, 2, MAX_ARMS)
         reward_law = check_reward_law(overrides.get("reward_law", "gaussian"))
-        family = partial(named.draw, n_arms=n_arms, reward_law=reward_law)
-        return Problem(partial(_draw_overridden, family, overrides))
-    recorded = named.recorded and not overrides.keys() & {"offline_means", "offline_counts"}
-    return Problem(_override(named.build(), overrides), named.horizon, RecordedLog("bernoulli") if recorded else None)
+        family = partial(_draw_overridden, partial(named.draw, n_arms=n_arms, reward_law=reward_law), overrides)
+        return Problem(partial(named.gather, family) if named.gather else family)
+    instance = _override(named.build(), overrides)
+    if not named.recorded or overrides.keys() & {"offline_means", "offline_counts"}:
+        return Problem(instance, named.horizon)
+    periods: Any = instance.period_counts, instance.period_means
+    return Problem(instance, named.horizon, Recipe(periods[0], periods[1], "bernoulli"))
+
+
+def problem_of(instance: object, n_arms: int) -> Problem:
+    """For the option of `reset()`."""
+    if not isinstance(instance, Instance):
+        raise ValueError(f"the option 'instance' must be an Instance, not {instance!r:.80}")
+    if len(instance.arms) != n_arms:
+        raise ValueError(f"the option 'instance' has {len(instance.arms)} arms, and this env has {n_arms}")
+    return Problem(_override(instance, {}))
 
 
 def load_scenario(scenario: object) -> Any:
@@ -106,8 +108,10 @@ def _draw_overridden(family: Family, overrides: dict[str, Any], rng: Generator) 
 def _override(instance: Instance, overrides: dict[str, Any]) -> Instance:
     if overrides.get("reward_law", instance.reward_law) != instance.reward_law:
         overrides = {"sigma": None, **overrides}
+    if "offline_means" in overrides and instance.offline_samples:
+        raise ValueError("offline_means cannot be given beside offline_samples, which set them")
     if overrides:
         instance = replace(instance, **overrides)
     if instance.reward_law == "empirical":
-        raise ValueError("reward_law 'empirical' resamples an online_log; choose 'gaussian' or 'bernoulli'")
+        raise ValueError("reward_law 'empirical' resamples an online_log; choose another, such as 'gaussian'")
     return instance

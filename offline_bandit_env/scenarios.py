@@ -10,6 +10,7 @@ from numpy.random import Generator
 
 from offline_bandit_env.checks import Floats, Integers
 from offline_bandit_env.flights import route_instance
+from offline_bandit_env.greedy_log import gathered_greedily
 from offline_bandit_env.instance import Instance, unchecked_instance
 from offline_bandit_env.laws import LAWS
 
@@ -30,23 +31,37 @@ class FixedScenario:
 @dataclass(frozen=True)
 class RandomScenario:
     summary: str
-    bias: Bias
+    draw: Callable[..., Instance]  # (rng, n_arms=, reward_law=)
+    gather: Callable[..., Instance] | None = None  # (family, rng): makes the log, after any overrides
 
-    def draw(self, rng: Generator, n_arms: int, reward_law: str) -> Instance:
-        online = rng.random(n_arms)
-        counts = np.rint(10 ** rng.uniform(2, 4, n_arms)).astype(np.int64)
-        shifts, counts, bound = self.bias(rng, online, counts)
-        low, high = LAWS[reward_law].support
-        offline = np.minimum(np.maximum(online + shifts, low), high)  # quicker than clip
-        return unchecked_instance(
-            online_means=online,
-            offline_means=offline,
-            offline_counts=counts,
-            bias_bound=np.full(n_arms, bound),
-            arms=tuple(map(str, range(n_arms))),
-            reward_law=reward_law,
-            sigma=LAWS[reward_law].sigma,
-        )
+
+def _log_sizes(rng: Generator, n_arms: int) -> Integers:
+    return np.rint(10 ** rng.uniform(2, 4, n_arms)).astype(np.int64)
+
+
+def _shifted(bias: Bias, rng: Generator, n_arms: int, reward_law: str) -> Instance:
+    online = rng.random(n_arms)
+    shifts, counts, bound = bias(rng, online, _log_sizes(rng, n_arms))
+    low, high = LAWS[reward_law].support
+    offline = np.minimum(np.maximum(online + shifts, low), high)  # quicker than clip
+    return unchecked_instance(
+        online_means=online,
+        offline_means=offline,
+        offline_counts=counts,
+        bias_bound=np.full(n_arms, bound),
+        arms=tuple(map(str, range(n_arms))),
+        reward_law=reward_law,
+        sigma=LAWS[reward_law].sigma,
+    )
+
+
+def _family(summary: str, bias: Bias) -> RandomScenario:
+    return RandomScenario(summary, partial(_shifted, bias))
+
+
+def _unshifted(rng: Generator, n_arms: int, reward_law: str) -> Instance:
+    means = rng.random(n_arms)
+    return Instance(means, means, 250, 0.0, reward_law=reward_law)
 
 
 def _uniform(
@@ -62,21 +77,17 @@ def _against_best(
     return np.where(online == online.max(), -drop, 0.2), counts, bound
 
 
-_VALID = {
-    "aligned": RandomScenario("No shift, V = 0", partial(_uniform, reach=0.0, bound=0.0)),
-    "tight": RandomScenario("Shifts up to 0.1, V = 0.1", partial(_uniform, reach=0.1, bound=0.1)),
-    "loose": RandomScenario("Shifts up to 0.2, V = 0.6", partial(_uniform, reach=0.2, bound=0.6)),
-    "misleading": RandomScenario(
-        "Every shift goes against the best arm, V = 0.2", partial(_against_best, drop=0.2, bound=0.2)
-    ),
-    "patchy": RandomScenario(
-        "As tight, and half of the arms have no log", partial(_uniform, reach=0.1, bound=0.1, missing=0.5)
-    ),
+_VALID: dict[str, tuple[str, Bias]] = {
+    "aligned": ("No shift, V = 0", partial(_uniform, reach=0.0, bound=0.0)),
+    "tight": ("Shifts up to 0.1, V = 0.1", partial(_uniform, reach=0.1, bound=0.1)),
+    "loose": ("Shifts up to 0.2, V = 0.6", partial(_uniform, reach=0.2, bound=0.6)),
+    "misleading": ("Every shift goes against the best arm, V = 0.2", partial(_against_best, drop=0.2, bound=0.2)),
+    "patchy": ("As tight, and half of the arms have no log", partial(_uniform, reach=0.1, bound=0.1, missing=0.5)),
 }
 
 
 def _mixed(rng: Generator, online: Floats, counts: Integers) -> tuple[Floats, Integers, float]:
-    return list(_VALID.values())[rng.integers(len(_VALID))].bias(rng, online, counts)
+    return list(_VALID.values())[rng.integers(len(_VALID))][1](rng, online, counts)
 
 
 def _flights(summary: str, origin: str, destination: str) -> FixedScenario:
@@ -109,11 +120,14 @@ SCENARIOS: dict[str, FixedScenario | RandomScenario] = {
         ),
         horizon=100_000,
     ),
-    **_VALID,
-    "invalid": RandomScenario(
+    **{name: _family(*family) for name, family in _VALID.items()},
+    "invalid": _family(
         "Shifts up to 0.4 against the best arm, yet V = 0.05", partial(_against_best, drop=0.4, bound=0.05)
     ),
-    "mixed": RandomScenario("One of aligned, tight, loose, misleading and patchy", _mixed),
+    "mixed": _family("One of aligned, tight, loose, misleading and patchy", _mixed),
+    "adaptive-log": RandomScenario(
+        "No shift and V = 0, but a greedy policy gathered the log", _unshifted, gathered_greedily
+    ),
 }
 
 

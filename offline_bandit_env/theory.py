@@ -1,6 +1,7 @@
 """The bounds of Cheung and Lyu (ICML 2024), by their equation numbers.
 
 The paper has σ = 1. For another σ, each bound is the paper's on rewards divided by σ, multiplied back.
+With a σ for each arm, the upper bounds and the minimax rates take the largest.
 """
 
 import math
@@ -10,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from offline_bandit_env.checks import MAX_ARMS, MAX_COUNT, MAX_HORIZON, Floats, per_arm, real_number, whole_number
-from offline_bandit_env.instance import Instance
+from offline_bandit_env.instance import Instance, largest_sigma
+from offline_bandit_env.laws import LAWS
 
 __all__ = [
     "impossibility_pair",
@@ -40,9 +42,9 @@ def saving(instance: Instance, epsilon: float = 0.0) -> Floats:
 
 def regret_upper_bound(instance: Instance, horizon: int) -> float:
     """Equation (30), as printed: MIN-UCB's expected regret with δ = 1 is at most this."""
-    gaps, worse = _valid(instance).gaps, instance.gaps > 0
+    gaps, worse = _light_tailed(instance).gaps, instance.gaps > 0
     level = math.log(4 * len(gaps)) + 4 * math.log(_horizon(horizon))
-    terms = 32 * instance.sigma**2 * level / gaps[worse] - saving(instance)[worse]
+    terms = 32 * largest_sigma(instance) ** 2 * level / gaps[worse] - saving(instance)[worse]
     return float(math.pi**2 / 6 * gaps.max() + np.maximum(terms, gaps[worse]).sum())
 
 
@@ -58,7 +60,7 @@ def regret_lower_bound(
         raise ValueError(f"Theorem 4.7 is for Gaussian rewards, not {instance.reward_law}")
     epsilon, constant = real_number("epsilon", epsilon, 1e-15, 1), real_number("constant", constant, 1e-15)
     worse = instance.gaps > 0
-    gaps, sigma = instance.gaps[worse], instance.sigma
+    gaps, sigma = instance.gaps[worse], np.broadcast_to(instance.sigma, worse.shape)[worse]
     level = (1 - real_number("exponent", exponent, 0, 1)) * math.log(_horizon(horizon))
     levels = level + np.log(epsilon * gaps / (8 * constant * sigma))
     terms = 2 * sigma**2 * levels / ((1 + epsilon) ** 2 * gaps) - saving(instance, epsilon)[worse]
@@ -80,7 +82,7 @@ def minimax_upper_bound(instance: Instance, horizon: int, delta: float = 0.05) -
     """Theorem 4.9, equation (17): the order of MIN-UCB's regret with probability 1 − δ. It omits constants."""
     if _horizon(horizon) < len(_instance(instance).arms):
         raise ValueError("Theorem 4.9 needs a horizon of at least the number of arms")
-    return _minimax_rate(_valid(instance), horizon, math.log(horizon / real_number("delta", delta, 1e-300, 1)))
+    return _minimax_rate(_light_tailed(instance), horizon, math.log(horizon / real_number("delta", delta, 1e-300, 1)))
 
 
 def minimax_lower_bound(instance: Instance, horizon: int) -> float:
@@ -104,8 +106,8 @@ def impossibility_pair(
 
 
 def _minimax_rate(instance: Instance, horizon: int, level: float) -> float:
-    without_log = instance.sigma * math.sqrt(len(instance.arms) * horizon * level)
-    radius = instance.sigma * math.sqrt(level / tau_star(instance.offline_counts, horizon))
+    without_log = largest_sigma(instance) * math.sqrt(len(instance.arms) * horizon * level)
+    radius = largest_sigma(instance) * math.sqrt(level / tau_star(instance.offline_counts, horizon))
     return float(min(without_log, (radius + instance.bias_bound.max()) * horizon))
 
 
@@ -127,4 +129,11 @@ def _instance(instance: object) -> Instance:
 def _valid(instance: Instance) -> Instance:
     if _instance(instance).invalid_arms:
         raise ValueError(f"the theorem needs a valid bias bound; it is invalid on arm {instance.invalid_arms[0]}")
+    return instance
+
+
+def _light_tailed(instance: Instance) -> Instance:
+    law = LAWS[_valid(instance).reward_law]
+    if law.draws and not law.sub_gaussian:  # resampled rewards are bounded, and the user vouches for their σ
+        raise ValueError(f"the theorem needs sub-Gaussian rewards, and {instance.reward_law} rewards are not")
     return instance

@@ -1,13 +1,21 @@
-"""Install the project with all its extras, then run every check. Arguments go to pytest."""
+"""Install the project with all its extras, then run every check. Other arguments go to pytest.
+
+With --quick, only the tests that compile nothing and start no process are run.
+"""
 
 import sys
 
 from _environment import ROOT, call, install
 
+TORCH = "torch==2.13.0"  # the one that the figures were measured with
+QUICK = ["tests/env", "tests/logs", "tests/policies", "-m", "not slow"]
+
 if __name__ == "__main__":
-    install("[rl,cluster,dev]")
+    install("[rl,cluster,dev]", TORCH)
     call("ruff", "check", cwd=ROOT)
     call("ruff", "format", "--check", cwd=ROOT)
-    call("mypy", cwd=ROOT)
-    call("lint-imports", cwd=ROOT)
-    call("pytest", "--numprocesses=auto", "--maxprocesses=4", *sys.argv[1:], cwd=ROOT)
+    if "--quick" not in sys.argv:
+        call("mypy", cwd=ROOT)
+        call("lint-imports", cwd=ROOT)
+    arguments = [part for given in sys.argv[1:] for part in (QUICK if given == "--quick" else [given])]
+    call("pytest", "--numprocesses=auto", "--maxprocesses=4", *arguments, cwd=ROOT)

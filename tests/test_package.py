@@ -1,6 +1,3 @@
-import dataclasses
-import importlib
-import inspect
 import json
 import os
 import subprocess
@@ -8,47 +5,14 @@ import sys
 import tomllib
 from pathlib import Path
 
-import typer
-
-from agents.cli import app
+import reference
 
 ROOT = Path(__file__).parent.parent
-PUBLIC = ["offline_bandit_env", "offline_bandit_env.theory", "agents", "agents.benchmark", "agents.rl", "agents.live"]
 
 
-def bare_signature(function):
-    parameters = inspect.signature(function).parameters.values()
-    return str(inspect.Signature([part.replace(annotation=part.empty) for part in parameters if part.name[0] != "_"]))
-
-
-def members(kind):
-    ours = [base for base in kind.__mro__ if base.__module__.startswith(("agents", "offline_bandit_env"))]
-    names = {name for base in ours for name in vars(base)}
-    if dataclasses.is_dataclass(kind):
-        names |= {field.name for field in dataclasses.fields(kind)}
-    for name in sorted(name for name in names if name[0] != "_"):
-        member = getattr(kind, name, None)
-        yield name + (bare_signature(member) if inspect.isroutine(member) else "")
-
-
-def public_surface():
-    for module in map(importlib.import_module, PUBLIC):
-        for name in sorted(module.__all__):
-            value, full_name = getattr(module, name), f"{module.__name__}.{name}"
-            # Constructors that users do not call, or that are a library's, are not ours to promise.
-            own_call = callable(value) and name not in {"Agent", "Log", "OfflineData", "Result", "State"}
-            yield full_name + (bare_signature(value) if own_call and not name.startswith("Shared") else "")
-            if inspect.isclass(value):
-                private = {"shared", "table", "indices", "to_rules", "records", "detail", "draw_episode", "act_on_many"}
-                yield from (
-                    f"{full_name}.{member}" for member in members(value) if member.partition("(")[0] not in private
-                )
-    for name, command in sorted(typer.main.get_command(app).commands.items()):
-        yield f"offline-bandit {name} " + " ".join(option.opts[0] for option in command.params)
-
-
-def test_the_public_surface_is_the_pinned_one():
-    assert list(public_surface()) == (ROOT / "tests/public_api.txt").read_text(encoding="utf-8").splitlines()
+def test_the_public_surface_and_its_reference_are_as_written():
+    for path, text in reference.files().items():
+        assert (ROOT / path).read_text(encoding="utf-8").splitlines() == text.splitlines()
 
 
 def test_one_version_everywhere(cli):

@@ -10,6 +10,7 @@ from typing import Any
 import gymnasium
 from joblib import Parallel, delayed
 
+from agents.engine.compiled_loop import wrappers_of
 from agents.engine.fingerprint import code_reached, fingerprint, is_importable, is_library, is_ours
 from agents.policies.agent import Agent
 from offline_bandit_env.problem import load_scenario
@@ -57,10 +58,8 @@ def _is_users(code: object) -> bool:
 
 
 def _entry_points(env: Any, agents: Iterable[Agent]) -> list[object]:
-    classes = [*map(type, agents), type(env)]
-    while isinstance(env, gymnasium.Wrapper):
-        env = env.env
-        classes.append(type(env))
-    code: list[object] = [*filter(_is_users, classes)]
-    scenario = load_scenario(env.given_arguments.get("scenario"))
-    return [*code, scenario] if callable(scenario) else code
+    wrappers = wrappers_of(env)
+    classes = map(type, [*agents, *wrappers, env.unwrapped])
+    scenario = load_scenario(env.unwrapped.given_arguments.get("scenario"))
+    functions = [scenario, *(vars(wrapper).get("means") for wrapper in wrappers)]
+    return [*filter(_is_users, classes), *filter(callable, functions)]

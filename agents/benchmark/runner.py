@@ -21,6 +21,7 @@ from agents.benchmark.processes import worker_pool
 from agents.benchmark.result import Result
 from agents.benchmark.sinks import SINKS, Job, Piece
 from agents.benchmark.specs import Lineup, resolve_agents
+from agents.benchmark.wrapping import wrapper_settings
 from agents.engine.compiled_loop import CompiledLoop, reason_not_to_compile
 from agents.engine.compiler import NotCompilableError
 from agents.engine.fingerprint import is_ours
@@ -69,7 +70,7 @@ def benchmark(
         raise ValueError(f"benchmark needs one env from gym.make('OfflineBiasedBandit-v0'), not {env!r:.80}")
     seeds, jobs, lineup = run_seeds(seed, runs), check_jobs(jobs), resolve_agents(agents)
     batch = whole_number("batch", batch, 1, MAX_BATCH)
-    rounds = checkpoints(bandit.horizon)
+    rounds, wrappers = checkpoints(bandit.horizon), wrapper_settings(env)
     with _sole_use(bandit, *lineup.values()), ExitStack() as open_sinks:
         loops = {label: _choose_loop(env, label, agent, rounds, batch) for label, agent in lineup.items()}
         work = []
@@ -85,7 +86,7 @@ def benchmark(
             for sink in sinks:
                 sink.take(piece)
         records = {label: _record(lineup[label], loops[label].why_not_compiled, pieces[label]) for label in lineup}
-        settings = _env_settings(bandit) | {"runs": len(seeds), "seed": int(seed), "batch": batch}
+        settings = _env_settings(bandit) | wrappers | {"runs": len(seeds), "seed": int(seed), "batch": batch}
         result = Result(settings, dict(library_versions()), list(seeds), rounds, records)
         for sink in sinks:
             sink.finish(result)

@@ -89,11 +89,16 @@ class CompiledLoop:
         return t
 
 
+def wrappers_of(env: gymnasium.Env[Any, Any]) -> list[Any]:
+    """From the outermost on, less the two that `gymnasium.make` adds and that change nothing."""
+    if not isinstance(env, gymnasium.Wrapper):
+        return []
+    return [*([] if type(env) in (OrderEnforcing, PassiveEnvChecker) else [env]), *wrappers_of(env.env)]
+
+
 def reason_not_to_compile(env: gymnasium.Env[Any, Any], agent: Agent) -> str | None:
     """The compiled loop bypasses `step`, `act` and `update`, so it serves only where those are ours."""
-    while type(env) in (OrderEnforcing, PassiveEnvChecker):
-        env = env.env  # type: ignore[attr-defined]
-    if type(env) is not OfflineBiasedBanditEnv:
+    if wrappers_of(env) or type(env.unwrapped) is not OfflineBiasedBanditEnv:
         return "the env is wrapped or subclassed"
     if not isinstance(agent, Policy):
         return "the agent is neither an index policy nor a joint one"

@@ -25,7 +25,7 @@ def run_gym_loop(
 def _run(env: gymnasium.Env[Any, Any], agent: Agent, seed: int, checkpoints: Integers, batch: int) -> Run:
     observation, info = env.reset(seed=seed)
     agent.reset(info, seed=seed)
-    defer = getattr(agent, "defer", None) if batch > 1 else None
+    defer = getattr(agent, "defer", None)
     curve, marks = np.empty(len(checkpoints)), checkpoints.tolist()
     pending: list[tuple[int, float]] = []
     t = reached = best_pulls = 0
@@ -35,9 +35,9 @@ def _run(env: gymnasium.Env[Any, Any], agent: Agent, seed: int, checkpoints: Int
         latest, reward, terminated, truncated, info = env.step(action)
         done = terminated or truncated
         t += 1
-        if defer:
+        if defer and (batch > 1 or "arrived" in info):
             defer(action)
-        pending.append((action, float(reward)))
+        pending += info.get("arrived", [(action, float(reward))])
         if t % batch == 0:
             for pull in pending:
                 agent.update(*pull)

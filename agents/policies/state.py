@@ -27,7 +27,7 @@ class State(NamedTuple):
     bernoulli: bool
     options: Any  # options["name"]: the policy's numeric options
     memory: Any  # memory[arm]["name"]: what the policy keeps for each arm
-    shared: Any  # shared["name"]: what a built-in policy keeps for all arms
+    shared: Any  # shared["name"]: what the policy keeps for all arms
     table: Floats  # numbers that a built-in policy looks up, and never changes
     indices: Floats  # the latest index of each arm
     squares: Floats  # the sum of the squared rewards

@@ -22,11 +22,15 @@ def save_run(result: Outcome, out: Path, command: str | None = None) -> Path:
 
 def _as_python(result: Outcome) -> str:
     arguments = {name: f"{name}={value!r}" for name, value in result.settings.items()}
+    wrapped = (
+        [f"# It was wrapped in {', then '.join(result.settings['wrappers'])}"] if arguments.pop("wrappers", "") else []
+    )
     run = [arguments.pop(name) for name in ("runs", "seed", "batch")]
     options = {label: record.options for label, record in result.records.items()}
     return "\n".join(
         [
             f"env = gymnasium.make('OfflineBiasedBandit-v0', {', '.join(arguments.values())})",
+            *wrapped,
             f"agents.benchmark.benchmark(env, {list(options)}, {', '.join(run)})",
             *(f"# {label!r} had the options {given}" for label, given in options.items() if given),
         ]

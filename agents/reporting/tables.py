@@ -66,4 +66,6 @@ def footnotes(result: Outcome) -> list[str]:
         if dropped := record.runs_with_dropped_log:
             runs = f"{dropped:,} of {len(result.seeds):,} runs"
             notes.append(f"{label} found V contradicted and dropped an arm's log in {runs}")
+    if wrappers := result.settings.get("wrappers"):
+        groups["Wrappers"] = wrappers
     return [f"{fact}: {', '.join(labels)}" for fact, labels in groups.items()] + notes

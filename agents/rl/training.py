@@ -21,6 +21,7 @@ from agents.rl.saved import save_policy
 from agents.storage import new_run_folder
 from offline_bandit_env import OfflineBiasedBanditEnv
 from offline_bandit_env.checks import whole_number
+from offline_bandit_env.instance import largest_sigma
 
 TRAINING_ENVS = 64
 # Training seeds lie below 2³⁰, those of the evaluations below 2³¹, and the benchmark's above that.
@@ -90,7 +91,7 @@ class Training:
 
 def _in_units_of_sigma(env: OfflineBiasedBanditEnv) -> Any:
     own = copy.deepcopy(env)
-    return TransformReward(own, lambda reward: float(reward) / own.instance.sigma)
+    return TransformReward(own, lambda reward: float(reward) / largest_sigma(own.instance))
 
 
 class _Every(BaseCallback):

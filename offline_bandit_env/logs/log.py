@@ -12,7 +12,7 @@ from offline_bandit_env.checks import Floats, Integers
 
 
 class Events(NamedTuple):
-    """One entry a row, in the file's order."""
+    """One entry a row, period after period, and within a period in the file's order."""
 
     arms: NDArray[np.integer[Any]]
     rewards: Floats

@@ -97,7 +97,7 @@ def _by_period(table: Table, arms: Names, periods: Names | None, sizes: Any, tot
 
 
 def _add_up(table: Table, roles: Roles, cells: Cells, binary: bool) -> Log:
-    codes, rewards, repeats = cells.arms.codes, cells.rewards, cells.repeats
+    codes, repeats = cells.arms.codes, cells.repeats
     arms = cells.arms._replace(codes=codes.astype(np.intp))
     sizes, totals = cells.counts if roles.count else repeats, _totals(roles, cells)
     by_period, splits = _by_period(table, arms, cells.periods, sizes, totals), []
@@ -112,7 +112,7 @@ def _add_up(table: Table, roles: Roles, cells: Cells, binary: bool) -> Log:
         sds = np.sqrt(np.where(counts > 1, squares / (counts - 1), np.nan))
     events = None
     if not roles.count and not (binary and repeats is not None):
-        events = Events(codes, rewards) if repeats is None else Events(codes.repeat(repeats), rewards.repeat(repeats))
+        events = _events(cells, by_period["periods"])
     return Log(
         table.name,
         arms.names,
@@ -126,6 +126,15 @@ def _add_up(table: Table, roles: Roles, cells: Cells, binary: bool) -> Log:
         doubts=tuple(table.doubts),
         detail=Detail(events, tuple(splits)),
     )
+
+
+def _events(cells: Cells, periods: tuple[str, ...]) -> Events:
+    if cells.periods:
+        rank = {name: position for position, name in enumerate(periods)}
+        ranks = np.array([rank[name] for name in cells.periods.names], dtype=np.int16)
+        cells = cells.at(ranks[cells.periods.codes].argsort(kind="stable"))
+    codes, rewards, repeats = cells.arms.codes, cells.rewards, cells.repeats
+    return Events(codes, rewards) if repeats is None else Events(codes.repeat(repeats), rewards.repeat(repeats))
 
 
 def _days(times: Names) -> Names:

@@ -1,17 +1,21 @@
 import math
 import os
+import re
 import subprocess
 import sys
 import tracemalloc
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import polars as pl
 import pytest
 from helpers import make, play
 
-from agents import MinUCB, agent_names, index_policy, make_agent
+from agents import MinUCB, agent_names, index_policy, joint_policy, make_agent
 from agents.benchmark import benchmark, runner
 from agents.engine import compiled_loop
+from offline_bandit_env.laws import LAWS
 
 
 @index_policy(bonus=1.0)
@@ -26,16 +30,69 @@ def same_runs(first, second):
     )
 
 
-@pytest.mark.parametrize("name", [*agent_names(), "ada-min-ucb[guard=true,anytime=true]", noisy_greedy])
-def test_both_loops_give_the_same_runs_for_every_policy(name, monkeypatch):
+def env_of(reward_law):
+    if reward_law != "empirical":
+        sigma = None if reward_law == "bernoulli" else [0.5, 1, 1, 2]
+        return make(scenario="mixed", reward_law=reward_law, sigma=sigma, horizon=300)
+    log = pl.DataFrame({"arm": list("abc") * 20, "reward": np.random.default_rng(0).exponential(size=60)})
+    return make(offline_log=log[:30], online_log=log[30:], bias_bound=0.5, horizon=300)
+
+
+def documented(name):
+    """A policy of docs/agents.md."""
+    page, scope = (Path(__file__).parents[2] / "docs/agents.md").read_text(encoding="utf-8"), {"__name__": "__main__"}
+    exec(re.search(rf'title="{name}\.py"\n(.*?)```', page, re.DOTALL)[1], scope)
+    return scope[name]
+
+
+@pytest.mark.parametrize(
+    "name", [*agent_names(), "ada-min-ucb[guard=true,anytime=true]", noisy_greedy, documented("elimination")]
+)
+def test_both_loops_give_the_same_runs_for_every_policy_and_law(name, monkeypatch):
     monkeypatch.setattr(runner, "COMPILED_PIECE", 3000)
     monkeypatch.setattr(compiled_loop, "BLOCK", 97)
-    for reward_law in ("gaussian", "bernoulli"):
-        env = make(scenario="mixed", reward_law=reward_law, horizon=300)
+    for env in map(env_of, LAWS):
         compiled, stepped = benchmark(env, [name], runs=6), benchmark(gym.Wrapper(env), [name], runs=6)
         assert [*compiled.loops.values(), *stepped.loops.values()] == ["compiled", "gymnasium"]
         assert same_runs(compiled, stepped)
-        assert same_runs(compiled, benchmark(env, [name], runs=6, jobs=2))
+    assert same_runs(compiled, benchmark(env, [name], runs=6, jobs=2))
+
+
+def test_the_documented_joint_policy_eliminates_on_schedule():
+    # With σ = 1 and T = 1,000, a phase of precision ε ends at 8 ln(KT)/ε² pulls: 61 for ε = 1, and 244 for ε = ½.
+    env = make(online_means=[0, 0.75], sigma=1e-6, horizon=1000)
+    agent, info = documented("elimination")(), env.reset(seed=0)[1]
+    agent.reset(info | {"sigma": 1.0})
+    for _ in range(1000):
+        agent.update(arm := agent.act(), env.step(arm)[1])
+    assert agent._state.pulls.tolist() == [244, 756]
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, gym.Wrapper])
+def test_an_index_may_skip_the_opening_pulls(wrap):
+    first_arm = index_policy(lambda state, arm, t, rng: -arm, pull_each_arm_first=False)
+    assert benchmark(wrap(make(horizon=9)), {"first": first_arm}, runs=1).regret["first"] == 0
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, gym.Wrapper])
+@pytest.mark.parametrize("choose", [lambda state, t, rng: t, lambda state, t, rng: 0.5 if t == 4 else 0.0])
+def test_a_joint_policy_that_returns_no_arm_fails_alike_in_both_loops(wrap, choose):
+    with pytest.raises(ValueError, match="not the number of an arm in round 4"):
+        benchmark(wrap(make()), [joint_policy(choose)], runs=1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"learn": lambda state: None}, r"learn is a function of \(state, arm, reward\)"),
+        ({"shared": ["a", "a"]}, "different names"),
+        ({"shared": {"a": 0}}, "a length in shared"),
+        ({"pull_each_arm_first": "no"}, "True or False"),
+    ],
+)
+def test_bad_joint_policies(settings, cause):
+    with pytest.raises(ValueError, match=cause):
+        joint_policy(lambda state, t, rng: 0, **settings)
 
 
 def test_the_documented_loop_with_a_results_seed_repeats_that_run():

@@ -74,7 +74,7 @@ def test_reading_in_a_forked_child_is_refused_where_it_would_hang(tmp_path):
     [
         ({"online_log": None}, "needs online_log"),
         ({"scenario": "tight"}, "not both"),
-        ({"offline_counts": 5}, "offline_counts cannot be given"),
+        ({"offline_counts": 5}, "asks for 5 samples of arm 'a', whose log has 2"),
         ({"reward_law": "bernoulli"}, "all 0 or 1"),
         ({"offline_log": OLD.with_columns(pl.col("arm") + "?")}, "share no arm"),
         ({"offline_log": "missing.csv"}, "missing.csv: no such file"),

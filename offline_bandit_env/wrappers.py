@@ -1,0 +1,94 @@
+"""Wrappers that change the problem, and keep its regret right."""
+
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any, SupportsFloat
+
+import gymnasium
+from gymnasium.utils import RecordConstructorArgs
+from numpy.typing import ArrayLike
+
+from offline_bandit_env.checks import MAX_HORIZON, Floats, per_arm, takes, whole_number
+from offline_bandit_env.env import OfflineBiasedBanditEnv
+from offline_bandit_env.laws import LAWS
+
+__all__ = ["ChangingMeans", "DelayedRewards"]
+Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
+
+
+class DelayedRewards(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
+    """Each reward, and the observation that holds it, arrives `delay` rounds after its pull.
+
+    A step returns the sum of the rewards that arrive in it, and `info["arrived"]` has them as (action, reward) pairs.
+    The last step brings all that are still out. Regret is counted at the pull.
+    """
+
+    def __init__(self, env: gymnasium.Env[Any, Any], delay: int) -> None:
+        RecordConstructorArgs.__init__(self, delay=delay)
+        _bandit(self, env)
+        super().__init__(env)
+        self.delay = whole_number("delay", delay, 0, MAX_HORIZON)
+        self._waiting: deque[tuple[Any, tuple[tuple[int, float], ...]]] = deque()
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        self._waiting.clear()
+        self._observation, info = super().reset(seed=seed, options=options)
+        return self._observation.copy(), info
+
+    def step(self, action: Any) -> Step:
+        observation, reward, terminated, truncated, info = super().step(action)
+        self._waiting.append((observation, info.get("arrived", ((int(action), float(reward)),))))
+        arrived: list[tuple[int, float]] = []
+        while len(self._waiting) > (0 if terminated or truncated else self.delay):
+            self._observation, pulls = self._waiting.popleft()
+            arrived += pulls
+        total = sum((reward for _, reward in arrived), 0.0)
+        return self._observation.copy(), total, terminated, truncated, info | {"arrived": tuple(arrived)}
+
+
+class ChangingMeans(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
+    """The true means change during the episode, and each round's regret is against that round's best arm.
+
+    `means` is a dict from a round to the means from that round on, or a function of the round and the episode's first
+    means that returns the round's means. Rounds count from 1.
+    """
+
+    def __init__(
+        self, env: gymnasium.Env[Any, Any], means: Mapping[int, ArrayLike] | Callable[[int, Floats], ArrayLike]
+    ) -> None:
+        RecordConstructorArgs.__init__(self, means=means)
+        self._bandit = _bandit(self, env)
+        super().__init__(env)
+        self._first, self._t = self._bandit.instance.online_means, 0
+        if isinstance(means, Mapping):
+            limits = len(self._first), *LAWS[self._bandit.instance.reward_law].support
+            means = {
+                whole_number("a round of means", t, 1, self._bandit.horizon): per_arm(f"means[{t}]", values, *limits)
+                for t, values in means.items()
+            }
+        elif not takes(means, 2):
+            raise ValueError(
+                "means must be a dict from rounds to means, or a function of the round and the first means, "
+                f"not {means!r:.80}"
+            )
+        self.means = means
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        started = super().reset(seed=seed, options=options)
+        self._first, self._t = self._bandit.instance.online_means, 0
+        return started
+
+    def step(self, action: Any) -> Step:
+        if callable(self.means):
+            self._bandit.move_means(self.means(self._t + 1, self._first))
+        elif self._t + 1 in self.means:
+            self._bandit.move_means(self.means[self._t + 1])
+        step = super().step(action)
+        self._t += 1
+        return step
+
+
+def _bandit(wrapper: object, env: object) -> OfflineBiasedBanditEnv:
+    if not isinstance(bandit := getattr(env, "unwrapped", None), OfflineBiasedBanditEnv):
+        raise ValueError(f"{type(wrapper).__name__} wraps one env of OfflineBiasedBandit-v0, not {env!r:.80}")
+    return bandit

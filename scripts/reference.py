@@ -1,0 +1,87 @@
+"""Write docs/api.md from the docstrings, and pin the public surface in tests/public_api.txt."""
+
+import dataclasses
+import importlib
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+import typer
+from _environment import ROOT
+
+from agents.cli import app
+from agents.policies.agent import Policy
+
+MODULES = [
+    "offline_bandit_env",
+    "offline_bandit_env.theory",
+    "offline_bandit_env.wrappers",
+    "agents",
+    "agents.benchmark",
+    "agents.rl",
+    "agents.live",
+]
+# Constructors that users do not call, or that are a library's, are not ours to promise.
+NOT_CALLED = {"Agent", "Log", "OfflineData", "Result", "State", "SharedArmPolicy", "SharedArmQPolicy"}
+INTERNAL = {"act_on_many", "detail", "draw_episode", "indices", "move_means", "records", "table", "to_rules"}
+
+
+def _exports(module: str) -> Iterator[tuple[str, Any]]:
+    loaded = importlib.import_module(module)
+    return ((name, getattr(loaded, name)) for name in sorted(loaded.__all__))
+
+
+def _call(name: str, value: Any) -> str:
+    if name in NOT_CALLED or not (inspect.isroutine(value) or inspect.isclass(value)):
+        return name
+    parameters = inspect.signature(value).parameters.values()
+    bare = [part.replace(annotation=part.empty) for part in parameters if part.name[0] != "_"]
+    return f"{name}{inspect.Signature(bare)}"
+
+
+def _members(kind: Any) -> Iterator[tuple[str, Any]]:
+    ours = [base for base in getattr(kind, "__mro__", ()) if base.__module__.split(".")[0] in MODULES]
+    names = {name for base in ours for name in vars(base)}
+    if dataclasses.is_dataclass(kind):
+        names |= {field.name for field in dataclasses.fields(kind)}
+    return ((name, getattr(kind, name, None)) for name in sorted(names - INTERNAL) if name[0] != "_")
+
+
+def public_surface() -> Iterator[str]:
+    for module in MODULES:
+        for name, value in _exports(module):
+            yield f"{module}.{_call(name, value)}"
+            yield from (f"{module}.{name}.{_call(*member)}" for member in _members(value))
+    commands: Any = typer.main.get_command(app)
+    for name, command in sorted(commands.commands.items()):
+        yield f"offline-bandit {name} " + " ".join(option.opts[0] for option in command.params)
+
+
+def _entry(name: str, value: Any) -> Iterator[str]:
+    yield f"### {name}\n\n`{_call(name, value)}`\n\n{inspect.cleandoc(value.__doc__)}"
+    bullets = [
+        f"- `{_call(member, found).replace('self, ', '').replace('(self)', '()')}`: {' '.join(found.__doc__.split())}"
+        for member, found in _members(value)
+        if isinstance(found, property) or inspect.isroutine(found)
+        if found.__doc__ and not (issubclass(value, Policy) and hasattr(Policy, member))
+    ]
+    if bullets:
+        yield "\n".join(bullets)
+
+
+def reference() -> Iterator[str]:
+    yield "# API reference\n\n`scripts/reference.py` writes this page from the docstrings."
+    for module in MODULES:
+        yield f"## {module}\n\n{inspect.getdoc(importlib.import_module(module))}"
+        for name, value in _exports(module):
+            if not inspect.ismodule(value):
+                yield from _entry(name, value)
+
+
+def files() -> dict[str, str]:
+    return {"docs/api.md": "\n\n".join(reference()) + "\n", "tests/public_api.txt": "\n".join(public_surface()) + "\n"}
+
+
+if __name__ == "__main__":
+    for path, text in files().items():
+        (ROOT / path).write_text(text, encoding="utf-8")
