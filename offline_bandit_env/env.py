@@ -92,6 +92,7 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
 
     @property
     def horizon(self) -> int:
+        """The rounds of an episode."""
         return self._horizon
 
     def reset(

@@ -35,12 +35,12 @@ class OfflineData:
 
     @property
     def period_counts(self) -> Integers:
-        """The samples of each period and arm, with a row a period. A log with no periods has one row."""
+        """The number of samples of each period and arm, with a row a period. A log with no periods has one row."""
         return self._recipe.counts.copy()
 
     @property
     def period_means(self) -> Floats:
-        """Their means, and 0.0 where there are none."""
+        """The sample mean of each period and arm, and 0.0 where there are none."""
         return self._recipe.means.copy()
 
     def __len__(self) -> int:

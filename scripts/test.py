@@ -1,6 +1,6 @@
 """Install the project with all its extras, then run every check. Other arguments go to pytest.
 
-With --quick, only the tests that compile nothing and start no process are run.
+With --quick, only ruff and the tests of the env, the logs and the policies are run.
 """
 
 import sys
@@ -8,7 +8,7 @@ import sys
 from _environment import ROOT, call, install
 
 TORCH = "torch==2.13.0"  # the one that the figures were measured with
-QUICK = ["tests/env", "tests/logs", "tests/policies", "-m", "not slow"]
+QUICK = ["tests/env", "tests/logs", "tests/policies"]
 
 if __name__ == "__main__":
     install("[rl,cluster,dev]", TORCH)

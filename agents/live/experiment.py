@@ -215,6 +215,7 @@ class Experiment:
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Experiment":
+        """The experiment that `to_json` stored, in this or an earlier release."""
         try:
             document = json.loads(text)
             check_format(document, FORMAT, FORMAT_VERSION)

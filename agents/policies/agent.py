@@ -22,11 +22,14 @@ _REAL = (float, numbers.Real, np.bool_)  # float first, as the abstract class is
 class Agent(Protocol):
     """Any object with these three methods is an agent."""
 
-    def reset(self, info: dict[str, Any], seed: int | None = None) -> None: ...
+    def reset(self, info: dict[str, Any], seed: int | None = None) -> None:
+        """Start an episode from the info of `env.reset()`."""
 
-    def act(self, observation: Any) -> int: ...
+    def act(self, observation: Any) -> int:
+        """The arm to pull."""
 
-    def update(self, action: int, reward: float) -> None: ...
+    def update(self, action: int, reward: float) -> None:
+        """Learn one reward."""
 
 
 def reseed(rng: Generator, seed: int | None) -> None:

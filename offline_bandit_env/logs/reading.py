@@ -27,19 +27,18 @@ def read_log(
 ) -> Log:
     """Read a CSV, TSV, JSON Lines, Parquet or Excel file, or a pandas or Polars frame. A `Log` is returned as it is.
 
-    Args:
-        source: A path, a frame or a `Log`.
-        arm: The column of arm names.
-        reward: The column of rewards.
-        count: The column that counts a row's events, or "none" if each row is one.
-        period: The column of days or weeks.
-        reward_is: What the reward is beside a count: "total", "mean" or "percent".
-        decimal: The decimal mark, "." or ",".
-        sheet: The worksheet of an Excel file.
-        empty: What a blank reward is: "zero", or "skip" if it is unknown.
-        totals: "running" if a row includes the earlier periods, or "each" if it does not.
-        unit: The column of ids, whose rows are one pull each, or "none".
-        where: The rows to keep, as `{"device": "desktop"}`, `"device=desktop"` or a list of such texts.
+    - `source`: A path, a frame or a `Log`.
+    - `arm`: The column of arm names.
+    - `reward`: The column of rewards.
+    - `count`: The column that counts a row's events, or "none" if each row is one.
+    - `period`: The column of days or weeks.
+    - `reward_is`: What the reward is beside a count: "total", "mean" or "percent".
+    - `decimal`: The decimal mark, "." or ",".
+    - `sheet`: The worksheet of an Excel file.
+    - `empty`: What a blank reward is: "zero", or "skip" if it is unknown.
+    - `totals`: "running" if a row includes the earlier periods, or "each" if it does not.
+    - `unit`: The column of ids, whose rows are one pull each, or "none".
+    - `where`: The rows to keep, as `{"device": "desktop"}`, `"device=desktop"` or a list of such texts.
 
     An option is needed only where the file is ambiguous. An error or a warning then names it.
     """
