@@ -19,6 +19,8 @@ class GivenLog(NamedTuple):
 def checked_log(n_arms: int, reward_law: str, given_samples: Any, given_counts: Any, given_means: Any) -> GivenLog:
     samples = period_counts = period_means = counts = means = None
     low, high = LAWS[reward_law].support
+    if given_samples is not None and given_means is not None:
+        raise ValueError("period_means cannot be given beside offline_samples, which set them")
     if given_counts is not None:
         period_counts = _table([whole_counts(*row, n_arms) for row in _rows("period_counts", given_counts)])
         counts = period_counts.sum(axis=0)

@@ -29,7 +29,8 @@ class Instance:
 
     `sigma` is one number, or one an arm. `offline_samples` has each arm's logged rewards, which are then handed over
     as they are. `period_counts` and `period_means` split the log into periods, with a row for each; samples must
-    follow that order. `offline_means` and `offline_counts` may be left out where these three imply them.
+    follow that order. `offline_means` and `offline_counts` may be left out where these three imply them, and
+    with none of the five there is no log.
     """
 
     online_means: Floats
@@ -64,8 +65,10 @@ class Instance:
         log = checked_log(n_arms, reward_law, offline_samples, period_counts, period_means)
         offline_means = log.means if offline_means is None else offline_means
         offline_counts = log.counts if offline_counts is None else offline_counts
+        if offline_means is None and offline_counts is None:
+            offline_means, offline_counts = online_means, 0
         if offline_means is None or offline_counts is None:
-            raise ValueError("an Instance needs offline_means and offline_counts, or offline_samples or periods")
+            raise ValueError("a simulated log needs offline_means and offline_counts; give both, or neither")
         counts = whole_counts("offline_counts", offline_counts, n_arms)
         if log.samples is not None:
             check_subsample(counts, np.array([*map(len, log.samples)]))

@@ -38,12 +38,13 @@ Draws: TypeAlias = Callable[[Generator, int, float, float], Floats]  # (rng, cou
 
 
 class Law(NamedTuple):
-    """Only the first two fields are needed."""
+    """The first two fields are enough for a law whose mean only moves it along the axis."""
 
     # One online reward. It takes the same draws from the generator whatever the arm, so that agents stay paired.
+    # It is compiled into every loop, where it may not allocate, as `rng.poisson` does.
     reward: Reward
     draws: Draws | None  # offline samples of that true mean; None if the law simulates no log
-    # Samples whose own mean is the one given. By default, `draws` about 0 are moved there.
+    # Samples whose own mean is the one given. By default `draws` are moved there, perhaps out of the support.
     given_mean: Draws | None = None
     # (rng, counts, true means, shapes): the means of samples, where these need not be drawn one by one.
     sample_means: Callable[[Generator, Integers, Floats, Any], Floats] | None = None

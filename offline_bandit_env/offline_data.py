@@ -98,6 +98,6 @@ def _given_mean(law: Law, rng: np.random.Generator, count: int, mean: float, sha
     if law.given_mean:
         return law.given_mean(rng, count, mean, shape)
     draws: Any = law.draws
-    samples: Floats = draws(rng, count, 0.0, shape)
+    samples: Floats = draws(rng, count, mean, shape)
     samples += mean - samples.mean()
     return samples

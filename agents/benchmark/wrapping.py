@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 from gymnasium.wrappers import NormalizeReward
 
-from agents.engine.compiled_loop import wrappers_of
+from agents.engine.gym_loop import wrappers_of
 from agents.storage import to_json
 from offline_bandit_env.wrappers import ChangingMeans, DelayedRewards
 

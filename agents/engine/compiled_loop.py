@@ -6,11 +6,10 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 
 from agents.engine.arguments import Stream
 from agents.engine.compiler import NotCompilableError, compile_for
-from agents.engine.gym_loop import Run
+from agents.engine.gym_loop import Run, wrappers_of
 from agents.engine.kernel import WORSE_PULLS, Ledger, block_player
 from agents.engine.streaks import Terms, shortcut_of
 from agents.policies.agent import Agent, IndexAgent, Policy, reseed
@@ -87,13 +86,6 @@ class CompiledLoop:
             if (t := self._play(state, self._rng_stream, ledger, start, end)) < end:
                 break
         return t
-
-
-def wrappers_of(env: gymnasium.Env[Any, Any]) -> list[Any]:
-    """From the outermost on, less the two that `gymnasium.make` adds and that change nothing."""
-    if not isinstance(env, gymnasium.Wrapper):
-        return []
-    return [*([] if type(env) in (OrderEnforcing, PassiveEnvChecker) else [env]), *wrappers_of(env.env)]
 
 
 def reason_not_to_compile(env: gymnasium.Env[Any, Any], agent: Agent) -> str | None:

@@ -1,10 +1,12 @@
 """One run through the Gymnasium API. It serves any agent and any wrapped env."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
+from gymnasium.wrappers import NormalizeObservation, NormalizeReward, OrderEnforcing, PassiveEnvChecker
 
 from agents.policies.agent import Agent
 from offline_bandit_env.checks import Floats, Integers
@@ -19,7 +21,27 @@ class Run(NamedTuple):
 def run_gym_loop(
     env: gymnasium.Env[Any, Any], agent: Agent, seeds: Sequence[int], checkpoints: Integers, batch: int
 ) -> list[Run]:
-    return [_run(env, agent, seed, checkpoints, batch) for seed in seeds]
+    # Gymnasium's normalisers learn across episodes, which would make a run depend on those before it.
+    learners = [
+        vars(wrapper) for wrapper in wrappers_of(env) if isinstance(wrapper, NormalizeObservation | NormalizeReward)
+    ]
+    given, runs = [dict(attributes) for attributes in learners], []
+    try:
+        for seed in seeds:
+            for attributes, first in zip(learners, given, strict=True):
+                attributes.update(copy.deepcopy(first | {"env": None}), env=first["env"])
+            runs.append(_run(env, agent, seed, checkpoints, batch))
+    finally:
+        for attributes, first in zip(learners, given, strict=True):
+            attributes.update(first)
+    return runs
+
+
+def wrappers_of(env: gymnasium.Env[Any, Any]) -> list[Any]:
+    """From the outermost on, less the two that `gymnasium.make` adds and that change nothing."""
+    if not isinstance(env, gymnasium.Wrapper):
+        return []
+    return [*([] if type(env) in (OrderEnforcing, PassiveEnvChecker) else [env]), *wrappers_of(env.env)]
 
 
 def _run(env: gymnasium.Env[Any, Any], agent: Agent, seed: int, checkpoints: Integers, batch: int) -> Run:

@@ -1,6 +1,7 @@
 """Turn a user's functions into an agent class."""
 
 import dataclasses
+import difflib
 import inspect
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -125,6 +126,9 @@ def _fields(role: str, names: Any) -> Fields:
 
 
 def _policy_class(function: Any, base: type, members: dict[str, Any], options: dict[str, Any]) -> Any:
+    for option in options:
+        for keyword in difflib.get_close_matches(option, ["pull_each_arm_first"], cutoff=0.7):
+            raise ValueError(f"{option} would be a numeric option; did you mean {keyword}?")
     namespace = {"__doc__": function.__doc__, "__post_init__": _check_options, **members}
     fields = [(name, float, dataclasses.field(default=value)) for name, value in options.items()]
     name = getattr(function, "__name__", "policy")

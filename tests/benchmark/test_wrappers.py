@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 from gymnasium.wrappers import NormalizeReward, TransformReward
-from helpers import make
+from helpers import make, play
 
+from agents import make_agent
 from agents.benchmark import benchmark, load_result
 from offline_bandit_env.wrappers import ChangingMeans, DelayedRewards
 
@@ -88,3 +89,15 @@ def test_scaled_rewards_get_a_warning(wrap):
 def test_bad_wrappers(wrapper, argument, cause):
     with pytest.raises(ValueError, match=cause):
         benchmark(wrapper(quiet(), argument), ["ucb1"], runs=1)
+
+
+@pytest.mark.filterwarnings("ignore:NormalizeReward changes")
+def test_a_normaliser_learns_nothing_from_earlier_runs():
+    def normalised():
+        return NormalizeReward(make(scenario="tight", horizon=200))
+
+    env = normalised()
+    result = benchmark(env, {"first": "ucb1", "second": "ucb1"}, runs=3)
+    alone = [play(normalised(), make_agent("ucb1"), seed)[1] for seed in result.seeds]
+    assert result.regret["first"].tolist() == result.regret["second"].tolist() == alone
+    assert env.return_rms.count < 1

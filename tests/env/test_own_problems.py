@@ -93,13 +93,14 @@ def test_a_subsample_of_totals_is_hypergeometric():
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ({}, "needs offline_means and offline_counts"),
+        ({"offline_counts": 5}, "needs offline_means and offline_counts"),
         ({"offline_samples": [1, 2]}, "offline_samples must be a list of lists"),
         ({"offline_samples": [[1]]}, "length 1, but there are 2 arms"),
         ({"offline_samples": [[1], [np.nan]]}, r"offline_samples\[1\]\[0\] is NaN"),
         ({"offline_samples": [[1], [0.5]], "reward_law": "bernoulli"}, "only 0 and 1"),
         ({"offline_samples": [[1], [2]], "offline_counts": 2}, "asks for 2 samples"),
         ({"offline_samples": [[1], [2]], "period_counts": [[1, 2]]}, r"add up to \[1, 2\]"),
+        (PERIODS | {"offline_samples": [[1], [2]]}, "period_means cannot be given beside"),
         ({"period_counts": [[1, 2]]}, "needs period_means"),
         (PERIODS | {"period_counts": [[1, 2]]}, "2 rows, and needs period_counts with as many"),
         (PERIODS | {"period_counts": [[1, 2], [1, 0.5]]}, "whole numbers"),
@@ -121,3 +122,7 @@ def test_bad_logs_of_an_instance(arguments, cause):
 def test_bad_options(options, cause):
     with pytest.raises(ValueError, match=cause):
         make().reset(options=options)
+
+
+def test_an_instance_may_have_no_log():
+    assert make(scenario=Instance([1, 2])).reset(seed=0)[1]["offline_counts"].tolist() == [0, 0]
