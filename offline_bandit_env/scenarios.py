@@ -10,11 +10,13 @@ from numpy.random import Generator
 
 from offline_bandit_env.checks import Floats, Integers
 from offline_bandit_env.flights import route_instance
+from offline_bandit_env.given_log import pooled_means
 from offline_bandit_env.greedy_log import gathered_greedily
 from offline_bandit_env.instance import Instance, unchecked_instance
 from offline_bandit_env.laws import LAWS
 
 DEFAULT_HORIZON = 10_000
+SEASONS = 8
 
 # Given the online means and the counts, returns the shifts, the counts and V.
 Bias: TypeAlias = Callable[[Generator, Floats, Integers], tuple[Floats, Integers, float]]
@@ -57,6 +59,28 @@ def _shifted(bias: Bias, rng: Generator, n_arms: int, reward_law: str) -> Instan
 
 def _family(summary: str, bias: Bias) -> RandomScenario:
     return RandomScenario(summary, partial(_shifted, bias))
+
+
+def _seasons(rng: Generator, n_arms: int, reward_law: str, breaks: bool = False) -> Instance:
+    """Each period, and then the online one, shifts all arms together and each arm by itself."""
+    base, later_base = rng.random((2, n_arms))
+    counts, drift = _log_sizes(rng, n_arms), np.exp(rng.uniform(np.log(0.01), np.log(0.3)))
+    means = base + rng.normal(0, 0.3, (SEASONS + 1, 1)) + rng.normal(0, drift, (SEASONS + 1, n_arms))
+    if breaks:
+        means[-1] += later_base - base
+    means = means.clip(*LAWS[reward_law].support)
+    period_counts = (counts + np.arange(SEASONS)[:, None]) // SEASONS
+    return unchecked_instance(
+        online_means=means[-1],
+        offline_means=pooled_means(period_counts, means[:-1]),
+        offline_counts=counts,
+        bias_bound=np.full(n_arms, np.inf),
+        arms=tuple(map(str, range(n_arms))),
+        reward_law=reward_law,
+        sigma=LAWS[reward_law].sigma,
+        period_counts=period_counts,
+        period_means=means[:-1],
+    )
 
 
 def _unshifted(rng: Generator, n_arms: int, reward_law: str) -> Instance:
@@ -128,6 +152,8 @@ SCENARIOS: dict[str, FixedScenario | RandomScenario] = {
     "adaptive-log": RandomScenario(
         "No shift and V = 0, but a greedy policy gathered the log", _unshifted, gathered_greedily
     ),
+    "seasons": RandomScenario("A log of eight periods that drift, together and apart; no V", _seasons),
+    "break": RandomScenario("As seasons, but the online means are drawn afresh", partial(_seasons, breaks=True)),
 }
 
 

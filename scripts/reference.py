@@ -18,11 +18,22 @@ MODULES = [
     "offline_bandit_env.wrappers",
     "agents",
     "agents.benchmark",
+    "agents.studies",
     "agents.rl",
     "agents.live",
 ]
 # Constructors that users do not call, or that are a library's, are not ours to promise.
-NOT_CALLED = {"Agent", "Log", "OfflineData", "Result", "State", "SharedArmPolicy", "SharedArmQPolicy"}
+NOT_CALLED = {
+    "Agent",
+    "Log",
+    "OfflineData",
+    "Result",
+    "State",
+    "SuiteResult",
+    "Score",
+    "SharedArmPolicy",
+    "SharedArmQPolicy",
+}
 INTERNAL = {"act_on_many", "detail", "draw_episode", "indices", "move_means", "records", "table", "to_rules"}
 
 

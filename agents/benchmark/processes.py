@@ -5,7 +5,7 @@ import threading
 import time
 import warnings
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 from joblib import Parallel, delayed
@@ -16,8 +16,14 @@ from agents.policies.agent import Agent
 from offline_bandit_env.problem import load_scenario
 
 
-def parallel(jobs: int, code: object = None, **options: Any) -> Any:
-    """joblib's pool. It starts new workers whenever `code` changes."""
+class Workers(NamedTuple):
+    jobs: int
+    code: object = None  # new processes start whenever it changes
+
+
+def parallel(workers: Workers, **options: Any) -> Any:
+    """joblib's pool."""
+    jobs, code = workers
     # Without max_nbytes, joblib would hand large arrays over as read-only files.
     return Parallel(jobs, max_nbytes=None, initializer=_end_with_parent, initargs=(os.getpid(), code), **options)
 
@@ -32,21 +38,20 @@ def _end_with_parent(caller: int, code: object) -> None:
     threading.Thread(target=watch, args=(os.getppid() if os.name == "nt" else caller,), daemon=True).start()
 
 
-def worker_pool(jobs: int, env: gymnasium.Env[Any, Any], agents: Iterable[Agent]) -> Any:
+def usable_workers(jobs: int, env: gymnasium.Env[Any, Any], agents: Iterable[Agent]) -> Workers:
     """Workers import a module once, from disk, so they miss a reload or a variable set since."""
     reached = code_reached(_entry_points(env, agents)) if jobs > 1 else []
     code = [(part, names) for part, names in reached if _is_users(part) and is_importable(part)]
     if not code:
-        return parallel(jobs, return_as="generator")
-    expected = _fingerprints(code)
-    pool = parallel(jobs, expected, return_as="generator")
-    if list(pool([delayed(_fingerprints)(code)])) == [expected]:
-        return pool
+        return Workers(jobs)
+    workers = Workers(jobs, _fingerprints(code))
+    if parallel(workers)([delayed(_fingerprints)(code)]) == [workers.code]:
+        return workers
     warnings.warn(
         "running in one process: the code of an agent or the env, or a variable that it reads, differs from its file",
         stacklevel=3,
     )
-    return parallel(1, return_as="generator")
+    return Workers(1)
 
 
 def _fingerprints(code: list[tuple[Any, tuple[str, ...]]]) -> list[str]:

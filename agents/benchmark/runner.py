@@ -17,7 +17,7 @@ import gymnasium
 import numpy as np
 from joblib import delayed, effective_n_jobs
 
-from agents.benchmark.processes import worker_pool
+from agents.benchmark.processes import parallel, usable_workers
 from agents.benchmark.result import Result
 from agents.benchmark.sinks import SINKS, Job, Piece
 from agents.benchmark.specs import Lineup, resolve_agents
@@ -79,7 +79,7 @@ def benchmark(
             work += [(label, seeds[first : first + size]) for first in range(0, len(seeds), size)]
         job = Job(len(work), None if out is None else Path(out), progress)
         sinks = [open_sinks.enter_context(closing(kind(job))) for kind in SINKS]
-        workers = worker_pool(min(jobs, len(work)), env, lineup.values())
+        workers = parallel(usable_workers(min(jobs, len(work)), env, lineup.values()), return_as="generator")
         pieces: dict[str, list[Piece]] = {label: [] for label in lineup}
         for piece in workers(delayed(_play)(label, loops[label].run, some) for label, some in work):
             pieces[piece.label].append(piece)

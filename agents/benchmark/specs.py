@@ -16,17 +16,21 @@ Lineup: TypeAlias = str | Iterable[AgentSpec] | Mapping[str, AgentSpec]
 
 
 def resolve_agents(lineup: Lineup) -> dict[str, Agent]:
-    """A label and an agent for each entry. One string may hold several, between commas."""
+    return {label: _build(spec) for label, spec in labelled(lineup).items()}
+
+
+def labelled(lineup: Lineup) -> dict[str, AgentSpec]:
+    """Each entry under its label. One string may hold several, between commas."""
     if isinstance(lineup, str):
         lineup = [spec.strip() for spec in re.split(r",(?![^\[]*\])", lineup) if spec.strip()]
     if not isinstance(lineup, Iterable):
         raise ValueError(f"agents must be a list or a dict of labels, not {lineup!r:.80}")
     entries = lineup.items() if isinstance(lineup, Mapping) else [(_label(spec), spec) for spec in lineup]
-    agents: dict[str, Agent] = {}
+    agents: dict[str, AgentSpec] = {}
     for label, spec in entries:
         if str(label) in agents:
             raise ValueError(f"the agent {label!r} is listed twice; to compare copies, give each a label in a dict")
-        agents[str(label)] = _build(spec)
+        agents[str(label)] = spec
     if not agents:
         raise ValueError("no agents were given")
     return agents

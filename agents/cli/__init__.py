@@ -21,6 +21,7 @@ from agents.cli.next_batch import next_batch
 from agents.cli.output import warn
 from agents.cli.paper import paper
 from agents.cli.run import run
+from agents.cli.suite import suite
 from agents.cli.sweep import sweep
 from agents.cli.train import train
 
@@ -40,6 +41,7 @@ class _Command(TyperCommand):
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 _COMMANDS: dict[str, Any] = {
     "run": run,
+    "suite": suite,
     "list": list_names,
     "paper": paper,
     "train": train,

@@ -13,6 +13,8 @@ NO_BOUND = "without --bias-bound, V is infinite, and agents that heed V ignore t
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document; all else goes to standard error.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same numbers.")]
 Jobs = Annotated[int, typer.Option(help="Processes to use; -1 for all cores. It changes no number.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
+Agents = Annotated[str, typer.Option(help="Between commas: name, name[option=value], module:Class or rl:DIR.")]
 Runs = Annotated[int, typer.Option(help="Episodes for each agent, on paired seeds.")]
 Arms = Annotated[int | None, typer.Option("--n-arms", help="Arms of a random scenario; 4 by default.")]
 Bound = Annotated[

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout
+from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -37,6 +38,16 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], text_col
     for row in rows:
         table.add_row(*(Text(_printable(cell)) for cell in row))
     Console(width=None if sys.stdout.isatty() else 1000).print(table)
+
+
+@contextmanager
+def keeping_cells(out: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, OSError):
+        if out and (out / "cells").is_dir():
+            print("Stopped. Finished cells are kept, and the same command goes on from them.", file=sys.stderr)
+        raise
 
 
 @contextmanager

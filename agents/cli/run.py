@@ -23,9 +23,7 @@ def run(
     online: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The log to resample online rewards from.")
     ] = None,
-    agents: Annotated[
-        str, typer.Option(help="Between commas: name, name[option=value], module:Class or rl:DIR.")
-    ] = DEFAULT_AGENTS,
+    agents: options.Agents = DEFAULT_AGENTS,
     runs: Runs = 100,
     horizon: Annotated[int | None, typer.Option(help="Rounds in a run; by default the scenario's.")] = None,
     bias_bound: Bound = None,

@@ -1,13 +1,12 @@
 """`offline-bandit sweep`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from agents.cli.options import Jobs, Json
-from agents.cli.output import json_document, say, warn
+from agents.cli.options import Jobs, Json, Scheduler
+from agents.cli.output import json_document, keeping_cells, say, warn
 
 
 def sweep(
@@ -15,7 +14,7 @@ def sweep(
     file: Annotated[Path, typer.Argument(help="A TOML file. Every key that holds a list is crossed.")],
     out: Annotated[Path, typer.Option(help="The folder for the cells and the report. Finished cells are reused.")],
     jobs: Jobs = -1,
-    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
+    scheduler: Scheduler = None,
     json: Json = False,
 ) -> None:
     """Run a grid of comparisons, and write a report."""
@@ -23,12 +22,8 @@ def sweep(
     from agents.studies.sweep import run_sweep
 
     with json_document(json) as document:
-        try:
+        with keeping_cells(out):
             entries, reused, failures = run_sweep(file, out, jobs, scheduler, command=context.obj)
-        except (KeyboardInterrupt, OSError):
-            if (out / "cells").is_dir():
-                print("Stopped. Finished cells are kept, and the same command goes on from them.", file=sys.stderr)
-            raise
         for failure in failures:
             warn(f"a cell failed. {failure}")
         document.update(computed=len(entries) - reused, reused=reused, failures=failures, report=out / "report.html")

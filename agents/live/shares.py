@@ -45,7 +45,8 @@ def planned_shares(agent: Policy, state: State, rng: Generator, batch: int) -> F
     arguments = state, Stream.of(rng), float(state.pulls.sum()), steps, batch / steps, slices
     compile_for(_planner(agent.to_rules().moves), type(agent), *arguments)(*arguments)
     # Arms of which the same is known get exactly the same share.
-    twins = np.unique(facts, axis=0, return_inverse=True)[1].ravel()
+    kinds: dict[tuple[float, ...], int] = {}  # np.unique would turn a Ctrl-C into a TypeError
+    twins = [kinds.setdefault(tuple(row), len(kinds)) for row in facts.tolist()]
     return np.asarray((np.bincount(twins, slices) / np.bincount(twins))[twins] / slices.sum())
 
 

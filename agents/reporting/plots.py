@@ -61,11 +61,14 @@ def finish_axes(axes: Axes, title: str, x_label: str, y_label: str) -> None:
     axes.grid(alpha=0.25)
 
 
+def shortened(label: str) -> str:
+    return label if len(label) <= 40 else f"{label[:18]}…{label[-21:]}"
+
+
 def add_legend(figure: Figure, lines: Mapping[str, Any], columns: int = 0) -> None:
     """At the right, or below in `columns`. Labels are people's text, never mathematics."""
-    labels = [label if len(label) <= 40 else f"{label[:18]}…{label[-21:]}" for label in lines]
     place: Any = "outside lower center" if columns else "outside right center"
-    legend = figure.legend(lines.values(), labels, loc=place, ncols=columns or 1, frameon=False)
+    legend = figure.legend(lines.values(), [*map(shortened, lines)], loc=place, ncols=columns or 1, frameon=False)
     for text in legend.get_texts():
         text.set_parse_math(False)
 

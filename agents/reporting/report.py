@@ -1,18 +1,16 @@
 """One self-contained page for a run or a sweep, and its tables as CSV and LaTeX."""
 
-import base64
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
 from agents.reporting.exports import csv_table, latex_table
-from agents.reporting.plots import add_legend, draw_band, encode_figure, finish_axes, line_style, regret_figure
+from agents.reporting.pages import embedded, write_page
+from agents.reporting.plots import add_legend, draw_band, finish_axes, line_style, regret_figure
 from agents.reporting.tables import HEADINGS, describe, footnotes, text_rows
 from agents.results.outcome import Outcome, summary_rows
 from agents.results.statistics import estimate
@@ -43,8 +41,9 @@ def write_report(folder: Path, title: str, entries: Sequence[Entry], recipe: str
 
     shown = len(entries) if len(entries) <= MAX_CURVE_PLOTS else SAMPLED_CURVE_PLOTS
     picks = np.unique(np.linspace(0, len(entries) - 1, shown).round().astype(int))
-    template = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
-    page = jinja2.Template(template, autoescape=True).render(
+    write_page(
+        folder / "report.html",
+        "report.html",
         title=title,
         failures=failures,
         headings=HEADINGS,
@@ -52,13 +51,12 @@ def write_report(folder: Path, title: str, entries: Sequence[Entry], recipe: str
         notes=dict.fromkeys(note for entry in entries for note in footnotes(entry.result)),
         trends={key: list(_trend_plots(entries, key)) for key in keys},
         curves=[
-            (describe(entries[pick].swept), _image(regret_figure(entries[pick].result, PLOT_SIZE))) for pick in picks
+            (describe(entries[pick].swept), embedded(regret_figure(entries[pick].result, PLOT_SIZE))) for pick in picks
         ],
         cells=len(entries),
         recipe=recipe,
         versions=dict.fromkeys(", ".join(map(" ".join, entry.result.versions.items())) for entry in entries),
     )
-    write_atomically(folder / "report.html", page.encode())
 
 
 def _trend_plots(entries: Sequence[Entry], key: str) -> Iterator[tuple[str, str]]:
@@ -69,7 +67,7 @@ def _trend_plots(entries: Sequence[Entry], key: str) -> Iterator[tuple[str, str]
     if len(by_others) > MAX_PLOTS_A_SETTING:
         by_others = {"Mean over the other settings": list(entries)}
     for caption, group in by_others.items():
-        yield caption, _image(_trend_figure(group, key))
+        yield caption, embedded(_trend_figure(group, key))
 
 
 def _trend_figure(entries: Sequence[Entry], key: str) -> Figure:
@@ -102,7 +100,3 @@ def _trend_figure(entries: Sequence[Entry], key: str) -> Figure:
     finish_axes(axes, "", key, "Final regret, 95% interval")
     add_legend(figure, lines, columns=2)
     return figure
-
-
-def _image(figure: Figure) -> str:
-    return "data:image/svg+xml;base64," + base64.b64encode(encode_figure(figure, "svg")).decode()

@@ -7,20 +7,15 @@ import math
 import tomllib
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-import agents.benchmark
-import agents.engine
-import offline_bandit_env
 from agents.benchmark.runner import MAX_BATCH, run_seeds
-from agents.benchmark.specs import resolve_agents, spec_fingerprint
-from agents.engine.fingerprint import files_digest, fingerprint
+from agents.benchmark.specs import labelled, resolve_agents
 from agents.reporting.tables import describe
 from agents.storage import plain, to_json
+from agents.studies.cells import Cell, cell_file, code_fingerprint
 from offline_bandit_env import Log, OfflineBiasedBanditEnv, read_log
-from offline_bandit_env.checks import import_object, unknown_name, whole_number
+from offline_bandit_env.checks import unknown_name, whole_number
 
 MAX_CELLS = 100_000
 MAX_FILE_BYTES = 10**6
@@ -31,15 +26,6 @@ ENV_KEYS = (
     *("scenario", "horizon", "n_arms", "bias_bound", "bias_scale", "reward_law", "sigma"),
     *("online_means", "offline_means", "offline_counts", *LOG_KEYS, *READING_KEYS),
 )
-
-
-class Cell(NamedTuple):
-    swept: dict[str, Any]
-    env: dict[str, Any]
-    run: dict[str, Any]
-    agents: tuple[str, ...]
-    code: str  # the fingerprint of the agents, the env, the loops and a user's scenario
-    file: str  # named after all that its numbers depend on
 
 
 def read_grid(path: Path) -> tuple[str, list[Cell]]:
@@ -69,16 +55,6 @@ def make_env(settings: dict[str, Any]) -> OfflineBiasedBanditEnv:
 @lru_cache(maxsize=4)
 def _read(path: str, changed_at: int, reading: str) -> Log:
     return read_log(path, **json.loads(reading))
-
-
-def code_fingerprint(agents: tuple[str, ...], scenario: object) -> str:
-    family = import_object("scenario", str(scenario)) if _is_users(scenario) else None
-    return fingerprint([_simulator(), family, *map(spec_fingerprint, agents)])
-
-
-def _simulator() -> list[str]:
-    folders = [Path(package.__path__[0]) for package in (offline_bandit_env, agents.engine, agents.benchmark)]
-    return [*map(files_digest, folders), files_digest(folders[0], "*.csv")]
 
 
 def _is_users(scenario: object) -> bool:
@@ -112,10 +88,8 @@ def _cells(settings: dict[str, Any], folder: Path) -> list[Cell]:
             raise ValueError(f"{error} (with {describe(swept)})" if swept else str(error)) from error
         code = code_of(str(env.get("scenario")))
         identity = [sorted((env | run | {key: digest_of(log) for key, log in logs.items()}).items()), agents, code]
-        identity.append(np.__version__)  # it may change what a seed draws
-        name = hashlib.sha256(to_json(identity).encode()).hexdigest()[:20]
         varied = {key: plain(value) for key, value in swept.items() if len(axes[key]) > 1}
-        cells.append(Cell(varied, env | logs, run, agents, code, f"cells/{name}.json"))
+        cells.append(Cell(varied, env | logs, run, labelled(agents), code, cell_file(identity), make_env))
     return cells
 
 

@@ -1,18 +1,26 @@
-"""Compute cells on local cores or on a Dask cluster. Workers write nothing: they send their results back."""
+"""Compute the cells that a folder lacks, on local cores or on a Dask cluster.
+
+Workers write nothing: they send their results back.
+"""
 
 import logging
 import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager, suppress
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
+from filelock import FileLock, Timeout
 from joblib import delayed
 
-from agents.benchmark import benchmark
-from agents.benchmark.processes import parallel
+from agents.benchmark import Result, benchmark, load_result
+from agents.benchmark.processes import Workers, parallel
+from agents.reporting.progress import with_progress
 from agents.results.outcome import encode_result
-from agents.studies.grid import Cell, code_fingerprint, make_env
+from agents.storage import check_writable, remove_partial_files, write_atomically
+from agents.studies.cells import Cell, code_fingerprint
 
 CONNECT_SECONDS = 10
 
@@ -23,37 +31,82 @@ class Outcome(NamedTuple):
     error: str = ""
 
 
+class Finished(NamedTuple):
+    results: dict[str, Result]  # both by the cell's file
+    errors: dict[str, str]
+    reused: int
+
+
+@contextmanager
+def finished_cells(
+    cells: Sequence[Cell], out: Path, workers: Workers, scheduler: str | None, progress: str | None
+) -> Iterator[Finished]:
+    """The folder stays locked until the block ends. `progress` is the title of the bar, if one is wanted."""
+    check_writable(out / "cells")
+    with _lock(out):
+        remove_partial_files(out)
+        results = {cell.file: result for cell in cells if (result := _stored(out, cell))}
+        finished = Finished(results, {}, len(results))
+        missing = list({cell.file: cell for cell in cells if cell.file not in results}.values())
+        outcomes = on_dask(missing, scheduler) if scheduler and missing else on_local_cores(missing, workers)
+        for outcome in with_progress(outcomes, len(missing), progress) if progress else outcomes:
+            if outcome.error:
+                finished.errors[outcome.file] = outcome.error
+            else:
+                write_atomically(out / outcome.file, outcome.content)
+                results[outcome.file] = load_result(out / outcome.file)
+        yield finished
+
+
+def _stored(out: Path, cell: Cell) -> Result | None:
+    with suppress(ValueError):  # missing or damaged, so it is computed
+        return load_result(out / cell.file)
+    return None
+
+
+def _lock(out: Path) -> FileLock:
+    """The system frees this lock when its process ends, however that happens."""
+    lock = FileLock(out / ".lock")
+    try:
+        with lock.acquire(blocking=False):
+            pass
+    except Timeout:
+        print(f"Another sweep or suite is using {out}; waiting for it to end.", file=sys.stderr, flush=True)
+    return lock
+
+
 # Taken once, before the agents have run and perhaps changed their module's variables.
 _code_on_this_worker = cache(code_fingerprint)
 
 
 def compute(cell: Cell, check_code: bool = False) -> Outcome:
+    named = tuple(spec for spec in cell.agents.values() if isinstance(spec, str))
     try:
-        if check_code and _code_on_this_worker(cell.agents, cell.env.get("scenario")) != cell.code:
+        if check_code and _code_on_this_worker(named, cell.env.get("scenario")) != cell.code:
             raise ValueError("the worker has other code for the agents, the env or the scenario; update and restart it")
-        return Outcome(cell.file, encode_result(benchmark(make_env(cell.env), cell.agents, **cell.run)))
+        return Outcome(cell.file, encode_result(benchmark(cell.make_env(cell.env), cell.agents, **cell.run)))
     except (Exception, SystemExit) as error:  # any fault of an agent costs its cell and no more
         return Outcome(cell.file, error=f"{type(error).__name__}: {error}")
 
 
-def on_local_cores(cells: Sequence[Cell], jobs: int) -> Iterator[Outcome]:
-    waiting = {cell.file: cell for cell in cells}
+def on_local_cores(cells: Sequence[Cell], workers: Workers) -> Iterator[Outcome]:
+    waiting, in_flight = {cell.file: cell for cell in cells}, 3 * workers.jobs
     while waiting:
         try:
             # One cell a task, so that none is finished but unsaved while its batch goes on.
-            pool = parallel(jobs, return_as="generator_unordered", batch_size=1, pre_dispatch=3 * jobs)
+            pool = parallel(workers, return_as="generator_unordered", batch_size=1, pre_dispatch=in_flight)
             for outcome in pool(delayed(compute)(cell) for cell in list(waiting.values())):
                 del waiting[outcome.file]
                 yield outcome
         except BrokenProcessPool:
             # One of the cells in flight took its process down. Running them singly finds which.
-            for file in list(waiting)[: 3 * jobs]:
-                yield _alone(waiting.pop(file), jobs)
+            for file in list(waiting)[:in_flight]:
+                yield _alone(waiting.pop(file), workers)
 
 
-def _alone(cell: Cell, jobs: int) -> Outcome:
+def _alone(cell: Cell, workers: Workers) -> Outcome:
     try:
-        return Outcome(*parallel(jobs)([delayed(compute)(cell)])[0])
+        return Outcome(*parallel(workers)([delayed(compute)(cell)])[0])
     except BrokenProcessPool:
         return Outcome(cell.file, error="its process died, perhaps for lack of memory")
 

@@ -53,8 +53,7 @@ class Cells(NamedTuple):
 
 def read_cells(table: Table, roles: Roles, sample: pl.DataFrame, decimal: str | None, empty: str | None) -> Cells:
     rows = _load_quickly(table, roles, sample, decimal)
-    _refuse(
-        table,
+    table.refuse(
         rows,
         pl.col(OVERFLOW).is_not_null(),
         "has more cells than the header; is a name or number with a separator unquoted?",
@@ -65,17 +64,17 @@ def read_cells(table: Table, roles: Roles, sample: pl.DataFrame, decimal: str | 
         rows = rows.with_columns(pl.col(name) / 100 for name in ("reward", "sd") if name in rows)
     if roles.count:
         wrong = (pl.col("count") < 0) | (pl.col("count") > MAX_COUNT) | (pl.col("count") % 1 != 0)
-        _refuse(table, rows, wrong, f"the count must be a whole number from 0 to the limit of {MAX_COUNT:,}", "count")
-        _refuse(table, rows, (pl.col("count") == 0) & (pl.col("reward") != 0), "has a reward but a count of 0")
+        table.refuse(rows, wrong, f"the count must be a whole number from 0 to the limit of {MAX_COUNT:,}", "count")
+        table.refuse(rows, (pl.col("count") == 0) & (pl.col("reward") != 0), "has a reward but a count of 0")
         rows = _skip(table, rows, pl.col("count").is_null(), "no count")
         if kind_of(table.columns[roles.reward]) == Kind.SUCCESS:
-            _refuse(table, rows, pl.col("reward") < 0, f"{table.columns[roles.reward]!r} cannot be negative", "reward")
+            table.refuse(rows, pl.col("reward") < 0, f"{table.columns[roles.reward]!r} cannot be negative", "reward")
     if roles.sd:
         rows = rows.with_columns(sd=pl.when(pl.col("count") > 1).then("sd"))
-        _refuse(table, rows, pl.col("sd") < 0, "the standard deviation is negative", "sd")
+        table.refuse(rows, pl.col("sd") < 0, "the standard deviation is negative", "sd")
     rows = _settle_blanks(table, roles, rows, empty)
     if roles.period:
-        _refuse(table, rows, _where_name(rows["period"], r"^\s*$") | pl.col("period").is_null(), "has no period")
+        table.refuse(rows, _where_name(rows["period"], r"^\s*$") | pl.col("period").is_null(), "has no period")
     arms = _names(table, rows["arm"], "arms", MAX_ARMS)
     periods = _names(table, rows["period"], "periods", MAX_PERIODS) if roles.period else None
     most = MAX_ROWS if roles.count else MAX_PERIODS
@@ -239,13 +238,13 @@ def _parse_numbers(table: Table, roles: Roles, rows: pl.DataFrame, decimal: str 
             read = cells.to_frame("cell").with_columns(value=to_number(pl.col("cell"), decimal))
             unreadable = read.filter(pl.col("value").is_null() & ~is_missing(pl.col("cell")))["cell"]
             problem = f"the column {table.columns[getattr(roles, role)]!r} needs a number"
-            _refuse(table, rows, pl.col(role).is_in(unreadable.implode()), problem, role)
+            table.refuse(rows, pl.col(role).is_in(unreadable.implode()), problem, role)
             plain = plain.with_columns(
                 rows[role].replace_strict(read["cell"], read["value"], default=None, return_dtype=pl.Float64)
             )
     rows = rows.with_columns(plain[role].fill_nan(None) for role in texts)
     problem = f"the column {table.columns[roles.reward]!r} is beyond the limit of ±{MAX_MAGNITUDE:g}"
-    _refuse(table, rows, ~pl.col("reward").is_between(-MAX_MAGNITUDE, MAX_MAGNITUDE), problem, "reward")
+    table.refuse(rows, ~pl.col("reward").is_between(-MAX_MAGNITUDE, MAX_MAGNITUDE), problem, "reward")
     return rows
 
 
@@ -258,7 +257,7 @@ def _decimal_mark(table: Table, roles: Roles, rows: pl.DataFrame, distinct: dict
     for mark in ",." if table.separator == ";" else ",":
         for role in distinct:
             problem = f"cannot tell whether {mark!r} is a decimal mark; give --decimal . or --decimal ,"
-            _refuse(table, rows, reads_either_way(pl.col(role), mark), problem, role)
+            table.refuse(rows, reads_either_way(pl.col(role), mark), problem, role)
     return "."
 
 
@@ -288,13 +287,6 @@ def _check_limit(table: Table, what: str, found: int, tolerated: int) -> None:
 
 def _size(rows: pl.DataFrame) -> int:
     return int(rows["repeats"].sum()) if "repeats" in rows else len(rows)
-
-
-def _refuse(table: Table, rows: pl.DataFrame, wrong: pl.Expr, problem: str, role: str | None = None) -> None:
-    if rows.select(wrong.any()).item():
-        first = rows.filter(wrong).head(1)
-        found = f"; found {first[role][0]!r:.80}" if role else ""
-        raise ValueError(f"{table.at(first[LINE][0])}: {problem}{found}")
 
 
 def _skip(table: Table, rows: pl.DataFrame, unusable: pl.Expr, lack: str) -> pl.DataFrame:

@@ -49,6 +49,13 @@ class Table(NamedTuple):
         self.doubts.append(f"{self.name}: {reading}")
         warnings.warn(self.doubts[-1], stacklevel=4)
 
+    def refuse(self, rows: pl.DataFrame, wrong: pl.Expr, problem: str, column: str | None = None) -> None:
+        """Raise an error at the first of `rows` that is wrong, and show its cell in `column`."""
+        if rows.select(wrong.any()).item():
+            first = rows.filter(wrong).head(1)
+            found = f"; found {first[column][0]!r:.80}" if column else ""
+            raise ValueError(f"{self.at(first[LINE][0])}: {problem}{found}")
+
     def key_of(self, name: str, option: str) -> str:
         """The column that the user named in `option`."""
         keys = [key for key, heading in self.columns.items() if heading == name]

@@ -1,0 +1,64 @@
+"""`offline-bandit suite`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agents.cli import options
+from agents.cli.output import json_document, keeping_cells, print_table, say
+
+
+def suite(
+    file: Annotated[
+        Path | None,
+        typer.Argument(help="A table with the columns problem, site, arm, n, mean and sd. By default, real flights."),
+    ] = None,
+    agents: options.Agents = "auto-ucb,robust-thompson,ada-min-ucb,min-ucb,warm-thompson",
+    reference: Annotated[str, typer.Option(help="The agent whose regret counts as 1.")] = "ada-ucb",
+    horizon: Annotated[
+        int | None, typer.Option(help="Rounds in a run; by default 10,000 for the flights, or a site's own total.")
+    ] = None,
+    runs: options.Runs = 100,
+    seed: options.Seed = 0,
+    ordered: Annotated[bool, typer.Option("--ordered", help="A site's log holds only the earlier sites.")] = False,
+    bias_bound: Annotated[
+        str | None,
+        typer.Option(metavar="V", help="For agents that read V, in place of the advised one; oracle is hindsight."),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="A folder for the report. Finished tasks there are reused.")] = None,
+    jobs: options.Jobs = -1,
+    scheduler: options.Scheduler = None,
+    json: options.Json = False,
+) -> None:
+    """Score agents on 145 real tasks, or backtest them on your own sites or periods."""
+    from agents.reporting.suite_tables import HEADINGS, caption, footnotes, text_rows
+    from agents.studies import run_suite
+
+    with json_document(json) as document:
+        with keeping_cells(out):
+            result = run_suite(
+                file,
+                agents,
+                reference=reference,
+                horizon=horizon,
+                runs=runs,
+                seed=seed,
+                ordered=ordered,
+                bias_bound=options.parse_bound(bias_bound),
+                jobs=jobs,
+                scheduler=scheduler,
+                out=out,
+                progress=True,
+            )
+        document.update(result.settings, tasks=len(result.tasks), reference=reference)
+        document["agents"] = {agent: score._asdict() for agent, score in result.scores.items()}
+        say(caption(result))
+        print_table(HEADINGS, text_rows(result))
+        for note in footnotes(result):
+            say(note)
+        if out:
+            document["report"] = out / "report.html"
+            say(f"{result.settings['reused']:,} tasks were reused. The report is {document['report']}")
+        else:
+            say("For a report with a plot of every task, add --out DIR.")

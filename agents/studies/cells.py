@@ -1,0 +1,39 @@
+"""One benchmark of a sweep or a suite, stored under a name that holds all that its numbers depend on."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import agents.benchmark
+import agents.engine
+import offline_bandit_env
+from agents.benchmark.specs import AgentSpec, spec_fingerprint
+from agents.engine.fingerprint import files_digest, fingerprint
+from agents.storage import to_json
+from offline_bandit_env import OfflineBiasedBanditEnv
+from offline_bandit_env.problem import load_scenario
+
+
+class Cell(NamedTuple):
+    swept: dict[str, Any]
+    env: dict[str, Any]
+    run: dict[str, Any]
+    agents: Mapping[str, AgentSpec]
+    code: str  # the fingerprint of the named agents, the env, the loops and a user's scenario
+    file: str
+    make_env: Callable[[dict[str, Any]], OfflineBiasedBanditEnv]
+
+
+def cell_file(identity: list[Any]) -> str:
+    text = to_json([*identity, np.__version__])  # NumPy may change what a seed draws
+    return f"cells/{hashlib.sha256(text.encode()).hexdigest()[:20]}.json"
+
+
+def code_fingerprint(specs: tuple[str, ...], scenario: object) -> str:
+    family = load_scenario(scenario)
+    folders = [Path(package.__path__[0]) for package in (offline_bandit_env, agents.engine, agents.benchmark)]
+    simulator = [*map(files_digest, folders), files_digest(folders[0], "*.csv")]
+    return fingerprint([simulator, None if family is scenario else family, *map(spec_fingerprint, specs)])

@@ -1,0 +1,112 @@
+"""Score agents on many real tasks, with no knowledge of the bias bound."""
+
+import math
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from agents.benchmark.processes import usable_workers
+from agents.benchmark.runner import check_jobs, run_seeds
+from agents.benchmark.specs import AgentSpec, Lineup, labelled, resolve_agents
+from agents.engine.fingerprint import fingerprint
+from agents.live.drift import MIN_PERIODS, advise_bound
+from agents.results.scores import SuiteResult
+from agents.storage import plain
+from agents.studies.cells import Cell, cell_file, code_fingerprint
+from agents.studies.workers import finished_cells
+from offline_bandit_env import OfflineBiasedBanditEnv
+from offline_bandit_env.bias_bound import BiasBound
+from offline_bandit_env.suites import Task, flights_tasks, table_tasks
+
+DEFAULT_AGENTS = "auto-ucb,robust-thompson,ada-min-ucb,min-ucb,warm-thompson"
+
+
+def run_suite(
+    table: Any = None,
+    agents: Lineup = DEFAULT_AGENTS,
+    *,
+    reference: str = "ada-ucb",
+    horizon: int | None = None,
+    runs: int = 100,
+    seed: int = 0,
+    ordered: bool = False,
+    bias_bound: BiasBound | None = None,
+    jobs: int = -1,
+    scheduler: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    progress: bool = False,
+) -> SuiteResult:
+    """Play every task of a suite with each agent, and score it against `reference`.
+
+    - `table`: A file or a frame with the columns problem, site, arm, n, mean and sd. By default, the flights suite.
+    - `agents`: As for `benchmark`. The reference joins them unless it is one of their labels.
+    - `horizon`: The rounds of a run. By default, 10,000 for the flights, and a site's own total for a table.
+    - `ordered`: Whether a site's log holds only the earlier sites.
+    - `bias_bound`: V for the agents that read it. By default, the one advised from each task's log.
+    - `scheduler`: The address of a Dask scheduler, to use in place of `jobs` local processes.
+    - `out`: A folder for the report and the finished tasks, which a later call reuses.
+    """
+    run_seeds(seed, runs)
+    specs = labelled(agents)
+    specs.setdefault(reference, reference)
+    lineup, jobs = resolve_agents(specs), check_jobs(jobs)
+    tasks = flights_tasks() if table is None else table_tasks(table, bool(ordered))
+    optional: dict[str, Any] = {"horizon": horizon, "bias_bound": bias_bound}
+    given = {name: value for name, value in optional.items() if value is not None}
+    for task in tasks:
+        env = OfflineBiasedBanditEnv(**task.arguments | given)  # bad input is refused before any work
+    cells = _cells(tasks, given, specs, int(runs), int(seed))
+    workers = usable_workers(1 if scheduler else jobs, env, lineup.values())
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        finished_cells(cells, Path(out or scratch), workers, scheduler, "Tasks" if progress else None) as finished,
+    ):
+        results = []
+        for task, cell in zip(tasks, cells, strict=True):
+            if error := finished.errors.get(cell.file):
+                others = f"{len(finished.errors):,} of {len(tasks):,} tasks failed, so there is no score"
+                raise ValueError(f"{others}. The first is {task.site!r} of {task.problem!r}: {error}")
+            results.append(finished.results[cell.file])
+        units = np.array([task.reward_sd for task in tasks])
+        regret = {label: np.array([result.regret[label].mean() for result in results]) / units for label in lineup}
+        name = "Flights" if table is None else Path(table).name if isinstance(table, str | os.PathLike) else "The table"
+        settings = {"suite": name, "runs": int(runs), "seed": int(seed), "ordered": table is None or bool(ordered)}
+        settings |= {"horizons": sorted({result.settings["horizon"] for result in results}), "reused": finished.reused}
+        settings |= {"bias_bound": plain(bias_bound), "hindsight": "oracle" in str(bias_bound)}
+        settings["tasks_too_short_for_advice"] = sum(not _can_advise(task.arguments) for task in tasks)
+        result = SuiteResult([(task.problem, task.site) for task in tasks], regret, reference, settings)
+        if out:
+            from agents.reporting.suite_report import write_suite_report  # Matplotlib is slow to load
+
+            write_suite_report(Path(out), result, results[0].versions)
+    return result
+
+
+def _cells(
+    tasks: list[Task], given: dict[str, Any], specs: Mapping[str, AgentSpec], runs: int, seed: int
+) -> list[Cell]:
+    code = code_fingerprint(tuple(spec for spec in specs.values() if isinstance(spec, str)), None)
+    own = {label: [spec, getattr(spec, "__dict__", None)] for label, spec in specs.items()}
+    shared, cells = [code, fingerprint([own, _task_env])], []
+    for task in tasks:
+        # Each task has seeds of its own, so that luck averages out over the suite.
+        run = {"runs": runs, "seed": int(fingerprint([seed, task.problem, task.site])[:8], 16)}
+        env, log = task.arguments | given, task.arguments["offline_log"]
+        facts = env | {"offline_log": [log.arms, log.period_counts, log.period_totals, log.sds, log.binary]}
+        cells.append(Cell({}, env, run, specs, code, cell_file([facts, run, shared]), _task_env))
+    return cells
+
+
+def _can_advise(arguments: dict[str, Any]) -> bool:
+    return len(arguments["offline_log"].periods) >= MIN_PERIODS
+
+
+def _task_env(arguments: dict[str, Any]) -> OfflineBiasedBanditEnv:
+    if "bias_bound" not in arguments:
+        advised = advise_bound(arguments["offline_log"]) if _can_advise(arguments) else math.inf
+        arguments = arguments | {"bias_bound": advised}
+    return OfflineBiasedBanditEnv(**arguments)

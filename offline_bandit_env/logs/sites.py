@@ -1,0 +1,69 @@
+"""A table of the same arms at several sites or times, with the columns problem, site, arm, n, mean and sd."""
+
+import unicodedata
+from typing import Any, TypeAlias
+
+import polars as pl
+
+from offline_bandit_env.checks import MAX_COUNT, MAX_MAGNITUDE
+from offline_bandit_env.logs.numbers import decimal_mark_shown, is_missing, reads_either_way, to_number
+from offline_bandit_env.logs.sources import LINE, OVERFLOW, Table, open_table
+
+NAMES, NUMBERS = ("problem", "site", "arm"), ("n", "mean", "sd")
+MAX_ROWS = 50_000
+# By problem, site and arm, in the file's order: n, the mean and the sd.
+Sites: TypeAlias = dict[str, dict[str, dict[str, tuple[float, float, float]]]]
+
+
+def read_sites(source: Any) -> tuple[str, Sites]:
+    """The table's name for messages, and its numbers."""
+    try:
+        table = open_table(source, NAMES + NUMBERS, None)
+        rows = _with_numbers(table, _cells(table))
+    except pl.exceptions.PolarsError as error:
+        name = "the DataFrame" if hasattr(source, "columns") else source
+        raise ValueError(f"{name} cannot be read: {str(error).splitlines()[0]}") from error
+    sites: Sites = {}
+    for line, *names, count, mean, sd in rows.select(LINE, *NAMES, *NUMBERS).rows():
+        problem, site, arm = (unicodedata.normalize("NFC", name) for name in names)
+        arms = sites.setdefault(problem, {}).setdefault(site, {})
+        if arm in arms:
+            raise ValueError(f"{table.at(line)}: the arm {arm!r} of the site {site!r} in {problem!r} has a second row")
+        arms[arm] = count, mean or 0.0, sd or 0.0
+    return table.name, sites
+
+
+def _cells(table: Table) -> pl.DataFrame:
+    headings = [heading.casefold() for heading in table.columns.values()]
+    if missing := [name for name in NAMES + NUMBERS if name not in headings]:
+        raise ValueError(
+            f"{table.name} has no column {' or '.join(map(repr, missing))}. A suite needs "
+            f"{', '.join(NAMES + NUMBERS)}, and this table has {', '.join(table.columns.values()):.200}"
+        )
+    keys = {name: table.key_of(name, name) for name in NAMES + NUMBERS} | {OVERFLOW: OVERFLOW}
+    texts = [pl.col(key).cast(pl.String).str.strip_chars().fill_null("").alias(name) for name, key in keys.items()]
+    rows = table.rows.head(MAX_ROWS + 1).select(LINE, *texts).collect()
+    if len(rows) > MAX_ROWS:
+        raise ValueError(f"{table.name} has more rows than the limit of {MAX_ROWS:,}")
+    rows = rows.filter(pl.any_horizontal(pl.col(NAMES + NUMBERS) != ""))
+    table.refuse(rows, pl.col(OVERFLOW) != "", "has more cells than the header; is a separator in a cell unquoted?")
+    for name in NAMES:
+        table.refuse(rows, pl.col(name) == "", f"has no {name}")
+    return rows
+
+
+def _with_numbers(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
+    decimal = decimal_mark_shown((rows[name], name == "n") for name in NUMBERS)
+    for name in NUMBERS:
+        cell, value = pl.col(name), to_number(pl.col(name), decimal or ".")
+        for mark in "" if decimal else ",." if table.separator == ";" else ",":
+            table.refuse(rows, reads_either_way(cell, mark), f"cannot tell whether {mark!r} is a decimal mark", name)
+        # No rewards have no mean, and one has no spread.
+        is_needed = pl.lit(True) if name == "n" else pl.col("n") > (name == "sd")
+        unreadable = value.is_null() & (is_needed | ~is_missing(cell))
+        table.refuse(rows, unreadable, f"the column {name!r} needs a number", name)
+        low, high = {"n": (0, MAX_COUNT), "mean": (-MAX_MAGNITUDE, MAX_MAGNITUDE), "sd": (0, MAX_MAGNITUDE)}[name]
+        table.refuse(rows, ~value.is_between(low, high), f"{name} must be from {low:g} to {high:g}", name)
+        rows = rows.with_columns(value.alias(name))
+    table.refuse(rows, pl.col("n") % 1 != 0, "n must be a whole number", "n")
+    return rows
