@@ -3,9 +3,11 @@
 from agents.policies.adaptive import AdaMinUCB, AdaUCB
 from agents.policies.agent import Agent
 from agents.policies.arrow import ArrowCB
+from agents.policies.auto import AutoUCB, LogBelief
 from agents.policies.custom import index_policy, joint_policy
 from agents.policies.registry import agent_names, make_agent
 from agents.policies.replay import ArtificialReplay, MonUCB
+from agents.policies.robust import RobustThompson
 from agents.policies.simple import EpsilonGreedy, OfflineGreedy, Uniform
 from agents.policies.state import State
 from agents.policies.thompson import PowerThompson, Thompson, WarmThompson
@@ -21,13 +23,16 @@ __all__ = [
     "Agent",
     "ArrowCB",
     "ArtificialReplay",
+    "AutoUCB",
     "EpsilonGreedy",
     "KLUCBTransfer",
+    "LogBelief",
     "MinUCB",
     "MonUCB",
     "OfflineGreedy",
     "PowerThompson",
     "PureUCB",
+    "RobustThompson",
     "State",
     "Thompson",
     "Uniform",

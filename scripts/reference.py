@@ -26,6 +26,7 @@ MODULES = [
 NOT_CALLED = {
     "Agent",
     "Log",
+    "LogBelief",
     "OfflineData",
     "Result",
     "State",

@@ -13,6 +13,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.random import Generator
 
+from agents.policies.agent import check_switch
 from agents.policies.divergence import upper_bound
 from agents.policies.levels import ScaledLevelAgent
 from agents.policies.overlap import FIELDS, overlap, set_size
@@ -72,7 +73,7 @@ class AdaUCB(ScaledLevelAgent):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_switch("anytime", self.anytime)
+        check_switch("anytime", self.anytime)
 
     def _level_formula(self) -> str:
         return self._scaled("ln((t + Σm′)/H)" if self.anytime else "ln(T/H)")
@@ -88,7 +89,7 @@ class AdaMinUCB(AdaUCB):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_switch("guard", self.guard)
+        check_switch("guard", self.guard)
 
     @property
     def dropped_arms(self) -> list[int]:
@@ -131,8 +132,3 @@ class AdaMinUCB(AdaUCB):
         if state.options["guard"]:
             index = max(index, _guard_index(state, arm, t))
         return index
-
-
-def _check_switch(name: str, value: object) -> None:
-    if value not in (True, False):
-        raise ValueError(f"{name} must be true or false, not {value!r}")

@@ -169,3 +169,8 @@ class IndexAgent(Policy):
 def check_option(name: str, value: object, high: float) -> None:
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) <= high:
         raise ValueError(f"{name} must be a number above 0 and at most {high:g}, not {value!r}")
+
+
+def check_switch(name: str, value: object) -> None:
+    if value not in (True, False):
+        raise ValueError(f"{name} must be true or false, not {value!r}")

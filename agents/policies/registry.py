@@ -7,13 +7,16 @@ from typing import Any
 from agents.policies.adaptive import AdaMinUCB, AdaUCB
 from agents.policies.agent import Policy
 from agents.policies.arrow import ArrowCB
+from agents.policies.auto import AutoUCB
 from agents.policies.replay import ArtificialReplay, MonUCB
+from agents.policies.robust import RobustThompson
 from agents.policies.simple import EpsilonGreedy, OfflineGreedy, Uniform
 from agents.policies.thompson import PowerThompson, Thompson, WarmThompson
 from agents.policies.transfer import KLUCBTransfer
 from agents.policies.ucb import HUCB1, UCB1, UCBS, MinUCB, PureUCB
 
 POLICIES: dict[str, type[Policy]] = {
+    "auto-ucb": AutoUCB,
     "ada-min-ucb": AdaMinUCB,
     "min-ucb": MinUCB,
     "pure-ucb": PureUCB,
@@ -25,6 +28,7 @@ POLICIES: dict[str, type[Policy]] = {
     "thompson": Thompson,
     "warm-thompson": WarmThompson,
     "power-thompson": PowerThompson,
+    "robust-thompson": RobustThompson,
     "mon-ucb": MonUCB,
     "artificial-replay": ArtificialReplay,
     "arrow-cb": ArrowCB,

@@ -3,6 +3,7 @@
 import math
 import os
 import tempfile
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -107,6 +108,7 @@ def _can_advise(arguments: dict[str, Any]) -> bool:
 
 def _task_env(arguments: dict[str, Any]) -> OfflineBiasedBanditEnv:
     if "bias_bound" not in arguments:
-        advised = advise_bound(arguments["offline_log"]) if _can_advise(arguments) else math.inf
+        with warnings.catch_warnings(action="ignore"):  # of arms that ran in one period
+            advised = advise_bound(arguments["offline_log"]) if _can_advise(arguments) else math.inf
         arguments = arguments | {"bias_bound": advised}
     return OfflineBiasedBanditEnv(**arguments)

@@ -1,0 +1,186 @@
+"""`auto-ucb`, which learns from the log and the new rewards how far to trust the log. It is ours, and has no proof.
+
+For one arm, n online rewards have the mean x, and σ is the noise of a reward. `history.py` gives the arm's logged mean
+y with its variance v, the drift τ between periods, and the spread S of the arms. The online mean is taken as normal
+about p + c with the variance d, where c is a shift common to all arms, normal about 0 with the variance s². There are
+two hypotheses. If the log holds, p = y and d = (1.25τ)² + v. If it says nothing, p is the mean of all y, and
+d = (1.5S)² + (0.1σ)². For 0/1 rewards these are all angles, and σ = 1. T and H are as in `adaptive.py`.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from agents.policies.agent import Policy, check_switch
+from agents.policies.divergence import upper_bound
+from agents.policies.history import fit_history, from_scale, periods_in, reward_unit, to_scale
+from agents.policies.overlap import FIELDS, set_size
+from agents.policies.rules import best_arm
+from agents.policies.state import Floats, State
+
+PRIOR_TRUST = 0.85  # the chance that the log holds, before any online reward
+DRIFT_MARGIN = 1.25
+WIDE_SPREAD, WIDE_FLOOR = 1.5, 0.1
+# s is this share of the period effects' root mean square, with one more period of USUAL_SHIFT·σ thrown in.
+SHIFT_SHARE, USUAL_SHIFT = 0.85, 0.2
+# The log odds for the log count up to here. However well other arms agree with it, any one may have moved alone.
+MOST_ODDS = 3.2
+STINT = 0.02  # a chosen arm is kept until its pulls have grown by this share
+
+
+class LogBelief(NamedTuple):
+    """What `auto-ucb` makes of the log. Drifts and the shift are in the reward's units."""
+
+    arm_drift: float  # the standard deviation by which an arm moves by itself; assumed if there is one period
+    common_drift: float  # the same for all arms together; NaN if there is one period
+    shift: float  # how far all arms have moved since the log
+    trust: float  # the chance that the log holds
+    worth: Floats  # for each arm, the online samples that the log is now worth in a comparison of arms
+
+
+class _Posterior(NamedTuple):
+    holds: bool
+    precision: float  # W = 1/s² + Σu, that of c
+    pull: float  # Σu(x − p)
+    log_weight: float  # the log of the hypothesis's prior chance times the likelihood of all x
+
+
+def _prior(state: State, arm: int, holds: bool) -> tuple[float, float]:
+    """p and d."""
+    if holds:
+        return state.memory[arm]["centre"], state.memory[arm]["variance"]
+    return state.shared["wide_centre"], state.shared["wide_variance"]
+
+
+def _surprise(state: State, arm: int, holds: bool) -> tuple[float, float]:
+    """x − p, and its precision u = 1/(d + σ²/n)."""
+    (centre, variance), n = _prior(state, arm, holds), state.counts[arm]
+    return state.memory[arm]["value"] - centre, n / (n * variance + state.shared["noise"]) if n > 0 else 0.0
+
+
+def _posterior(state: State, holds: bool) -> _Posterior:
+    precision, pull, misfit = 1 / state.shared["shift_variance"], 0.0, 0.0
+    for arm in range(len(state.pulls)):
+        surprise, u = _surprise(state, arm, holds)
+        if u > 0:
+            precision, pull, misfit = precision + u, pull + u * surprise, misfit + u * surprise * surprise - math.log(u)
+    misfit += math.log(precision) - pull * pull / precision
+    return _Posterior(holds, precision, pull, math.log(PRIOR_TRUST if holds else 1 - PRIOR_TRUST) - misfit / 2)
+
+
+def _index(state: State, arm: int, t: int, given: _Posterior, odds_against: float) -> float:
+    """(nx + wq)/(n + w) + σ√(2L/(n + w)), where L = max(0, ln(T/H)) − `odds_against`; −inf if L < 0.
+
+    The other arms' estimate of c, added to p, is q. It is worth w = σ²/(d + 1/(W − u)) samples.
+    """
+    (centre, variance), (surprise, u) = _prior(state, arm, given.holds), _surprise(state, arm, given.holds)
+    others = max(given.precision - u, 1 / state.shared["shift_variance"])
+    worth = state.shared["noise"] / (variance + 1 / others)
+    size, mean, memory = state.pulls[arm] + worth, state.means[arm], state.memory[arm]
+    if size == 0:
+        return math.inf
+    overlap = size * memory["overlap"] / memory["root"]
+    ratio = math.exp(MOST_ODDS) + t / overlap if state.options["anytime"] else state.horizon / overlap
+    level = max(0.0, math.log(ratio)) - odds_against
+    if level < 0:
+        return -math.inf
+    if worth > 0:
+        expected = from_scale(centre + (given.pull - u * surprise) / others, state.bernoulli)
+        mean += worth / (state.counts[arm] + worth) * (expected - mean)
+    return upper_bound(state, mean, level / size)
+
+
+def _catch_up(state: State) -> None:
+    for arm in range(len(state.pulls)):
+        memory = state.memory[arm]
+        if not memory["current"]:
+            memory["value"] = to_scale(state.means[arm], state.bernoulli) if state.counts[arm] > 0 else 0.0
+            set_size(state, arm, state.pulls[arm] + state.shared["noise"] / memory["variance"])
+            memory["current"] = True
+
+
+@dataclass(kw_only=True, eq=False)
+class AutoUCB(Policy):
+    """Ours: needs no V. It learns the drift from the log's periods, and gives up a log that new data contradict."""
+
+    anytime: bool = False
+
+    _pulls_each_arm_first = False
+    _memory = (*FIELDS, "centre", "variance", "value", "current")
+    _shared = (
+        "noise",
+        "wide_centre",
+        "wide_variance",
+        "shift_variance",
+        "leader",
+        "next_look",
+        "arm_drift",
+        "common_drift",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_switch("anytime", self.anytime)
+
+    def belief(self) -> LogBelief | None:
+        """The drift that it inferred, and what the log is now worth. None if the log is empty."""
+        return belief_of(self._started())
+
+    def _level_formula(self) -> str:
+        return f"ln({math.exp(MOST_ODDS):.1f} + t/H)" if self.anytime else "ln(T/H)"
+
+    def _initial_state(self, info: Mapping[str, Any], rng: Generator) -> State:
+        state = super()._initial_state(info, rng)
+        periods, memory, shared = periods_in(info), state.memory, state.shared
+        shared["noise"] = shared["shift_variance"] = noise = periods.noise**2
+        if not len(periods.counts):
+            memory["variance"] = shared["wide_variance"] = math.inf
+            return state
+        history = fit_history(periods)
+        logged = np.isfinite(history.variances)
+        shared["wide_centre"] = centre = history.effects.sum() / logged.sum()
+        shared["wide_variance"] = wide = (WIDE_SPREAD * history.spread) ** 2 + WIDE_FLOOR**2 * noise
+        memory["centre"] = np.where(logged, history.effects, centre)
+        memory["variance"] = np.where(logged, (DRIFT_MARGIN * history.drift) ** 2 + history.variances, wide)
+        squares = history.shifts @ history.shifts + USUAL_SHIFT**2 * noise
+        shared["shift_variance"] = SHIFT_SHARE**2 * squares / len(history.shifts)
+        unit = reward_unit(history, state.bernoulli)
+        shared["arm_drift"], shared["common_drift"] = unit * history.drift, unit * history.common_drift
+        return state
+
+    @staticmethod
+    def _refresh(state: State, arm: int) -> None:
+        state.memory[arm]["current"] = False
+
+    @staticmethod
+    def _choose(state: State, t: int, rng: Generator) -> int:
+        """An arm's index is the larger of two, each at a level lowered by the log odds against its hypothesis."""
+        leader = int(state.shared["leader"])
+        if t < state.shared["next_look"] and state.pulls[leader] == state.counts[leader]:  # no stint in a batch
+            return leader
+        _catch_up(state)
+        holds, broken = _posterior(state, True), _posterior(state, False)
+        odds = min(holds.log_weight - broken.log_weight, MOST_ODDS)
+        for arm in range(len(state.pulls)):
+            trusting = _index(state, arm, t, holds, max(-odds, 0.0))
+            state.indices[arm] = max(trusting, _index(state, arm, t, broken, max(odds, 0.0)))
+        state.shared["leader"] = leader = best_arm(state.indices, rng)
+        state.shared["next_look"] = t + STINT * state.pulls[leader]
+        return leader
+
+
+def belief_of(state: State) -> LogBelief | None:
+    shared = state.shared
+    if math.isinf(shared["wide_variance"]):
+        return None
+    _catch_up(state)
+    holds, broken = _posterior(state, True), _posterior(state, False)
+    trust = (1 + math.tanh((holds.log_weight - broken.log_weight) / 2)) / 2
+    moved = trust * holds.pull / holds.precision + (1 - trust) * broken.pull / broken.precision
+    before, now = (from_scale(shared["wide_centre"] + step, state.bernoulli) for step in (0.0, moved))
+    worth = np.where(state.offline_counts > 0, trust * shared["noise"] / state.memory["variance"], 0.0)
+    return LogBelief(float(shared["arm_drift"]), float(shared["common_drift"]), float(now - before), trust, worth)
