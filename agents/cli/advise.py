@@ -36,6 +36,7 @@ def advise(
     """Advise a bias bound from past drift, and show what the log is worth."""
     from agents.benchmark.runner import MAX_RUNS
     from agents.live import advise_bound
+    from agents.live.drift import split_drift
     from agents.live.worth import arms_within_noise, log_worth, worth_figure
     from agents.reporting.plots import encode_figure
 
@@ -50,6 +51,7 @@ def advise(
         log = read(file, period=period)
         if period is not None:
             document.update(advised_bound=advise_bound(log, coverage=coverage, sigma=sigma), coverage=coverage)
+            document["drift"] = drift = split_drift(log, sigma)
         given = options.parse_bound(bias_bound)
         bound = resolve_bound(document["advised_bound"] if given is None else given, log.arms, log.means)
         worth = log_worth(
@@ -60,6 +62,7 @@ def advise(
             bias_bound=dict(zip(log.arms, bound, strict=True)), arms_within_noise=close, horizon=worth.horizon
         )
         document.update(saving=worth.at_own_bound._asdict(), saving_ends_at=worth.ends_at)
+        document["too_small"] = [{"share_of_bound": told, **at._asdict()} for told, at in worth.understated.items()]
         document["curve"] = [{"bias_bound": reach, **point._asdict()} for reach, point in worth.curve.items()]
 
         columns = {"Advised V": document["advised_bound"]} if period else {}
@@ -75,13 +78,31 @@ def advise(
                 f"next period drifts as the log's {len(log.periods):,} periods did. Sampling noise is taken out. "
                 "A new market or season can move further."
             )
+            say(
+                f"From period to period, all arms drift together by about {drift['common']:.2g}, which changes no "
+                f"decision, and each by itself by about {drift['arm_specific']:.2g}. V has to cover both. auto-ucb, "
+                "which next uses when it is given no V, pays only for the second."
+            )
         say(_sentence(worth))
+        say(_cost_of_a_small_bound(worth))
         if close:
             warn(f"the log's best {len(close)} arms are within noise of each other: {', '.join(close[:10])}")
         if out:
             document["out"] = new_run_folder(out) / "worth.png"
             write_atomically(document["out"], encode_figure(worth_figure(worth), "png"))
         say(f"The plot is {document['out']}" if out else "For a plot of the saving against V, add --out DIR.")
+
+
+def _cost_of_a_small_bound(worth: "Worth") -> str:
+    own = worth.at_own_bound
+    regrets = " and ".join(
+        f"{(1 - at.share) * at.regret_without_log:,.1f} with {f'{told:.0%} of it' if told else 'V = 0'}"
+        for told, at in worth.understated.items()
+    )
+    return (
+        f"If means move as far as this V allows, the regret is {(1 - own.share) * own.regret_without_log:,.1f} with "
+        f"this V, {regrets}. A V that is too small can settle on a wrong arm, so its cost grows with the horizon."
+    )
 
 
 def _sentence(worth: "Worth") -> str:

@@ -72,7 +72,13 @@ class Reader:
         apart = bool(offline and online and "," in (totals or ""))
         old_totals, new_totals = totals.split(",", 1) if apart else (totals, totals)
         either = _FOR_EITHER - ({"totals"} if apart else set()) if offline and online else set()
-        new = read(online, either, period=period, totals=new_totals) if online else None
+        try:
+            new = read(online, either, period=period, totals=new_totals) if online else None
+        except MisfitError as error:
+            if not (error.option == "period" and offline and online and period and "," in period):
+                raise
+            period, new_period = period.split(",", 1)  # no column has the whole name
+            new = read(online, either, period=new_period, totals=new_totals)
         old = read(offline, {"period", *either}, period=period, totals=old_totals) if offline else None
         if old and new and "totals" in either - unused and old.detail.unlike_running != new.detail.unlike_running:
             daily, choice = (old, "each,running") if old.detail.unlike_running else (new, "running,each")

@@ -1,5 +1,6 @@
 """`offline-bandit next`."""
 
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,6 +12,7 @@ import typer
 from agents.cli import options
 from agents.cli.logs import Reader, reads_logs
 from agents.cli.output import json_document, print_table, say, warn
+from agents.policies.auto import LogBelief
 from offline_bandit_env import Log
 from offline_bandit_env.logs.log import quoted
 
@@ -23,9 +25,14 @@ def next_batch(
     online: Annotated[Path | None, typer.Option(metavar="FILE", help="The experiment's rewards so far.")] = None,
     bias_bound: options.Bound = None,
     batch: Annotated[int, typer.Option(help="The traffic to split.")] = 1000,
-    agent: Annotated[str, typer.Option(help="A name from `list`, or name[option=value].")] = "ada-min-ucb",
+    agent: Annotated[
+        str | None,
+        typer.Option(help="A name from `list`. By default auto-ucb for an old log with no V, else ada-min-ucb."),
+    ] = None,
     min_share: Annotated[float, typer.Option(help="The least share of any arm.")] = 0.0,
-    period: options.PeriodColumn = None,
+    period: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The logs' column of days or weeks. If they differ, OLD,NEW.")
+    ] = None,
     arms: Annotated[str | None, typer.Option(help="The arms in play, between commas; by default the logs'.")] = None,
     horizon: Annotated[int | None, typer.Option(help="All the experiment's traffic, if known.")] = None,
     alpha: Annotated[float, typer.Option(help="The largest chance of naming a wrong winner.")] = 0.05,
@@ -42,7 +49,9 @@ def next_batch(
         if not (offline or online or arms):
             raise ValueError("give --offline FILE, --online FILE or --arms a,b")
         offline_log, online_log = read.pair(offline, online, period)
-        if offline and bias_bound is None:
+        agent = agent or ("auto-ucb" if offline and bias_bound is None else "ada-min-ucb")
+        is_auto = agent.startswith("auto-ucb")
+        if offline and bias_bound is None and not agent.startswith(("auto-ucb", "robust-thompson")):
             warn(options.NO_BOUND)
         start = partial(
             Experiment,
@@ -62,11 +71,14 @@ def next_batch(
         contradicted = experiment.contradicted_arms()
         document.update(allocation=pulls, probabilities=shares, winner=winner, contradicted_arms=contradicted)
         from_log = winner is not None and not (online_log and _pulls(online_log, experiment.arms))
-        document.update(doubts=experiment.doubts, winner_rests_on_bound=from_log)
+        document.update(agent=agent, doubts=experiment.doubts, winner_rests_on_bound=from_log)
         rows = [
             (name, f"{shares[name]:.1%}", f"{pulls[name]:,}") for name in sorted(shares, key=lambda name: -shares[name])
         ]
         print_table(["Arm", "Share", "Pulls"], rows)
+        if is_auto and (belief := experiment.log_belief()):
+            document["log"] = belief._asdict() | {"worth": dict(zip(experiment.arms, belief.worth, strict=True))}
+            say(_belief_in_words(belief, bool(online_log and _pulls(online_log, experiment.arms))))
         if from_log:
             say(
                 f"Winner by the old log alone: {winner}. This rests wholly on V: if a mean has moved further, it may "
@@ -87,6 +99,20 @@ def next_batch(
                 f"the online rewards contradict V on {', '.join(contradicted[:10])}, so the log of those arms is "
                 "ignored. V may be too small for the others too."
             )
+
+
+def _belief_in_words(belief: LogBelief, has_rewards: bool) -> str:
+    drift = f"auto-ucb finds that from period to period, an arm drifts by about {belief.arm_drift:.2g} on its own"
+    if math.isnan(belief.common_drift):
+        drift = (
+            f"With no periods in the old log (--period), auto-ucb assumes that an arm drifts by {belief.arm_drift:.2g}"
+        )
+    else:
+        drift += f", and all arms by {belief.common_drift:.2g} together"
+    moved = f" Since the log, all arms have moved by {belief.shift:+.2g}." if has_rewards else ""
+    least, most = f"{belief.worth.min():,.0f}", f"{belief.worth.max():,.0f}"
+    worth = most if least == most else f"{least} to {most}"
+    return f"{drift}.{moved} It trusts the log at {belief.trust:.0%}, and counts it as {worth} new samples an arm."
 
 
 def _pulls(log: Log, arms: Sequence[str]) -> dict[str, int]:

@@ -4,6 +4,7 @@ An arm's true mean is modelled as a random walk plus independent jumps, seen thr
 gives the posterior of the drift's size, which is near that of the other arms unless the data say otherwise.
 """
 
+import math
 import warnings
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from scipy.special import erf, softmax
 
 from agents.live.tally import UNKNOWN_NOISE, Tally, noise_variances
+from agents.policies.history import fit_history, periods_of, reward_unit
 from offline_bandit_env import Log, read_log
 from offline_bandit_env.checks import Floats, real_number
 from offline_bandit_env.instance import check_sigma
@@ -56,6 +58,16 @@ def advise_bound(
     shift_sds = np.sqrt(jumps[:, None, None] * jump + np.maximum(steps, 1)[:, None, None] * step)
     bounds = _quantile(posterior, shift_sds, coverage)
     return dict(zip(log.arms, (bounds.clip(max=1) if log.binary else bounds).tolist(), strict=True))
+
+
+def split_drift(log: Log, sigma: float | None) -> dict[str, float]:
+    """The standard deviations by which all arms move together, and each by itself, from period to period."""
+    means = log.period_totals / np.maximum(log.period_counts, 1)
+    deviations = np.where(log.period_counts > 0, means - log.means, 0).T
+    noise = math.sqrt(np.average(_period_variances(log, deviations, sigma).mean(axis=1), weights=log.counts))
+    history = fit_history(periods_of(log.period_counts, means, noise, log.binary))
+    unit = reward_unit(history, log.binary)
+    return {"common": unit * history.common_drift, "arm_specific": unit * history.drift}
 
 
 def reward_variances(log: Log, sigma: float | None) -> Floats:

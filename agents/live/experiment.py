@@ -17,6 +17,7 @@ from agents.live.stopping import find_winner, shows_noise, winner_of_log
 from agents.live.tally import UNKNOWN_NOISE, Tally, noise_variances, policy_sigma
 from agents.policies.adaptive import AdaMinUCB, contradicts_bound
 from agents.policies.agent import Policy
+from agents.policies.auto import AutoUCB, LogBelief, belief_of
 from agents.policies.state import State
 from agents.storage import check_format, to_json
 from offline_bandit_env import Log, read_log
@@ -24,6 +25,7 @@ from offline_bandit_env.bias_bound import BiasBound, resolve_bound
 from offline_bandit_env.checks import MAX_COUNT, MAX_HORIZON, Floats, real_number, unknown_name, whole_number
 from offline_bandit_env.instance import check_sigma
 from offline_bandit_env.logs.periods import day_of
+from offline_bandit_env.offline_data import OfflineData, Recipe
 
 FORMAT, FORMAT_VERSION = "offline-bandit-experiment", 2
 MAX_ARMS = 1_000
@@ -45,9 +47,10 @@ def _in_turn(method: Method) -> Method:
 class Experiment:
     """Splits traffic between arms, from an old log and the rewards so far.
 
-    The arms are `arms` if given, and otherwise those of the two logs. `batch` is the traffic that one set of
-    shares serves, and `horizon` all the traffic of the experiment, if known. `sigma` is the standard deviation
-    of a reward, by default estimated. `alpha` bounds the chance of a wrong winner. Threads may share it.
+    The arms are `arms` if given, and otherwise those of the two logs. With `agent="auto-ucb"`, the old log is used
+    without a `bias_bound`. `batch` is the traffic that one set of shares serves, and `horizon` all the traffic of the
+    experiment, if known. `sigma` is the standard deviation of a reward, by default estimated. `alpha` bounds the chance
+    of a wrong winner. Threads may share it.
     """
 
     def __init__(
@@ -207,6 +210,11 @@ class Experiment:
         return list(self._contradicted)
 
     @_in_turn
+    def log_belief(self) -> LogBelief | None:
+        """What `auto-ucb` makes of the old log, given the rewards so far. None if there is no log."""
+        return belief_of(self._resume(AutoUCB(), self._bound)[0])
+
+    @_in_turn
     def to_json(self) -> str:
         """All the state, with the logs as totals. It needs no file to go on."""
         document = {"format": FORMAT, "version": FORMAT_VERSION, "settings": self._settings, "arms": self._arms}
@@ -273,7 +281,9 @@ class Experiment:
         binary = self._offline.binary and self._online.binary
         offline_sizes, offline_means = self._offline.adjusted()
         played = self._online.sizes.sum() + self._settings["batch"]
+        counts = self._offline.counts.astype(np.int64)
         info = {
+            "offline_data": OfflineData(Recipe(counts, self._offline.totals / np.maximum(counts, 1), "empirical")),
             "offline_counts": offline_sizes,
             "offline_sample_means": offline_means,
             "bias_bound": bound,

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from offline_bandit_env import Instance, Log, OfflineBiasedBanditEnv
 from offline_bandit_env.checks import MAX_HORIZON, Floats, whole_number
 
 NEGLIGIBLE = 0.05  # the saving has ended where it is less than this share
+UNDERSTATED = (0.25, 0.0)
 MAX_ARMS = 200
 MIN_ROUNDS, ROUNDS_AN_ARM = 1_000, 30
 _BOUNDS = 2.0 ** np.arange(-3, 6)  # in units of the arms' spread
@@ -36,6 +38,7 @@ class Worth(NamedTuple):
     horizon: int
     typical_bound: float  # the median of the arms' own bounds
     at_own_bound: Saving
+    understated: dict[float, Saving]  # by the share of V that the agent is told, while means move by all of it
     curve: dict[float, Saving]  # for one V on all arms
     ends_at: float  # 0 if there is no saving at all, and inf if it outlasts the curve
 
@@ -58,16 +61,22 @@ def log_worth(log: Log, bound: Floats, horizon: int, sigma: float | None, runs: 
 
     drift = np.where(np.isfinite(bound), bound, 0)
 
-    def world(reach: Floats, rng: Generator) -> Instance:
+    def world(reach: Floats, told: float, rng: Generator) -> Instance:
         offline = rng.normal(centres, sds)
         online = offline + np.minimum(reach, drift) * rng.uniform(-1, 1, n_arms)
         if log.binary:
             offline, online = offline.clip(0, 1), online.clip(0, 1)
         counts = np.floor(log.counts / stride + rng.random(n_arms))
-        return Instance(online, offline, counts, reach, sigma=math.sqrt(noise / stride))
+        return Instance(
+            online,
+            offline,
+            counts,
+            reach if told == 1 else np.where(np.isfinite(reach), told * drift, reach),
+            sigma=math.sqrt(noise / stride),
+        )
 
-    def saving(reach: Floats) -> Saving:
-        env = OfflineBiasedBanditEnv(partial(world, reach), horizon=rounds)
+    def saving(reach: Floats, told: float) -> Saving:
+        env = OfflineBiasedBanditEnv(partial(world, reach, told), horizon=rounds)
         result = benchmark(env, ["ada-min-ucb", "ada-ucb"], runs, seed, jobs)
         saved, without = result.compare("ada-ucb", "ada-min-ucb"), float(result.regret["ada-ucb"].mean())
         share, low, high = (min(part / (without or 1), 1) for part in (saved.mean, saved.low, saved.high))
@@ -75,10 +84,13 @@ def log_worth(log: Log, bound: Floats, horizon: int, sigma: float | None, runs: 
 
     # No rate moves by more than 1.
     bounds = ((min(unit, 1 / _BOUNDS[-1]) if log.binary else unit) * _BOUNDS).tolist()
-    reaches = [bound, *(np.full(n_arms, reach) for reach in bounds)]
-    own, *curve = with_progress(map(saving, reaches), len(reaches), "Simulating")
+    cases = [*((bound, told) for told in (1, *UNDERSTATED)), *((np.full(n_arms, reach), 1) for reach in bounds)]
+    own, *others = with_progress(starmap(saving, cases), len(cases), "Simulating")
+    understated, curve = dict(zip(UNDERSTATED, others, strict=False)), others[len(UNDERSTATED) :]
     ends_at = _end_of_saving(bounds, [point.share for point in curve])
-    return Worth(horizon, float(np.median(bound[logged])), own, dict(zip(bounds, curve, strict=True)), ends_at)
+    return Worth(
+        horizon, float(np.median(bound[logged])), own, understated, dict(zip(bounds, curve, strict=True)), ends_at
+    )
 
 
 def arms_within_noise(log: Log, sigma: float | None) -> list[str]:

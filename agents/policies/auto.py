@@ -3,7 +3,7 @@
 For one arm, n online rewards have the mean x, and σ is the noise of a reward. `history.py` gives the arm's logged mean
 y with its variance v, the drift τ between periods, and the spread S of the arms. The online mean is taken as normal
 about p + c with the variance d, where c is a shift common to all arms, normal about 0 with the variance s². There are
-two hypotheses. If the log holds, p = y and d = (1.25τ)² + v. If it says nothing, p is the mean of all y, and
+two hypotheses. If the log holds, p = y and d = τ² + v. If it says nothing, p is the mean of all y, and
 d = (1.5S)² + (0.1σ)². For 0/1 rewards these are all angles, and σ = 1. T and H are as in `adaptive.py`.
 """
 
@@ -23,12 +23,12 @@ from agents.policies.rules import best_arm
 from agents.policies.state import Floats, State
 
 PRIOR_TRUST = 0.85  # the chance that the log holds, before any online reward
-DRIFT_MARGIN = 1.25
 WIDE_SPREAD, WIDE_FLOOR = 1.5, 0.1
 # s is this share of the period effects' root mean square, with one more period of USUAL_SHIFT·σ thrown in.
 SHIFT_SHARE, USUAL_SHIFT = 0.85, 0.2
+PLAIN_SHIFT = 2.0  # in standard errors
 # The log odds for the log count up to here. However well other arms agree with it, any one may have moved alone.
-MOST_ODDS = 3.2
+MOST_ODDS = 3.0
 STINT = 0.02  # a chosen arm is kept until its pulls have grown by this share
 
 
@@ -44,7 +44,9 @@ class LogBelief(NamedTuple):
 
 class _Posterior(NamedTuple):
     holds: bool
-    precision: float  # W = 1/s² + Σu, that of c
+    shift_precision: float  # 1/s²
+    precision: float  # Σu
+    coming_precision: float  # the same, once the rewards of an open batch are in
     pull: float  # Σu(x − p)
     log_weight: float  # the log of the hypothesis's prior chance times the likelihood of all x
 
@@ -56,31 +58,36 @@ def _prior(state: State, arm: int, holds: bool) -> tuple[float, float]:
     return state.shared["wide_centre"], state.shared["wide_variance"]
 
 
-def _surprise(state: State, arm: int, holds: bool) -> tuple[float, float]:
-    """x − p, and its precision u = 1/(d + σ²/n)."""
-    (centre, variance), n = _prior(state, arm, holds), state.counts[arm]
-    return state.memory[arm]["value"] - centre, n / (n * variance + state.shared["noise"]) if n > 0 else 0.0
+def _precision(state: State, variance: float, n: float) -> float:
+    """u = 1/(d + σ²/n), that of x − p."""
+    return float(n / (n * variance + state.shared["noise"])) if n > 0 else 0.0
 
 
 def _posterior(state: State, holds: bool) -> _Posterior:
-    precision, pull, misfit = 1 / state.shared["shift_variance"], 0.0, 0.0
+    precision = coming = pull = misfit = 0.0
     for arm in range(len(state.pulls)):
-        surprise, u = _surprise(state, arm, holds)
+        centre, variance = _prior(state, arm, holds)
+        surprise, u = state.memory[arm]["value"] - centre, _precision(state, variance, state.counts[arm])
         if u > 0:
             precision, pull, misfit = precision + u, pull + u * surprise, misfit + u * surprise * surprise - math.log(u)
-    misfit += math.log(precision) - pull * pull / precision
-    return _Posterior(holds, precision, pull, math.log(PRIOR_TRUST if holds else 1 - PRIOR_TRUST) - misfit / 2)
+        coming += _precision(state, variance, state.pulls[arm])
+    shift_variance = state.shared["shift_variance"]
+    if precision > 0:  # s² grows to fit a shift that is plain to see
+        shift_variance = max(shift_variance, (pull / precision) ** 2 - PLAIN_SHIFT**2 / precision)
+    misfit += math.log(1 + shift_variance * precision) - pull * pull / (1 / shift_variance + precision)
+    prior = PRIOR_TRUST if holds else 1 - PRIOR_TRUST
+    return _Posterior(holds, 1 / shift_variance, precision, coming, pull, math.log(prior) - misfit / 2)
 
 
 def _index(state: State, arm: int, t: int, given: _Posterior, odds_against: float) -> float:
     """(nx + wq)/(n + w) + σ√(2L/(n + w)), where L = max(0, ln(T/H)) − `odds_against`; −inf if L < 0.
 
-    The other arms' estimate of c, added to p, is q. It is worth w = σ²/(d + 1/(W − u)) samples.
+    The other arms' estimate of c, added to p, is q. It is worth w = σ²/(d + 1/W) samples, where W is 1/s² plus their
+    u. The pulls of an open batch narrow the radius, and leave the mean as it is.
     """
-    (centre, variance), (surprise, u) = _prior(state, arm, given.holds), _surprise(state, arm, given.holds)
-    others = max(given.precision - u, 1 / state.shared["shift_variance"])
-    worth = state.shared["noise"] / (variance + 1 / others)
-    size, mean, memory = state.pulls[arm] + worth, state.means[arm], state.memory[arm]
+    (centre, variance), memory, noise = _prior(state, arm, given.holds), state.memory[arm], state.shared["noise"]
+    others = given.shift_precision + (given.coming_precision - _precision(state, variance, state.pulls[arm]))
+    size, mean = state.pulls[arm] + noise / (variance + 1 / others), state.means[arm]
     if size == 0:
         return math.inf
     overlap = size * memory["overlap"] / memory["root"]
@@ -88,8 +95,11 @@ def _index(state: State, arm: int, t: int, given: _Posterior, odds_against: floa
     level = max(0.0, math.log(ratio)) - odds_against
     if level < 0:
         return -math.inf
-    if worth > 0:
-        expected = from_scale(centre + (given.pull - u * surprise) / others, state.bernoulli)
+    if variance < math.inf:
+        u = _precision(state, variance, state.counts[arm])
+        others = given.shift_precision + (given.precision - u)
+        worth = noise / (variance + 1 / others)
+        expected = from_scale(centre + (given.pull - u * (memory["value"] - centre)) / others, state.bernoulli)
         mean += worth / (state.counts[arm] + worth) * (expected - mean)
     return upper_bound(state, mean, level / size)
 
@@ -131,7 +141,7 @@ class AutoUCB(Policy):
         return belief_of(self._started())
 
     def _level_formula(self) -> str:
-        return f"ln({math.exp(MOST_ODDS):.1f} + t/H)" if self.anytime else "ln(T/H)"
+        return f"ln({math.exp(MOST_ODDS):.0f} + t/H)" if self.anytime else "ln(T/H)"
 
     def _initial_state(self, info: Mapping[str, Any], rng: Generator) -> State:
         state = super()._initial_state(info, rng)
@@ -145,7 +155,7 @@ class AutoUCB(Policy):
         shared["wide_centre"] = centre = history.effects.sum() / logged.sum()
         shared["wide_variance"] = wide = (WIDE_SPREAD * history.spread) ** 2 + WIDE_FLOOR**2 * noise
         memory["centre"] = np.where(logged, history.effects, centre)
-        memory["variance"] = np.where(logged, (DRIFT_MARGIN * history.drift) ** 2 + history.variances, wide)
+        memory["variance"] = np.where(logged, history.drift**2 + history.variances, wide)
         squares = history.shifts @ history.shifts + USUAL_SHIFT**2 * noise
         shared["shift_variance"] = SHIFT_SHARE**2 * squares / len(history.shifts)
         unit = reward_unit(history, state.bernoulli)
@@ -180,7 +190,9 @@ def belief_of(state: State) -> LogBelief | None:
     _catch_up(state)
     holds, broken = _posterior(state, True), _posterior(state, False)
     trust = (1 + math.tanh((holds.log_weight - broken.log_weight) / 2)) / 2
-    moved = trust * holds.pull / holds.precision + (1 - trust) * broken.pull / broken.precision
+    moved = np.dot(
+        [trust, 1 - trust], [given.pull / (given.shift_precision + given.precision) for given in (holds, broken)]
+    )
     before, now = (from_scale(shared["wide_centre"] + step, state.bernoulli) for step in (0.0, moved))
     worth = np.where(state.offline_counts > 0, trust * shared["noise"] / state.memory["variance"], 0.0)
     return LogBelief(float(shared["arm_drift"]), float(shared["common_drift"]), float(now - before), trust, worth)

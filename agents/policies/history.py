@@ -15,9 +15,9 @@ from agents.policies.state import Floats
 
 MAX_PERIODS = 100  # a longer log has its neighbouring periods merged
 # Before any periods are seen, τ is half-Cauchy, with a median of this share of the spread of the arms' means.
-TYPICAL_DRIFT = 0.6
+TYPICAL_DRIFT = 0.65
 LONE_SPREAD = 0.3  # in units of σ, for a log of one arm
-_RATIOS = np.geomspace(0.01, 100, 33)  # of τ to that median
+_GRID = np.linspace(0, 1, 17)
 
 
 class Periods(NamedTuple):
@@ -87,14 +87,23 @@ def _fit(count_bytes: bytes, value_bytes: bytes, n_periods: int, noise: float) -
         effects[logged], variances[logged] = values[0], drift**2 + 1 / totals
         shifts, common_drift = np.zeros(1), math.nan
     else:
-        likelihood, *_ = _two_way(precisions, values, drift * _RATIOS, noise)
-        posterior = np.exp(likelihood - likelihood.max()) * _RATIOS / (1 + _RATIOS**2)
-        drift *= math.exp(posterior @ np.log(_RATIOS) / posterior.sum())
+        drift = _posterior_drift(precisions, values, drift, noise)
         _, (effects[logged],), (variances[logged],), (shifts,), (errors,) = _two_way(
             precisions, values, np.array([drift]), noise
         )
         common_drift = math.sqrt(max(0, shifts @ shifts - errors.trace() + errors.sum() / n_periods) / (n_periods - 1))
     return History(effects, variances, _spread(effects[logged], variances[logged], noise), drift, shifts, common_drift)
+
+
+def _posterior_drift(precisions: Floats, values: Floats, median: float, noise: float) -> float:
+    """The geometric mean of τ's posterior, on a grid that closes in on it."""
+    low, high = -5.0, 5.0  # of ln(τ/median)
+    for _ in range(2):
+        logs = low + (high - low) * _GRID
+        posterior = _two_way(precisions, values, median * np.exp(logs), noise)[0] - np.log(np.cosh(logs))
+        posterior, step = np.exp(posterior - posterior.max()), logs[1] - logs[0]
+        low, high = logs[posterior > 1e-3][[0, -1]] + np.array([-step, step])
+    return median * math.exp(posterior @ logs / posterior.sum())
 
 
 def _two_way(precisions: Floats, values: Floats, drifts: Floats, noise: float) -> tuple[Floats, ...]:
@@ -131,11 +140,11 @@ def _spread(means: Floats, variances: Floats, noise: float) -> float:
 def _angles(counts: Floats, rates: Floats) -> Floats:
     """Along the tangent at a smoothed rate, as the plain angle of a few successes is too low on average."""
 
-    def smoothed(successes: Any, size: Any, towards: Any) -> Any:
-        weight = 1 / np.minimum(towards, 1 - towards)  # about one rare outcome
+    def smoothed(successes: Any, size: Any, towards: Any, rare_outcomes: int) -> Any:
+        weight = rare_outcomes / np.minimum(towards, 1 - towards)
         return (successes + weight * towards) / (size + weight)
 
     successes = counts * rates
-    overall = smoothed(successes.sum(), counts.sum(), 0.5)
-    near = smoothed(successes, counts, smoothed(successes.sum(axis=0), counts.sum(axis=0), overall))
+    overall = smoothed(successes.sum(), counts.sum(), 0.5, 1)
+    near = smoothed(successes, counts, smoothed(successes.sum(axis=0), counts.sum(axis=0), overall, 1), 10)
     return np.asarray(2 * np.arcsin(np.sqrt(near)) + (rates - near) / np.sqrt(near * (1 - near)))

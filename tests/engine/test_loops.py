@@ -46,7 +46,14 @@ def documented(name):
 
 
 @pytest.mark.parametrize(
-    "name", [*agent_names(), "ada-min-ucb[guard=true,anytime=true]", noisy_greedy, documented("elimination")]
+    "name",
+    [
+        *agent_names(),
+        "ada-min-ucb[guard=true,anytime=true]",
+        "auto-ucb[anytime=true]",
+        noisy_greedy,
+        documented("elimination"),
+    ],
 )
 def test_both_loops_give_the_same_runs_for_every_policy_and_law(name, monkeypatch):
     monkeypatch.setattr(runner, "COMPILED_PIECE", 3000)

@@ -247,3 +247,41 @@ def test_an_arm_that_only_the_old_log_has_is_flagged_and_can_be_retired():
 def test_mistakes_are_named(mistake, cause):
     with pytest.raises(ValueError, match=cause):
         mistake()
+
+
+def weekly_log(path, common, own):
+    rng = np.random.default_rng(0)
+    means = np.array([1.0, 1.3, 1.1]) + rng.normal(0, common, (60, 1)) + rng.normal(0, own, (60, 3))
+    rows = [f"{week},{'abc'[arm]},10000,{rng.normal(mean, 0.01)},1" for (week, arm), mean in np.ndenumerate(means)]
+    path.write_text("\n".join(["week,arm,n,mean,sd", *rows]))
+    return path
+
+
+def test_next_uses_the_periods_of_a_log_that_has_no_bound(cli, tmp_path):
+    old, new = weekly_log(tmp_path / "old.csv", common=0.5, own=0.02), tmp_path / "new.csv"
+    first = json.loads(cli("next", "--offline", old, "--period", "week", "--json").out)
+    assert first["agent"] == "auto-ucb"
+    assert first["probabilities"]["b"] > 2 / 3  # the log's best; with no log, each arm would get a third
+    assert (first["log"]["arm_drift"], first["log"]["common_drift"]) == pytest.approx((0.02, 0.5), rel=0.2)
+    new.write_text("day,arm,n,mean,sd\n1,a,2000,3.4,1\n1,b,2000,3.0,1\n1,c,2000,3.1,1\n")
+    later = json.loads(cli("next", "--offline", old, "--online", new, "--period", "week,day", "--json").out)
+    assert (later["probabilities"]["a"], later["log"]["arm_drift"]) == pytest.approx((1, 0.02), rel=0.1)
+    assert later["log"]["trust"] < 0.01
+    assert json.loads(cli("next", "--offline", old, "--bias-bound", 1, "--json").out)["agent"] == "ada-min-ucb"
+
+
+def test_a_stored_auto_ucb_keeps_the_periods(tmp_path):
+    experiment = Experiment(read_log(weekly_log(tmp_path / "old.csv", 0.5, 0.02), period="week"), agent="auto-ucb")
+    experiment.add_arm("new")
+    again = Experiment.from_json(experiment.to_json())
+    assert again.probabilities() == experiment.probabilities()
+    # 1/(τ² + v), times the trust of 0.85
+    assert again.log_belief().worth == pytest.approx([0.85 / 0.02**2] * 3 + [0], rel=0.35)
+
+
+def test_advise_splits_the_drift_and_prices_a_bound_that_is_too_small(cli, tmp_path):
+    old = weekly_log(tmp_path / "old.csv", common=0.1, own=0.3)
+    advice = json.loads(cli("advise", old, "--period", "week", "--runs", 100, "--json").out)
+    assert advice["drift"]["arm_specific"] == pytest.approx(0.3, rel=0.15)
+    assert advice["drift"]["common"] < 0.2
+    assert all(case["high"] < -1 for case in advice["too_small"])

@@ -1,0 +1,175 @@
+import math
+
+import numpy as np
+import pytest
+from helpers import indices_after, make, play, reset_info
+from scipy import integrate, stats
+
+from agents import AutoUCB, RobustThompson, make_agent
+from agents.benchmark import benchmark
+from agents.policies.history import fit_history, periods_of
+from agents.policies.robust import predictive
+from offline_bandit_env import Instance
+
+
+def calm(online, logged, count=500, **more):
+    means = np.tile(logged, (8, 1))
+    return Instance(online, period_means=means, period_counts=np.full(means.shape, count), **more)
+
+
+def regret(env, *agents, runs=200):
+    return [values.mean() for values in benchmark(env, agents, runs).regret.values()]
+
+
+def test_the_index_is_that_of_the_joint_normal_posterior():
+    """With no periods, worked out from the constants in the docs by conditioning on full covariance matrices."""
+    y, m, x, n, horizon = np.array([0.1, 0.5, 0.3]), 400, np.array([0.6, 0.4, 0.7]), np.array([5, 20, 10]), 10_000
+    drift = 0.65**2 * (y.var(ddof=1) + 1 / m)
+    v = drift + 1 / m
+    priors = [(y, drift + v), (np.full(3, y.mean()), 1.5**2 * (y.var(ddof=1) + v) + 0.1**2)]
+    covariances = [variance * np.eye(3) + (0.85 * 0.2) ** 2 for _, variance in priors]
+    weights = [
+        math.log(chance) + stats.multivariate_normal(centre, covariance + np.diag(1 / n)).logpdf(x)
+        for chance, (centre, _), covariance in zip([0.85, 0.15], priors, covariances, strict=True)
+    ]
+    roots = np.sqrt(n + 1 / priors[0][1])
+    rivals, expected = np.minimum(1, roots / roots[:, None]).sum(axis=1), []
+    for (centre, _), covariance, weight in zip(priors, covariances, weights, strict=True):
+        posterior = np.linalg.inv(np.linalg.inv(covariance) + np.diag(n))
+        level = np.log(horizon * np.diag(posterior) / rivals) - (max(weights) - weight)
+        expected.append(centre + posterior @ (n * (x - centre)) + np.sqrt(2 * level * np.diag(posterior)))
+    assert 0 < weights[0] - weights[1] < 3
+    agent, history = AutoUCB(), [(arm, x[arm]) for arm in range(3) for _ in range(n[arm])]
+    found = indices_after(agent, reset_info([m] * 3, y, [np.inf] * 3, horizon=horizon), history)
+    assert found == pytest.approx(np.max(expected, axis=0))
+    trust = 1 / (1 + math.exp(weights[1] - weights[0]))
+    assert (agent.belief().trust, agent.belief().worth[0]) == pytest.approx((trust, trust / priors[0][1]))
+
+
+@pytest.mark.parametrize("law", ["gaussian", "bernoulli"])
+def test_with_no_log_the_index_is_that_of_ada_ucb(law):
+    info, history = reset_info([0] * 3, [0] * 3, [0] * 3, reward_law=law), [(0, 1), (1, 0), (2, 1), (2, 0), (0, 1)]
+    agent = AutoUCB()
+    assert indices_after(agent, info, history) == pytest.approx(indices_after(make_agent("ada-ucb"), info, history))
+    assert agent.belief() is None
+
+
+def test_the_bound_is_not_read():
+    arms = [play(make(scenario="tight", bias_bound=bound, horizon=300), AutoUCB(), 0)[0] for bound in (0, "inf")]
+    assert arms[0] == arms[1]
+
+
+@pytest.mark.parametrize("bernoulli", [False, True])
+def test_the_fit_recovers_both_drifts_and_takes_out_the_period_effects(bernoulli):
+    rng, effects = np.random.default_rng(0), np.linspace(1.0, 1.5, 6)
+    shifts = rng.normal(0, 0.15, (80, 1))
+    truth = effects + shifts + rng.normal(0, 0.04, (80, 6))
+    counts = np.full(truth.shape, 1000)
+    counts[shifts[:, 0] > 0, 0] = 0  # the first arm ran only in bad periods
+    means = rng.binomial(1000, np.sin(truth / 2) ** 2) / 1000 if bernoulli else rng.normal(truth, 1000**-0.5)
+    history = fit_history(periods_of(counts, means, 1.0, bernoulli))
+    assert (history.drift, history.common_drift) == pytest.approx((0.04, shifts.std()), rel=0.12)
+    assert history.effects == pytest.approx(effects + shifts.mean(), abs=0.025)
+
+
+def test_many_short_periods_of_rare_clicks_rank_the_arms_by_their_rates():
+    """The plain angle of a cell with a click or none would put the less shown arm last."""
+    counts = np.tile([20, 2000], (100, 1))
+    rates = np.random.default_rng(0).binomial(counts, [0.03, 0.02]) / counts
+    effects = fit_history(periods_of(counts, rates, 0.5, True)).effects
+    assert np.sin(effects / 2) ** 2 == pytest.approx(rates.mean(axis=0), rel=0.1)
+
+
+def test_a_log_of_a_thousand_periods_keeps_its_samples():
+    periods = periods_of(np.full((1000, 2), 3), np.tile([1.0, 2.0], (1000, 1)), 1.0, False)
+    assert (periods.counts == 30).all()
+    assert periods.values.tolist() == [[1, 2]] * 100
+
+
+def test_a_common_shift_keeps_the_log_and_a_reversal_drops_it():
+    beliefs = []
+    for online in ([0.6, 0.7, 0.9], [0.4, 0.2, 0.1]):
+        env, agent = make(scenario=calm(online, [0.1, 0.2, 0.4], count=5000)), AutoUCB()
+        agent.reset(env.reset(seed=0)[1])
+        for arm in [0, 1, 2] * 2000:
+            agent.update(arm, env.step(arm)[1])
+        beliefs.append(agent.belief())
+    kept, dropped = beliefs
+    assert (kept.shift, dropped.shift) == pytest.approx((0.5, 0), abs=0.04)
+    assert (kept.trust > 0.95, dropped.trust < 1e-6) == (True, True)
+    assert (kept.worth.min() > 2000, dropped.worth.max() < 1) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "law", "most"),
+    [
+        ("seasons", "gaussian", 0.75),
+        ("seasons", "bernoulli", 1),
+        ("break", "gaussian", 1.3),
+        ("break", "bernoulli", 1.3),
+    ],
+)
+def test_it_gains_from_a_good_history_and_survives_a_bad_one(scenario, law, most):
+    ours, without = regret(make(scenario=scenario, reward_law=law), "auto-ucb", "ada-ucb", runs=500)
+    assert ours < most * without
+
+
+@pytest.mark.parametrize("shift", [-5, 0.5, 5])
+def test_a_common_shift_that_the_history_never_saw_costs_little(shift):
+    logged = np.array([0.1, 0.3, 0.45, 0.6])
+    ours, without = regret(make(scenario=calm(logged + shift, logged)), "auto-ucb", "ada-ucb")
+    assert ours < 0.6 * without
+
+
+@pytest.mark.parametrize("agent", ["auto-ucb", "auto-ucb[anytime=true]"])
+@pytest.mark.parametrize("logged", [[0.0, 0.3, 0.4, 0.5], [0.5] * 4])
+def test_no_history_hides_the_best_arm(agent, logged):
+    env = make(scenario=calm([1.0, *logged[1:]], logged, count=10**9), horizon=100_000)
+    assert regret(env, agent, runs=50)[0] < 0.02 * 0.5 * 100_000
+
+
+def test_an_arm_is_not_pulled_only_because_it_is_untried():
+    arms, _ = play(make(scenario="tight", n_arms=200, horizon=250), AutoUCB(), seed=0)
+    assert len(set(arms)) < 60
+
+
+@pytest.mark.parametrize("agent", ["auto-ucb", "robust-thompson"])
+@pytest.mark.parametrize(
+    "instance",
+    [
+        Instance([0.1, 0.6], [0, 0], 10**9, reward_law="bernoulli"),
+        Instance([0.1, 0.6], [1, 1], 3, reward_law="bernoulli"),
+        Instance([0.1, 0.9], [0.1, 0], [10**6, 0]),
+        Instance([1e9, 1e9 + 1e6], [1e9, 1e9], 50, sigma=1e6),
+        Instance([0, 1e-9], [0, 0], 50, sigma=1e-9),
+        Instance([0, 1], period_counts=[[10**12, 0], [0, 10**12], [0, 0]], period_means=[[3, 0], [0, 1], [0, 0]]),
+    ],
+)
+def test_odd_logs_lead_to_the_best_arm(agent, instance):
+    assert benchmark(make(scenario=instance), [agent], runs=20).to_frame()["best_arm_share"][0] > 0.85
+
+
+def test_the_meta_analytic_prediction_matches_an_integral():
+    y, counts, scale = np.array([0.2, 0.5, 0.1]), np.array([50.0, 100, 200]), 0.25
+
+    def moment(power):
+        def density(mean, tau):
+            likelihood = np.exp(-((y - mean) ** 2 / (tau**2 + 1 / counts) + np.log(tau**2 + 1 / counts)).sum() / 2)
+            return likelihood * math.exp(-((tau / scale) ** 2) / 2) * (mean**power + (power == 2) * tau**2)
+
+        return integrate.dblquad(density, 0, 2, -3, 3)[0]
+
+    mean = moment(1) / moment(0)
+    found = predictive(periods_of(counts[:, None], y[:, None], 1.0, False), scale)
+    assert np.ravel(found) == pytest.approx([mean, moment(2) / moment(0) - mean**2], rel=0.005)
+
+
+def test_robust_thompson_draws_from_the_mixtures_posterior():
+    """A log of 100 with no heterogeneity gives N(0, 1/100), and the vague part is N(0, 1). Four rewards are 1."""
+    agent = RobustThompson(heterogeneity=1e-9)
+    indices_after(agent, reset_info([100, 100], [0, 0], [0, 0]), [(0, 1.0)] * 4)
+    informed, vague = 0.9 * stats.norm(0, 0.26**0.5).pdf(1), 0.1 * stats.norm(0, 1.25**0.5).pdf(1)
+    parts = stats.norm(4 / 104, 104**-0.5), stats.norm(4 / 5, 5**-0.5)
+    draws = [(agent.act(), agent._state.indices[0])[1] for _ in range(3000)]
+    test = stats.kstest(draws, lambda x: (informed * parts[0].cdf(x) + vague * parts[1].cdf(x)) / (informed + vague))
+    assert test.pvalue > 0.01
