@@ -26,7 +26,7 @@ PRIOR_TRUST = 0.85  # the chance that the log holds, before any online reward
 WIDE_SPREAD, WIDE_FLOOR = 1.5, 0.1
 # s is this share of the period effects' root mean square, with one more period of USUAL_SHIFT·σ thrown in.
 SHIFT_SHARE, USUAL_SHIFT = 0.85, 0.2
-PLAIN_SHIFT = 2.0  # in standard errors
+PLAIN_SHIFT = 3.0  # in standard errors
 # The log odds for the log count up to here. However well other arms agree with it, any one may have moved alone.
 MOST_ODDS = 3.0
 STINT = 0.02  # a chosen arm is kept until its pulls have grown by this share

@@ -61,7 +61,7 @@ def _log_beta(a: float, b: float) -> float:
 class RobustThompson(IndexAgent):
     """Thompson sampling from a mixture of the log's prediction and a vague prior. It needs no V."""
 
-    heterogeneity: float = 0.25
+    heterogeneity: float = 0.06
 
     _pulls_each_arm_first = False
     _memory = ("mean", "worth", "vague_chance")
