@@ -4,7 +4,8 @@ For one arm, n online rewards have the mean x, and σ is the noise of a reward. 
 y with its variance v, the drift τ between periods, and the spread S of the arms. The online mean is taken as normal
 about p + c with the variance d, where c is a shift common to all arms, normal about 0 with the variance s². There are
 two hypotheses. If the log holds, p = y and d = τ² + v. If it says nothing, p is the mean of all y, and
-d = (1.5S)² + (0.1σ)². For 0/1 rewards these are all angles, and σ = 1. T and H are as in `adaptive.py`.
+d = (1.5S)² + (0.1σ)². Both d also gain σ²K/T, where K, T and H are as in `adaptive.py`. For 0/1 rewards, all of these
+are angles, and σ = 1.
 """
 
 import math
@@ -152,10 +153,12 @@ class AutoUCB(Policy):
             return state
         history = fit_history(periods)
         logged = np.isfinite(history.variances)
+        # Gaps this small cannot be learned within the horizon, so allowing for them costs little.
+        least = 0.0 if self.anytime else noise * len(logged) / state.horizon
         shared["wide_centre"] = centre = history.effects.sum() / logged.sum()
-        shared["wide_variance"] = wide = (WIDE_SPREAD * history.spread) ** 2 + WIDE_FLOOR**2 * noise
+        shared["wide_variance"] = wide = (WIDE_SPREAD * history.spread) ** 2 + WIDE_FLOOR**2 * noise + least
         memory["centre"] = np.where(logged, history.effects, centre)
-        memory["variance"] = np.where(logged, history.drift**2 + history.variances, wide)
+        memory["variance"] = np.where(logged, history.drift**2 + history.variances + least, wide)
         squares = history.shifts @ history.shifts + USUAL_SHIFT**2 * noise
         shared["shift_variance"] = SHIFT_SHARE**2 * squares / len(history.shifts)
         unit = reward_unit(history, state.bernoulli)

@@ -275,8 +275,8 @@ def test_a_stored_auto_ucb_keeps_the_periods(tmp_path):
     experiment.add_arm("new")
     again = Experiment.from_json(experiment.to_json())
     assert again.probabilities() == experiment.probabilities()
-    # 1/(τ² + v), times the trust of 0.85
-    assert again.log_belief().worth == pytest.approx([0.85 / 0.02**2] * 3 + [0], rel=0.35)
+    # The trust of 0.85 over τ² + σ²K/T, where σ² includes the common drift.
+    assert again.log_belief().worth == pytest.approx([0.85 * 1.25 / (0.02**2 + 1.25 * 4 / 10_000)] * 3 + [0], rel=0.15)
 
 
 def test_advise_splits_the_drift_and_prices_a_bound_that_is_too_small(cli, tmp_path):
