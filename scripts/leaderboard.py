@@ -1,7 +1,7 @@
-"""Run every agent on every scenario, and rewrite the tables of docs/leaderboard.md."""
+"""Run the flights suite and every scenario, and rewrite the tables of docs/leaderboard.md."""
 
 import argparse
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,22 @@ from numpy.random import Generator
 
 from agents import agent_names
 from agents.benchmark import Result, benchmark
+from agents.results.scores import share_of
+from agents.results.statistics import estimate
+from agents.studies import Score, SuiteResult, run_suite
 from offline_bandit_env import Instance, OfflineBiasedBanditEnv, scenario_names
 
 PAGE = ROOT / "docs" / "leaderboard.md"
 MARKER = "<!-- scripts/leaderboard.py writes everything below this line. -->"
-OURS, GUARDED = "ada-min-ucb", "ada-min-ucb[guard=true]"
-AGENTS = [OURS, GUARDED, "ada-min-ucb[anytime=true]", *(name for name in agent_names() if name != OURS)]
-RIVALS = [OURS, GUARDED, "ada-ucb", "power-thompson", "kl-ucb-transfer", "min-ucb"]
+REFERENCE, OURS, GUARDED = "ada-ucb", "ada-min-ucb", "ada-min-ucb[guard=true]"
+TUNED = "min-ucb[level=log-horizon,level_scale=0.5]"
+NO_BOUND = ["auto-ucb", "auto-ucb[anytime=true]", "robust-thompson"]
+ON_FLIGHTS = [*NO_BOUND, OURS, TUNED, "min-ucb", "warm-thompson", "thompson"]
+AGENTS = [OURS, GUARDED, TUNED, "min-ucb[level=log-t,level_scale=0.5]", *(n for n in agent_names() if n != OURS)]
+RIVALS = [OURS, GUARDED, TUNED, "auto-ucb", REFERENCE, "power-thompson", "kl-ucb-transfer"]
+TUNING_AIRPORT = "EWR"
+VALID = ("aligned", "tight", "loose", "misleading", "patchy")
+WITHOUT_V = ("seasons", "break")
 
 
 def bandit_log(rng: Generator) -> Instance:
@@ -40,13 +49,32 @@ def close_and_misleading(rng: Generator) -> Instance:
     return Instance(online, online + np.where(online == online.max(), -0.1, 0.1), 10_000, 0.1)
 
 
+def poor_arm_jumps(rng: Generator) -> Instance:
+    logged = rng.random(4)
+    online = np.where(logged == logged.min(), logged.max() + 0.2, logged)
+    return Instance(online, period_means=[logged] * 8, period_counts=np.full((8, 4), 500))
+
+
+CLICKS_JUMP = Instance(
+    [0.05, 0.045, 0.04, 0.065],
+    reward_law="bernoulli",
+    period_means=[[0.05, 0.045, 0.04, 0.03]] * 8,
+    period_counts=np.full((8, 4), 5000),
+)
+UNBOUNDED: dict[str, dict[str, Any]] = {
+    **{name: {"scenario": name} for name in WITHOUT_V},
+    "break, T = 100,000": {"scenario": "break", "horizon": 100_000},
+    **{name: {"scenario": name} for name in (*VALID, "invalid")},
+    "a poor arm jumps": {"scenario": poor_arm_jumps},
+    "a poor click rate jumps": {"scenario": CLICKS_JUMP},
+    "a poor click rate jumps, T = 100,000": {"scenario": CLICKS_JUMP, "horizon": 100_000},
+}
 STRESS: dict[str, dict[str, Any]] = {
     "mixed, K = 2": {"scenario": "mixed", "n_arms": 2},
     "mixed, K = 16": {"scenario": "mixed", "n_arms": 16},
+    "tight, K = 200, T = 300": {"scenario": "tight", "n_arms": 200, "horizon": 300},
     "mixed, T = 1,000": {"scenario": "mixed", "horizon": 1_000},
     "mixed, T = 100,000": {"scenario": "mixed", "horizon": 100_000},
-    "mixed, V = inf": {"scenario": "mixed", "bias_bound": "inf"},
-    "misleading, T = 100,000": {"scenario": "misleading", "horizon": 100_000},
     "invalid, T = 100,000": {"scenario": "invalid", "horizon": 100_000},
     "log of an earlier bandit": {"scenario": bandit_log},
     "common shift": {"scenario": common_shift},
@@ -54,70 +82,114 @@ STRESS: dict[str, dict[str, Any]] = {
 }
 
 
-def cell(result: Result, agent: str) -> str:
+def table(corner: str, rows: Iterable[str], columns: list[str], text: Callable[[str, str], str]) -> str:
+    lines = [[corner, *columns], ["---", *["--:"] * len(columns)]]
+    lines += [[row, *(text(row, column) for column in columns)] for row in rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def with_interval(score: Score) -> str:
+    return f"{score.ratio:.2f} ({score.low:.2f} to {score.high:.2f})"
+
+
+def flights_sections(jobs: int) -> list[str]:
+    columns: dict[str, dict[str, str]] = {}
+    leads = []
+    for horizon in (1_000, 10_000):
+        shared: dict[str, Any] = {"horizon": horizon, "jobs": jobs, "progress": True}
+        result = run_suite(agents=ON_FLIGHTS, out=ROOT / "results" / f"flights-{horizon}", **shared)
+        oracle = run_suite(agents={f"{OURS}, V from hindsight": OURS}, bias_bound="oracle", **shared)
+        for title, skipped in [(f"T = {horizon:,}", ""), (f"T = {horizon:,}, JFK and LGA", TUNING_AIRPORT)]:
+            columns[title] = _scores(result, skipped) | _scores(oracle, skipped)
+        leads.append(f"{with_interval(result.compare('robust-thompson', 'auto-ucb'))} at T = {horizon:,}")
+    return [
+        "### The flights suite",
+        f"Each figure is a share of `{REFERENCE}`'s regret with its 95% interval, from {result.settings['runs']} runs "
+        f"on each of {len(result.tasks)} tasks. Agents that read V get the advised one, except in the last row.",
+        table("Agent", columns[title], list(columns), lambda agent, column: columns[column][agent]),
+        f"Paired by task, `robust-thompson` trails `auto-ucb` by {' and by '.join(leads)}.",
+    ]
+
+
+def _scores(result: SuiteResult, skipped_airport: str) -> dict[str, str]:
+    routes = np.array([route for route, _ in result.tasks])
+    kept = np.array([route.partition("-")[0] != skipped_airport for route in routes])
+    return {
+        agent: with_interval(share_of(regret[kept], result.regret[REFERENCE][kept], routes[kept].tolist()))
+        for agent, regret in result.regret.items()
+        if agent != REFERENCE
+    }
+
+
+def unbounded_sections(results: Mapping[str, Result]) -> list[str]:
+    def ratio(name: str, agent: str) -> float:
+        return float(results[name].regret[agent].mean() / results[name].regret[REFERENCE].mean())
+
+    def text(name: str, agent: str) -> str:
+        if name not in results:
+            return f"{np.exp(np.mean([np.log(ratio(family, agent)) for family in VALID])):.2f}"
+        own, base = (results[name].regret[label] for label in (agent, REFERENCE))
+        margin = estimate(own - ratio(name, agent) * base).high / base.mean()  # the delta method
+        return f"{ratio(name, agent):.2f} ±{margin:.2f}"
+
+    runs = [len(result.seeds) for result in results.values()]
+    rows = list(results)
+    rows.insert(rows.index("invalid"), "geometric mean of those five")
+    return [
+        "### Simulated problems, with no V",
+        f"Each figure is a share of `{REFERENCE}`'s regret with its paired 95% margin, from {max(runs):,} runs, or "
+        f"{min(runs):,} at T = 100,000. The logs from `aligned` to `invalid` have no periods.",
+        table("Problem", rows, NO_BOUND, text),
+    ]
+
+
+def regret_text(result: Result, agent: str) -> str:
     means = {label: regret.mean() for label, regret in result.regret.items()}
     mean = f"**{means[agent]:,.1f}**" if means[agent] == min(means.values()) else f"{means[agent]:,.1f}"
     paired = result.compare(agent, OURS)
     return mean if agent == OURS else f"{mean} ±{paired.high - paired.mean:.1f}"
 
 
-def table(corner: str, rows: list[str], columns: list[str], text: Callable[[str, str], str]) -> str:
-    lines = [[corner, *columns], ["---", *["--:"] * len(columns)]]
-    lines += [[row, *(text(row, column) for column in columns)] for row in rows]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def losses(results: Mapping[str, Result]) -> str:
-    lines = []
-    for name, result in results.items():
-        ahead = [agent for agent in result.regret if result.compare(agent, OURS).high < 0]
-        if rivals := [f"`{agent}`" for agent in ahead if not agent.startswith(OURS)]:
-            lines.append(f"- {name}: {', '.join(rivals)}")
-    return "\n".join(lines) or "Nowhere."
-
-
-def page_tables(shipped: Mapping[str, Result], stress: Mapping[str, Result]) -> str:
-    names = list(shipped)
-    groups = {
-        "Random families": [name for name in names if not name.startswith(("figure", "flights", "rare"))],
-        "The paper's instances, real flights and rare clicks": [
-            n for n in names if n.startswith(("figure", "flights", "rare"))
-        ],
-    }
-    first = shipped[names[0]]
-    sections = [
-        f"Mean regret of {len(first.seeds):,} runs with seed {first.settings['seed']}. After ± stands the 95% margin "
-        f"of the paired difference from `{OURS}`. Bold marks the lowest mean."
+def bounded_sections(shipped: Mapping[str, Result], stress: Mapping[str, Result]) -> list[str]:
+    fixed = [name for name in shipped if name.startswith(("figure", "flights", "rare"))]
+    runs = [len(result.seeds) for result in stress.values()]
+    return [
+        "### With V from hindsight",
+        "In the tables below, V was set by someone who knew the true shifts, and it is valid except in `invalid`. "
+        f"Each figure is the mean regret of {max(runs):,} runs, or {min(runs):,} at T = 100,000. After ± stands the "
+        f"95% margin of the paired difference from `{OURS}`. Bold marks the lowest mean.",
+        *(
+            table("Agent", AGENTS, group, lambda agent, name: regret_text(shipped[name], agent))
+            for group in ([name for name in shipped if name not in fixed], fixed)
+        ),
+        table("Setting", stress, RIVALS, lambda name, agent: regret_text(stress[name], agent)),
     ]
-    for title, group in groups.items():
-        sections += [f"### {title}", table("Agent", AGENTS, group, lambda agent, name: cell(shipped[name], agent))]
-    sections += [
-        "### Other sizes and families",
-        table("Setting", list(stress), RIVALS, lambda name, agent: cell(stress[name], agent)),
-    ]
-    sections += [
-        f"### Where `{OURS}` loses",
-        "These are ahead of it by more than the paired margin.",
-        losses({**shipped, **stress}),
-    ]
-    return "\n\n".join(sections)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=2000)
+    parser.add_argument(
+        "--runs", type=int, default=1000, help="of the tables with V; those with none have five times more"
+    )
     parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
 
-    def play(name: str, agents: list[str], arguments: dict[str, Any]) -> Result:
-        print(name, flush=True)
-        env = OfflineBiasedBanditEnv(**arguments)
-        return benchmark(env, agents, options.runs, jobs=options.jobs, out=ROOT / "results" / "leaderboard")
+    def play(problems: Mapping[str, dict[str, Any]], agents: list[str], runs: int) -> dict[str, Result]:
+        results = {}
+        for name, arguments in problems.items():
+            print(name, flush=True)
+            env = OfflineBiasedBanditEnv(**arguments)
+            results[name] = benchmark(env, agents, runs // 4 if env.horizon > 10_000 else runs, jobs=options.jobs)
+        return results
 
-    shipped = {name: play(name, AGENTS, {"scenario": name}) for name in scenario_names()}
-    stress = {name: play(name, RIVALS, arguments) for name, arguments in STRESS.items()}
+    shipped = {name: {"scenario": name} for name in scenario_names() if name not in WITHOUT_V}
+    sections = [
+        *flights_sections(options.jobs),
+        *unbounded_sections(play(UNBOUNDED, [*NO_BOUND, REFERENCE], 5 * options.runs)),
+        *bounded_sections(play(shipped, AGENTS, options.runs), play(STRESS, RIVALS, options.runs)),
+    ]
     prose = PAGE.read_text(encoding="utf-8").partition(MARKER)[0]
-    PAGE.write_text(f"{prose}{MARKER}\n\n{page_tables(shipped, stress)}\n", encoding="utf-8")
+    PAGE.write_text("\n\n".join([prose + MARKER, *sections]) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":
