@@ -42,11 +42,13 @@ def flights_tasks() -> list[Task]:
     return tasks
 
 
-def table_tasks(source: Any, ordered: bool) -> list[Task]:
+def table_tasks(source: Any, ordered: bool, sheet: str | None = None, decimal: str | None = None) -> list[Task]:
     """Each site in turn is the truth. The log is its problem's other sites or, if `ordered`, the earlier ones."""
-    from offline_bandit_env.logs.sites import read_sites  # Polars is slow to load
+    from offline_bandit_env.logs.sites import read_sites, sites_of  # Polars is slow to load
 
-    name, problems = read_sites(source)
+    name, problems = (
+        (source.source, sites_of(source)) if isinstance(source, Log) else read_sites(source, sheet, decimal)
+    )
     left_out: dict[str, list[str]] = {}
     tasks = [task for problem in problems for task in _tasks_of(problem, problems[problem], ordered, left_out)]
     notes = [

@@ -54,6 +54,12 @@ class Reader:
         )
         return log
 
+    def only(self, *allowed: str) -> dict[str, Any]:
+        """The options for a table that is no log, which takes no others."""
+        for name in [name for name, value in self._options.items() if value and name not in allowed]:
+            raise ValueError(f"--{name.replace('_', '-')} is for reading a log, which needs a file and --period")
+        return {name: self._options[name] for name in allowed}
+
     def pair(self, offline: Path | None, online: Path | None, period: str | None = None) -> list[Log | None]:
         """The old log and the new one. An old log may always lack the period."""
         unused: set[str] = set()

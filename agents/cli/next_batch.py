@@ -1,6 +1,5 @@
 """`offline-bandit next`."""
 
-import math
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -12,7 +11,7 @@ import typer
 from agents.cli import options
 from agents.cli.logs import Reader, reads_logs
 from agents.cli.output import json_document, print_table, say, warn
-from agents.policies.auto import LogBelief
+from agents.reporting.live_words import belief_in_words
 from offline_bandit_env import Log
 from offline_bandit_env.logs.log import quoted
 
@@ -76,9 +75,9 @@ def next_batch(
             (name, f"{shares[name]:.1%}", f"{pulls[name]:,}") for name in sorted(shares, key=lambda name: -shares[name])
         ]
         print_table(["Arm", "Share", "Pulls"], rows)
-        if is_auto and (belief := experiment.log_belief()):
+        if is_auto and offline_log and (belief := experiment.log_belief()):
             document["log"] = belief._asdict() | {"worth": dict(zip(experiment.arms, belief.worth, strict=True))}
-            say(_belief_in_words(belief, bool(online_log and _pulls(online_log, experiment.arms))))
+            say(belief_in_words(belief, offline_log, bool(online_log and _pulls(online_log, experiment.arms))))
         if from_log:
             say(
                 f"Winner by the old log alone: {winner}. This rests wholly on V: if a mean has moved further, it may "
@@ -99,20 +98,6 @@ def next_batch(
                 f"the online rewards contradict V on {', '.join(contradicted[:10])}, so the log of those arms is "
                 "ignored. V may be too small for the others too."
             )
-
-
-def _belief_in_words(belief: LogBelief, has_rewards: bool) -> str:
-    drift = f"auto-ucb finds that from period to period, an arm drifts by about {belief.arm_drift:.2g} on its own"
-    if math.isnan(belief.common_drift):
-        drift = (
-            f"With no periods in the old log (--period), auto-ucb assumes that an arm drifts by {belief.arm_drift:.2g}"
-        )
-    else:
-        drift += f", and all arms by {belief.common_drift:.2g} together"
-    moved = f" Since the log, all arms have moved by {belief.shift:+.2g}." if has_rewards else ""
-    least, most = f"{belief.worth.min():,.0f}", f"{belief.worth.max():,.0f}"
-    worth = most if least == most else f"{least} to {most}"
-    return f"{drift}.{moved} It trusts the log at {belief.trust:.0%}, and counts it as {worth} new samples an arm."
 
 
 def _pulls(log: Log, arms: Sequence[str]) -> dict[str, int]:

@@ -6,9 +6,11 @@ from typing import Annotated
 import typer
 
 from agents.cli import options
+from agents.cli.logs import Reader, reads_logs
 from agents.cli.output import json_document, keeping_cells, print_table, say
 
 
+@reads_logs
 def suite(
     file: Annotated[
         Path | None,
@@ -22,6 +24,9 @@ def suite(
     runs: options.Runs = 100,
     seed: options.Seed = 0,
     ordered: Annotated[bool, typer.Option("--ordered", help="A site's log holds only the earlier sites.")] = False,
+    period: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Read the file as a log, with this column's values as sites.")
+    ] = None,
     bias_bound: Annotated[
         str | None,
         typer.Option(metavar="V", help="For agents that read V, in place of the advised one; oracle is hindsight."),
@@ -29,6 +34,8 @@ def suite(
     out: Annotated[Path | None, typer.Option(help="A folder for the report. Finished tasks there are reused.")] = None,
     jobs: options.Jobs = -1,
     scheduler: options.Scheduler = None,
+    *,
+    read: Reader,
     json: options.Json = False,
 ) -> None:
     """Score agents on 145 real tasks, or backtest them on your own sites or periods."""
@@ -36,9 +43,12 @@ def suite(
     from agents.studies import run_suite
 
     with json_document(json) as document:
+        if period and not file:
+            raise ValueError("--period needs a file")
+        table, reading = (read(file, period=period), {}) if file and period else (file, read.only("sheet", "decimal"))
         with keeping_cells(out):
             result = run_suite(
-                file,
+                table,
                 agents,
                 reference=reference,
                 horizon=horizon,
@@ -50,6 +60,7 @@ def suite(
                 scheduler=scheduler,
                 out=out,
                 progress=True,
+                **reading,
             )
         document.update(result.settings, tasks=len(result.tasks), reference=reference)
         document["agents"] = {agent: score._asdict() for agent, score in result.scores.items()}

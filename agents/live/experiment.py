@@ -98,6 +98,9 @@ class Experiment:
         for doubt in filter(None, self._own_doubts(*logs)):
             self._doubts.append(doubt)
             warnings.warn(doubt, stacklevel=2)
+        old = None if self._doubts else logs[0]
+        if old and (note := period_doubt(old, self._arms, self._offline, self._sigma, lambda _: None)):
+            warnings.warn(note, stacklevel=2)  # it misleads the shares, but never the verdict
         self._keyless_choices = 0
         # Both are worked out on demand, and kept until the data change.
         self._shares: dict[str, float] | None = None
@@ -212,7 +215,9 @@ class Experiment:
     @_in_turn
     def log_belief(self) -> LogBelief | None:
         """What `auto-ucb` makes of the old log, given the rewards so far. None if there is no log."""
-        return belief_of(self._resume(AutoUCB(), self._bound)[0])
+        if not isinstance(self._agent, AutoUCB):
+            raise ValueError(f"log_belief() needs agent='auto-ucb', and this experiment has {self._settings['agent']}")
+        return belief_of(self._resume(self._agent, self._bound)[0])
 
     @_in_turn
     def to_json(self) -> str:

@@ -39,7 +39,7 @@ class LogBelief(NamedTuple):
     arm_drift: float  # the standard deviation by which an arm moves by itself; assumed if there is one period
     common_drift: float  # the same for all arms together; NaN if there is one period
     shift: float  # how far all arms have moved since the log
-    trust: float  # the chance that the log holds
+    trust: float  # the chance that the log holds, up to that drift
     worth: Floats  # for each arm, the online samples that the log is now worth in a comparison of arms
 
 
@@ -129,6 +129,7 @@ class AutoUCB(Policy):
         "shift_variance",
         "leader",
         "next_look",
+        "least",
         "arm_drift",
         "common_drift",
     )
@@ -154,7 +155,7 @@ class AutoUCB(Policy):
         history = fit_history(periods)
         logged = np.isfinite(history.variances)
         # Gaps this small cannot be learned within the horizon, so allowing for them costs little.
-        least = 0.0 if self.anytime else noise * len(logged) / state.horizon
+        shared["least"] = least = 0.0 if self.anytime else noise * len(logged) / state.horizon
         shared["wide_centre"] = centre = history.effects.sum() / logged.sum()
         shared["wide_variance"] = wide = (WIDE_SPREAD * history.spread) ** 2 + WIDE_FLOOR**2 * noise + least
         memory["centre"] = np.where(logged, history.effects, centre)
@@ -197,5 +198,7 @@ def belief_of(state: State) -> LogBelief | None:
         [trust, 1 - trust], [given.pull / (given.shift_precision + given.precision) for given in (holds, broken)]
     )
     before, now = (from_scale(shared["wide_centre"] + step, state.bernoulli) for step in (0.0, moved))
-    worth = np.where(state.offline_counts > 0, trust * shared["noise"] / state.memory["variance"], 0.0)
+    worth = np.where(
+        state.offline_counts > 0, trust * shared["noise"] / (state.memory["variance"] - shared["least"]), 0.0
+    )
     return LogBelief(float(shared["arm_drift"]), float(shared["common_drift"]), float(now - before), trust, worth)

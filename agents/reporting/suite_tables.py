@@ -43,6 +43,7 @@ def footnotes(result: SuiteResult) -> list[str]:
         f"A score is the agent's total regret over that of {result.reference}. A task is lost if its regret is higher.",
         f"For V, the bound on the log's bias, agents that read it get {bound}",
         f"The interval resamples {resampled}",
+        f"Rewards are 0 and 1 in {settings['tasks_of_0_and_1']:,} of the {len(result.tasks):,} tasks, and else normal.",
         "A task's true means are sample means, whose noise looks like drift.",
     ]
 

@@ -21,6 +21,7 @@ from agents.studies.cells import Cell, cell_file, code_fingerprint
 from agents.studies.workers import finished_cells
 from offline_bandit_env import OfflineBiasedBanditEnv
 from offline_bandit_env.bias_bound import BiasBound
+from offline_bandit_env.logged_problem import log_name
 from offline_bandit_env.suites import Task, flights_tasks, table_tasks
 
 DEFAULT_AGENTS = "auto-ucb,robust-thompson,ada-min-ucb,min-ucb,warm-thompson"
@@ -36,6 +37,8 @@ def run_suite(
     seed: int = 0,
     ordered: bool = False,
     bias_bound: BiasBound | None = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
     jobs: int = -1,
     scheduler: str | None = None,
     out: str | os.PathLike[str] | None = None,
@@ -43,11 +46,13 @@ def run_suite(
 ) -> SuiteResult:
     """Play every task of a suite with each agent, and score it against `reference`.
 
-    - `table`: A file or a frame with the columns problem, site, arm, n, mean and sd. By default, the flights suite.
+    - `table`: A file or a frame with the columns problem, site, arm, n, mean and sd, or a `Log` whose periods are the
+      sites. By default, the flights suite.
     - `agents`: As for `benchmark`. The reference joins them unless it is one of their labels.
     - `horizon`: The rounds of a run. By default, 10,000 for the flights, and a site's own total for a table.
     - `ordered`: Whether a site's log holds only the earlier sites.
     - `bias_bound`: V for the agents that read it. By default, the one advised from each task's log.
+    - `sheet`, `decimal`: As for `read_log`.
     - `scheduler`: The address of a Dask scheduler, to use in place of `jobs` local processes.
     - `out`: A folder for the report and the finished tasks, which a later call reuses.
     """
@@ -55,7 +60,7 @@ def run_suite(
     specs = labelled(agents)
     specs.setdefault(reference, reference)
     lineup, jobs = resolve_agents(specs), check_jobs(jobs)
-    tasks = flights_tasks() if table is None else table_tasks(table, bool(ordered))
+    tasks = flights_tasks() if table is None else table_tasks(table, bool(ordered), sheet, decimal)
     optional: dict[str, Any] = {"horizon": horizon, "bias_bound": bias_bound}
     given = {name: value for name, value in optional.items() if value is not None}
     for task in tasks:
@@ -74,11 +79,16 @@ def run_suite(
             results.append(finished.results[cell.file])
         units = np.array([task.reward_sd for task in tasks])
         regret = {label: np.array([result.regret[label].mean() for result in results]) / units for label in lineup}
-        name = "Flights" if table is None else Path(table).name if isinstance(table, str | os.PathLike) else "The table"
+        if not regret[reference].any():
+            raise ValueError(
+                f"the reference, {reference}, has no regret on any task, so there is no share of it to give"
+            )
+        name = "Flights" if table is None else Path(log_name(table)).name
         settings = {"suite": name, "runs": int(runs), "seed": int(seed), "ordered": table is None or bool(ordered)}
         settings |= {"horizons": sorted({result.settings["horizon"] for result in results}), "reused": finished.reused}
         settings |= {"bias_bound": plain(bias_bound), "hindsight": "oracle" in str(bias_bound)}
         settings["tasks_too_short_for_advice"] = sum(not _can_advise(task.arguments) for task in tasks)
+        settings["tasks_of_0_and_1"] = sum(task.arguments["offline_log"].binary for task in tasks)
         result = SuiteResult([(task.problem, task.site) for task in tasks], regret, reference, settings)
         if out:
             from agents.reporting.suite_report import write_suite_report  # Matplotlib is slow to load

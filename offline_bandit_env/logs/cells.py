@@ -19,8 +19,8 @@ from offline_bandit_env.logs.vocabulary import Kind, kind_of
 
 MAX_ROWS = 50_000_000
 MAX_PERIODS = 5_000
-_TOTAL = r"(?i)^\s*(grand |sub-?)?(totals?|sum|summe|gesamt|gesamtergebnis)\s*:?\s*$"
-_EVERYTHING = r"(?i)^\s*(\(?all\)?|overall|total:.+)\s*$"  # most often a total too
+TOTAL = r"(?i)^\s*(grand |sub-?)?(totals?|sum|summe|gesamt|gesamtergebnis)\s*:?\s*$"
+EVERYTHING = r"(?i)^\s*(\(?all\)?|overall|total:.+)\s*$"  # most often a total too
 _NUMBERS = ("reward", "count", "sd")
 MANY_BLANKS = 0.05  # from this share of the pulls on, what a blank means may decide the winner
 
@@ -167,7 +167,7 @@ def _load(table: Table, roles: Roles, sample: pl.DataFrame, collapse: bool = Fal
     if roles.count:
         names |= {key: as_name(key).fill_null("") for key in filter(None, [roles.period, *roles.times, *roles.labels])}
         labels = [pl.col(key) for key in table.columns if schema[key] == pl.String]
-        for flag, pattern in [("is_total", _TOTAL), ("is_everything", _EVERYTHING)]:
+        for flag, pattern in [("is_total", TOTAL), ("is_everything", EVERYTHING)]:
             matches = [label.str.contains(pattern).fill_null(False) for label in labels]
             # A label on every row only says that the export was not split by it.
             others[flag] = pl.any_horizontal(False, *(match & ~match.all() for match in matches))
@@ -204,7 +204,7 @@ def _drop_non_data(table: Table, roles: Roles, rows: pl.DataFrame) -> pl.DataFra
         rows = _skip(
             table, rows.filter(~pl.col("is_total")), pl.col("is_everything"), "a label such as All, as on a total"
         )
-    elif _size(rows.filter(named_total := _where_name(rows["arm"], _TOTAL))) == 1:  # many such events are an arm
+    elif _size(rows.filter(named_total := _where_name(rows["arm"], TOTAL))) == 1:  # many such events are an arm
         rows = _skip(table, rows, named_total, "a total for an arm")
     reward = pl.col("reward").cast(pl.String)
     header = _where_name(rows["arm"], rf"^\W*{pl.escape_regex(table.columns[roles.arm])}\W*$")

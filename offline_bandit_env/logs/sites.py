@@ -1,11 +1,16 @@
 """A table of the same arms at several sites or times, with the columns problem, site, arm, n, mean and sd."""
 
 import unicodedata
+import warnings
+from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import polars as pl
 
 from offline_bandit_env.checks import MAX_COUNT, MAX_MAGNITUDE
+from offline_bandit_env.logs.cells import EVERYTHING, TOTAL
+from offline_bandit_env.logs.log import Log
 from offline_bandit_env.logs.numbers import decimal_mark_shown, is_missing, reads_either_way, to_number
 from offline_bandit_env.logs.sources import LINE, OVERFLOW, Table, open_table
 
@@ -15,11 +20,13 @@ MAX_ROWS = 50_000
 Sites: TypeAlias = dict[str, dict[str, dict[str, tuple[float, float, float]]]]
 
 
-def read_sites(source: Any) -> tuple[str, Sites]:
+def read_sites(source: Any, sheet: str | None, decimal: str | None) -> tuple[str, Sites]:
     """The table's name for messages, and its numbers."""
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
     try:
-        table = open_table(source, NAMES + NUMBERS, None)
-        rows = _with_numbers(table, _cells(table))
+        table = open_table(source, NAMES + NUMBERS, sheet)
+        rows = _with_numbers(table, _cells(table), decimal)
     except pl.exceptions.PolarsError as error:
         name = "the DataFrame" if hasattr(source, "columns") else source
         raise ValueError(f"{name} cannot be read: {str(error).splitlines()[0]}") from error
@@ -33,12 +40,27 @@ def read_sites(source: Any) -> tuple[str, Sites]:
     return table.name, sites
 
 
+def sites_of(log: Log) -> Sites:
+    """A log's periods as the sites of one problem."""
+    means = log.period_totals / np.maximum(log.period_counts, 1)
+    within = log.sds**2 * (log.counts - 1) - (log.period_counts * (means - log.means) ** 2).sum(axis=0)
+    sds = np.sqrt(means * (1 - means) if log.binary else within.clip(0) / np.maximum(log.counts - len(means), 1))
+    if np.isnan(sds[..., log.counts > 1]).any():
+        raise ValueError(f"{log.source} does not show how much one reward varies; add an sd column")
+    if log.doubts:
+        raise ValueError(f"a doubtful reading would spoil the scores. {log.doubts[0]}")
+    cells = np.stack(np.broadcast_arrays(log.period_counts, means, np.nan_to_num(sds)), axis=-1).tolist()
+    periods = zip(log.periods, cells, strict=True)
+    return {Path(log.source).stem: {site: dict(zip(log.arms, arms, strict=True)) for site, arms in periods}}
+
+
 def _cells(table: Table) -> pl.DataFrame:
     headings = [heading.casefold() for heading in table.columns.values()]
     if missing := [name for name in NAMES + NUMBERS if name not in headings]:
         raise ValueError(
             f"{table.name} has no column {' or '.join(map(repr, missing))}. A suite needs "
-            f"{', '.join(NAMES + NUMBERS)}, and this table has {', '.join(table.columns.values()):.200}"
+            f"{', '.join(NAMES + NUMBERS)}, and this table has {', '.join(table.columns.values()):.200}. "
+            "For a log of days or weeks, give --period"
         )
     keys = {name: table.key_of(name, name) for name in NAMES + NUMBERS} | {OVERFLOW: OVERFLOW}
     texts = [pl.col(key).cast(pl.String).str.strip_chars().fill_null("").alias(name) for name, key in keys.items()]
@@ -49,15 +71,19 @@ def _cells(table: Table) -> pl.DataFrame:
     table.refuse(rows, pl.col(OVERFLOW) != "", "has more cells than the header; is a separator in a cell unquoted?")
     for name in NAMES:
         table.refuse(rows, pl.col(name) == "", f"has no {name}")
-    return rows
+    is_total = pl.any_horizontal(pl.col("site", "arm").str.contains(label) for label in (TOTAL, EVERYTHING))
+    if len(totals := rows.filter(is_total)):  # in the log, a total would give the truth away
+        warnings.warn(f"{table.at(totals[LINE][0])}: totals are left out, {len(totals):,} in all", stacklevel=5)
+    return rows.filter(~is_total)
 
 
-def _with_numbers(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
-    decimal = decimal_mark_shown((rows[name], name == "n") for name in NUMBERS)
+def _with_numbers(table: Table, rows: pl.DataFrame, decimal: str | None) -> pl.DataFrame:
+    decimal = decimal or decimal_mark_shown((rows[name], name == "n") for name in NUMBERS)
     for name in NUMBERS:
         cell, value = pl.col(name), to_number(pl.col(name), decimal or ".")
         for mark in "" if decimal else ",." if table.separator == ";" else ",":
-            table.refuse(rows, reads_either_way(cell, mark), f"cannot tell whether {mark!r} is a decimal mark", name)
+            problem = f"cannot tell whether {mark!r} is a decimal mark; give --decimal . or --decimal ,"
+            table.refuse(rows, reads_either_way(cell, mark), problem, name)
         # No rewards have no mean, and one has no spread.
         is_needed = pl.lit(True) if name == "n" else pl.col("n") > (name == "sd")
         unreadable = value.is_null() & (is_needed | ~is_missing(cell))

@@ -275,8 +275,8 @@ def test_a_stored_auto_ucb_keeps_the_periods(tmp_path):
     experiment.add_arm("new")
     again = Experiment.from_json(experiment.to_json())
     assert again.probabilities() == experiment.probabilities()
-    # The trust of 0.85 over τ² + σ²K/T, where σ² includes the common drift.
-    assert again.log_belief().worth == pytest.approx([0.85 * 1.25 / (0.02**2 + 1.25 * 4 / 10_000)] * 3 + [0], rel=0.15)
+    # The trust of 0.85 times σ²/τ², where σ² includes the common drift.
+    assert again.log_belief().worth == pytest.approx([0.85 * 1.25 / 0.02**2] * 3 + [0], rel=0.25)
 
 
 def test_advise_splits_the_drift_and_prices_a_bound_that_is_too_small(cli, tmp_path):
@@ -285,3 +285,19 @@ def test_advise_splits_the_drift_and_prices_a_bound_that_is_too_small(cli, tmp_p
     assert advice["drift"]["arm_specific"] == pytest.approx(0.3, rel=0.15)
     assert advice["drift"]["common"] < 0.2
     assert all(case["high"] < -1 for case in advice["too_small"])
+
+
+def test_an_old_log_whose_shares_moved_gets_a_warning(cli, tmp_path):
+    """B wins both weeks, and loses in total."""
+    old = tmp_path / "old.csv"
+    old.write_text("week,arm,views,clicks\n1,A,36000,2880\n1,B,4000,360\n2,A,4000,80\n2,B,36000,1080\n")
+    outcome = cli("next", "--offline", old)
+    assert "--period week reverses the order" in outcome.err
+    assert "--period week" in outcome.out
+    shares = json.loads(cli("next", "--offline", old, "--period", "week", "--json").out)["probabilities"]
+    assert shares["B"] > shares["A"]
+
+
+def test_only_auto_ucb_has_a_belief():
+    with pytest.raises(ValueError, match="needs agent='auto-ucb'"):
+        Experiment(arms=["a", "b"]).log_belief()

@@ -43,7 +43,7 @@ def test_the_index_is_that_of_the_joint_normal_posterior():
     found = indices_after(agent, reset_info([m] * 3, y, [np.inf] * 3, horizon=horizon), history)
     assert found == pytest.approx(np.max(expected, axis=0))
     trust = 1 / (1 + math.exp(weights[1] - weights[0]))
-    assert (agent.belief().trust, agent.belief().worth[0]) == pytest.approx((trust, trust / priors[0][1]))
+    assert (agent.belief().trust, agent.belief().worth[0]) == pytest.approx((trust, trust / (drift + v)))
 
 
 @pytest.mark.parametrize("law", ["gaussian", "bernoulli"])

@@ -141,3 +141,21 @@ def test_a_site_that_lacks_an_arm_is_left_out_with_a_warning(table):
 def test_semicolons_and_decimal_commas(table):
     text = SHOP.replace(",", ";").replace("100;5;", "1.000;5,25;")
     assert table_tasks(table(text), False)[1].arguments["offline_log"].period_totals[0].tolist() == [5250, 400]
+
+
+def test_totals_are_no_site(table):
+    with pytest.warns(UserWarning, match="line 8: totals are left out"):
+        assert len(table_tasks(table(SHOP + "p,Total,a,350,5.6,3\np,Total,b,350,4.6,3\n"), False)) == 3
+
+
+def test_a_log_is_backtested_on_its_periods(cli, table):
+    log = table("week,arm,views,clicks\n1,a,100,50\n1,b,100,20\n2,a,100,20\n2,b,100,50\n")
+    arguments = "--period", "week", "--ordered", "--agents", "offline-greedy", "--reference", "uniform", "--jobs", 1
+    document = json.loads(cli("suite", log, *arguments, "--json").out)
+    assert (document["tasks"], document["tasks_of_0_and_1"]) == (1, 1)
+    assert document["agents"]["offline-greedy"]["ratio"] == pytest.approx(2)
+
+
+def test_a_reference_with_no_regret_is_refused(table):
+    with pytest.raises(ValueError, match="no regret on any task"):
+        run_suite(table(SHOP.replace("50,1,1", "50,9,1")), "uniform", reference="offline-greedy", runs=1, jobs=1)
