@@ -102,3 +102,9 @@ def import_object(kind: str, path: str) -> Any:
     if not hasattr(found, name):  # its repr has the file, which shows when another module took the name
         raise ValueError(f"cannot load the {kind} {path!r}: {found!r} has no attribute {name!r}")
     return getattr(found, name)
+
+
+def check_goal(goal: object) -> str:
+    if not isinstance(goal, str) or goal not in ("max", "min"):
+        raise ValueError(f"goal must be 'max' if a higher reward is better, or 'min' if a lower one is, not {goal!r}")
+    return goal

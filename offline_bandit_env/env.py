@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from offline_bandit_env.bias_bound import BiasBound
-from offline_bandit_env.checks import MAX_HORIZON, per_arm, real_number, unknown_name, whole_number
+from offline_bandit_env.checks import MAX_HORIZON, check_goal, per_arm, real_number, unknown_name, whole_number
 from offline_bandit_env.episode import K_ARMED, Episode, arms_of
 from offline_bandit_env.instance import Instance, largest_sigma, unchecked_instance
 from offline_bandit_env.laws import LAWS
@@ -47,6 +47,7 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
         horizon: int | None = None,
         n_arms: int | None = None,
         render_mode: str | None = None,
+        goal: str = "max",
     ) -> None:
         if render_mode is not None and render_mode not in self.metadata["render_modes"]:
             raise unknown_name("render_mode", render_mode, self.metadata["render_modes"])
@@ -60,16 +61,19 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
         }
         overrides = {name: value for name, value in fields.items() if value is not None}
         logs = {"offline_log": offline_log, "online_log": online_log}
+        mirror = check_goal(goal) == "min"
         if offline_log is None and online_log is None:
+            if mirror:
+                raise ValueError("goal='min' is for your own logs; in a simulated problem, higher is always better")
             scenario = "figure-1" if scenario is None and online_means is None else scenario
             self._problem = simulated_problem(scenario, n_arms, overrides)
         elif scenario is None:
-            self._problem = logged_problem(offline_log, online_log, overrides)
+            self._problem = logged_problem(offline_log, online_log, overrides, mirror)
         else:
             raise ValueError("give a scenario or logs, not both")
         given = _as_arguments(scenario) | overrides | ({} if bias_bound is None else {"bias_bound": bias_bound})
         given |= {name: log_name(log) for name, log in logs.items() if log is not None}
-        given |= {"bias_scale": None if bias_scale == 1 else bias_scale}
+        given |= {"bias_scale": None if bias_scale == 1 else bias_scale, "goal": goal if mirror else None}
         self.given_arguments = {name: value for name, value in given.items() if value is not None}  # for results
         self._bound = bias_bound, real_number("bias_scale", bias_scale, 0)
         self._horizon = whole_number("horizon", self._problem.horizon if horizon is None else horizon, 1, MAX_HORIZON)

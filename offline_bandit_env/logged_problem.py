@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from offline_bandit_env.checks import Floats, whole_counts
 from offline_bandit_env.given_log import check_subsample, pooled_means
 from offline_bandit_env.instance import Instance
 from offline_bandit_env.laws import LAWS, Pool, check_reward_law
-from offline_bandit_env.logs.log import Log, aligned, samples_of
+from offline_bandit_env.logs.log import Log, aligned, mirrored, samples_of
 from offline_bandit_env.logs.reading import read_log
 from offline_bandit_env.offline_data import Recipe
 from offline_bandit_env.problem import Problem
@@ -22,13 +23,15 @@ MAX_PICKLED_SAMPLES = 50_000
 _FileVersion = tuple[str, int, int]  # path, time of last change, size
 
 
-def logged_problem(offline_log: Any, online_log: Any, given: dict[str, Any]) -> Problem:
+def logged_problem(offline_log: Any, online_log: Any, given: dict[str, Any], mirror: bool) -> Problem:
     """The first log is the dataset. The second, or else `online_means`, is the truth."""
     for name in given.keys() & {"offline_means", *(["online_means"] if online_log is not None else [])}:
         raise ValueError(f"{name} cannot be given beside a log, which sets it")
     if online_log is None and "online_means" not in given:
         raise ValueError("offline_log needs online_log or online_means, from which the online rewards come")
     offline, online = _read(offline_log), _read(online_log)
+    if mirror:
+        offline, online = (log and mirrored(log) for log in (offline, online))
     logs = [log for log in (offline, online) if log is not None]
     arms = _playable_arms(offline, online) if online else logs[0].arms
     law = check_reward_law(given.get("reward_law") or _reward_law(logs, online))
@@ -39,7 +42,7 @@ def logged_problem(offline_log: Any, online_log: Any, given: dict[str, Any]) -> 
         pool = Pool.of([samples_of(online, arm) for arm in arms])
     elif law == "bernoulli" and not all(log.binary for log in logs):
         raise ValueError("reward_law 'bernoulli' needs logs whose rewards are all 0 or 1")
-    log = _recorded(offline, arms, _version(offline_log))
+    log = _recorded(offline, arms, None if mirror else _version(offline_log))
     sizes = log.counts.sum(axis=0)
     counts = whole_counts("offline_counts", given.get("offline_counts", sizes), len(arms))
     # One number for all arms leaves those with no log cold.
@@ -53,7 +56,9 @@ def logged_problem(offline_log: Any, online_log: Any, given: dict[str, Any]) -> 
         reward_law=law,
         sigma=given["sigma"] if "sigma" in given else None if law == "bernoulli" else _noise_scale(offline),
     )
-    return Problem(instance, log=log, pool=pool)
+    if mirror and not online:
+        instance = replace(instance, online_means=1 - instance.online_means)
+    return Problem(instance, log=log, pool=pool, mirrored=mirror)
 
 
 def _recorded(log: Log | None, arms: tuple[str, ...], version: _FileVersion | None) -> Recipe:

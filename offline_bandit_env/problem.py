@@ -27,6 +27,7 @@ class Problem:
     horizon: int = DEFAULT_HORIZON
     log: Recipe | None = None  # a real log, which resets do not redraw
     pool: Pool | None = None
+    mirrored: bool = False  # rewards are 1 − x, while a V in percent is a share of x
 
     def draw(
         self, rng: Generator, seed: int, bias_bound: BiasBound | None, bias_scale: float
@@ -39,7 +40,7 @@ class Problem:
         if bias_bound is not None or bias_scale != 1:
             given = instance.bias_bound if bias_bound is None else bias_bound
             shifts = np.where(instance.offline_counts > 0, instance.shifts, 0.0)
-            bound = resolve_bound(given, instance.arms, sample_means, shifts)
+            bound = resolve_bound(given, instance.arms, 1 - sample_means if self.mirrored else sample_means, shifts)
             bound[np.isfinite(bound)] *= bias_scale
             instance = unchecked_instance(**vars(instance) | {"bias_bound": bound})
         return instance, sample_means, OfflineData(log)

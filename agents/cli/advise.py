@@ -11,7 +11,8 @@ from agents.cli.logs import Reader, reads_logs
 from agents.cli.output import json_document, print_table, say, warn
 from agents.storage import check_writable, new_run_folder, write_atomically
 from offline_bandit_env.bias_bound import resolve_bound
-from offline_bandit_env.checks import MAX_HORIZON, whole_number
+from offline_bandit_env.checks import MAX_HORIZON, check_goal, whole_number
+from offline_bandit_env.logs.log import mirrored
 
 if TYPE_CHECKING:
     from agents.live.worth import Worth
@@ -28,6 +29,7 @@ def advise(
     seed: options.Seed = 0,
     jobs: options.Jobs = 1,
     out: Annotated[Path | None, typer.Option(help="Save the plot in a new numbered folder here.")] = None,
+    goal: options.Goal = "max",
     *,
     read: Reader,
     sigma: options.Sigma = None,
@@ -39,6 +41,7 @@ def advise(
     from agents.live.drift import split_drift
     from agents.live.worth import arms_within_noise, log_worth, worth_figure
     from agents.reporting.plots import encode_figure
+    from agents.reporting.tables import direction
 
     with json_document(json) as document:
         if period is None and bias_bound is None:
@@ -54,12 +57,22 @@ def advise(
             document["drift"] = drift = split_drift(log, sigma)
         given = options.parse_bound(bias_bound)
         bound = resolve_bound(document["advised_bound"] if given is None else given, log.arms, log.means)
+        aimed = mirrored(log) if check_goal(goal) == "min" else log
         worth = log_worth(
-            log, bound, int(min(log.counts.sum(), MAX_HORIZON)) if horizon is None else horizon, sigma, runs, seed, jobs
+            aimed,
+            bound,
+            int(min(log.counts.sum(), MAX_HORIZON)) if horizon is None else horizon,
+            sigma,
+            runs,
+            seed,
+            jobs,
         )
-        close = arms_within_noise(log, sigma)
+        close = arms_within_noise(aimed, sigma)
         document.update(
-            bias_bound=dict(zip(log.arms, bound, strict=True)), arms_within_noise=close, horizon=worth.horizon
+            bias_bound=dict(zip(log.arms, bound, strict=True)),
+            arms_within_noise=close,
+            horizon=worth.horizon,
+            goal=goal,
         )
         document.update(saving=worth.at_own_bound._asdict(), saving_ends_at=worth.ends_at)
         document["too_small"] = [{"share_of_bound": told, **at._asdict()} for told, at in worth.understated.items()]
@@ -85,6 +98,7 @@ def advise(
             )
         say(_sentence(worth))
         say(_cost_of_a_small_bound(worth))
+        say(direction(goal))
         if close:
             warn(f"the log's best {len(close)} arms are within noise of each other: {', '.join(close[:10])}")
         if out:

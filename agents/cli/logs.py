@@ -30,19 +30,27 @@ _OPTIONS = {
     ),
     "unit": typer.Option("--unit", metavar="COLUMN", help="The column of ids whose rows are one pull, or none."),
     "where": typer.Option(metavar="COLUMN=VALUE", help="Keep only these rows. It may be repeated."),
+    "exposed": typer.Option(metavar="COLUMN", help="For late conversions: the column of exposure times."),
+    "converted": typer.Option(metavar="COLUMN", help="The column of conversion times, or none."),
+    "window": typer.Option(metavar="DAYS", help="A conversion counts within this many days of its exposure."),
+    "as_of": typer.Option(metavar="TIME", help="Leave out windows still open then; by default the file's latest time."),
+    "period_length": typer.Option(metavar="week|month", help="Group periods that are dates."),
 }
 # Two logs often differ in these, so each need fit only one of them.
-_FOR_EITHER = {"totals", "unit", "where"}
+_FOR_EITHER = {"totals", "unit", "where", "converted"}
+# The options that go when another is not applied.
+_DEPENDENTS = {"converted": ("exposed", "window", "as_of"), "period": ("period_length",)}
+_TYPES = {"where": list[str], "window": float}
 
 
 class Reader:
     """Reads logs with the options that the command was given."""
 
     def __init__(self, options: dict[str, Any]) -> None:
-        self._options = options
+        self.options = options
 
     def __call__(self, file: Path, **more: Any) -> Log:
-        options = self._options | more
+        options = self.options | more
         log = read_log(file, **options)
         columns = ", ".join(f"{role} = {heading!r}" for role, heading in log.columns.items())
         shape = ("running " if options["totals"] == "running" else "") + _SHAPES[log.shape]
@@ -56,9 +64,9 @@ class Reader:
 
     def only(self, *allowed: str) -> dict[str, Any]:
         """The options for a table that is no log, which takes no others."""
-        for name in [name for name, value in self._options.items() if value and name not in allowed]:
+        for name in [name for name, value in self.options.items() if value and name not in allowed]:
             raise ValueError(f"--{name.replace('_', '-')} is for reading a log, which needs a file and --period")
-        return {name: self._options[name] for name in allowed}
+        return {name: self.options[name] for name in allowed}
 
     def pair(self, offline: Path | None, online: Path | None, period: str | None = None) -> list[Log | None]:
         """The old log and the new one. An old log may always lack the period."""
@@ -72,9 +80,9 @@ class Reader:
                     raise
                 warn(f"--{error.option} is not applied to {file.name}. {error}")
                 unused.add(error.option)
-                return read(file, may_lack, **more | {error.option: None})
+                return read(file, may_lack, **more | dict.fromkeys([error.option, *_DEPENDENTS.get(error.option, ())]))
 
-        totals = self._options["totals"]
+        totals = self.options["totals"]
         apart = bool(offline and online and "," in (totals or ""))
         old_totals, new_totals = totals.split(",", 1) if apart else (totals, totals)
         either = _FOR_EITHER - ({"totals"} if apart else set()) if offline and online else set()
@@ -106,7 +114,7 @@ def reads_logs(command: Callable[..., None]) -> Callable[..., None]:
     group = [
         Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option])
         for name, option in _OPTIONS.items()
-        for kind in [list[str] | None if name == "where" else str | None]
+        for kind in [_TYPES.get(name, str) | None]
     ]
     own = signature(command).parameters.values()
     offered = [new for parameter in own for new in (group if parameter.name == "read" else [parameter])]

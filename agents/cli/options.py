@@ -30,6 +30,15 @@ PeriodColumn = Annotated[
     str | None, typer.Option("--period", metavar="COLUMN", help="The log's column of days or weeks.")
 ]
 Sigma = Annotated[float | None, typer.Option(help="The standard deviation of one reward, if the log lacks it.")]
+Goal = Annotated[str, typer.Option(metavar="max|min", help="Whether a higher or a lower reward is better.")]
+Cap = Annotated[
+    float | None, typer.Option(help="Count any larger reward as this much. inf vouches that no cap is needed.")
+]
+Alpha = Annotated[float, typer.Option(help="The largest chance of a wrong verdict.")]
+Periods = Annotated[
+    str | None,
+    typer.Option("--period", metavar="COLUMN", help="The logs' column of days or weeks. If they differ, OLD,NEW."),
+]
 OfflineLog = Annotated[Path | None, typer.Option("--offline", metavar="FILE", help="The old log.")]
 
 

@@ -32,6 +32,7 @@ def run(
     seed: Seed = 0,
     jobs: Jobs = 1,
     out: Annotated[Path | None, typer.Option(help="Save the results in a new numbered folder here.")] = None,
+    goal: options.Goal = "max",
     *,
     read: Reader,
     sigma: options.Sigma = None,
@@ -39,7 +40,7 @@ def run(
 ) -> None:
     """Compare agents on a scenario, or on your own two logs."""
     from agents.benchmark import benchmark
-    from agents.reporting.tables import HEADINGS, caption, footnotes, text_rows
+    from agents.reporting.tables import HEADINGS, caption, direction, footnotes, text_rows
     from agents.results.outcome import summary_by_agent, summary_rows
     from agents.storage import check_writable
 
@@ -57,6 +58,7 @@ def run(
             bias_bound=parse_bound(bias_bound),
             n_arms=n_arms,
             sigma=sigma,
+            goal=goal,
         )
         if offline and bias_bound is None:
             warn(NO_BOUND)
@@ -67,8 +69,10 @@ def run(
         print_table(HEADINGS, text_rows(summary_rows(result)))
         for note in footnotes(result):
             say(note)
+        if online:
+            say(direction(goal))
         _warn_of_invalid_bound(env, result.seeds[:EPISODES_CHECKED])
-        document.update(agents=summary_by_agent(result), settings=result.settings)
+        document.update(agents=summary_by_agent(result), settings=result.settings, goal=goal)
         if out:
             from agents.reporting.outputs import save_run
 

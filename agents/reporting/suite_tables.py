@@ -2,6 +2,7 @@
 
 import math
 
+from agents.reporting.tables import direction
 from agents.results.scores import FEW_PROBLEMS, Score, SuiteResult
 
 HEADINGS = ("Agent", "Score", "95% interval", "Paired difference from the best", "Tasks lost")
@@ -45,6 +46,7 @@ def footnotes(result: SuiteResult) -> list[str]:
         f"The interval resamples {resampled}",
         f"Rewards are 0 and 1 in {settings['tasks_of_0_and_1']:,} of the {len(result.tasks):,} tasks, and else normal.",
         "A task's true means are sample means, whose noise looks like drift.",
+        direction(settings["goal"]),
     ]
 
 

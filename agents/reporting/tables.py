@@ -25,9 +25,16 @@ def describe(settings: Mapping[str, Any]) -> str:
     return ", ".join(f"{key} = {value}" for key, value in settings.items())
 
 
+def direction(goal: str) -> str:
+    if goal == "min":
+        return "Lower was taken as better."
+    return "Higher was taken as better; if lower is, give --goal min."
+
+
 def subject(result: Outcome) -> str:
     settings = result.settings
-    return str(settings.get("scenario") or PurePath(settings.get("online_log", "Given means")).name)
+    name = str(settings.get("scenario") or PurePath(settings.get("online_log", "Given means")).name)
+    return f"{name}, lower is better" if settings.get("goal") == "min" else name
 
 
 def caption(result: Outcome) -> str:

@@ -21,9 +21,21 @@ MAX_CELLS = 100_000
 MAX_FILE_BYTES = 10**6
 RUN_DEFAULTS = {"runs": 100, "seed": 0, "batch": 1}
 LOG_KEYS = ("offline_log", "online_log")
-READING_KEYS = ("arm", "reward", "count", "reward_is", "decimal", "sheet", "empty", "totals", "unit", "where")
+READING_KEYS: tuple[str, ...] = (
+    "arm",
+    "reward",
+    "count",
+    "reward_is",
+    "decimal",
+    "sheet",
+    "empty",
+    "totals",
+    "unit",
+    "where",
+)
+READING_KEYS += ("exposed", "converted", "window", "as_of")
 ENV_KEYS = (
-    *("scenario", "horizon", "n_arms", "bias_bound", "bias_scale", "reward_law", "sigma"),
+    *("scenario", "horizon", "n_arms", "bias_bound", "bias_scale", "reward_law", "sigma", "goal"),
     *("online_means", "offline_means", "offline_counts", *LOG_KEYS, *READING_KEYS),
 )
 
@@ -41,7 +53,11 @@ def read_grid(path: Path) -> tuple[str, list[Cell]]:
 
 
 def make_env(settings: dict[str, Any]) -> OfflineBiasedBanditEnv:
-    reading = {key: settings[key] if key == "where" else str(settings[key]) for key in READING_KEYS if key in settings}
+    reading = {
+        key: settings[key] if key in ("where", "window") else str(settings[key])
+        for key in READING_KEYS
+        if key in settings
+    }
     logs: dict[str, Any] = {
         key: _read(path, Path(path).stat().st_mtime_ns, to_json(reading))
         for key in LOG_KEYS

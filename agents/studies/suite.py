@@ -37,6 +37,7 @@ def run_suite(
     seed: int = 0,
     ordered: bool = False,
     bias_bound: BiasBound | None = None,
+    goal: str = "max",
     sheet: str | None = None,
     decimal: str | None = None,
     jobs: int = -1,
@@ -52,6 +53,7 @@ def run_suite(
     - `horizon`: The rounds of a run. By default, 10,000 for the flights, and a site's own total for a table.
     - `ordered`: Whether a site's log holds only the earlier sites.
     - `bias_bound`: V for the agents that read it. By default, the one advised from each task's log.
+    - `goal`: "min" if a lower mean is better.
     - `sheet`, `decimal`: As for `read_log`.
     - `scheduler`: The address of a Dask scheduler, to use in place of `jobs` local processes.
     - `out`: A folder for the report and the finished tasks, which a later call reuses.
@@ -61,7 +63,7 @@ def run_suite(
     specs.setdefault(reference, reference)
     lineup, jobs = resolve_agents(specs), check_jobs(jobs)
     tasks = flights_tasks() if table is None else table_tasks(table, bool(ordered), sheet, decimal)
-    optional: dict[str, Any] = {"horizon": horizon, "bias_bound": bias_bound}
+    optional: dict[str, Any] = {"horizon": horizon, "bias_bound": bias_bound, "goal": goal}
     given = {name: value for name, value in optional.items() if value is not None}
     for task in tasks:
         env = OfflineBiasedBanditEnv(**task.arguments | given)  # bad input is refused before any work
@@ -86,7 +88,7 @@ def run_suite(
         name = "Flights" if table is None else Path(log_name(table)).name
         settings = {"suite": name, "runs": int(runs), "seed": int(seed), "ordered": table is None or bool(ordered)}
         settings |= {"horizons": sorted({result.settings["horizon"] for result in results}), "reused": finished.reused}
-        settings |= {"bias_bound": plain(bias_bound), "hindsight": "oracle" in str(bias_bound)}
+        settings |= {"goal": goal, "bias_bound": plain(bias_bound), "hindsight": "oracle" in str(bias_bound)}
         settings["tasks_too_short_for_advice"] = sum(not _can_advise(task.arguments) for task in tasks)
         settings["tasks_of_0_and_1"] = sum(task.arguments["offline_log"].binary for task in tasks)
         result = SuiteResult([(task.problem, task.site) for task in tasks], regret, reference, settings)

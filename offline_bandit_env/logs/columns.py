@@ -137,7 +137,8 @@ class Columns:
         if unix or (days and guessed and kind == Kind.TIME):
             raise ValueError(
                 f"{self._table.name}: {self._table.columns[reward]!r} holds times, and a time is no reward. "
-                "Add a column of rewards, such as 0 and 1, or name one with --reward"
+                "Name a column of rewards with --reward. For times of conversion, give --exposed, --converted "
+                "and --window"
             )
 
     def _arm(self, free: Sequence[str]) -> str:

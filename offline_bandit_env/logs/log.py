@@ -1,7 +1,8 @@
 """A log, added up by arm."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offline_bandit_env.checks import Floats, Integers
+from offline_bandit_env.logs.periods import dates_of
 
 
 class Events(NamedTuple):
@@ -71,7 +73,30 @@ class Log:
 
 def samples_of(log: Log, arm: str) -> Floats:
     """An arm's single rewards in a log of events; none if the log lacks the arm."""
-    return log.detail.samples[log.arms.index(arm)] if arm in log.arms else np.empty(0)
+    is_pulled = arm in log.arms and log.counts[log.arms.index(arm)]
+    return log.detail.samples[log.arms.index(arm)] if is_pulled else np.empty(0)
+
+
+def in_longer_periods(log: Log, length: str) -> Log:
+    """A week is named by its Monday, and a month by its first day."""
+    if "period" not in log.columns:
+        raise ValueError(f"{log.source}: --period-length needs --period, the column of dates")
+    if not log.counts.any():
+        return log
+    if not (days := dates_of(log.periods)):
+        raise ValueError(f"{log.source}: --period-length needs dates, and the periods are such as {log.periods[0]!r}")
+    names = [str(day - timedelta(day.weekday() if length == "week" else day.day - 1)) for day in days]
+    periods, firsts = np.unique(names, return_index=True)  # the periods are in time order
+    counts, totals = (np.add.reduceat(table, firsts) for table in (log.period_counts, log.period_totals))
+    return replace(log, periods=tuple(periods.tolist()), period_counts=counts, period_totals=totals)
+
+
+def mirrored(log: Log) -> Log:
+    """With each reward x turned into 1 − x, so that the lowest arm becomes the highest and rates stay rates."""
+    events = log.detail.events and log.detail.events._replace(rewards=1 - log.detail.events.rewards)
+    splits = tuple(split._replace(totals=split.counts - split.totals) for split in log.detail.splits)
+    means, totals = np.where(log.counts > 0, 1 - log.means, 0.0), log.period_counts - log.period_totals
+    return replace(log, means=means, period_totals=totals, detail=Detail(events, splits))
 
 
 def aligned(log: Log, values: NDArray[Any], arms: tuple[str, ...] | list[str]) -> NDArray[Any]:

@@ -2,15 +2,33 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
+
+from offline_bandit_env.checks import real_number
 
 CHOICES = {
     "reward_is": ("total", "mean", "percent"),
     "decimal": (".", ","),
     "empty": ("zero", "skip"),
     "totals": ("running", "each"),
+    "period_length": ("week", "month"),
 }
 Where: TypeAlias = str | Iterable[str] | Mapping[str, Any]
+
+
+class Window(NamedTuple):
+    exposed: str
+    converted: str
+    days: float
+    as_of: str | None
+
+
+def window_of(exposed: str | None, converted: str | None, days: float | None, as_of: object) -> Window | None:
+    if converted in (None, "none") and (exposed, days, as_of) == (None, None, None):
+        return None
+    if exposed is None or converted is None or days is None:
+        raise ValueError("late conversions need all of --exposed COLUMN, --converted COLUMN and --window DAYS")
+    return Window(exposed, converted, real_number("window", days, 1e-6, 10_000), None if as_of is None else str(as_of))
 
 
 def conditions(where: Where | None) -> dict[str, list[str]]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 # Polars reads these as well, so a file and a live experiment cut alike.
@@ -26,6 +26,14 @@ def time_order(periods: Sequence[str]) -> list[int] | None:
     """The positions of numbers or dates from the earliest on; None for other labels."""
     keys = _numbers(periods) or _numeric_dates(periods) or _written_dates(periods)
     return sorted(range(len(periods)), key=keys.__getitem__) if keys else None
+
+
+def dates_of(periods: Sequence[str]) -> list[date]:
+    """Empty unless every period is a date."""
+    if all(re.fullmatch(r"[45]\d{4}", period) for period in periods):
+        return [date(1899, 12, 30) + timedelta(int(period)) for period in periods]  # as Excel counts days
+    is_short_number = any(re.fullmatch(r"\d{1,7}", period) for period in periods)
+    return [] if is_short_number else _numeric_dates(periods) or _written_dates(periods)
 
 
 def _numbers(periods: Sequence[str]) -> list[Any]:

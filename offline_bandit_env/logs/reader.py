@@ -12,8 +12,9 @@ import polars as pl
 from offline_bandit_env.checks import Floats
 from offline_bandit_env.logs.cells import MAX_PERIODS, Cells, Names, read_cells
 from offline_bandit_env.logs.columns import Columns, Roles
+from offline_bandit_env.logs.conversions import OPEN, doubt_late_conversions, with_conversions
 from offline_bandit_env.logs.log import Detail, Events, Log, Split
-from offline_bandit_env.logs.options import MisfitError
+from offline_bandit_env.logs.options import MisfitError, Window
 from offline_bandit_env.logs.overlaps import doubt_copies, without_subtotals
 from offline_bandit_env.logs.periods import day_of, time_order
 from offline_bandit_env.logs.running import look_running, take_apart
@@ -30,6 +31,7 @@ def read_table(
     source: Any,
     asked: dict[str, str | None],
     wanted: dict[str, list[str]],
+    late: Window | None,
     sheet: str | None,
     reward_is: str | None,
     decimal: str | None,
@@ -39,6 +41,9 @@ def read_table(
     """`asked` has the columns that the user named, by role, and `wanted` the values to keep, by column."""
     try:
         table = open_table(source, [str(name) for name in (*asked.values(), *wanted) if name], sheet)
+        converted = asked.pop("converted")
+        if late:
+            table, asked = with_conversions(table, late), asked | {"reward": late.converted, "count": "none"}
         table = filtered(table, wanted) if wanted else table
         columns = Columns(table, [table.key_of(name, "where") for name, values in wanted.items() if len(values) == 1])
         roles = columns.roles(asked, reward_is)
@@ -46,7 +51,17 @@ def read_table(
             raise ValueError(f"{table.name}: the headings speak of running totals. {_RUNNING}")
         if totals == "running" and not roles.count:
             raise MisfitError("totals", f"{table.name}: running totals need a count; name its column with --count")
+        every_arm = table.rows.select(pl.col(roles.arm).cast(pl.String).str.strip_chars().unique(maintain_order=True))
+        if late:
+            table = table._replace(rows=table.rows.filter(~pl.col(OPEN)))
+        elif converted is None and not roles.count:
+            doubt_late_conversions(table, columns, roles)
         cells = read_cells(table, roles, columns.sample, decimal, empty)
+        if late:  # an arm whose windows are all open has no rewards yet, and is still an arm
+            names = every_arm.collect().to_series().drop_nulls().str.normalize("NFC").str.strip_suffix(".0")
+            known = {name.removesuffix(".0") for name in ("", *cells.arms.names)}
+            waiting = dict.fromkeys(name for name in names if name not in known)
+            cells = cells._replace(arms=Names((*cells.arms.names, *waiting), cells.arms.codes))
         binary = _is_binary(table, roles, cells, ask=reward_is is None)
         if roles.unit:
             cells = merge_units(table, cells, binary)

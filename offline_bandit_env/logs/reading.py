@@ -1,11 +1,12 @@
 """`read_log`, which loads Polars only when it has a table to read."""
 
 import os
+from datetime import date
 from functools import cache
 from typing import Any
 
-from offline_bandit_env.logs.log import Log
-from offline_bandit_env.logs.options import CHOICES, Where, conditions
+from offline_bandit_env.logs.log import Log, in_longer_periods
+from offline_bandit_env.logs.options import CHOICES, Where, conditions, window_of
 
 _first_reader = cache(os.getpid)
 
@@ -24,6 +25,11 @@ def read_log(
     totals: str | None = None,
     unit: str | None = None,
     where: Where | None = None,
+    exposed: str | None = None,
+    converted: str | None = None,
+    window: float | None = None,
+    as_of: str | date | None = None,
+    period_length: str | None = None,
 ) -> Log:
     """Read a CSV, TSV, JSON Lines, Parquet or Excel file, or a pandas or Polars frame. A `Log` is returned as it is.
 
@@ -39,19 +45,34 @@ def read_log(
     - `totals`: "running" if a row includes the earlier periods, or "each" if it does not.
     - `unit`: The column of ids, whose rows are one pull each, or "none".
     - `where`: The rows to keep, as `{"device": "desktop"}`, `"device=desktop"` or a list of such texts.
+    - `exposed`, `converted`, `window`: Two columns of times, and a number of days. The reward is 1 for a conversion
+      within that many days of the exposure.
+    - `as_of`: Rows whose window is still open at this time are left out. By default it is the file's latest.
+    - `period_length`: "week" or "month", to group periods that are dates.
 
     An option is needed only where the file is ambiguous. An error or a warning then names it.
     """
     asked = {"arm": arm, "reward": reward, "count": count, "period": period, "unit": unit}
-    choices = {"reward_is": reward_is, "decimal": decimal, "empty": empty, "totals": totals}
+    choices = {
+        "reward_is": reward_is,
+        "decimal": decimal,
+        "empty": empty,
+        "totals": totals,
+        "period_length": period_length,
+    }
+    late = window_of(exposed, converted, window, as_of)
     if isinstance(source, Log):
         other_period = period not in (None, source.columns.get("period"))
-        if other_period or any([arm, reward, count, unit, sheet, where, *choices.values()]):
+        if other_period or any([arm, reward, count, unit, sheet, where, late, *choices.values()]):
             raise ValueError("this log has been read already; give the columns to the read_log call that made it")
         return source
     for name, choice in choices.items():
         if choice is not None and choice not in CHOICES[name]:
             raise ValueError(f"{name} must be {' or '.join(map(repr, CHOICES[name]))}, not {choice!r}")
+    if late and (reward or count not in (None, "none")):
+        raise ValueError(
+            "with --converted, each row is one pull and its times give the reward; give no reward or count"
+        )
     if _first_reader() != os.getpid():
         raise ValueError(
             "Polars would hang here, as this process was forked from one that has read a log. Read it before the "
@@ -59,4 +80,6 @@ def read_log(
         )
     from offline_bandit_env.logs.reader import read_table
 
-    return read_table(source, asked, conditions(where), sheet, **choices)
+    length = choices.pop("period_length")
+    log = read_table(source, asked | {"converted": converted}, conditions(where), late, sheet, **choices)
+    return in_longer_periods(log, length) if length else log

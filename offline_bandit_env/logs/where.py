@@ -1,11 +1,13 @@
 """Keeping only the rows that the user asks for."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import polars as pl
 
 from offline_bandit_env.checks import unknown_name
-from offline_bandit_env.logs.sources import Table
+from offline_bandit_env.logs.cells import EVERYTHING, TOTAL
+from offline_bandit_env.logs.sources import Table, open_table
 
 
 def filtered(table: Table, wanted: Mapping[str, list[str]]) -> Table:
@@ -14,7 +16,7 @@ def filtered(table: Table, wanted: Mapping[str, list[str]]) -> Table:
     for column, values in wanted.items():
         key = table.key_of(column, "where")
         kind = table.rows.collect_schema()[key]
-        cells = pl.col(key).cast(pl.String).fill_null("").str.strip_chars().str.normalize("NFC")
+        cells = _as_text(key)
         values = pl.Series(values, dtype=pl.String).str.strip_chars().str.normalize("NFC").to_list()
         if kind == pl.Boolean:
             values = [value.lower() for value in values]
@@ -29,3 +31,17 @@ def filtered(table: Table, wanted: Mapping[str, list[str]]) -> Table:
     if kept.rows.head(1).collect().is_empty() and not table.rows.head(1).collect().is_empty():
         raise ValueError(f"{table.name}: no row meets every --where at once")
     return kept
+
+
+def values_of(source: Any, column: str, wanted: Mapping[str, list[str]], sheet: str | None) -> list[str]:
+    """A column's values in the rows that are wanted."""
+    table = filtered(open_table(source, [column], sheet), wanted)
+    key = table.key_of(column, "by")
+    is_text = pl.selectors.string() & pl.selectors.by_name(table.columns)
+    rows = table.rows.filter(pl.any_horizontal(pl.col(key).is_not_null(), is_text.str.strip_chars() != ""))
+    values = rows.select(_as_text(key).unique().sort()).collect(engine="streaming").to_series()
+    return values.filter(~values.str.contains(f"{TOTAL}|{EVERYTHING}") & (values != table.columns[key])).to_list()
+
+
+def _as_text(key: str) -> pl.Expr:
+    return pl.col(key).cast(pl.String).fill_null("").str.strip_chars().str.normalize("NFC")

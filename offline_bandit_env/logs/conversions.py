@@ -1,0 +1,88 @@
+"""Rewards from two columns of times: a pull earns 1 if its conversion came within a window of its exposure."""
+
+import warnings
+from datetime import timedelta
+
+import polars as pl
+
+from offline_bandit_env.logs.columns import Columns, Roles
+from offline_bandit_env.logs.log import quoted
+from offline_bandit_env.logs.numbers import is_missing, to_number
+from offline_bandit_env.logs.options import Window
+from offline_bandit_env.logs.periods import DATE, UNIX_SECONDS
+from offline_bandit_env.logs.sources import Table
+
+OPEN = "\0open"
+_YEAR_LAST = r"^(\d\d?)([-/.])(\d\d?)[-/.](\d{4})"
+_CLOCKS = (" %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p", "")
+
+
+def with_conversions(table: Table, window: Window) -> Table:
+    """The column of conversion times becomes one of 0 and 1, and the column OPEN marks the windows still open."""
+    keys = [table.key_of(name, "converted") for name in (window.exposed, window.converted)]
+    if keys[0] == keys[1]:
+        raise ValueError(f"{table.name}: --exposed and --converted must be different columns")
+    texts = [pl.col(key).cast(pl.String).str.strip_chars() for key in keys]
+    rows = table.rows.with_columns(texts).collect(engine="streaming")
+    is_header = (pl.col(keys[0]) == table.columns[keys[0]]).fill_null(False)
+    is_blank = pl.all_horizontal(is_missing(pl.col(key)) for key in table.columns if rows.schema[key] == pl.String)
+    rows = rows.filter(~(is_header | is_blank))
+    day_first = _is_day_first(table, pl.concat([rows[key] for key in keys]))
+    rows = rows.with_columns(exposed=_time(pl.col(keys[0]), day_first), converted=_time(pl.col(keys[1]), day_first))
+    exposed, converted, length = pl.col("exposed"), pl.col("converted"), timedelta(days=window.days)
+    for key, unread in zip(keys, [exposed.is_null(), converted.is_null() & ~is_missing(pl.col(keys[1]))], strict=True):
+        table.refuse(rows, unread, f"{table.columns[key]!r} needs a time such as 2026-03-02 09:00", key)
+    table.refuse(rows, converted < exposed, "the conversion comes before its exposure", keys[1])
+    as_of = rows.select(pl.max_horizontal(exposed, converted).max()).item()
+    if window.as_of is not None and (as_of := pl.select(_time(pl.lit(window.as_of), day_first)).item()) is None:
+        raise ValueError(f"--as-of needs a time such as 2026-03-02 09:00, not {window.as_of!r}")
+    reward = (converted <= exposed + length).fill_null(False).cast(pl.Float64)
+    rows = rows.with_columns(
+        reward.alias(keys[1]), (exposed + length > pl.lit(as_of, rows.schema["exposed"])).alias(OPEN)
+    )
+    if still_open := rows[OPEN].sum():
+        warnings.warn(
+            f"{table.name}: {still_open:,} of {len(rows):,} rows are left out, as their {window.days:g}-day window is "
+            f"still open at {as_of:%Y-%m-%d %H:%M}",
+            stacklevel=4,
+        )
+    return table._replace(rows=rows.drop("exposed", "converted").lazy(), rescan=None)
+
+
+def doubt_late_conversions(table: Table, columns: Columns, roles: Roles) -> None:
+    """A column that has a time just where there is a reward shows that rewards come late."""
+    sample = columns.sample
+    rewarded = (to_number(pl.col(roles.reward), ".") != 0).fill_null(False)
+    for key in [key for key in sample.columns if roles.times and key not in (roles.reward, *roles.times)]:
+        has_time = pl.col(key).str.contains(f"{DATE}|^\\d{{4}}-\\d\\d-\\d\\dT|{UNIX_SECONDS}").fill_null(False)
+        if sample.select((has_time == rewarded).all() & has_time.any() & ~has_time.all()).item():
+            exposed, converted = (quoted(table.columns[column]) for column in (roles.times[0], key))
+            table.doubt(
+                f"{converted} holds the times of conversions, so recent users may yet convert, which favours the "
+                f"quicker arm. Give --exposed {exposed} --converted {converted} --window DAYS, or --converted none"
+            )
+            return
+
+
+def _is_day_first(table: Table, times: pl.Series) -> bool:
+    parts = times.str.extract_groups(_YEAR_LAST).struct.unnest().drop_nulls()
+    first, mark, second = parts["1"].cast(int), parts["2"], parts["3"].cast(int)
+    if (first > 12).any() or (mark == ".").all():
+        return True
+    if not (second > 12).any():
+        raise ValueError(
+            f"{table.name}: cannot tell whether the day or the month comes first; write dates as 2026-03-02"
+        )
+    return False
+
+
+def _time(text: pl.Expr, day_first: bool) -> pl.Expr:
+    """Null where the text is no time. One with no zone is taken as UTC."""
+    text = text.str.replace(_YEAR_LAST, "${4}-${3}-${1}" if day_first else "${4}-${1}-${3}")
+    text = text.str.replace(r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:T|,?\s+|$)", "${1}-${2}-${3} ")
+    text = text.str.replace(r"\s*(Z|UTC)?$", "")
+    written = (
+        text.str.to_datetime(f"%Y-%m-%d{clock}", time_unit="us", time_zone="UTC", strict=False) for clock in _CLOCKS
+    )
+    seconds = pl.from_epoch(text.str.extract(UNIX_SECONDS).cast(pl.Int64)).dt.replace_time_zone("UTC")
+    return pl.coalesce(*written, seconds)
