@@ -1,14 +1,16 @@
-"""Measure by simulation how often a wrong winner is named, and how often the advised V covers the shift."""
+"""Measure by simulation how often a verdict is wrong, how soon it comes, and how often the advised V holds."""
 
 import argparse
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.random import Generator
 
-from agents.live import Experiment, advise_bound
+from agents.live import Experiment, advise_bound, plan
 
 LOOKS = 50
 # The log's means, its SD if rewards are normal, and V.
@@ -50,7 +52,7 @@ def names_a_winner(rng: Generator, binary: bool, log_means: Sequence[float], log
         log = pl.DataFrame({"arm": ["a", "b"], "views": size, "clicks": rng.binomial(size, log_means)})
     else:
         log = pl.DataFrame({"arm": ["a", "b"], "n": size, "mean": rng.normal(log_means, log_sd / 1000), "sd": log_sd})
-    experiment = Experiment(log, bound)
+    experiment = Experiment(log, bound, cap=math.inf)  # the rewards are known to have no heavy tail
     for _ in range(20):
         for arm in "ab":
             rewards = rng.binomial(1, 0.1, 500) if binary else rng.normal(0.1, 0.3, 500)
@@ -58,6 +60,103 @@ def names_a_winner(rng: Generator, binary: bool, log_means: Sequence[float], log
         if experiment.winner() is not None:
             return True
     return False
+
+
+def lifts_hold(rng: Generator, rates: Sequence[float], log_rates: Sequence[float], **settings: Any) -> bool:
+    """21 days of 6,000 users on the agent's own shares. Weekends have twice the base rate."""
+    arms, lifts = [str(arm) for arm in range(len(rates))], np.subtract(rates, rates[0])
+    log = pl.DataFrame({"arm": arms, "views": 50_000, "clicks": rng.binomial(50_000, log_rates)})
+    experiment = Experiment(log, batch=6000, seed=int(rng.integers(2**32)), **settings)
+    for day in range(21):
+        _play_a_day(experiment, rng, experiment.allocation().values(), lifts + rates[0] * (1 + (day % 7 > 4)), day)
+        found = experiment.readout().arms.values()
+        if any(lift < arm.low or lift > arm.high for lift, arm in zip(lifts, found, strict=True)):
+            return False
+    return True
+
+
+def _play_a_day(experiment: Experiment, rng: Generator, pulls: Iterable[int], rates: Any, day: int) -> None:
+    for arm, views, rate in zip(experiment.arms, pulls, rates, strict=True):
+        experiment.record(arm, rng.binomial(views, rate), count=views, period=day)
+
+
+def beats_control(rng: Generator) -> bool:
+    experiment = Experiment(arms=[*"abcd"])
+    for day in range(21):
+        _play_a_day(experiment, rng, [1500] * 4, [0.040, 0.042, 0.046, 0.038], day)
+        if "c" in experiment.readout().beats_control:
+            return True
+    return False
+
+
+def quick_arm_wins(rng: Generator) -> bool:
+    """The control converts 4.4% evenly over days 0 to 7. The other converts 4.0%, nine tenths of them at once."""
+    chances = {"control": np.full(8, 0.044 / 8), "quick": 0.04 * np.array([0.9, *[0.1 / 7] * 7])}
+    experiment = Experiment(arms=chances, window=7)
+    due: dict[int, list[tuple[str, int]]] = defaultdict(list)
+    for day in range(28):
+        for arm, by_delay in chances.items():
+            experiment.record(arm, 0, count=3000, period=day)
+            for delay, conversions in enumerate(rng.multinomial(3000, [*by_delay, 1 - by_delay.sum()])[:-1]):
+                due[day + delay] += [(arm, day)] * conversions
+        for arm, exposed in due.pop(day):
+            experiment.record_late(arm, period=exposed)
+        if experiment.winner() == "quick":
+            return True
+    return False
+
+
+def revenue_has_a_winner(
+    rng: Generator, size: int, in_batches: bool, log_sds: Sequence[float] = (0.5, 2.5), lift: float = 0
+) -> bool:
+    """Lognormal rewards with the means 1 and 1 + `lift`, and 20 looks of `size` an arm."""
+    experiment = Experiment(arms=["a", "b"])
+    for _ in range(20):
+        for arm, mean, log_sd in zip("ab", (1, 1 + lift), log_sds, strict=True):
+            rewards = mean * rng.lognormal(-(log_sd**2) / 2, log_sd, size)
+            if in_batches:
+                experiment.record(arm, count=size, mean=rewards.mean(), sd=rewards.std(ddof=1))
+            for reward in [] if in_batches else rewards.tolist():
+                experiment.record(arm, reward)
+        if experiment.winner() is not None:
+            return True
+    return False
+
+
+def batches_on_an_even_split(rng: Generator, rates: Sequence[float], batch: int, most: int) -> float:
+    experiment = Experiment(arms=map(str, range(len(rates))))
+    for day in range(1, most + 1):
+        _play_a_day(experiment, rng, [batch // len(rates)] * len(rates), rates, 0)
+        if experiment.winner() is not None:
+            return day
+    return math.inf
+
+
+def print_readout_tables(rng: Generator, runs: int) -> None:
+    rates, misleading = [0.040, 0.042, 0.046, 0.038], [0.046, 0.042, 0.040, 0.044]
+    trials: dict[str, Callable[[], bool]] = {
+        "All lifts stay in their intervals, with V = 0.006": lambda: lifts_hold(
+            rng, rates, misleading, bias_bound=0.006
+        ),
+        "The same with `auto-ucb`": lambda: lifts_hold(rng, rates, misleading, agent="auto-ucb"),
+        "4.6% is shown to beat 4.0%, on an even split": lambda: beats_control(rng),
+        "A quick 4.0% wins against a slow 4.4%": lambda: quick_arm_wins(rng),
+        "A winner between equal revenues, 100 single rewards a look": lambda: revenue_has_a_winner(rng, 100, False),
+        "The same, from the means and SDs of 100": lambda: revenue_has_a_winner(rng, 100, True),
+        "The same, from the means and SDs of 2,000": lambda: revenue_has_a_winner(rng, 2000, True),
+        "A winner at a lift of 30% and log-SDs of 1, 100 single rewards a look": lambda: revenue_has_a_winner(
+            rng, 100, False, (1, 1), 0.3
+        ),
+    }
+    print("| Event | Share of experiments |\n|---|--:|")
+    for name, trial in trials.items():
+        print(f"| {name} | {np.mean([trial() for _ in range(runs)]):.1%} |", flush=True)
+    print("\n| Rate, lift, arms, batch | `plan` | Median of `Experiment` |\n|---|--:|--:|")
+    for rate, lift, n_arms, batch in [(0.04, 0.006, 4, 6000), (0.1, 0.02, 2, 1000)]:
+        planned, means = plan(rate, lift, n_arms, batch).batches, [rate + lift, *[rate] * (n_arms - 1)]
+        median = np.median([batches_on_an_even_split(rng, means, batch, 2 * planned) for _ in range(runs)])
+        print(f"| {rate}, {lift}, {n_arms}, {batch:,} | {planned} | {median:g} |", flush=True)
+    print()
 
 
 def covered_share(
@@ -79,6 +178,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1000, help="for equal arms; the other rows take a quarter")
     runs, rng = parser.parse_args().runs, np.random.default_rng(0)
+    print_readout_tables(rng, runs)
     equal, rare, gap = [0.1] * 3, [0.01] * 3, [0.12, 0.1, 0.1]
     experiments = {
         "Two equal arms, `min_share=0.2`": (equal[:2], None, math.inf, 0.2, 0.0),

@@ -25,7 +25,10 @@ MODULES = [
 # Constructors that users do not call, or that are a library's, are not ours to promise.
 NOT_CALLED = {
     "Agent",
+    "ArmReadout",
     "Log",
+    "Plan",
+    "Readout",
     "LogBelief",
     "OfflineData",
     "Result",

@@ -20,6 +20,8 @@ from agents.cli.inspect import inspect
 from agents.cli.next_batch import next_batch
 from agents.cli.output import warn
 from agents.cli.paper import paper
+from agents.cli.plan import plan
+from agents.cli.readout import readout
 from agents.cli.run import run
 from agents.cli.suite import suite
 from agents.cli.sweep import sweep
@@ -47,7 +49,9 @@ _COMMANDS: dict[str, Any] = {
     "train": train,
     "inspect": inspect,
     "advise": advise,
+    "plan": plan,
     "next": next_batch,
+    "readout": readout,
     "sweep": sweep,
 }
 for _name, _function in _COMMANDS.items():

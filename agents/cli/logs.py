@@ -47,11 +47,13 @@ class Reader:
     """Reads logs with the options that the command was given."""
 
     def __init__(self, options: dict[str, Any]) -> None:
-        self.options = options
+        self._options = options
+        self.used: dict[Path, dict[str, Any]] = {}  # the options that each file was read with
 
     def __call__(self, file: Path, **more: Any) -> Log:
-        options = self.options | more
+        options = self._options | more
         log = read_log(file, **options)
+        self.used.setdefault(file, options)
         columns = ", ".join(f"{role} = {heading!r}" for role, heading in log.columns.items())
         shape = ("running " if options["totals"] == "running" else "") + _SHAPES[log.shape]
         rewards = ", with rewards of 0 and 1" if log.binary else ""
@@ -64,9 +66,9 @@ class Reader:
 
     def only(self, *allowed: str) -> dict[str, Any]:
         """The options for a table that is no log, which takes no others."""
-        for name in [name for name, value in self.options.items() if value and name not in allowed]:
+        for name in [name for name, value in self._options.items() if value and name not in allowed]:
             raise ValueError(f"--{name.replace('_', '-')} is for reading a log, which needs a file and --period")
-        return {name: self.options[name] for name in allowed}
+        return {name: self._options[name] for name in allowed}
 
     def pair(self, offline: Path | None, online: Path | None, period: str | None = None) -> list[Log | None]:
         """The old log and the new one. An old log may always lack the period."""
@@ -82,7 +84,7 @@ class Reader:
                 unused.add(error.option)
                 return read(file, may_lack, **more | dict.fromkeys([error.option, *_DEPENDENTS.get(error.option, ())]))
 
-        totals = self.options["totals"]
+        totals = self._options["totals"]
         apart = bool(offline and online and "," in (totals or ""))
         old_totals, new_totals = totals.split(",", 1) if apart else (totals, totals)
         either = _FOR_EITHER - ({"totals"} if apart else set()) if offline and online else set()

@@ -11,7 +11,7 @@ import typer
 from agents.cli import options
 from agents.cli.logs import Reader, reads_logs
 from agents.cli.output import json_document, print_table, say, warn
-from agents.reporting.live_words import belief_in_words
+from agents.reporting.live_words import aim, belief_in_words
 from offline_bandit_env import Log
 from offline_bandit_env.logs.log import quoted
 
@@ -29,12 +29,12 @@ def next_batch(
         typer.Option(help="A name from `list`. By default auto-ucb for an old log with no V, else ada-min-ucb."),
     ] = None,
     min_share: Annotated[float, typer.Option(help="The least share of any arm.")] = 0.0,
-    period: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The logs' column of days or weeks. If they differ, OLD,NEW.")
-    ] = None,
-    arms: Annotated[str | None, typer.Option(help="The arms in play, between commas; by default the logs'.")] = None,
+    period: options.Periods = None,
+    arms: options.ArmNames = None,
+    goal: options.Goal = "max",
+    cap: options.Cap = None,
     horizon: Annotated[int | None, typer.Option(help="All the experiment's traffic, if known.")] = None,
-    alpha: Annotated[float, typer.Option(help="The largest chance of naming a wrong winner.")] = 0.05,
+    alpha: options.Alpha = 0.05,
     seed: options.Seed = 0,
     *,
     read: Reader,
@@ -64,17 +64,19 @@ def next_batch(
             sigma=sigma,
             alpha=alpha,
             seed=seed,
+            goal=goal,
+            cap=cap,
         )
-        experiment = start(arms=None if arms is None else [name.strip() for name in arms.split(",")])
+        experiment = start(arms=options.parse_arms(arms))
         pulls, shares, winner = experiment.allocation(), experiment.probabilities(), experiment.winner()
         contradicted = experiment.contradicted_arms()
         document.update(allocation=pulls, probabilities=shares, winner=winner, contradicted_arms=contradicted)
         from_log = winner is not None and not (online_log and _pulls(online_log, experiment.arms))
-        document.update(agent=agent, doubts=experiment.doubts, winner_rests_on_bound=from_log)
+        document.update(agent=agent, goal=goal, cap=cap, doubts=experiment.doubts, winner_rests_on_bound=from_log)
         rows = [
             (name, f"{shares[name]:.1%}", f"{pulls[name]:,}") for name in sorted(shares, key=lambda name: -shares[name])
         ]
-        print_table(["Arm", "Share", "Pulls"], rows)
+        print_table(["Arm", "Share of traffic", "Pulls"], rows)
         if is_auto and offline_log and (belief := experiment.log_belief()):
             document["log"] = belief._asdict() | {"worth": dict(zip(experiment.arms, belief.worth, strict=True))}
             say(belief_in_words(belief, offline_log, bool(online_log and _pulls(online_log, experiment.arms))))
@@ -86,13 +88,15 @@ def next_batch(
         elif winner is not None:
             say(f"Winner: {winner}. The chance that this rule ever names a wrong one is at most {alpha:g}.")
         elif experiment.doubts:
-            say("No winner is named, and the shares may be wrong, until an option settles each doubtful reading.")
+            say("No winner is named, and the shares may be wrong, until an option settles each doubt.")
         elif online_log and (note := _held_up(start, experiment.arms, online_log)):
             say(f"No winner yet. {note}")
         else:
             say("No winner yet.")
             if min(shares.values()) < 0.1 / len(shares):
                 say("The shares aim at reward, not at proof. For a verdict sooner, give --min-share.")
+        for line in aim(goal, cap):
+            say(line)
         if contradicted:
             warn(
                 f"the online rewards contradict V on {', '.join(contradicted[:10])}, so the log of those arms is "

@@ -39,7 +39,12 @@ Periods = Annotated[
     str | None,
     typer.Option("--period", metavar="COLUMN", help="The logs' column of days or weeks. If they differ, OLD,NEW."),
 ]
+ArmNames = Annotated[str | None, typer.Option("--arms", help="The arms in play, between commas; by default the logs'.")]
 OfflineLog = Annotated[Path | None, typer.Option("--offline", metavar="FILE", help="The old log.")]
+
+
+def parse_arms(text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",")]
 
 
 def parse_bound(text: str | None) -> BiasBound | None:

@@ -1,6 +1,22 @@
-"""A running experiment: choosing a bias bound, the next batch, and when to stop."""
+"""A running experiment: planning it, the next batch, when to stop, and what it showed."""
 
-from agents.live.drift import advise_bound
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from agents.live.experiment import Experiment
+from agents.live.segments import readout
+from agents.results.readout import ArmReadout, Readout
 
-__all__ = ["Experiment", "advise_bound"]
+if TYPE_CHECKING:
+    from agents.live.drift import advise_bound
+    from agents.live.planning import Plan, plan
+
+__all__ = ["ArmReadout", "Experiment", "Plan", "Readout", "advise_bound", "plan", "readout"]
+# These need SciPy, which a worker that only assigns users should not wait for.
+_ON_FIRST_USE = {"advise_bound": "drift", "Plan": "planning", "plan": "planning"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_ON_FIRST_USE[name]}"), name)

@@ -1,36 +1,36 @@
-"""An experiment that runs on real traffic."""
+"""An experiment that runs on real traffic.
 
-import hashlib
+A worker that only assigns users must start quickly, so all that needs SciPy or Numba is loaded on first use.
+"""
+
 import json
 import math
+import os
+import secrets
 import threading
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
-from agents.live.confounding import period_doubt
-from agents.live.shares import live_agent, planned_shares, resume, whole_pulls, with_floor
-from agents.live.stopping import find_winner, shows_noise, winner_of_log
-from agents.live.tally import UNKNOWN_NOISE, Tally, noise_variances, policy_sigma
-from agents.policies.adaptive import AdaMinUCB, contradicts_bound
-from agents.policies.agent import Policy
-from agents.policies.auto import AutoUCB, LogBelief, belief_of
-from agents.policies.state import State
+from agents.live.assignment import assign
+from agents.live.settings import Settings, arm_names, arms_in_play, day_numbers
+from agents.live.tails import capped
+from agents.live.tally import UNKNOWN_NOISE, Tally, noise_variances
+from agents.policies.auto import LogBelief
+from agents.results.readout import Readout
 from agents.storage import check_format, to_json
-from offline_bandit_env import Log, read_log
+from offline_bandit_env import read_log
 from offline_bandit_env.bias_bound import BiasBound, resolve_bound
-from offline_bandit_env.checks import MAX_COUNT, MAX_HORIZON, Floats, real_number, unknown_name, whole_number
-from offline_bandit_env.instance import check_sigma
+from offline_bandit_env.checks import MAX_COUNT, Floats, per_arm, real_number, unknown_name, whole_number
 from offline_bandit_env.logs.periods import day_of
-from offline_bandit_env.offline_data import OfflineData, Recipe
+
+if TYPE_CHECKING:
+    from agents.live.analysis import Analysis
 
 FORMAT, FORMAT_VERSION = "offline-bandit-experiment", 2
-MAX_ARMS = 1_000
-# An unknown horizon is taken as this many times the traffic up to the end of the next batch.
-HORIZON_FACTOR = 10
 MANY_PERIODS = 50
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -45,13 +45,24 @@ def _in_turn(method: Method) -> Method:
 
 
 class Experiment:
-    """Splits traffic between arms, from an old log and the rewards so far.
+    """Splits traffic between arms, from an old log and the rewards so far. Threads may share it.
 
-    The arms are `arms` if given, and otherwise those of the two logs. With `agent="auto-ucb"`, the old log is used
-    without a `bias_bound`. `batch` is the traffic that one set of shares serves, and `horizon` all the traffic of the
-    experiment, if known. `sigma` is the standard deviation of a reward, by default estimated. `alpha` bounds the chance
-    of a wrong winner. Threads may share it.
+    - `arms`: By default, those of the two logs.
+    - `agent`: With "auto-ucb", the old log is used without a `bias_bound`.
+    - `batch`, `horizon`: The traffic that one set of shares serves, and all the traffic, if known.
+    - `sigma`: The standard deviation of a reward, by default estimated.
+    - `alpha`: The largest chance of a wrong winner, and of a lift outside its interval.
+    - `name`: Experiments with different names split the same users independently.
+    - `goal`: "max" if a higher reward is better, and "min" if a lower one is.
+    - `control`: The arm that lifts are measured from. By default it is the one named control, or else the first.
+    - `cap`: A larger reward counts as this much. `math.inf` vouches that no cap is needed.
+    - `window`: The days in which a pull may still convert. A day counts only once its window has closed.
     """
+
+    _bound: Floats
+    _removed: list[str]
+    _shares: dict[str, float] | None
+    _doubts: list[str]  # of readings, found when the logs were given
 
     def __init__(
         self,
@@ -67,70 +78,64 @@ class Experiment:
         sigma: float | None = None,
         alpha: float = 0.05,
         seed: int = 0,
+        name: str | None = None,
+        goal: str = "max",
+        control: str | None = None,
+        cap: float | None = None,
+        window: int | None = None,
     ) -> None:
-        self._settings: dict[str, Any] = {
-            "agent": agent,
-            "min_share": real_number("min_share", min_share, 0, 1),
-            "batch": whole_number("batch", batch, 1, MAX_HORIZON),
-            "horizon": None if horizon is None else whole_number("horizon", horizon, 1, MAX_HORIZON),
-            "sigma": None if sigma is None else check_sigma(sigma),
-            "alpha": real_number("alpha", alpha, 1e-12, 0.5),
-            "seed": whole_number("seed", seed, 0, 2**53),
-        }
-        self._agent = live_agent(agent)
-        logs = [None if source is None else read_log(source) for source in (offline_log, online_log)]
-        self._arms = _arms_in_play(arms, *(log.arms if log else () for log in logs))
-        self._check_room_for(len(self._arms))
-        self._offline, self._online = (Tally.of(log, self._arms) for log in logs)
-        if isinstance(bias_bound, Mapping) and logs[0]:  # it may name arms of the log that are out of play
-            retired = set(logs[0].arms) - set(self._arms)
-            bias_bound = {arm: bound for arm, bound in bias_bound.items() if arm not in retired}
-        self._bound = resolve_bound(math.inf if bias_bound is None else bias_bound, self._arms, self._offline.means)
+        from agents.live.shares import live_agent
+
+        settings = Settings(agent, min_share, batch, horizon, sigma, alpha, seed, name, goal, control, cap, window)
+        settings = settings.checked()
+        live_agent(agent)
+        old, new = (None if source is None else read_log(source) for source in (offline_log, online_log))
+        names = arms_in_play(arms, old.arms if old else (), new.arms if new else ())
+        offline, online = (Tally.of(capped(log, settings.cap), names) for log in (old, new))
+        if isinstance(bias_bound, Mapping) and old:  # it may name arms of the log that are out of play
+            bias_bound = {arm: bound for arm, bound in bias_bound.items() if arm in names or arm not in old.arms}
+        settings.check_room_for(len(names))
+        bound = resolve_bound(math.inf if bias_bound is None else bias_bound, names, offline.means)
+        self._hold(
+            settings, names, offline, online, bound, [doubt for log in (old, new) if log for doubt in log.doubts]
+        )
+        self._process: int | None = os.getpid()
         self._warn_of_short_periods()
-        tallies = [self._offline, self._online]
-        if (
-            np.isnan([tally.squares for tally in tallies]).any()
-            and np.isnan(noise_variances(tallies, self._sigma)).any()
-        ):
+        lacks_spread = np.isnan([offline.squares, online.squares]).any()
+        if lacks_spread and np.isnan(noise_variances([offline, online], settings.sigma)).any():
             raise ValueError(UNKNOWN_NOISE)
-        self._lock = threading.RLock()
-        self._doubts = [doubt for log in logs if log for doubt in log.doubts]
-        for doubt in filter(None, self._own_doubts(*logs)):
-            self._doubts.append(doubt)
-            warnings.warn(doubt, stacklevel=2)
-        old = None if self._doubts else logs[0]
-        if old and (note := period_doubt(old, self._arms, self._offline, self._sigma, lambda _: None)):
-            warnings.warn(note, stacklevel=2)  # it misleads the shares, but never the verdict
-        self._keyless_choices = 0
-        # Both are worked out on demand, and kept until the data change.
-        self._shares: dict[str, float] | None = None
-        self._contradicted: list[str] | None = None
+        analysis = self._analysed()
+        notes = [*filter(None, analysis.doubts_about(old, new))]
+        self._doubts += notes
+        if old and not self._doubts:  # it misleads the shares, but never the verdict
+            notes += filter(None, [analysis.period_doubt(old, lambda _: None)])
+        for note in filter(None, [*notes, analysis.tail_doubt()]):
+            warnings.warn(note, stacklevel=2)
 
     @property
     def arms(self) -> tuple[str, ...]:
-        return tuple(self._arms)
+        """The arms in play."""
+        return tuple(arm for arm in self._arms if arm not in self._removed)
 
     @property
+    @_in_turn
     def doubts(self) -> tuple[str, ...]:
-        """Doubtful readings of the logs, each with the option that settles it. With any, no winner is named."""
-        return tuple(self._doubts)
+        """What stands in the way of any verdict, each with the option that settles it."""
+        return (*self._doubts, *filter(None, [self._analysed().tail_doubt()]))
 
     @_in_turn
     def probabilities(self) -> dict[str, float]:
-        """Each arm's share of the next batch."""
-        if self._shares is None:
-            resumed = self._resume(self._agent, self._standing_bound())
-            shares = planned_shares(self._agent, *resumed, self._settings["batch"])
-            shares = with_floor(shares, self._settings["min_share"])
-            self._shares = dict(zip(self._arms, shares.tolist(), strict=True))
-        return dict(self._shares)
+        """Each arm's share of the next batch. It is not the chance of being best, which `readout` gives."""
+        return dict(self._current_shares())
 
     @_in_turn
     def allocation(self) -> dict[str, int]:
         """The next batch in whole pulls, which add up to `batch`."""
-        rng = np.random.default_rng([self._settings["seed"], int(self._online.sizes.sum())])
-        pulls = whole_pulls(np.array(list(self.probabilities().values())), self._settings["batch"], rng)
-        return dict(zip(self._arms, pulls.tolist(), strict=True))
+        from agents.live.shares import whole_pulls
+
+        rng = np.random.default_rng([self._settings.seed, int(self._online.sizes.sum())])
+        pulls = whole_pulls(np.array([*self._current_shares().values()]), self._settings.batch, rng)
+        return dict(zip(self.arms, pulls.tolist(), strict=True))
 
     @_in_turn
     def choose(self, key: Hashable = None, among: Iterable[str] | None = None) -> tuple[str, float]:
@@ -138,60 +143,101 @@ class Experiment:
 
         With `among`, the shares of those arms are scaled up to 1, or made equal if all are 0.
         """
-        shares = self.probabilities()
+        shares, settings = self._current_shares(), self._settings
         if among is not None:
-            shares = {name: shares[name] for name in map(self._known, _names("among", among))}
+            shares = {arm: shares[arm] for arm in map(self._known, arm_names("among", among)) if arm in shares}
             if not shares:
-                raise ValueError("among is empty, so there is no arm to choose")
-        weights = {name: share for name, share in shares.items() if share > 0} or dict.fromkeys(shares, 1.0)
-        self._keyless_choices += key is None
-        ticket = self._keyless_choices if key is None else str(key)
-
-        def waiting_time(name: str) -> float:
-            # A race of exponential clocks. When shares move a little, few keys change their arm.
-            digest = hashlib.sha256(json.dumps([self._settings["seed"], ticket, name]).encode()).digest()
-            return -math.log((int.from_bytes(digest[:6]) + 0.5) / 2**48) / weights[name]
-
-        arm = min(weights, key=waiting_time)
-        return arm, weights[arm] / math.fsum(weights.values())
+                raise ValueError("among is empty, or holds only removed arms, so there is no arm to choose")
+        if key is None:
+            if self._process != os.getpid():  # a copy must not repeat the draws of the others
+                self._process, self._keyless_choices = os.getpid(), secrets.randbits(64)
+            self._keyless_choices += 1
+        salt: list[object] = [settings.seed] if settings.name is None else [settings.seed, settings.name]
+        return assign(shares, salt, self._keyless_choices if key is None else str(key))
 
     @_in_turn
     def record(
-        self, arm: str, reward: float, *, period: Hashable = "", count: int = 1, sd: float | None = None
+        self,
+        arm: str,
+        reward: float | None = None,
+        *,
+        period: Hashable = "",
+        count: int = 1,
+        mean: float | None = None,
+        sd: float | None = None,
     ) -> None:
-        """Learn one reward, or with `count`, the sum of that many.
+        """Learn one reward, or with `count`, a batch of that many, given by their sum or their `mean`.
 
-        Those are successes, unless `sd` gives the rewards' standard deviation. With a `period`, such as the
+        A batch holds successes, unless `sd` gives the rewards' standard deviation. With a `period`, such as the
         date, arms are compared within periods. A timestamp is cut to its date.
         """
         position, count = self._arms.index(self._known(arm)), whole_number("count", count, 0, MAX_COUNT)
-        total = real_number("the reward", float(reward) if isinstance(reward, bool | np.bool_) else reward)
-        sd = None if sd is None else real_number("sd", sd, 0)
-        if count > 1 and sd is None and self._has_amounts() and (sd := self._sigma) is None:
+        if mean is not None and (reward is not None or sd is None):
+            raise ValueError("mean takes the place of the reward, and needs sd beside it")
+        total = _reward(reward) if mean is None else count * real_number("mean", mean)
+        sd, cap = None if sd is None else real_number("sd", sd, 0), self._settings.cap or math.inf
+        if count > 1 and sd is None and self._has_amounts() and total == 0:
+            sd = 0.0
+        if count > 1 and sd is None and self._has_amounts() and (sd := self._settings.sigma) is None:
             raise ValueError(
                 f"this experiment's rewards are not all 0 or 1, so {total:g} in {count:,} pulls is no number of "
                 "successes; give sd, the standard deviation of those rewards"
             )
+        if count > 1 and cap < (1 if sd is None else math.inf) and (total or sd):
+            raise ValueError("a batch cannot be capped. Record single rewards, or cap them yourself and give no cap")
         if count == 0 or (count > 1 and sd is None):
             whole_number(f"the successes in {count:,} pulls", total, 0, count)
+        day, periods = day_of(period), len(self._online.periods)
+        if self._settings.window is not None and day not in self._online.periods:
+            day_numbers([*self._online.periods, day])
+            self._online.row_of(day)  # even with no pulls, a new day closes the window of an old one
         if count:
-            periods = len(self._online.periods)
-            self._online.add(day_of(period), position, total, count, sd)
-            self._shares = self._contradicted = None
-            if periods < MANY_PERIODS == len(self._online.periods):
-                self._warn_of_short_periods()
+            self._online.add(day, position, min(total, cap) if count == 1 else total, count, sd)
+        self._changed()
+        if periods < MANY_PERIODS == len(self._online.periods):
+            self._warn_of_short_periods()
+
+    @_in_turn
+    def record_late(self, arm: str, reward: float = 1, *, period: Hashable) -> None:
+        """Add a conversion to a pull that was recorded in `period` with a reward of 0. It needs a `window`."""
+        if self._settings.window is None:
+            raise ValueError("late conversions favour the quicker arm, unless the experiment has window=DAYS")
+        online, position, day = self._online, self._arms.index(self._known(arm)), day_of(period)
+        reward, cell = min(_reward(reward), self._settings.cap or math.inf), None
+        if day in online.periods:
+            cell = online.periods.index(day), position
+        if cell is None or online.counts[cell] <= (online.totals[cell] if online.binary else 0):
+            raise ValueError(f"the arm {arm!r} has no pull in the period {day!r} that could still convert")
+        if reward:
+            online.add_late(day, position, reward)
+            self._changed()
 
     @_in_turn
     def add_arm(self, arm: str) -> None:
-        """Add an arm of which nothing is known."""
-        if str(arm) in self._arms:
+        """Add an arm of which nothing is known, or bring back a removed one."""
+        if str(arm) in self.arms:
             raise ValueError(f"there is already an arm {arm!r}")
-        self._check_room_for(len(self._arms) + 1)
-        self._arms.append(str(arm))
-        self._bound = np.append(self._bound, math.inf)
-        self._offline.add_arm()
-        self._online.add_arm()
-        self._shares = self._contradicted = None
+        self._settings.check_room_for(len(self.arms) + 1)
+        if str(arm) in self._removed:
+            self._removed.remove(str(arm))
+        else:
+            self._arms.append(str(arm))
+            self._bound = np.append(self._bound, math.inf)
+            self._offline.add_arm()
+            self._online.add_arm()
+        self._changed()
+
+    @_in_turn
+    def remove_arm(self, arm: str) -> None:
+        """Give an arm no more traffic, and leave it out of the verdict. Its rewards can still be recorded."""
+        if self._known(arm) in self._removed:
+            raise ValueError(f"the arm {arm!r} has been removed already")
+        if str(arm) == self._settings.control:
+            raise ValueError(f"the arm {arm!r} is the control, which lifts are measured from")
+        if len(self.arms) == 2:
+            raise ValueError(f"without the arm {arm!r} only one would be left, and an experiment needs two")
+        self._removed.append(str(arm))
+        self._changed()
 
     @_in_turn
     def winner(self) -> str | None:
@@ -199,79 +245,95 @@ class Experiment:
 
         Before the first online reward, the log alone may name one. That verdict rests wholly on V.
         """
-        if self._doubts:
-            return None
-        arm = self._online_winner(self._online) if self._online.sizes.any() else self._log_winner(self._offline)
-        return None if arm is None else self._arms[arm]
+        arm = None if self.doubts else self._analysed().winner
+        return None if arm is None else self.arms[arm]
+
+    @_in_turn
+    def readout(self) -> Readout:
+        """Each arm's lift over the control, and the verdict. It is safe to ask after every batch."""
+        return self._analysed().readout(self.doubts)
 
     @_in_turn
     def contradicted_arms(self) -> list[str]:
         """The arms whose online rewards lie clearly more than V from their log. Their logs are then ignored."""
-        if self._contradicted is None:
-            state, _ = self._resume(AdaMinUCB(), self._bound)
-            self._contradicted = [name for arm, name in enumerate(self._arms) if contradicts_bound(state, arm)]
-        return list(self._contradicted)
+        return list(self._analysed().contradicted)
 
     @_in_turn
     def log_belief(self) -> LogBelief | None:
         """What `auto-ucb` makes of the old log, given the rewards so far. None if there is no log."""
-        if not isinstance(self._agent, AutoUCB):
-            raise ValueError(f"log_belief() needs agent='auto-ucb', and this experiment has {self._settings['agent']}")
-        return belief_of(self._resume(self._agent, self._bound)[0])
+        return self._analysed().belief()
 
     @_in_turn
     def to_json(self) -> str:
-        """All the state, with the logs as totals. It needs no file to go on."""
-        document = {"format": FORMAT, "version": FORMAT_VERSION, "settings": self._settings, "arms": self._arms}
-        document |= {"bias_bound": self._bound, "offline": vars(self._offline), "online": vars(self._online)}
-        return to_json(document | {"keyless_choices": self._keyless_choices, "doubts": self._doubts})
+        """All the state, with the logs as totals and the shares worked out. It needs no file to go on."""
+        document = {"format": FORMAT, "version": FORMAT_VERSION, "settings": self._settings._asdict()}
+        document |= {"arms": self._arms, "removed": self._removed, "bias_bound": self._bound, "doubts": self._doubts}
+        document |= {"offline": vars(self._offline), "online": vars(self._online)}
+        return to_json(document | {"shares": [*self._current_shares().values()]})
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Experiment":
         """The experiment that `to_json` stored, in this or an earlier release."""
+        experiment = cls.__new__(cls)
         try:
-            document = json.loads(text)
-            check_format(document, FORMAT, FORMAT_VERSION)
-            experiment = cls(arms=document["arms"], bias_bound=document["bias_bound"], **document["settings"])
-            experiment._offline = Tally.from_plain(document["offline"], len(experiment._arms))
-            experiment._online = Tally.from_plain(document["online"], len(experiment._arms))
-            experiment._keyless_choices = int(document["keyless_choices"])
-            experiment._doubts = [*map(str, document["doubts"])] if document["version"] > 1 else []
+            experiment._load(json.loads(text))  # noqa: SLF001 - our own instance, made without __init__
         except (ValueError, KeyError, TypeError) as error:
             raise ValueError(f"cannot read the experiment: {error}") from error
         return experiment
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_lock"}
+        return vars(self) | {"_lock": None, "_analysis": None, "_process": None}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
-        vars(self).update({"_doubts": [], **attributes, "_lock": threading.RLock()})
+        vars(self).update(attributes, _lock=threading.RLock())
 
-    @property
-    def _sigma(self) -> float | None:
-        return cast(float | None, self._settings["sigma"])
+    def _load(self, document: Any) -> None:
+        check_format(document, FORMAT, FORMAT_VERSION)
+        settings, arms = Settings(**document["settings"]).checked(), arms_in_play(document["arms"], (), ())
+        offline, online = (Tally.from_plain(document[name], len(arms)) for name in ("offline", "online"))
+        bound = per_arm("bias_bound", document["bias_bound"], len(arms), 0, math.inf)
+        self._hold(settings, arms, offline, online, bound, [*map(str, document.get("doubts", []))])
+        self._limits_cold_arms = document["version"] > 1
+        if document["version"] > 1:
+            self._removed = [*map(self._known, document["removed"])]
+            shares = per_arm("shares", document["shares"], len(self.arms), 0, 1).tolist()
+            self._shares = dict(zip(self.arms, shares, strict=True))
+        settings.check_room_for(len(self.arms))
 
-    def _online_winner(self, online: Tally) -> int | None:
-        if not shows_noise(online, self._sigma):
-            return None
-        return find_winner(online, self._offline, self._bound, self._sigma, self._settings["alpha"])
+    def _hold(
+        self, settings: Settings, arms: list[str], offline: Tally, online: Tally, bound: Floats, doubts: list[str]
+    ) -> None:
+        self._settings, self._arms, self._offline, self._online = settings, arms, offline, online
+        self._bound, self._doubts, self._lock = bound, doubts, threading.RLock()
+        self._removed = []
+        self._keyless_choices, self._process = 0, None
+        if settings.control is not None and settings.control not in arms:
+            raise unknown_name("control", settings.control, arms)
+        self._changed()
 
-    def _log_winner(self, offline: Tally) -> int | None:
-        return winner_of_log(offline, self._bound, self._sigma, self._settings["alpha"])
+    def _changed(self) -> None:
+        self._analysis: Analysis | None = None
+        self._shares = None
+        self._limits_cold_arms = True  # one stored by 0.1.0 keeps its shares until now
+
+    def _analysed(self) -> "Analysis":
+        from agents.live.analysis import Analysis
+
+        if self._analysis is None:
+            self._analysis = Analysis(
+                self._settings, self._arms, self._removed, self._offline, self._online, self._bound
+            )
+        return self._analysis
+
+    def _current_shares(self) -> dict[str, float]:
+        if self._shares is None:
+            self._shares = dict(zip(self.arms, self._analysed().shares(self._limits_cold_arms).tolist(), strict=True))
+        return self._shares
 
     def _has_amounts(self) -> bool:
         """An old log of rounded rates is not known to be 0 and 1, but its means are rates all the same."""
         means = self._offline.means
         return not (self._online.binary and (self._offline.binary or ((means >= 0) & (means <= 1)).all()))
-
-    def _own_doubts(self, offline: Log | None, online: Log | None) -> Iterator[str | None]:
-        """Those that show only in the light of a verdict."""
-        if online and not shows_noise(self._online, self._sigma):
-            yield f"{online.source}: {UNKNOWN_NOISE}"
-        elif online and self._online.sizes.any():
-            yield period_doubt(online, self._arms, self._online, self._sigma, self._online_winner)
-        elif offline and self._log_winner(self._offline) is not None:
-            yield period_doubt(offline, self._arms, self._offline, self._sigma, self._log_winner)
 
     def _warn_of_short_periods(self) -> None:
         if self._online.adjusted()[0].sum() < 0.1 * self._online.sizes.sum():
@@ -279,55 +341,11 @@ class Experiment:
                 "few periods hold two arms, so little of the online log can be used; use longer periods", stacklevel=3
             )
 
-    def _standing_bound(self) -> Floats:
-        return np.where(np.isin(self._arms, self.contradicted_arms()), math.inf, self._bound)
-
-    def _resume(self, agent: Policy, bound: Floats) -> tuple[State, np.random.Generator]:
-        binary = self._offline.binary and self._online.binary
-        offline_sizes, offline_means = self._offline.adjusted()
-        played = self._online.sizes.sum() + self._settings["batch"]
-        counts = self._offline.counts.astype(np.int64)
-        info = {
-            "offline_data": OfflineData(Recipe(counts, self._offline.totals / np.maximum(counts, 1), "empirical")),
-            "offline_counts": offline_sizes,
-            "offline_sample_means": offline_means,
-            "bias_bound": bound,
-            "sigma": 0.5 if binary else policy_sigma(self._offline, self._online, self._sigma),
-            "horizon": max(self._settings["horizon"] or HORIZON_FACTOR * played, played),
-            "reward_law": "bernoulli" if binary else "gaussian",
-        }
-        return resume(agent, info, *self._online.adjusted(), self._settings["seed"])
-
     def _known(self, arm: object) -> str:
         if str(arm) not in self._arms:
             raise unknown_name("arm", arm, self._arms)
         return str(arm)
 
-    def _check_room_for(self, n_arms: int) -> None:
-        whole_number("the number of arms, from the logs or from arms,", n_arms, 2, MAX_ARMS)
-        if (floor := self._settings["min_share"]) * n_arms > 1 + 1e-9:
-            raise ValueError(f"min_share {floor:g} for {n_arms} arms is more than all the traffic; at most 1/{n_arms}")
 
-
-def _names(what: str, arms: Iterable[str]) -> list[str]:
-    if isinstance(arms, str) or not isinstance(arms, Iterable):
-        raise ValueError(f"{what} must be a list of arm names, not {arms!r}")
-    return [str(arm) for arm in arms]
-
-
-def _arms_in_play(arms: Iterable[str] | None, offline: tuple[str, ...], online: tuple[str, ...]) -> list[str]:
-    logged, running = list(dict.fromkeys(offline + online)), set(online)
-    if arms is None:
-        if online and (idle := [arm for arm in offline if arm not in running]):
-            message = (
-                f"only in the old log, yet in play: {', '.join(idle[:10])}. To retire an arm, list the others in --arms"
-            )
-            warnings.warn(f"{message} (arms= in Python)", stacklevel=3)
-        return logged
-    names = _names("arms", arms)
-    listed = set(names)
-    if len(listed) < len(names) or "" in listed:
-        raise ValueError(f"arms must be different, non-empty names, not {names!r:.80}")
-    if unused := [arm for arm in logged if arm not in listed]:
-        warnings.warn(f"left out, as they are not among the arms: {', '.join(unused[:10])}", stacklevel=3)
-    return names
+def _reward(value: Any) -> float:
+    return real_number("the reward", float(value) if isinstance(value, bool | np.bool_) else value)

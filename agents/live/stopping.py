@@ -14,9 +14,11 @@ from scipy.special import log_ndtr, ndtr
 from agents.live.tally import Tally, noise_variances
 from offline_bandit_env.checks import Floats
 
-# Without a log, the test is keenest on gaps near σ/√100. Any value is valid; this one also mutes the first few
+# Without a log, the test is keenest on gaps near σ/√size, for each size here and by its weight. Any mixture is valid.
+# The first suits lifts of a tenth on rates of a few percent. The second finds large gaps, and yet mutes the first few
 # rewards, where the normal approximation and the estimate of σ are weakest.
-PRIOR_REWARDS = 100
+PLAIN_PRIORS = {700: 0.8, 60: 0.2}
+PRIOR_REWARDS = 100  # the least size of a prior that a log sets
 # The share of α that is staked on what the log says. The rest covers a log that is wrong.
 LOG_STAKE = 0.75
 # The log alone is looked at once, so its prior may follow its size: keenest on gaps near 3 standard errors.
@@ -50,7 +52,8 @@ def contrast(tally: Tally, arm: int, sigma: float | None) -> Contrast:
     noise = np.maximum(np.maximum(own, own[arm]), 0 if sigma is None or tally.binary else sigma**2)
     if tally.binary:  # the periods in which the two met may be the noisy ones
         rates = ((tally.totals[:, [arm]] + tally.totals) / both).clip(0, 1)
-        noise = np.maximum(noise, (weights * rates * (1 - rates)).sum(axis=0))
+        apart = (counts * own[arm] + counts[:, [arm]] * own) / both
+        noise = np.maximum((weights * apart).sum(axis=0), (weights * rates * (1 - rates)).sum(axis=0))
     # If the arms are equal, their gap is noise too. This keeps a few like rewards from seeming certain.
     larger = np.maximum(tally.sizes, tally.sizes[arm]) / np.maximum(tally.sizes + tally.sizes[arm], 1)
     return Contrast(gap, size, np.maximum(noise + (larger * gap) ** 2, np.finfo(float).tiny ** 0.5))
@@ -68,10 +71,13 @@ def find_winner(online: Tally, offline: Tally, bound: Floats, sigma: float | Non
     stakes = LOG_STAKE * (chances + 1e-300) / (chances + 1e-300).sum()
     for arm, (expected, spread) in enumerate(forecasts):
         seen = contrast(online, arm, sigma)
+        if (seen.gap < 0).any():
+            continue
         prior = np.maximum(seen.noise / spread**2, PRIOR_REWARDS)
+        plain, guided = plain_evidence(seen), log_evidence(seen, prior, expected.clip(0, np.sqrt(seen.noise)))
         evidence = np.logaddexp(
-            math.log((1 - LOG_STAKE) / n_arms) + log_evidence(seen, PRIOR_REWARDS),
-            math.log(stakes[arm]) + log_evidence(seen, prior, expected.clip(0, np.sqrt(seen.noise))),
+            math.log((1 - LOG_STAKE) / n_arms) + plain,
+            math.log(stakes[arm]) + np.where(prior > PRIOR_REWARDS, guided, plain),
         )
         if (np.delete(evidence, arm) >= -math.log(alpha)).all():
             return arm
@@ -89,6 +95,23 @@ def winner_of_log(offline: Tally, bound: Floats, sigma: float | None, alpha: flo
         if (np.delete(evidence, arm) >= math.log(len(bound) / alpha)).all():
             return arm
     return None
+
+
+def plain_evidence(seen: Contrast) -> Floats:
+    """ln of the e-value that owes nothing to a log."""
+    parts = [math.log(weight) + log_evidence(seen, size) for size, weight in PLAIN_PRIORS.items()]
+    return np.asarray(np.logaddexp.reduce(parts))
+
+
+def margin(seen: Contrast, level: float) -> Floats:
+    """The gap at which the evidence reaches 1/`level`. The true gap ever lies that far to one side with that chance."""
+    size = np.maximum(seen.size, 1e-9)
+    low, step = np.zeros(len(size)), 20 * np.sqrt(size + max(PLAIN_PRIORS)) / size
+    for _ in range(4):  # a grid that closes in on it
+        step /= 32
+        evidence = plain_evidence(Contrast(low + step * np.arange(1, 32)[:, None], size, np.ones(1)))
+        low += step * (evidence < -math.log(level)).sum(axis=0)
+    return np.where(seen.size > 0, (low + step) * np.sqrt(seen.noise), np.inf)
 
 
 def log_evidence(seen: Contrast, prior: Floats | float, expected: Floats | float = 0.0) -> Floats:

@@ -1,14 +1,14 @@
 """Rewards added up by period and arm, and what they say once each period's base rate is taken out."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from offline_bandit_env import Log
 from offline_bandit_env.checks import Floats
-from offline_bandit_env.logs.log import aligned
+from offline_bandit_env.logs.log import aligned, samples_of
 
 MIN_REWARDS_FOR_NOISE = 30
 UNKNOWN_NOISE = (
@@ -24,16 +24,21 @@ class Tally:
     totals: Floats
     squares: Floats  # each arm's sum of squared deviations from its mean; NaN if its log did not say
     binary: bool
+    largest: Floats  # each arm's largest reward; NaN if its log did not say
 
     @classmethod
     def of(cls, log: Log | None, arms: list[str]) -> "Tally":
-        if log is None or not log.arms:
-            return cls([], np.zeros((0, len(arms))), np.zeros((0, len(arms))), np.zeros(len(arms)), True)
+        if log is None or not log.counts.any():
+            blank = np.zeros((2, 0, len(arms)))
+            return cls([], blank[0], blank[1], np.zeros(len(arms)), True, np.full(len(arms), -np.inf))
         squares = np.where(log.counts > 1, log.sds**2 * (log.counts - 1), 0.0)
         counts, totals, squares = (
             aligned(log, values.astype(float), arms) for values in (log.period_counts, log.period_totals, squares)
         )
-        return cls(list(log.periods), counts, totals, squares, log.binary)
+        largest = np.where(counts.any(axis=0), np.nan, -np.inf)
+        if log.detail.events and not log.binary:
+            largest = np.array([samples_of(log, arm).max(initial=-np.inf) for arm in arms])
+        return cls(list(log.periods), counts, totals, squares, log.binary, largest)
 
     @classmethod
     def from_plain(cls, fields: dict[str, Any], n_arms: int) -> "Tally":
@@ -44,7 +49,8 @@ class Tally:
         squares = np.array(fields["squares"], dtype=float).reshape(n_arms)
         if (squares < 0).any():
             raise ValueError("a sum of squares is negative")
-        return cls(list(fields["periods"]), counts, totals, squares, bool(fields["binary"]))
+        largest = np.array(fields.get("largest", [None] * n_arms), dtype=float).reshape(n_arms)
+        return cls(list(fields["periods"]), counts, totals, squares, bool(fields["binary"]), largest)
 
     @property
     def sizes(self) -> Floats:
@@ -56,19 +62,44 @@ class Tally:
 
     def add(self, period: str, arm: int, total: float, count: int = 1, sd: float | None = None) -> None:
         """`count` rewards that sum to `total`. Without their `sd`, several rewards are 0 and 1."""
-        if period not in self.periods:
-            self.periods.append(period)
-            self.counts, self.totals = (np.pad(table, ((0, 1), (0, 0))) for table in (self.counts, self.totals))
-        size, row, mean = self.counts[:, arm].sum(), self.periods.index(period), total / count
+        row = self.row_of(period)
+        size, mean = self.counts[:, arm].sum(), total / count
         between = size * count / (size + count) * (mean - self.totals[:, arm].sum() / max(size, 1)) ** 2
         self.squares[arm] += between + (0 if count == 1 else total * (1 - mean) if sd is None else (count - 1) * sd**2)
         self.counts[row, arm] += count
         self.totals[row, arm] += total
         self.binary &= sd is None if count > 1 else total in (0, 1)
+        self.largest[arm] = np.maximum(self.largest[arm], mean if count == 1 or sd == 0 else np.nan if sd else 1)
+
+    def add_late(self, period: str, arm: int, reward: float) -> None:
+        """A pull that was counted with a reward of 0 now has this one."""
+        self.squares[arm] += reward * (reward - (2 * self.totals[:, arm].sum() + reward) / self.counts[:, arm].sum())
+        self.totals[self.row_of(period), arm] += reward
+        self.binary &= reward == 1
+        self.largest[arm] = np.maximum(self.largest[arm], reward)
+
+    def row_of(self, period: str) -> int:
+        if period not in self.periods:
+            self.periods.append(period)
+            self.counts, self.totals = (np.pad(table, ((0, 1), (0, 0))) for table in (self.counts, self.totals))
+        return self.periods.index(period)
+
+    def of_arms(self, kept: Any) -> "Tally":
+        counts, totals = self.counts[:, kept], self.totals[:, kept]
+        return Tally(self.periods, counts, totals, self.squares[kept], self.binary, self.largest[kept])
+
+    def of_periods(self, kept: list[int]) -> "Tally":
+        """The squares stay those of all periods, which can only overstate the noise."""
+        periods = [self.periods[row] for row in kept]
+        return replace(self, periods=periods, counts=self.counts[kept], totals=self.totals[kept])
+
+    def mirrored(self) -> "Tally":
+        """With each reward x turned into 1 − x."""
+        return replace(self, totals=self.counts - self.totals)
 
     def add_arm(self) -> None:
         self.counts, self.totals = (np.pad(table, ((0, 0), (0, 1))) for table in (self.counts, self.totals))
-        self.squares = np.append(self.squares, 0.0)
+        self.squares, self.largest = np.append(self.squares, 0.0), np.append(self.largest, -np.inf)
 
     def adjusted(self) -> tuple[Floats, Floats]:
         """Each arm's worth in rewards, and its mean, by least squares on: reward = arm effect + period effect.

@@ -1,10 +1,15 @@
 """What a live experiment found, in plain sentences."""
 
 import math
+from typing import Any
 
 from agents.policies.auto import LogBelief
+from agents.reporting.tables import direction
+from agents.results.readout import ArmReadout, Readout
 from offline_bandit_env import Log
 from offline_bandit_env.logs.log import quoted
+
+HEADINGS = ("Arm", "Count", "Mean", "Lift", "Range of the lift", "Chance of being best", "Expected loss")
 
 
 def belief_in_words(belief: LogBelief, log: Log, has_rewards: bool) -> str:
@@ -22,4 +27,98 @@ def belief_in_words(belief: LogBelief, log: Log, has_rewards: bool) -> str:
     return (
         f"{drift} Up to that drift, the log holds with a chance of {belief.trust:.0%}, and is worth {worth} new "
         f"samples an arm. {news}"
+    )
+
+
+def text_rows(readout: Readout) -> list[tuple[str, ...]]:
+    """The cells under HEADINGS. Rates are in percent, and their differences in percentage points."""
+    unit = 100 if readout.binary else 1
+    arms = readout.arms.values()
+    widths = [unit * (arm.high - arm.low) for arm in arms if arm.high > arm.low]
+    scale = min(widths, default=0) or max((unit * abs(arm.mean) for arm in arms if arm.count), default=0) or 1
+    decimals = min(max(0, 2 - math.floor(math.log10(scale))), 12)
+
+    def shown(value: float, sign: str = "", ending: str = "") -> str:
+        return "n/a" if math.isnan(value) else f"{unit * value:{sign},.{decimals}f}{ending * readout.binary}"
+
+    def row(name: str, arm: ArmReadout) -> tuple[str, ...]:
+        span = "n/a" if math.isnan(arm.low) else f"{shown(arm.low, '+')} to {shown(arm.high, '+')}"
+        lift = ("control", "") if name == readout.control else (shown(arm.lift, "+", " points"), span)
+        mean, loss = shown(arm.mean, ending="%"), shown(arm.expected_loss, ending=" points")
+        return name, f"{arm.count:,}", mean, *lift, chance_text(arm.chance_best), loss
+
+    return [row(name, arm) for name, arm in readout.arms.items()]
+
+
+def chance_text(chance: float) -> str:
+    return "n/a" if math.isnan(chance) else "<1%" if chance < 0.005 else ">99%" if chance > 0.995 else f"{chance:.0%}"
+
+
+def headline(readout: Readout) -> str:
+    if readout.doubts:
+        return "No verdict is given until the doubts below are settled."
+    if readout.winner is not None:
+        return f"{readout.winner} is the winner."
+    if beaters := readout.beats_control:
+        return f"{', '.join(beaters)} beat{'s' * (len(beaters) == 1)} {readout.control}, but there is no winner yet."
+    return "There is no winner yet."
+
+
+def verdict(readout: Readout) -> list[str]:
+    """What follows the headline."""
+    if readout.doubts:
+        return [f"{doubt}." for doubt in readout.doubts]
+    beaters = ", ".join(readout.beats_control)
+    lines = [f"Shown to beat {readout.control}: {beaters or 'no arm'}."]
+    if readout.winner is None and readout.more_traffic:
+        lines.append(
+            f"If today's gaps are real, a winner needs about {readout.more_traffic:,} more users, split evenly. Early "
+            "gaps are often larger than the true ones."
+        )
+    elif readout.winner is None:
+        lines.append("No arm has a lead over all the others from which to tell how much more traffic is needed.")
+    return lines
+
+
+def aim(goal: str, cap: float | None) -> list[str]:
+    if cap is None or cap == math.inf:
+        return [direction(goal)]
+    return [direction(goal), f"The verdict is about capped means: any reward above {cap:,g} counts as {cap:,g}."]
+
+
+def scope(readout: Readout) -> list[str]:
+    """What the verdict is about."""
+    lines = aim(readout.goal, readout.cap)
+    if readout.periods > 1:
+        lines.append(
+            f"Arms are compared within each of {readout.periods:,} periods, so a lift can differ "
+            "from the gap between two means."
+        )
+    if readout.open_pulls:
+        lines.append(f"{readout.open_pulls:,} recent users may still convert, and are not counted yet.")
+    return lines + ([_log_in_words(readout.log)] if readout.log else [])
+
+
+def glossary(readout: Readout) -> list[str]:
+    lines = [
+        f"The lift is an arm's mean less that of {readout.control}. With a chance of at least "
+        f"{100 - 100 * readout.alpha:.4g}%, every true lift stays in its range, however often you look. A "
+        "winner is shown to beat every other arm.",
+        "The chance of being best is a guide for a choice that cannot wait. It is no proof, and no traffic share.",
+        "The expected loss is what choosing that arm now is likely to cost for each user, against the best arm.",
+    ]
+    if readout.segments:
+        lines.append(f"The ranges of the {len(readout.segments):,} segments are wider, so that they hold all together.")
+    return lines
+
+
+def _log_in_words(log: dict[str, Any]) -> str:
+    favours = f" favoured {log['favourite']}, and" if log["favourite"] else ""
+    effect = "It brought the verdict sooner" if log["hastened_the_winner"] else "It decided nothing here"
+    if not log["has_bound"]:
+        effect += ", as only a bound on its bias lets it hasten a verdict"
+    wrong = f" The new data break that bound on {', '.join(log['contradicted_arms'])}." * bool(log["contradicted_arms"])
+    return (
+        f"The old log of {log['samples']:,} samples{favours} still holds with a chance of {chance_text(log['trust'])}, "
+        f"allowing for drift. {effect}. The table uses the new data alone.{wrong}"
     )

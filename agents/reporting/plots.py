@@ -61,8 +61,8 @@ def finish_axes(axes: Axes, title: str, x_label: str, y_label: str) -> None:
     axes.grid(alpha=0.25)
 
 
-def shortened(label: str) -> str:
-    return label if len(label) <= 40 else f"{label[:18]}…{label[-21:]}"
+def shortened(label: str, most: int = 40) -> str:
+    return label if len(label) <= most else f"{label[: most // 2 - 2]}…{label[-most // 2 - 1 :]}"
 
 
 def add_legend(figure: Figure, lines: Mapping[str, Any], columns: int = 0) -> None:

@@ -33,15 +33,24 @@ def test_the_evidence_is_the_likelihood_ratio_averaged_over_the_prior(centre, wi
 def test_a_winner_needs_the_evidence_k_over_alpha(n_arms, alpha):
     size = 1600  # rewards an arm, with an SD of 1
 
-    def ratio(gap):
+    def prior(true):
+        return stats.halfnorm.pdf(true, scale=[700**-0.5, 60**-0.5]) @ [0.8, 0.2]
+
+    def ratio(gap, prior):
         seen = stats.norm(gap, math.sqrt(2 / size))
-        averaged = integrate.quad(lambda true: seen.pdf(true) * stats.halfnorm.pdf(true, scale=0.1), 0, 0.5)[0]
+        averaged = integrate.quad(lambda true: seen.pdf(true) * prior(true), 0, 0.5)[0]
         return averaged / seen.pdf(0)
 
-    needed = optimize.brentq(lambda gap: ratio(gap) - n_arms / alpha, 0.01, 0.3)
-    for gap, winner in [(0.99 * needed, None), (1.04 * needed, "0")]:
-        assert Experiment(online_log=daily([[gap] + [0] * (n_arms - 1)], size), alpha=alpha).winner() == winner
-        assert Experiment(daily([[gap + 0.2] + [0] * (n_arms - 1)], size), 0.1, alpha=alpha).winner() == winner
+    needed, by_log = (
+        optimize.brentq(lambda gap, each=each: ratio(gap, each) - n_arms / alpha, 0.01, 0.3, xtol=1e-5)
+        for each in (prior, stats.halfnorm(scale=0.1).pdf)
+    )
+    for share, winner in [(0.99, None), (1.04, "0")]:
+        rest = [0] * (n_arms - 1)
+        assert Experiment(online_log=daily([[share * needed, *rest]], size), alpha=alpha).winner() == winner
+        assert Experiment(daily([[share * by_log + 0.2, *rest]], size), 0.1, alpha=alpha).winner() == winner
+    lift = Experiment(online_log=daily([[0] * n_arms], size), alpha=alpha).readout().arms["1"]
+    assert lift.low == pytest.approx(-needed, rel=0.002)
 
 
 @pytest.mark.parametrize("binary", [True, False])
@@ -82,8 +91,11 @@ def test_a_quiet_log_is_not_contradicted_by_noise():
 
 
 def test_a_good_log_names_a_clear_winner_sooner():
-    rng, rates = np.random.default_rng(0), [0.13, 0.1]
-    cold, warm = ([looks_until_winner(rng, rates, log, 0.011, 0.3) for _ in range(40)] for log in (None, rates))
+    rates = [0.13, 0.1]
+    cold, warm = (
+        [looks_until_winner(np.random.default_rng(seed), rates, log, 0.011, 0.5) for seed in range(80)]
+        for log in (None, rates)
+    )
     assert np.mean(warm) < 0.8 * np.mean(cold) < 50
 
 

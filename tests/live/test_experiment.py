@@ -104,8 +104,7 @@ def test_choices_go_on_alike_in_another_process():
     experiment = Experiment(clicks(a=(30, 100), b=(33, 100)), "5%", agent="power-thompson", min_share=0.1, seed=3)
     experiment.record("a", 0.25, period="monday")
     experiment.add_arm("c")
-    experiment.choose()
-    steps = "[(e.choose(), e.choose(f'user-{i}'), e.record('abc'[i % 3], i / 9, period=i // 8)) for i in range(20)]"
+    steps = "[(e.choose(f'user-{i}'), e.record('abc'[i % 3], i / 9, period=i // 8)) for i in range(20)]"
     code = f"import sys; from agents.live import Experiment; e = Experiment.from_json(sys.stdin.read()); print({steps})"
     elsewhere = subprocess.check_output([sys.executable, "-c", code], input=experiment.to_json(), text=True)
     assert elsewhere.strip() == str(eval(steps, {"e": experiment}))
@@ -116,7 +115,9 @@ def test_a_stored_experiment_opens(version):
     text = (Path(__file__).parent.parent / "samples" / f"experiment-v{version}.json").read_text()
     experiment = Experiment.from_json(text)
     assert experiment.probabilities() == pytest.approx({"a": 0.9, "b": 0.1})
-    assert json.loads(experiment.to_json()) == {"doubts": []} | json.loads(text) | {"version": 2}
+    stored, again = json.loads(text), json.loads(experiment.to_json())
+    assert (again["arms"], again["bias_bound"]) == (stored["arms"], stored["bias_bound"])
+    assert all(stored[part].items() <= again[part].items() for part in ("settings", "offline", "online"))
 
 
 def test_a_doubt_travels_with_the_log_and_the_stored_experiment():

@@ -1,0 +1,74 @@
+"""`offline-bandit readout`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agents.cli import options
+from agents.cli.logs import Reader, reads_logs
+from agents.cli.output import json_document, print_table, say
+from agents.results.readout import readout_document
+from agents.storage import check_writable
+
+
+@reads_logs
+def readout(
+    context: typer.Context,
+    online: Annotated[Path, typer.Option(metavar="FILE", help="The experiment's rewards so far.")],
+    offline: options.OfflineLog = None,
+    control: Annotated[
+        str | None, typer.Option(metavar="ARM", help="Lifts are from this arm; by default control, or the first.")
+    ] = None,
+    goal: options.Goal = "max",
+    cap: options.Cap = None,
+    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Repeat it for each value of this column.")] = None,
+    period: options.Periods = None,
+    arms: options.ArmNames = None,
+    bias_bound: options.Bound = None,
+    alpha: options.Alpha = 0.05,
+    out: Annotated[Path | None, typer.Option(help="Write a page with plots into this folder.")] = None,
+    *,
+    read: Reader,
+    sigma: options.Sigma = None,
+    json: options.Json = False,
+) -> None:
+    """Show each arm's lift over the control, and the verdict. It is safe to look every day."""
+    from agents.live import Experiment
+    from agents.live.segments import with_segments
+    from agents.reporting.live_words import HEADINGS, glossary, headline, scope, text_rows, verdict
+
+    with json_document(json) as document:
+        if out:
+            check_writable(out)
+        offline_log, online_log = read.pair(offline, online, period)
+        result = Experiment(
+            offline_log,
+            options.parse_bound(bias_bound),
+            online_log=online_log,
+            arms=options.parse_arms(arms),
+            control=control,
+            goal=goal,
+            cap=cap,
+            sigma=sigma,
+            alpha=alpha,
+        ).readout()
+        if by is not None:
+            result = with_segments(result, online, by, read.used[online], sigma, cap)
+        document.update(readout_document(result))
+        for name, part in [(None, result), *result.segments.items()]:
+            say()
+            if name is not None:
+                say(f"{by}: {name}")
+            print_table(HEADINGS, text_rows(part))
+            for line in [headline(part), *verdict(part), *(scope(part) if name is None else [])]:
+                say(line)
+        say()
+        for line in glossary(result):
+            say(line)
+        if out:
+            from agents.reporting.readout_report import write_readout
+
+            write_readout(out, result, f"Read-out of {online.name}", context.obj)
+            document["page"] = out / "readout.html"
+            say(f"The page is {document['page']}")

@@ -1,0 +1,215 @@
+import json
+import math
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from calibration import batches_on_an_even_split, beats_control, lifts_hold, quick_arm_wins, revenue_has_a_winner
+from scipy import integrate, stats
+
+from agents.live import Experiment, plan, readout
+
+
+def clicks(**arms):
+    return pl.DataFrame([(arm, *cell) for arm, cell in arms.items()], schema=["arm", "clicks", "views"], orient="row")
+
+
+def test_lifts_chances_and_losses_of_two_normal_arms():
+    found = readout(pl.DataFrame({"arm": ["b", "Control"], "n": 200, "mean": [5.1, 5.0], "sd": 1.0}))
+    better = found.arms["b"]  # the gap is one standard error
+    assert (found.control, found.winner, found.beats_control) == ("Control", None, [])
+    assert (better.count, better.mean, better.lift) == pytest.approx((200, 5.1, 0.1))
+    assert better.low + better.high == pytest.approx(0.2)
+    assert better.chance_best == pytest.approx(stats.norm.cdf(1), abs=0.002)
+    loss = 0.1 * (stats.norm.pdf(1) - stats.norm.sf(1))
+    assert [arm.expected_loss for arm in found.arms.values()] == pytest.approx([loss, loss + 0.1], abs=2e-4)
+
+
+def test_the_chances_of_rates_match_an_integral():
+    cells = {"a": (0, 40), "b": (30, 1000), "c": (29_000, 10**6)}
+    laws = [stats.beta(1 + ones, 1 + size - ones) for ones, size in cells.values()]
+    expected = [
+        integrate.quad(lambda u, law=law: math.prod(other.cdf(law.ppf(u)) for other in laws if other is not law), 0, 1)[
+            0
+        ]
+        for law in laws
+    ]
+    assert readout(clicks(**cells)).to_frame()["chance_best"].to_list() == pytest.approx(expected, abs=0.01)
+
+
+def test_the_lift_is_measured_within_periods():
+    experiment = Experiment(arms=["a", "b"])
+    for arm, day, ones, size in [("a", 1, 720, 9000), ("b", 1, 90, 1000), ("a", 2, 20, 1000), ("b", 2, 270, 9000)]:
+        experiment.record(arm, ones, count=size, period=day)
+    found = experiment.readout().arms["b"]
+    assert (found.mean, found.lift, found.chance_best > 0.9) == pytest.approx((0.036, 0.01, True))
+
+
+def test_more_traffic_is_enough_and_not_far_too_much():
+    more = readout(clicks(a=(400, 10_000), b=(440, 10_000))).more_traffic
+    sizes = [round((10_000 + share * more / 2) / 250) * 250 for share in (0.85, 1.1)]
+    assert [readout(clicks(a=(n * 10 // 250, n), b=(n * 11 // 250, n))).winner for n in sizes] == [None, "b"]
+
+
+def test_aiming_low_mirrors_aiming_high():
+    old, new = (
+        {"a": (300, 1000), "b": (350, 1000), "c": (330, 1000)},
+        {"a": (800, 4000), "b": (1000, 4000), "c": (990, 4000)},
+    )
+    old_misses, new_misses = ({arm: (size - ones, size) for arm, (ones, size) in log.items()} for log in (old, new))
+    low = Experiment(clicks(**old), 0.2, online_log=clicks(**new), goal="min", control="b")
+    high = Experiment(clicks(**old_misses), 0.2, online_log=clicks(**new_misses), control="b")
+    assert (low.winner(), low.readout().beats_control, low.probabilities()) == ("a", ["a"], high.probabilities())
+    mine, theirs = low.readout().arms["a"], high.readout().arms["a"]
+    assert (mine.mean, mine.lift, mine.low, mine.high) == pytest.approx((0.2, -0.05, -theirs.high, -theirs.low))
+
+
+@pytest.mark.parametrize("command", ["next", "readout"])
+def test_every_output_says_its_direction(cli, tmp_path, command):
+    (log := tmp_path / "bounce.csv").write_text("variant,sessions,bounce_rate\ncontrol,20000,40%\nB,20000,45%\n")
+    assert "Higher was taken as better" in cli(command, "--online", log).out
+    outcome = cli(command, "--online", log, "--goal", "min", "--json")
+    assert (json.loads(outcome.out)["winner"], "Lower was taken as better" in outcome.err) == ("control", True)
+
+
+def test_segments_share_the_level_and_the_page_keeps_text_as_text(cli, tmp_path):
+    rows = "<i>$m,control,3000,150\n<i>$m,=B,3000,260\ndesk,control,3000,150\ndesk,=B,3000,150\n"
+    (log := tmp_path / "log.csv").write_text("device,arm,views,clicks\n" + rows)
+    found = json.loads(
+        cli("readout", "--online", log, "--arm", "arm", "--by", "device", "--out", tmp_path, "--json").out
+    )
+    assert {name: part["winner"] for name, part in found["segments"].items()} == {"<i>$m": "=B", "desk": None}
+    alone = readout(clicks(control=(150, 3000), B=(150, 3000)), alpha=0.025).arms["B"]
+    assert found["segments"]["desk"]["arms"]["=B"]["low"] == pytest.approx(alone.low)
+    assert "<i>" not in (tmp_path / "readout.html").read_text(encoding="utf-8")
+    assert pl.read_csv(tmp_path / "readout.csv")["arm"].to_list() == ["control", "'=B"] * 3
+
+
+def test_a_day_counts_once_its_window_has_closed():
+    experiment = Experiment(arms=["a", "b"], window=2)
+    for day in ("2026-02-27", "2026-02-28", "2026-03-02"):
+        for arm in "ab":
+            experiment.record(arm, 0, count=10, period=day)
+        experiment.record_late("a", period=day)
+    found = experiment.readout()
+    assert (found.arms["a"].count, found.arms["a"].mean, found.open_pulls) == (10, 0.1, 40)
+    experiment.record("a", 0, count=0, period="2026-03-03")
+    assert Experiment.from_json(experiment.to_json()).readout().arms["a"].count == 20
+
+
+def test_a_late_amount_is_as_if_it_had_come_at_once():
+    late, prompt = Experiment(arms=["a", "b"], window=0), Experiment(arms=["a", "b"], window=0)
+    for reward, first in [(3.0, 3.0), (7.5, 0), (0, 0)]:
+        prompt.record("a", reward, period=1)
+        late.record("a", first, period=1)
+    late.record_late("a", 7.5, period=1)
+    assert json.loads(late.to_json())["online"] == json.loads(prompt.to_json())["online"]
+
+
+def test_a_few_large_rewards_withhold_the_verdict_until_there_is_a_cap(cli, tmp_path):
+    rewards = np.random.default_rng(0).uniform(0, 2, (2, 3000)) + np.array([[0], [0.5]])
+    rewards[0, 0] = 400
+    pl.DataFrame({"arm": np.repeat(["a", "b"], 3000), "revenue": rewards.ravel()}).write_csv(log := tmp_path / "r.csv")
+    plain, capped = (cli("readout", "--online", log, "--json", *cap) for cap in ([], ["--cap", 2]))
+    assert (json.loads(plain.out)["winner"], json.loads(plain.out)["beats_control"]) == (None, [])
+    assert "--cap" in plain.err
+    found = json.loads(capped.out)
+    assert [arm["mean"] for arm in found["arms"].values()] == pytest.approx(rewards.clip(max=2).mean(axis=1))
+    assert (found["winner"], "about capped means" in capped.err) == ("b", True)
+
+
+def test_a_removed_arm_gets_no_traffic_and_still_counts_against_the_level():
+    log = clicks(a=(400, 10_000), b=(480, 10_000), c=(900, 10_000))
+    experiment = Experiment(online_log=log)
+    experiment.remove_arm("c")
+    experiment.record("c", 1)
+    experiment = Experiment.from_json(experiment.to_json())
+    assert (experiment.arms, [*experiment.probabilities()]) == (("a", "b"), ["a", "b"])
+    assert experiment.readout().arms["b"].low == pytest.approx(readout(log).arms["b"].low)
+    experiment.add_arm("c")
+    assert experiment.winner() == "c"
+
+
+def test_names_split_the_same_users_independently():
+    first, second = (
+        [e.choose(key)[0] for key in range(2000)] for e in (Experiment(arms=["a", "b"], name=n) for n in "xy")
+    )
+    assert np.mean(np.equal(first, second)) == pytest.approx(0.5, abs=0.04)
+
+
+def test_arms_with_no_data_take_half_at_most():
+    experiment = Experiment(online_log=clicks(a=(900, 10_000), b=(100, 10_000)))
+    experiment.add_arm("c")
+    assert experiment.probabilities() == {"a": 0.5, "b": 0, "c": 0.5}
+
+
+def test_a_released_experiment_keeps_its_shares_and_each_key_its_arm():
+    for case in json.loads((Path(__file__).parents[1] / "samples/experiment-v1-choices.json").read_text()):
+        opened = Experiment.from_json(json.dumps(case["stored"]))
+        for experiment in (opened, Experiment.from_json(opened.to_json())):
+            assert experiment.probabilities() == pytest.approx(case["shares"])
+            assert "".join(experiment.choose(f"user-{user}")[0][0] for user in range(60)) == case["arms"]
+
+
+def test_workers_load_nothing_heavy_and_draw_apart():
+    experiment = Experiment(arms=["a", "b"])
+    code = """import sys; from agents.live import Experiment
+e = Experiment.from_json(sys.stdin.read())
+print("".join(e.choose()[0] for _ in range(64)), *{"numba", "polars", "scipy"} & set(sys.modules))"""
+    outputs = [
+        subprocess.check_output([sys.executable, "-c", code], input=experiment.to_json(), text=True) for _ in "12"
+    ]
+    copies = [pickle.loads(pickle.dumps(experiment)) for _ in "12"]
+    outputs += ["".join(copy.choose()[0] for _ in range(64)) for copy in copies]
+    assert [len(output.strip()) for output in set(outputs)] == [64] * 4
+
+
+def test_the_simulated_rates():
+    """Loose forms of the figures that scripts/calibration.py measures."""
+    rng, rates = np.random.default_rng(0), [0.040, 0.042, 0.046, 0.038]
+    assert sum(lifts_hold(rng, rates, rates[::-1], bias_bound=0.008) for _ in range(15)) >= 13
+    assert sum(beats_control(rng) for _ in range(30)) >= 15
+    assert not any(quick_arm_wins(rng) for _ in range(3))
+    assert sum(revenue_has_a_winner(rng, 100, in_batches) for in_batches in [True, False] * 20) <= 4
+
+
+def test_the_plan_matches_real_experiments(cli):
+    rng = np.random.default_rng(0)
+    median = np.median([batches_on_an_even_split(rng, [0.13, 0.1, 0.1], 1200, 40) for _ in range(150)])
+    planned = json.loads(cli("plan", "--rate", 0.1, "--lift", 0.03, "--n-arms", 3, "--batch", 1200, "--json").out)
+    assert planned["batches"] == pytest.approx(median, rel=0.2)
+    assert plan(0.9, 0.03, 3, 1200, goal="min").batches == pytest.approx(median, rel=0.2)
+
+
+def two_arms(**settings):
+    return Experiment(arms=["a", "b"], **settings)
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: two_arms(control="A"), "unknown control 'A'"),
+        (lambda: two_arms(goal="low"), "goal must be 'max'"),
+        (lambda: two_arms(cap=0), "cap must be"),
+        (lambda: two_arms(cap=5).record("a", count=9, mean=2, sd=1), "cannot be capped"),
+        (lambda: two_arms().record("a", count=9, mean=2), "needs sd"),
+        (lambda: two_arms().record("a"), "the reward must be"),
+        (lambda: two_arms().record_late("a", period=1), "window=DAYS"),
+        (lambda: two_arms(window=7).record_late("a", period=1), "no pull in the period '1'"),
+        (lambda: two_arms(window=7).record("a", 0), "must be a date"),
+        (lambda: two_arms().remove_arm("a"), "needs two"),
+        (lambda: Experiment(arms=[*"abc"], control="a").remove_arm("a"), "is the control"),
+        (lambda: readout(pl.DataFrame({"arm": [*"ab"], "n": 9, "mean": 3.5, "sd": 1}), cap=5), "a row for each reward"),
+        (lambda: readout(clicks(a=(1, 9), b=(1, 9)), by="device"), "unknown column 'device'"),
+        (lambda: plan(0.04, -0.01), "--goal min"),
+        (lambda: plan(4, 0.5), "from 0 to 1"),
+        (lambda: plan(0.5, 1e-9), "more than the limit"),
+    ],
+)
+def test_bad_input(call, cause):
+    with pytest.raises(ValueError, match=cause):
+        call()
