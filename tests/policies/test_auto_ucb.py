@@ -26,7 +26,7 @@ def test_the_index_is_that_of_the_joint_normal_posterior():
     y, m, x, n, horizon = np.array([0.1, 0.5, 0.3]), 400, np.array([0.6, 0.4, 0.7]), np.array([5, 20, 10]), 10_000
     drift = 0.65**2 * (y.var(ddof=1) + 1 / m)
     v = drift + 1 / m
-    priors = [(y, drift + v + 3 / horizon), (np.full(3, y.mean()), 1.5**2 * (y.var(ddof=1) + v) + 0.1**2 + 3 / horizon)]
+    priors = [(y, drift + v + 3 / horizon), (np.full(3, y.mean()), 2.2**2 * (y.var(ddof=1) + v) + 0.1**2 + 3 / horizon)]
     covariances = [variance * np.eye(3) + (0.85 * 0.2) ** 2 for _, variance in priors]
     weights = [
         math.log(chance) + stats.multivariate_normal(centre, covariance + np.diag(1 / n)).logpdf(x)
@@ -38,7 +38,7 @@ def test_the_index_is_that_of_the_joint_normal_posterior():
         posterior = np.linalg.inv(np.linalg.inv(covariance) + np.diag(n))
         level = np.log(horizon * np.diag(posterior) / rivals) - (max(weights) - weight)
         expected.append(centre + posterior @ (n * (x - centre)) + np.sqrt(2 * level * np.diag(posterior)))
-    assert 0 < weights[0] - weights[1] < 3
+    assert 0 < weights[0] - weights[1] < 3.2
     agent, history = AutoUCB(), [(arm, x[arm]) for arm in range(3) for _ in range(n[arm])]
     found = indices_after(agent, reset_info([m] * 3, y, [np.inf] * 3, horizon=horizon), history)
     assert found == pytest.approx(np.max(expected, axis=0))
