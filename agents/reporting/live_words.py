@@ -36,7 +36,7 @@ def text_rows(readout: Readout) -> list[tuple[str, ...]]:
     arms = readout.arms.values()
     widths = [unit * (arm.high - arm.low) for arm in arms if arm.high > arm.low]
     scale = min(widths, default=0) or max((unit * abs(arm.mean) for arm in arms if arm.count), default=0) or 1
-    decimals = min(max(0, 2 - math.floor(math.log10(scale))), 12)
+    decimals = min(max(0, 2 - math.floor(math.log10(3 * scale))), 12)
 
     def shown(value: float, sign: str = "", ending: str = "") -> str:
         return "n/a" if math.isnan(value) else f"{unit * value:{sign},.{decimals}f}{ending * readout.binary}"
@@ -58,7 +58,7 @@ def headline(readout: Readout) -> str:
     if readout.doubts:
         return "No verdict is given until the doubts below are settled."
     if readout.winner is not None:
-        return f"{readout.winner} is the winner."
+        return f"The winner is {readout.winner}."
     if beaters := readout.beats_control:
         return f"{', '.join(beaters)} beat{'s' * (len(beaters) == 1)} {readout.control}, but there is no winner yet."
     return "There is no winner yet."
