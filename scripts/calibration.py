@@ -93,14 +93,14 @@ def quick_arm_wins(rng: Generator) -> bool:
     """The control converts 4.4% evenly over days 0 to 7. The other converts 4.0%, nine tenths of them at once."""
     chances = {"control": np.full(8, 0.044 / 8), "quick": 0.04 * np.array([0.9, *[0.1 / 7] * 7])}
     experiment = Experiment(arms=chances, window=7)
-    due: dict[int, list[tuple[str, int]]] = defaultdict(list)
+    due: dict[int, list[tuple[str, int, int]]] = defaultdict(list)
     for day in range(28):
         for arm, by_delay in chances.items():
             experiment.record(arm, 0, count=3000, period=day)
             for delay, conversions in enumerate(rng.multinomial(3000, [*by_delay, 1 - by_delay.sum()])[:-1]):
-                due[day + delay] += [(arm, day)] * conversions
-        for arm, exposed in due.pop(day):
-            experiment.record_late(arm, period=exposed)
+                due[day + delay].append((arm, day, conversions))
+        for arm, exposed, conversions in due.pop(day):
+            experiment.record_late(arm, period=exposed, count=conversions)
         if experiment.winner() == "quick":
             return True
     return False

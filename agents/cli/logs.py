@@ -94,7 +94,7 @@ class Reader:
             if not (error.option == "period" and offline and online and period and "," in period):
                 raise
             period, new_period = period.split(",", 1)  # no column has the whole name
-            new = read(online, either, period=new_period, totals=new_totals)
+            new = read(online, either, period=None if new_period in ("", "none") else new_period, totals=new_totals)
         old = read(offline, {"period", *either}, period=period, totals=old_totals) if offline else None
         if old and new and "totals" in either - unused and old.detail.unlike_running != new.detail.unlike_running:
             daily, choice = (old, "each,running") if old.detail.unlike_running else (new, "running,each")

@@ -37,7 +37,9 @@ Cap = Annotated[
 Alpha = Annotated[float, typer.Option(help="The largest chance of a wrong verdict.")]
 Periods = Annotated[
     str | None,
-    typer.Option("--period", metavar="COLUMN", help="The logs' column of days or weeks. If they differ, OLD,NEW."),
+    typer.Option(
+        "--period", metavar="COLUMN", help="The logs' column of days or weeks. If they differ, OLD,NEW or OLD,none."
+    ),
 ]
 ArmNames = Annotated[str | None, typer.Option("--arms", help="The arms in play, between commas; by default the logs'.")]
 OfflineLog = Annotated[Path | None, typer.Option("--offline", metavar="FILE", help="The old log.")]

@@ -29,9 +29,9 @@ def plan(
         better = rate - abs(lift) if goal == "min" else rate + lift
         say(
             f"With one of {n_arms} arms at {better:g} against {rate:g}, half of all experiments name it the winner "
-            f"within {needs.batches:,} batches ({document['traffic']:,} users), and four in five within "
+            f"by batch {needs.batches:,} ({document['traffic']:,} users), and four in five by batch "
             f"{needs.batches_80:,}."
         )
         if n_arms > 2:
-            say(f"Half show that it beats the control within {needs.batches_to_beat_control:,} batches.")
+            say(f"Half show that it beats the control by batch {needs.batches_to_beat_control:,}.")
         say(f"That is with an even split; adaptive shares take longer. {direction(goal)}")

@@ -39,6 +39,8 @@ def readout(
     from agents.reporting.live_words import HEADINGS, glossary, headline, scope, text_rows, verdict
 
     with json_document(json) as document:
+        if bias_bound is not None and not offline:
+            raise ValueError("--bias-bound is about the old log, so it needs --offline")
         if out:
             check_writable(out)
         offline_log, online_log = read.pair(offline, online, period)

@@ -90,7 +90,7 @@ class Analysis:
         log = mirrored(log) if self.sign < 0 else log
         return period_doubt(log, self.arms, Tally.of(log, self.arms), self.settings.sigma, winner)
 
-    def readout(self, doubts: tuple[str, ...]) -> Readout:
+    def readout(self, doubts: tuple[str, ...], left_out: int) -> Readout:
         settings, arms, has_rewards = self.settings, self.arms, bool(self.online.sizes.any())
         control = settings.control or next((arm for arm in arms if arm.casefold() == "control"), arms[0])
         gains, worst, best = self._gains(arms.index(control))
@@ -110,7 +110,7 @@ class Analysis:
             cap=None if settings.cap == math.inf else settings.cap,
             binary=self.online.binary,
             periods=len(self.online.periods),
-            open_pulls=self.open_pulls,
+            open_pulls=self.open_pulls + left_out,
             doubts=doubts,
             log=self._from_the_log(winner) if self.offline.sizes.any() else None,
         )
@@ -144,11 +144,9 @@ class Analysis:
         sizes, means = self.offline.adjusted()
         unbounded = np.full(len(self.arms), math.inf)
         alone = partial(find_winner, self.online, self.offline, unbounded, self.settings.sigma, self.alpha)
-        belief = belief_of(self._resume(AutoUCB(), unbounded)[0])
         return {
             "samples": int(self.offline.sizes.sum()),
             "favourite": self.arms[int(np.where(sizes > 0, means, -np.inf).argmax())] if sizes.any() else None,
-            "trust": belief and belief.trust,
             "has_bound": bool(np.isfinite(self.bound).any()),
             "hastened_the_winner": winner is not None and alone() != winner,
             "contradicted_arms": self.contradicted,

@@ -33,12 +33,14 @@ def period_doubt(
         shaken = (cut * np.sqrt(overall.size) > AGAINST_A_WINNER).any() and winner(pooled) == leader != winner(apart)
         if reversed_order.any() or shaken:
             effect = "reverses the order" if (within.gap < 0).any() else "leaves no winner"
-            return f"{log.source}: the totals favour {arms[leader]}, but {_advice(split, effect)}"
+            return f"{log.source}: the totals favour {arms[leader]}, but {_advice(log, split, effect)}"
     return None
 
 
-def _advice(split: Split, effect: str) -> str:
+def _advice(log: Log, split: Split, effect: str) -> str:
     column = quoted(split.heading)
+    if split.heading == log.columns.get("period"):
+        return f"the arms' shares moved within the periods, and comparing day by day {effect}. Omit --period-length"
     if split.is_time:
         return f"the arms' shares moved over time, and --period {column} {effect}. Give that option"
     return (

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from agents.live.analysis import Analysis
 
 FORMAT, FORMAT_VERSION = "offline-bandit-experiment", 2
-MANY_PERIODS = 50
+MANY_PERIODS, LONGEST_PAUSE = 50, 366
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -60,6 +60,7 @@ class Experiment:
     """
 
     _bound: Floats
+    _left_out = 0  # rows of the online log whose window was open
     _removed: list[str]
     _shares: dict[str, float] | None
     _doubts: list[str]  # of readings, found when the logs were given
@@ -100,6 +101,12 @@ class Experiment:
             settings, names, offline, online, bound, [doubt for log in (old, new) if log for doubt in log.doubts]
         )
         self._process: int | None = os.getpid()
+        if new and new.detail.open_pulls is not None:
+            if settings.window is not None:
+                raise ValueError(
+                    "the online log was read with a window, and holds only closed ones; give no second window"
+                )
+            self._left_out = new.detail.open_pulls
         self._warn_of_short_periods()
         lacks_spread = np.isnan([offline.squares, online.squares]).any()
         if lacks_spread and np.isnan(noise_variances([offline, online], settings.sigma)).any():
@@ -189,7 +196,9 @@ class Experiment:
             whole_number(f"the successes in {count:,} pulls", total, 0, count)
         day, periods = day_of(period), len(self._online.periods)
         if self._settings.window is not None and day not in self._online.periods:
-            day_numbers([*self._online.periods, day])
+            *earlier, today = day_numbers([*self._online.periods, day])
+            if today > max(earlier, default=today) + LONGEST_PAUSE:
+                raise ValueError(f"the period {day} lies over a year after all others, and would close every window")
             self._online.row_of(day)  # even with no pulls, a new day closes the window of an old one
         if count:
             self._online.add(day, position, min(total, cap) if count == 1 else total, count, sd)
@@ -198,18 +207,19 @@ class Experiment:
             self._warn_of_short_periods()
 
     @_in_turn
-    def record_late(self, arm: str, reward: float = 1, *, period: Hashable) -> None:
-        """Add a conversion to a pull that was recorded in `period` with a reward of 0. It needs a `window`."""
+    def record_late(self, arm: str, reward: float = 1, *, period: Hashable, count: int = 1) -> None:
+        """Give `reward` to each of `count` pulls that were recorded in `period` with 0. It needs a `window`."""
         if self._settings.window is None:
             raise ValueError("late conversions favour the quicker arm, unless the experiment has window=DAYS")
         online, position, day = self._online, self._arms.index(self._known(arm)), day_of(period)
         reward, cell = min(_reward(reward), self._settings.cap or math.inf), None
+        count = whole_number("count", count, 0, MAX_COUNT)
         if day in online.periods:
             cell = online.periods.index(day), position
-        if cell is None or online.counts[cell] <= (online.totals[cell] if online.binary else 0):
-            raise ValueError(f"the arm {arm!r} has no pull in the period {day!r} that could still convert")
-        if reward:
-            online.add_late(day, position, reward)
+        if cell is None or online.counts[cell] < count + (online.totals[cell] if online.binary else 0):
+            raise ValueError(f"the arm {arm!r} has too few pulls in the period {day!r} that could still convert")
+        if reward and count:
+            online.add_late(day, position, reward, count)
             self._changed()
 
     @_in_turn
@@ -251,7 +261,7 @@ class Experiment:
     @_in_turn
     def readout(self) -> Readout:
         """Each arm's lift over the control, and the verdict. It is safe to ask after every batch."""
-        return self._analysed().readout(self.doubts)
+        return self._analysed().readout(self.doubts, self._left_out)
 
     @_in_turn
     def contradicted_arms(self) -> list[str]:
@@ -268,7 +278,7 @@ class Experiment:
         """All the state, with the logs as totals and the shares worked out. It needs no file to go on."""
         document = {"format": FORMAT, "version": FORMAT_VERSION, "settings": self._settings._asdict()}
         document |= {"arms": self._arms, "removed": self._removed, "bias_bound": self._bound, "doubts": self._doubts}
-        document |= {"offline": vars(self._offline), "online": vars(self._online)}
+        document |= {"offline": vars(self._offline), "online": vars(self._online), "left_out": self._left_out}
         return to_json(document | {"shares": [*self._current_shares().values()]})
 
     @classmethod
@@ -296,6 +306,7 @@ class Experiment:
         self._limits_cold_arms = document["version"] > 1
         if document["version"] > 1:
             self._removed = [*map(self._known, document["removed"])]
+            self._left_out = int(document["left_out"])
             shares = per_arm("shares", document["shares"], len(self.arms), 0, 1).tolist()
             self._shares = dict(zip(self.arms, shares, strict=True))
         settings.check_room_for(len(self.arms))

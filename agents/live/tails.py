@@ -26,7 +26,7 @@ def tail_doubt(tally: Tally, arms: list[str], cap: float | None) -> str | None:
     lone = (excess > LONE_SHARE * tally.squares) & (excess > LONE_SDS**2 * variances) & (variances > 0)
     unlike = (ratios > SKEWED) & (ratios > UNLIKE * np.nan_to_num(ratios, nan=np.inf).min())
     for arm in np.flatnonzero(lone | (unlike & ~(excess <= CLEARING_SHARE * tally.squares))):
-        sign = f"one is {tally.largest[arm]:.4g}" if lone[arm] else f"their SD is {np.sqrt(variances[arm]):.3g}"
+        sign = f"one is {tally.largest[arm]:,g}" if lone[arm] else f"their SD is {np.sqrt(variances[arm]):.3g}"
         remedy = "Give a lower --cap" if cap else "Give --cap X to compare rewards capped at X (cap= in Python)"
         return (
             f"a few large rewards {'' if lone[arm] else 'may '}carry the total of {arms[arm]}: {sign}, and their mean "

@@ -71,10 +71,11 @@ class Tally:
         self.binary &= sd is None if count > 1 else total in (0, 1)
         self.largest[arm] = np.maximum(self.largest[arm], mean if count == 1 or sd == 0 else np.nan if sd else 1)
 
-    def add_late(self, period: str, arm: int, reward: float) -> None:
-        """A pull that was counted with a reward of 0 now has this one."""
-        self.squares[arm] += reward * (reward - (2 * self.totals[:, arm].sum() + reward) / self.counts[:, arm].sum())
-        self.totals[self.row_of(period), arm] += reward
+    def add_late(self, period: str, arm: int, reward: float, count: int) -> None:
+        """So many pulls that were counted with a reward of 0 now have this one."""
+        gain = count * reward
+        self.squares[arm] += gain * (reward - (2 * self.totals[:, arm].sum() + gain) / self.counts[:, arm].sum())
+        self.totals[self.row_of(period), arm] += gain
         self.binary &= reward == 1
         self.largest[arm] = np.maximum(self.largest[arm], reward)
 

@@ -68,16 +68,20 @@ def verdict(readout: Readout) -> list[str]:
     """What follows the headline."""
     if readout.doubts:
         return [f"{doubt}." for doubt in readout.doubts]
-    beaters = ", ".join(readout.beats_control)
-    lines = [f"Shown to beat {readout.control}: {beaters or 'no arm'}."]
-    if readout.winner is None and readout.more_traffic:
-        lines.append(
-            f"If today's gaps are real, a winner needs about {readout.more_traffic:,} more users, split evenly. Early "
-            "gaps are often larger than the true ones."
-        )
-    elif readout.winner is None:
-        lines.append("No arm has a lead over all the others from which to tell how much more traffic is needed.")
-    return lines
+    beaters, more = ", ".join(readout.beats_control), readout.more_traffic
+    lines = [f"Shown to beat the control, {readout.control}: {beaters or 'no arm'}."]
+    if readout.winner is not None:
+        return lines if beaters else []
+    if more:
+        waiting = " The users who may still convert will count towards that." * bool(readout.open_pulls)
+        return [
+            *lines,
+            f"If today's gaps are real, a winner needs about {more:,} more users, split evenly. Early gaps are often "
+            f"larger than the true ones.{waiting}",
+        ]
+    if not any(arm.count for arm in readout.arms.values()):
+        return ["No user's window has closed yet." if readout.open_pulls else "There are no online rewards yet."]
+    return [*lines, "No arm has a lead over all the others from which to tell how much more traffic is needed."]
 
 
 def aim(goal: str, cap: float | None) -> list[str]:
@@ -100,8 +104,9 @@ def scope(readout: Readout) -> list[str]:
 
 
 def glossary(readout: Readout) -> list[str]:
+    within = ", in the same period" * (readout.periods > 1)
     lines = [
-        f"The lift is an arm's mean less that of {readout.control}. With a chance of at least "
+        f"The lift is an arm's mean less that of {readout.control}{within}. With a chance of at least "
         f"{100 - 100 * readout.alpha:.4g}%, every true lift stays in its range, however often you look. A "
         "winner is shown to beat every other arm.",
         "The chance of being best is a guide for a choice that cannot wait. It is no proof, and no traffic share.",
@@ -113,12 +118,10 @@ def glossary(readout: Readout) -> list[str]:
 
 
 def _log_in_words(log: dict[str, Any]) -> str:
-    favours = f" favoured {log['favourite']}, and" if log["favourite"] else ""
-    effect = "It brought the verdict sooner" if log["hastened_the_winner"] else "It decided nothing here"
+    favours = f", which favoured {log['favourite']}" if log["favourite"] else ""
+    effect = "It brought the verdict sooner" if log["hastened_the_winner"] else "It changed nothing here"
     if not log["has_bound"]:
         effect += ", as only a bound on its bias lets it hasten a verdict"
-    wrong = f" The new data break that bound on {', '.join(log['contradicted_arms'])}." * bool(log["contradicted_arms"])
-    return (
-        f"The old log of {log['samples']:,} samples{favours} still holds with a chance of {chance_text(log['trust'])}, "
-        f"allowing for drift. {effect}. The table uses the new data alone.{wrong}"
-    )
+    broken = ", ".join(log["contradicted_arms"])
+    wrong = f" On {broken}, the new data lie further from it than its bias bound allows." * bool(broken)
+    return f"The old log has {log['samples']:,} samples{favours}. {effect}. The table uses the new data alone.{wrong}"

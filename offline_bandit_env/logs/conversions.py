@@ -2,9 +2,12 @@
 
 import warnings
 from datetime import timedelta
+from typing import Any
 
+import numpy as np
 import polars as pl
 
+from offline_bandit_env.logs.cells import Names
 from offline_bandit_env.logs.columns import Columns, Roles
 from offline_bandit_env.logs.log import quoted
 from offline_bandit_env.logs.numbers import is_missing, to_number
@@ -13,6 +16,7 @@ from offline_bandit_env.logs.periods import DATE, UNIX_SECONDS
 from offline_bandit_env.logs.sources import Table
 
 OPEN = "\0open"
+QUIET_SPELL = timedelta(days=2)
 _YEAR_LAST = r"^(\d\d?)([-/.])(\d\d?)[-/.](\d{4})"
 _CLOCKS = (" %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p", "")
 
@@ -27,15 +31,15 @@ def with_conversions(table: Table, window: Window) -> Table:
     is_header = (pl.col(keys[0]) == table.columns[keys[0]]).fill_null(False)
     is_blank = pl.all_horizontal(is_missing(pl.col(key)) for key in table.columns if rows.schema[key] == pl.String)
     rows = rows.filter(~(is_header | is_blank))
-    day_first = _is_day_first(table, pl.concat([rows[key] for key in keys]))
+    day_first = _is_day_first(
+        table, pl.concat([*(rows[key] for key in keys), pl.Series([window.as_of], dtype=pl.String)])
+    )
     rows = rows.with_columns(exposed=_time(pl.col(keys[0]), day_first), converted=_time(pl.col(keys[1]), day_first))
     exposed, converted, length = pl.col("exposed"), pl.col("converted"), timedelta(days=window.days)
     for key, unread in zip(keys, [exposed.is_null(), converted.is_null() & ~is_missing(pl.col(keys[1]))], strict=True):
         table.refuse(rows, unread, f"{table.columns[key]!r} needs a time such as 2026-03-02 09:00", key)
     table.refuse(rows, converted < exposed, "the conversion comes before its exposure", keys[1])
-    as_of = rows.select(pl.max_horizontal(exposed, converted).max()).item()
-    if window.as_of is not None and (as_of := pl.select(_time(pl.lit(window.as_of), day_first)).item()) is None:
-        raise ValueError(f"--as-of needs a time such as 2026-03-02 09:00, not {window.as_of!r}")
+    as_of = _as_of(table, rows, window, day_first)
     reward = (converted <= exposed + length).fill_null(False).cast(pl.Float64)
     rows = rows.with_columns(
         reward.alias(keys[1]), (exposed + length > pl.lit(as_of, rows.schema["exposed"])).alias(OPEN)
@@ -47,6 +51,19 @@ def with_conversions(table: Table, window: Window) -> Table:
             stacklevel=4,
         )
     return table._replace(rows=rows.drop("exposed", "converted").lazy(), rescan=None)
+
+
+def with_waiting_arms(arms: Names, whole: Table, roles: Roles) -> Names:
+    """In the order of the whole file. An arm whose windows are all open has no rewards yet, and is still an arm."""
+    cells = pl.col(roles.arm).cast(pl.String).str.strip_chars().str.normalize("NFC")
+    if whole.rows.collect_schema()[roles.arm].is_float():  # pandas makes 7 into 7.0
+        cells = cells.str.strip_suffix(".0")
+    listed = whole.rows.select(
+        cells.str.replace(r'^"(.*)"$', "${1}").drop_nulls().unique(maintain_order=True)
+    ).collect()
+    names = dict.fromkeys([*filter(None, listed.to_series()), *arms.names])
+    places = {name: place for place, name in enumerate(names)}
+    return Names(tuple(names), np.array([places[name] for name in arms.names], dtype=int)[arms.codes])
 
 
 def doubt_late_conversions(table: Table, columns: Columns, roles: Roles) -> None:
@@ -62,6 +79,28 @@ def doubt_late_conversions(table: Table, columns: Columns, roles: Roles) -> None
                 f"quicker arm. Give --exposed {exposed} --converted {converted} --window DAYS, or --converted none"
             )
             return
+
+
+def _as_of(table: Table, rows: pl.DataFrame, window: Window, day_first: bool) -> Any:
+    """A time that is too late would count recent users as if they had had their chance."""
+    times, length = pl.concat([rows["exposed"], rows["converted"]]).drop_nulls(), timedelta(days=window.days)
+    latest: Any = times.max()
+    if window.as_of is None:
+        before: Any = times.filter(times < latest).max() if len(times) else None
+        if before and latest - before > max(4 * length, QUIET_SPELL):
+            table.doubt(
+                f"its latest time, {latest:%Y-%m-%d}, lies far after all others, and closes every window. Give "
+                "--as-of, the time of the export"
+            )
+        return latest
+    if (as_of := pl.select(_time(pl.lit(window.as_of), day_first)).item()) is None:
+        raise ValueError(f"--as-of needs a time such as 2026-03-02 09:00, not {window.as_of!r}")
+    if latest and as_of - latest > QUIET_SPELL and (rows["exposed"] > latest - length).any():
+        warnings.warn(
+            f"{table.name} ends on {latest:%Y-%m-%d}, long before --as-of. If it was exported then, give that time",
+            stacklevel=5,
+        )
+    return as_of
 
 
 def _is_day_first(table: Table, times: pl.Series) -> bool:

@@ -36,6 +36,7 @@ class Detail:
     events: Events | None = None
     splits: tuple[Split, ...] = ()
     unlike_running: bool = False  # read as running totals, which the rows do not look like
+    open_pulls: int | None = None  # rows left out as their window was open; None if it was read with no window
 
     @cached_property
     def samples(self) -> list[Floats]:
@@ -88,7 +89,9 @@ def in_longer_periods(log: Log, length: str) -> Log:
     names = [str(day - timedelta(day.weekday() if length == "week" else day.day - 1)) for day in days]
     periods, firsts = np.unique(names, return_index=True)  # the periods are in time order
     counts, totals = (np.add.reduceat(table, firsts) for table in (log.period_counts, log.period_totals))
-    return replace(log, periods=tuple(periods.tolist()), period_counts=counts, period_totals=totals)
+    by_day = Split(log.columns["period"], True, log.period_counts.astype(float), log.period_totals)
+    detail = replace(log.detail, splits=(by_day,))  # shares may have moved within a week
+    return replace(log, periods=tuple(periods.tolist()), period_counts=counts, period_totals=totals, detail=detail)
 
 
 def mirrored(log: Log) -> Log:

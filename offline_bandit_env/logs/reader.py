@@ -12,7 +12,7 @@ import polars as pl
 from offline_bandit_env.checks import Floats
 from offline_bandit_env.logs.cells import MAX_PERIODS, Cells, Names, read_cells
 from offline_bandit_env.logs.columns import Columns, Roles
-from offline_bandit_env.logs.conversions import OPEN, doubt_late_conversions, with_conversions
+from offline_bandit_env.logs.conversions import OPEN, doubt_late_conversions, with_conversions, with_waiting_arms
 from offline_bandit_env.logs.log import Detail, Events, Log, Split
 from offline_bandit_env.logs.options import MisfitError, Window
 from offline_bandit_env.logs.overlaps import doubt_copies, without_subtotals
@@ -51,17 +51,14 @@ def read_table(
             raise ValueError(f"{table.name}: the headings speak of running totals. {_RUNNING}")
         if totals == "running" and not roles.count:
             raise MisfitError("totals", f"{table.name}: running totals need a count; name its column with --count")
-        every_arm = table.rows.select(pl.col(roles.arm).cast(pl.String).str.strip_chars().unique(maintain_order=True))
+        whole = table
         if late:
             table = table._replace(rows=table.rows.filter(~pl.col(OPEN)))
         elif converted is None and not roles.count:
             doubt_late_conversions(table, columns, roles)
         cells = read_cells(table, roles, columns.sample, decimal, empty)
-        if late:  # an arm whose windows are all open has no rewards yet, and is still an arm
-            names = every_arm.collect().to_series().drop_nulls().str.normalize("NFC").str.strip_suffix(".0")
-            known = {name.removesuffix(".0") for name in ("", *cells.arms.names)}
-            waiting = dict.fromkeys(name for name in names if name not in known)
-            cells = cells._replace(arms=Names((*cells.arms.names, *waiting), cells.arms.codes))
+        if late:
+            cells = cells._replace(arms=with_waiting_arms(cells.arms, whole, roles))
         binary = _is_binary(table, roles, cells, ask=reward_is is None)
         if roles.unit:
             cells = merge_units(table, cells, binary)
@@ -85,7 +82,9 @@ def read_table(
             table.doubt(f"the rows look like running totals, yet they are added up. {_RUNNING}")
         elif totals is None and times:
             doubt_copies(table, cells)
-    return _add_up(table, roles, cells, binary)
+    log = _add_up(table, roles, cells, binary)
+    log.detail.open_pulls = whole.rows.select(pl.sum(OPEN)).collect().item() if late else None
+    return log
 
 
 def _totals(roles: Roles, cells: Cells) -> Floats:

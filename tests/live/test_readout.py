@@ -103,10 +103,10 @@ def test_a_day_counts_once_its_window_has_closed():
 
 def test_a_late_amount_is_as_if_it_had_come_at_once():
     late, prompt = Experiment(arms=["a", "b"], window=0), Experiment(arms=["a", "b"], window=0)
-    for reward, first in [(3.0, 3.0), (7.5, 0), (0, 0)]:
+    for reward, first in [(3.0, 3.0), (7.5, 0), (7.5, 0), (0, 0)]:
         prompt.record("a", reward, period=1)
         late.record("a", first, period=1)
-    late.record_late("a", 7.5, period=1)
+    late.record_late("a", 7.5, period=1, count=2)
     assert json.loads(late.to_json())["online"] == json.loads(prompt.to_json())["online"]
 
 
@@ -199,7 +199,7 @@ def two_arms(**settings):
         (lambda: two_arms().record("a", count=9, mean=2), "needs sd"),
         (lambda: two_arms().record("a"), "the reward must be"),
         (lambda: two_arms().record_late("a", period=1), "window=DAYS"),
-        (lambda: two_arms(window=7).record_late("a", period=1), "no pull in the period '1'"),
+        (lambda: two_arms(window=7).record_late("a", period=1), "too few pulls in the period '1'"),
         (lambda: two_arms(window=7).record("a", 0), "must be a date"),
         (lambda: two_arms().remove_arm("a"), "needs two"),
         (lambda: Experiment(arms=[*"abc"], control="a").remove_arm("a"), "is the control"),
@@ -213,3 +213,26 @@ def two_arms(**settings):
 def test_bad_input(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+def test_weeks_do_not_hide_shares_that_moved_within_them(cli, tmp_path):
+    rows = "2026-03-02,A,9000,1800\n2026-03-02,B,1000,230\n2026-03-03,A,1000,50\n2026-03-03,B,9000,720\n"
+    (log := tmp_path / "log.csv").write_text("day,arm,views,clicks\n" + rows)
+    outcome = cli("readout", "--online", log, "--period", "day", "--period-length", "week", "--json")
+    assert (json.loads(outcome.out)["winner"], "Omit --period-length" in outcome.err) == (None, True)
+
+
+@pytest.mark.filterwarnings("ignore:.*window is still open")
+def test_open_windows_are_counted_and_a_stray_date_is_doubted():
+    rows = [("b", "2026-03-12", None), ("a", "2026-03-02", "2026-03-03"), ("b", "2026-03-02", None)]
+    late = {"exposed": "seen", "converted": "bought", "window": 7}
+    clean, stray = (
+        pl.DataFrame(rows + more, schema=["arm", "seen", "bought"], orient="row")
+        for more in ([], [("a", "2026-03-02", "9999-12-01")])
+    )
+    found = readout(clean, reading=late)
+    assert (found.open_pulls, found.control, found.arms["a"].mean) == (1, "b", 1)
+    with pytest.warns(UserWarning, match="Give --as-of"):
+        assert readout(stray, reading=late).doubts
+    with pytest.raises(ValueError, match="no second window"):
+        readout(clean, reading=late, window=7)

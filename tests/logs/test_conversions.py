@@ -16,7 +16,7 @@ TIMES = [
     ("a", datetime(2026, 3, 3, 8), datetime(2026, 3, 10, 8, 0, 1)),
     ("b", datetime(2026, 3, 14, 12), datetime(2026, 3, 14, 13)),
 ]
-pytestmark = pytest.mark.filterwarnings("ignore:.*window is still open")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(window is still open|long before --as-of)")
 
 
 def export(form="%Y-%m-%d %H:%M:%S"):
