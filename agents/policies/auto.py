@@ -4,7 +4,7 @@ For one arm, n online rewards have the mean x, and σ is the noise of a reward. 
 y with its variance v, the drift τ between periods, and the spread S of the arms. The online mean is taken as normal
 about p + c with the variance d, where c is a shift common to all arms, normal about 0 with the variance s². There are
 two hypotheses. If the log holds, p = y and d = τ² + v. If it says nothing, p is the mean of all y, and
-d = (2.2S)² + (0.1σ)². Both d also gain σ²K/T, where K, T and H are as in `adaptive.py`. For 0/1 rewards, all of these
+d = (2.2S)² + (0.05σ)². Both d also gain σ²K/T, where K, T and H are as in `adaptive.py`. For 0/1 rewards, all of these
 are angles, and σ = 1.
 """
 
@@ -24,9 +24,10 @@ from agents.policies.rules import best_arm
 from agents.policies.state import Floats, State
 
 PRIOR_TRUST = 0.85  # the chance that the log holds, before any online reward
-WIDE_SPREAD, WIDE_FLOOR = 2.2, 0.1
-# s is this share of the period effects' root mean square, with one more period of USUAL_SHIFT·σ thrown in.
-SHIFT_SHARE, USUAL_SHIFT = 0.85, 0.2
+WIDE_SPREAD, WIDE_FLOOR = 2.2, 0.05
+# s starts at this share of the period effects' root mean square, with one more period of USUAL_SHIFT·σ thrown in.
+# It can start small because it grows with the data, and a large one makes every arm's prior vague.
+SHIFT_SHARE, USUAL_SHIFT = 0.3, 0.2
 PLAIN_SHIFT = 3.0  # in standard errors
 # The log odds for the log count up to here. However well other arms agree with it, any one may have moved alone.
 MOST_ODDS = 3.2

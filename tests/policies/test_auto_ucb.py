@@ -26,8 +26,8 @@ def test_the_index_is_that_of_the_joint_normal_posterior():
     y, m, x, n, horizon = np.array([0.1, 0.5, 0.3]), 400, np.array([0.6, 0.4, 0.7]), np.array([5, 20, 10]), 10_000
     drift = 0.65**2 * (y.var(ddof=1) + 1 / m)
     v = drift + 1 / m
-    priors = [(y, drift + v + 3 / horizon), (np.full(3, y.mean()), 2.2**2 * (y.var(ddof=1) + v) + 0.1**2 + 3 / horizon)]
-    covariances = [variance * np.eye(3) + (0.85 * 0.2) ** 2 for _, variance in priors]
+    priors = [(y, drift + v + 3 / horizon), (np.full(3, y.mean()), 2.2**2 * (y.var(ddof=1) + v) + 0.05**2 + 3 / horizon)]
+    covariances = [variance * np.eye(3) + (0.3 * 0.2) ** 2 for _, variance in priors]
     weights = [
         math.log(chance) + stats.multivariate_normal(centre, covariance + np.diag(1 / n)).logpdf(x)
         for chance, (centre, _), covariance in zip([0.85, 0.15], priors, covariances, strict=True)
