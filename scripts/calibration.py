@@ -4,13 +4,16 @@ import argparse
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
+from joblib import Parallel, delayed
 from numpy.random import Generator
 
 from agents.live import Experiment, advise_bound, plan
+from offline_bandit_env.checks import Floats
 
 LOOKS = 50
 # The log's means, its SD if rewards are normal, and V.
@@ -132,33 +135,6 @@ def batches_on_an_even_split(rng: Generator, rates: Sequence[float], batch: int,
     return math.inf
 
 
-def print_readout_tables(rng: Generator, runs: int) -> None:
-    rates, misleading = [0.040, 0.042, 0.046, 0.038], [0.046, 0.042, 0.040, 0.044]
-    trials: dict[str, Callable[[], bool]] = {
-        "All lifts stay in their intervals, with V = 0.006": lambda: lifts_hold(
-            rng, rates, misleading, bias_bound=0.006
-        ),
-        "The same with `auto-ucb`": lambda: lifts_hold(rng, rates, misleading, agent="auto-ucb"),
-        "4.6% is shown to beat 4.0%, on an even split": lambda: beats_control(rng),
-        "A quick 4.0% wins against a slow 4.4%": lambda: quick_arm_wins(rng),
-        "A winner between equal revenues, 100 single rewards a look": lambda: revenue_has_a_winner(rng, 100, False),
-        "The same, from the means and SDs of 100": lambda: revenue_has_a_winner(rng, 100, True),
-        "The same, from the means and SDs of 2,000": lambda: revenue_has_a_winner(rng, 2000, True),
-        "A winner at a lift of 30% and log-SDs of 1, 100 single rewards a look": lambda: revenue_has_a_winner(
-            rng, 100, False, (1, 1), 0.3
-        ),
-    }
-    print("| Event | Share of experiments |\n|---|--:|")
-    for name, trial in trials.items():
-        print(f"| {name} | {np.mean([trial() for _ in range(runs)]):.1%} |", flush=True)
-    print("\n| Rate, lift, arms, batch | `plan` | Median of `Experiment` |\n|---|--:|--:|")
-    for rate, lift, n_arms, batch in [(0.04, 0.006, 4, 6000), (0.1, 0.02, 2, 1000)]:
-        planned, means = plan(rate, lift, n_arms, batch).batches, [rate + lift, *[rate] * (n_arms - 1)]
-        median = np.median([batches_on_an_even_split(rng, means, batch, 2 * planned) for _ in range(runs)])
-        print(f"| {rate}, {lift}, {n_arms}, {batch:,} | {planned} | {median:g} |", flush=True)
-    print()
-
-
 def covered_share(
     rng: Generator, n_arms: int, periods: int, size: int, binary: bool, jump: float, step: float, common: bool = False
 ) -> float:
@@ -174,11 +150,39 @@ def covered_share(
     return float(np.mean(abs(truth[-1] - truth[:-1].mean(axis=0)) <= bounds))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000, help="for equal arms; the other rows take a quarter")
-    runs, rng = parser.parse_args().runs, np.random.default_rng(0)
-    print_readout_tables(rng, runs)
+def outcomes(runs: int, trial: Callable[..., float], *arguments: Any, **settings: Any) -> Floats:
+    """Each run has its own seed, so the cores change no figure."""
+    work = (delayed(trial)(np.random.default_rng(seed), *arguments, **settings) for seed in range(runs))
+    return np.array(Parallel(-1)(work), dtype=float)
+
+
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_readouts(runs: int) -> None:
+    rates, misleading = [0.040, 0.042, 0.046, 0.038], [0.046, 0.042, 0.040, 0.044]
+    trials: dict[str, tuple[Any, ...]] = {
+        "All lifts hold, with V = 0.006": (runs, partial(lifts_hold, bias_bound=0.006), rates, misleading),
+        "All lifts hold, with `auto-ucb`": (runs // 4, partial(lifts_hold, agent="auto-ucb"), rates, misleading),
+        "4.6% is shown to beat 4.0%, on an even split": (runs, beats_control),
+        "A quick 4.0% wins against a slow 4.4%": (runs, quick_arm_wins),
+        "A winner between equal revenues, from single rewards": (runs, revenue_has_a_winner, 100, False),
+        "The same, from means and SDs": (runs, revenue_has_a_winner, 100, True),
+        "The same, with 2,000 rewards a look": (runs, revenue_has_a_winner, 2000, True),
+        "A winner at log-SDs of 1 and a lift of 30%": (runs // 4, revenue_has_a_winner, 100, False, (1, 1), 0.3),
+    }
+    print("| Event | Experiments | Share |\n|---|--:|--:|")
+    for name, trial in trials.items():
+        print_row(name, f"{trial[0]:,}", f"{outcomes(*trial).mean():.1%}")
+    print("\n| Rate | Lift | Arms | Batch | `plan` | Median of `Experiment` |\n|--:|--:|--:|--:|--:|--:|")
+    for rate, lift, n_arms, batch in [(0.04, 0.006, 4, 6000), (0.1, 0.02, 2, 1000)]:
+        planned, means = plan(rate, lift, n_arms, batch).batches, [rate + lift, *[rate] * (n_arms - 1)]
+        median = np.median(outcomes(runs, batches_on_an_even_split, means, batch, 2 * planned))
+        print_row(rate, lift, n_arms, f"{batch:,}", planned, f"{median:g}")
+
+
+def print_winners(runs: int) -> None:
     equal, rare, gap = [0.1] * 3, [0.01] * 3, [0.12, 0.1, 0.1]
     experiments = {
         "Two equal arms, `min_share=0.2`": (equal[:2], None, math.inf, 0.2, 0.0),
@@ -190,17 +194,17 @@ def main() -> None:
         "12% against 10%, no log, no `min_share`": (gap, None, math.inf, 0.0, 0.0),
         "The same with a true log, no `min_share`": (gap, gap, 0.005, 0.0, 0.0),
     }
-    print("| Experiment | A winner is named | Median batches to it |\n|---|--:|--:|")
+    print("\n| Experiment | A winner is named | Median batches to it |\n|---|--:|--:|")
     for name, settings in experiments.items():
-        looks = np.array(
-            [looks_until_winner(rng, *settings) for _ in range(runs if len(set(settings[0])) == 1 else runs // 4)]
-        )
+        looks = outcomes(runs // 4, looks_until_winner, *settings)
         median = f"{np.median(looks):.0f}" if np.median(looks) < math.inf else f"over {LOOKS}"
-        print(f"| {name} | {np.isfinite(looks).mean():.1%} | {median} |", flush=True)
-    print("\n| The log | A winner, with 0/1 rewards | With normal rewards |\n|---|--:|--:|")
+        print_row(name, f"{np.isfinite(looks).mean():.1%}", median)
+    print("\n| The log | Rewards of 0 and 1 | Normal rewards |\n|---|--:|--:|")
     for name, log in UNLIKE_LOGS.items():
-        rates = (np.mean([names_a_winner(rng, binary, *log) for _ in range(runs)]) for binary in (True, False))
-        print(f"| {name} | {' | '.join(f'{rate:.1%}' for rate in rates)} |", flush=True)
+        print_row(name, *(f"{outcomes(runs, names_a_winner, binary, *log).mean():.1%}" for binary in (True, False)))
+
+
+def print_coverage(runs: int) -> None:
     drifts = {
         "Independent jumps, 12 periods": (4, 12, 1000, False, 0.1, 0.0, False),
         "Independent jumps, 4 periods": (4, 4, 1000, False, 0.1, 0.0, False),
@@ -211,8 +215,11 @@ def main() -> None:
     }
     print("\n| Drift | Shifts within the advised V |\n|---|--:|")
     for name, drift in drifts.items():
-        print(f"| {name} | {np.mean([covered_share(rng, *drift) for _ in range(runs // 4)]):.1%} |", flush=True)
+        print_row(name, f"{outcomes(runs // 4, covered_share, *drift).mean():.1%}")
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=1000, help="simulations for a row; slow rows take a quarter")
+    for table in (print_readouts, print_winners, print_coverage):
+        table(parser.parse_args().runs)
