@@ -69,9 +69,10 @@ def _cells(table: Table) -> pl.DataFrame:
         raise ValueError(f"{table.name} has more rows than the limit of {MAX_ROWS:,}")
     rows = rows.filter(pl.any_horizontal(pl.col(NAMES + NUMBERS) != ""))
     table.refuse(rows, pl.col(OVERFLOW) != "", "has more cells than the header; is a separator in a cell unquoted?")
-    for name in NAMES:
-        table.refuse(rows, pl.col(name) == "", f"has no {name}")
     is_total = pl.any_horizontal(pl.col("site", "arm").str.contains(label) for label in (TOTAL, EVERYTHING))
+    is_total |= pl.col("problem").str.contains(TOTAL) & (pl.col("site") == "")
+    for name in NAMES:
+        table.refuse(rows, (pl.col(name) == "") & ~is_total, f"has no {name}")
     if len(totals := rows.filter(is_total)):  # in the log, a total would give the truth away
         warnings.warn(f"{table.at(totals[LINE][0])}: totals are left out, {len(totals):,} in all", stacklevel=5)
     return rows.filter(~is_total)

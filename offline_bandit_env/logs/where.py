@@ -39,8 +39,9 @@ def values_of(source: Any, column: str, wanted: Mapping[str, list[str]], sheet: 
     key = table.key_of(column, "by")
     is_text = pl.selectors.string() & pl.selectors.by_name(table.columns)
     rows = table.rows.filter(pl.any_horizontal(pl.col(key).is_not_null(), is_text.str.strip_chars() != ""))
+    rows = rows.filter(~pl.any_horizontal(False, is_text.str.contains(TOTAL).fill_null(False)))
     values = rows.select(_as_text(key).unique().sort()).collect(engine="streaming").to_series()
-    return values.filter(~values.str.contains(f"{TOTAL}|{EVERYTHING}") & (values != table.columns[key])).to_list()
+    return values.filter(~values.str.contains(EVERYTHING) & (values != table.columns[key])).to_list()
 
 
 def _as_text(key: str) -> pl.Expr:

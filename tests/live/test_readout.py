@@ -77,7 +77,7 @@ def test_every_output_says_its_direction(cli, tmp_path, command):
 
 
 def test_segments_share_the_level_and_the_page_keeps_text_as_text(cli, tmp_path):
-    rows = "<i>$m,control,3000,150\n<i>$m,=B,3000,260\ndesk,control,3000,150\ndesk,=B,3000,150\n"
+    rows = "<i>$m,control,3000,150\n<i>$m,=B,3000,260\ndesk,control,3000,150\ndesk,=B,3000,150\n,Total,12000,710\n"
     (log := tmp_path / "log.csv").write_text("device,arm,views,clicks\n" + rows)
     found = json.loads(
         cli("readout", "--online", log, "--arm", "arm", "--by", "device", "--out", tmp_path, "--json").out
