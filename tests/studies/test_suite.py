@@ -48,6 +48,7 @@ def test_an_ordered_log_holds_only_the_past_whatever_the_order_of_the_rows(table
     dated = SHOP.replace("s1", "2026-03").replace("s2", "2026-01").replace("s3", "2026-02")
     tasks = table_tasks(table(dated), ordered=True)
     assert [task.site for task in tasks] == ["2026-02", "2026-03"]
+    assert tasks[0].arguments["offline_log"].periods == ("2026-01",)
     data = OfflineBiasedBanditEnv(**tasks[1].arguments).reset(seed=0)[1]["offline_data"]
     assert (data.period_counts.tolist(), data.period_means.tolist()) == ([[200, 200], [50, 50]], [[7, 5], [1, 4]])
 
