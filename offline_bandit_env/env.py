@@ -20,8 +20,6 @@ from offline_bandit_env.observation import Observation, observation_space
 from offline_bandit_env.problem import Family, Problem, problem_of, simulated_problem
 from offline_bandit_env.rendering import render_image, render_text
 
-_SFC64_STATE = {"bit_generator": "SFC64", "has_uint32": 0, "uinteger": 0}
-
 
 class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
     """A K-armed bandit whose `reset()` info carries an offline log and a bound on that log's bias.
@@ -86,8 +84,7 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
         self.action_space = gymnasium.spaces.Discrete(self._n_arms)
         self.observation_space = observation_space(self._n_arms)
         self._seen: Observation | None = None
-        # NumPy's fastest generator. Each reset sets its state, which is far quicker than making a new one.
-        self._noise = np.random.Generator(np.random.SFC64(0))
+        self._noise = np.random.Generator(np.random.SFC64(0))  # NumPy's fastest
 
     @property
     def instance(self) -> Instance:
@@ -111,7 +108,9 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
             warnings.warn(f"reset() ignores the options {unknown}; give settings to gym.make()", stacklevel=2)
         own = problem_of(options["instance"], self._n_arms) if "instance" in options else None
         seed = int.from_bytes(self.np_random.bytes(16)) if seed is None else seed
-        info, self._instance, self._world, _ = self.draw_episode(seed, self._noise, own)
+        episode = self.draw_episode(seed, own)
+        episode.restart(self._noise)
+        info, self._instance, self._world = episode.info, episode.instance, episode.world
         self._sample_means = info["offline_sample_means"].copy()
         self._seen = Observation(self._instance, self._sample_means, self._horizon)
         self._t = 0
@@ -154,12 +153,11 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
         self._instance = unchecked_instance(**vars(self._instance) | {"online_means": means})
         self._world = arms_of(self._instance, None)
 
-    def draw_episode(self, seed: int, noise: np.random.Generator, own: Problem | None = None) -> Episode:
-        """What `reset(seed=seed)` draws, leaving the env as it is. It restarts `noise`, an SFC64 generator."""
+    def draw_episode(self, seed: int, own: Problem | None = None) -> Episode:
+        """What `reset(seed=seed)` draws, leaving the env as it is."""
         rng = _private_generator(seed)
         # Drawn first, so that the noise depends on the seed alone and not on the scenario.
         *noise_state, samples_seed = rng.bit_generator.random_raw(5).tolist()
-        noise.bit_generator.state = _SFC64_STATE | {"state": {"state": noise_state}}
         problem, bound = (own, (None, 1.0)) if own else (self._problem, self._bound)
         instance, sample_means, data = problem.draw(rng, samples_seed, *bound)
         if len(instance.arms) != self._n_arms:
@@ -174,7 +172,7 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
             "reward_law": instance.reward_law,
         }
         world = self._world if instance is self._instance else arms_of(instance, self._problem.pool)
-        return Episode(info, instance, world, K_ARMED)
+        return Episode(info, instance, world, K_ARMED, noise_state)
 
 
 def _as_arguments(scenario: object) -> dict[str, Any]:

@@ -23,6 +23,12 @@ class Episode(NamedTuple):
     instance: Instance
     world: Any  # the truth, as a named tuple of arrays and numbers
     dynamics: Dynamics
+    noise_state: list[int]
+
+    def restart(self, noise: Generator) -> None:
+        """Set an SFC64 generator to this episode's noise, which is far quicker than making a new one."""
+        state = {"state": self.noise_state}
+        noise.bit_generator.state = {"bit_generator": "SFC64", "state": state, "has_uint32": 0, "uinteger": 0}
 
 
 def _no_context(arms: Arms, t: int, noise: Generator) -> None:

@@ -11,14 +11,16 @@ from agents.engine.arguments import Stream
 from agents.engine.compiler import NotCompilableError, compile_for
 from agents.engine.gym_loop import Run, wrappers_of
 from agents.engine.kernel import WORSE_PULLS, Ledger, block_player
-from agents.engine.streaks import Terms, shortcut_of
+from agents.engine.streaks import Ceilings, shortcut_of
 from agents.policies.agent import Agent, IndexAgent, Policy, reseed
 from agents.policies.rules import NO_ARM
 from offline_bandit_env import OfflineBiasedBanditEnv
 from offline_bandit_env.checks import Integers
+from offline_bandit_env.episode import Episode
 
 # Rounds times arms between returns to Python, which lets Ctrl-C through.
 BLOCK = 2**18
+PREPARED_NUMBERS = 2**22  # the memory for runs that wait their turn
 LAST_CHECKED_ROUND = 2**22  # late enough for t**3 to overflow
 
 
@@ -29,13 +31,13 @@ class CompiledLoop:
         self._env: OfflineBiasedBanditEnv = env.unwrapped
         self._agent: Policy = agent
         self._rules, self._checkpoints = self._agent.to_rules(), checkpoints
-        self._scratch = np.empty(batch, dtype=np.int64), np.empty(batch), Terms.blank(len(self._env.instance.arms))
+        self._scratch = np.empty(batch, dtype=np.int64), np.empty(batch)
         # Each run sets their state, which is far quicker than making new ones.
         self._rng, self._noise = (np.random.Generator(np.random.SFC64(0)) for _ in range(2))
         self._rng_stream, self._noise_stream = Stream.of(self._rng), Stream.of(self._noise)
-        dynamics = self._env.draw_episode(0, self._noise).dynamics
-        play = block_player(self._rules.moves, dynamics, shortcut_of(self._rules), batch > 1)
-        state, ledger = self._start(0)
+        episode = self._env.draw_episode(0)
+        play = block_player(self._rules.moves, episode.dynamics, shortcut_of(agent), batch > 1)
+        state, ledger = self._start(0, episode)
         self._play = compile_for(play, type(agent), state, self._rng_stream, ledger, 0, 0)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -43,11 +45,24 @@ class CompiledLoop:
         return CompiledLoop, (self._env, self._agent, self._checkpoints, len(self._scratch[0]))
 
     def __call__(self, seeds: Sequence[int]) -> list[Run]:
-        return [self._run(*self._start(seed)) for seed in seeds]
+        """Each step is taken for several runs in a row, so that its code stays in the processor's cache."""
+        counts = self._env.instance.offline_counts
+        # About what one run holds, if its policy keeps every sample of the log.
+        runs, together = [], 1 + PREPARED_NUMBERS // (1000 + 100 * len(counts) + int(counts.sum()))
+        for first in range(0, len(seeds), together):
+            episodes = {seed: self._env.draw_episode(seed) for seed in seeds[first : first + together]}
+            starts = [(self._start(*drawn), self._rng.bit_generator.state) for drawn in episodes.items()]
+            for episode, (start, rng_state) in zip(episodes.values(), starts, strict=True):
+                self._rng.bit_generator.state = rng_state
+                episode.restart(self._noise)
+                runs.append(self._run(*start))
+        return runs
 
     def check_against_python(self) -> None:
         """Compare the choices of an early and a late round, as Numba's integers are not Python's."""
-        (state, ledger), t = self._start(0), 0
+        episode = self._env.draw_episode(0)
+        episode.restart(self._noise)
+        (state, ledger), t = self._start(0, episode), 0
         last = min(self._env.horizon, LAST_CHECKED_ROUND)
         for target in sorted({min(len(state.pulls) + 1, last), last}):
             t = self._play_until(state, ledger, t, target - 1)
@@ -65,11 +80,10 @@ class CompiledLoop:
                 )
             t = played
 
-    def _start(self, seed: int) -> tuple[Any, Ledger]:
-        episode = self._env.draw_episode(seed, self._noise)
+    def _start(self, seed: int, episode: Episode) -> tuple[Any, Ledger]:
         reseed(self._rng, seed)
-        curve = np.empty(len(self._checkpoints))
-        ledger = Ledger(episode.world, self._noise_stream, self._checkpoints, curve, np.zeros(3), *self._scratch)
+        own = np.empty(len(self._checkpoints)), np.zeros(3), *self._scratch, Ceilings.blank(len(episode.instance.arms))
+        ledger = Ledger(episode.world, self._noise_stream, self._checkpoints, *own)
         return self._rules.start(episode.info, self._rng), ledger
 
     def _run(self, state: Any, ledger: Ledger) -> Run:

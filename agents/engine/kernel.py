@@ -1,18 +1,17 @@
 """The rounds of one run, as plain functions for the compiler."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 from numpy.random import Generator
 
-from agents.engine.streaks import Shortcut, Terms
+from agents.engine.streaks import Ceilings, Shortcut
 from agents.policies.rules import NO_ARM, Moves
 from offline_bandit_env.checks import Floats, Integers
 from offline_bandit_env.episode import Dynamics
 
-# A longer look ahead is renewed less often, but gives a higher ceiling.
-LOOK_AHEAD = 64
 REGRET, WORSE_PULLS, REACHED = range(3)
 
 
@@ -26,7 +25,7 @@ class Ledger(NamedTuple):
     tallies: Floats  # REGRET, WORSE_PULLS and REACHED, carried from block to block
     pending_arms: Integers  # one slot for each round of a batch
     pending_rewards: Floats
-    terms: Terms
+    ceilings: Ceilings
 
 
 # (ledger, context, arm): the reward of one pull, whose regret is booked.
@@ -40,14 +39,11 @@ def block_player(moves: Moves, dynamics: Dynamics, shortcut: Shortcut | None, ba
     context_of, reward_of, regret_of = dynamics
 
     def earn(ledger: Ledger, context: Any, arm: int) -> float:
-        regret = regret_of(ledger.world, context, arm)
-        if regret != 0:
-            ledger.tallies[REGRET] += regret
-            ledger.tallies[WORSE_PULLS] += 1
+        _book(ledger, regret_of(ledger.world, context, arm), 1)
         return reward_of(ledger.world, context, arm, ledger.noise)
 
     if shortcut and not batched:
-        choose, pull = _screened(moves, shortcut), _while_leading(moves, earn, context_of, shortcut)
+        choose, pull = _screened(shortcut), _while_leading(moves, dynamics, shortcut)
     else:
         choose, pull = _plain(moves), (_batched if batched else _single)(moves, earn)
 
@@ -58,9 +54,9 @@ def block_player(moves: Moves, dynamics: Dynamics, shortcut: Shortcut | None, ba
         choice = choose(state, ledger, context, t + 1, rng)
         while choice > NO_ARM:
             # A loop for each streak of one arm lets the processor begin a round before the last is decided.
-            arm, limit = choice, 1  # an arm that is only being explored seldom holds its lead
+            arm = choice
             while choice == arm:
-                t += pull(state, rng, ledger, context, arm, t, limit)
+                t += pull(state, rng, ledger, context, arm, t, min(end, ledger.checkpoints[reached]) - t)
                 if t == ledger.checkpoints[reached]:
                     ledger.curve[reached] = ledger.tallies[REGRET]
                     reached += 1
@@ -68,7 +64,6 @@ def block_player(moves: Moves, dynamics: Dynamics, shortcut: Shortcut | None, ba
                 if t < end:
                     context = context_of(ledger.world, t + 1, ledger.noise)
                     choice = choose(state, ledger, context, t + 1, rng)
-                    limit = min(LOOK_AHEAD, end - t, ledger.checkpoints[reached] - t)
         ledger.tallies[REACHED] = reached
         return t
 
@@ -84,12 +79,11 @@ def _plain(moves: Moves) -> Callable[..., int]:
     return choose
 
 
-def _screened(moves: Moves, shortcut: Shortcut) -> Callable[..., int]:
-    own, sure_leader = moves.choose, shortcut.sure_leader
+def _screened(shortcut: Shortcut) -> Callable[..., int]:
+    own = shortcut.choose
 
     def choose(state: Any, ledger: Ledger, context: Any, t: int, rng: Generator) -> int:
-        arm = sure_leader(state, ledger.terms, t)
-        return own(state, context, t, rng) if arm == NO_ARM else arm
+        return own(state, ledger.ceilings, context, t, rng)
 
     return choose
 
@@ -119,21 +113,27 @@ def _batched(moves: Moves, earn: Earn) -> Pull:
     return pull
 
 
-def _while_leading(moves: Moves, earn: Earn, context_of: Callable[..., Any], shortcut: Shortcut) -> Pull:
+def _while_leading(moves: Moves, dynamics: Dynamics, shortcut: Shortcut) -> Pull:
+    """For a problem with no context, and a policy that reads no sum of squares."""
     tally: Any = moves.tally
-    refresh, _, lead_line = shortcut
+    lead_line, reward_of, regret_of = shortcut.lead_line, dynamics.reward, dynamics.regret
 
     def pull(state: Any, rng: Generator, ledger: Ledger, context: Any, arm: int, t: int, limit: int) -> int:
-        line, slope = lead_line(state, ledger.terms, arm, t + 1, t + limit) if limit > 1 else (0.0, 0.0)
-        total, squares, pulls = state.totals[arm], state.squares[arm], 0
+        line, slope, limit = lead_line(state, ledger.ceilings, t + 1, limit, rng)
+        total, pulls = state.totals[arm], 0
         while True:
-            reward = earn(ledger, context, arm)
-            total, squares, line, pulls = total + reward, squares + reward * reward, line + slope, pulls + 1
-            if pulls == limit or not total > line:  # a line of NaN proves nothing
+            total, line, pulls = total + reward_of(ledger.world, context, arm, ledger.noise), line + slope, pulls + 1
+            if pulls == limit or not total > line:
                 break
-            context = context_of(ledger.world, t + pulls + 1, ledger.noise)
-        tally(state, arm, state.counts[arm] + pulls, total, squares)
-        refresh(state, ledger.terms, arm)
+        tally(state, arm, state.counts[arm] + pulls, total, math.nan)
+        _book(ledger, regret_of(ledger.world, context, arm), pulls)
         return pulls
 
     return pull
+
+
+def _book(ledger: Ledger, regret: float, pulls: int) -> None:
+    if regret != 0:
+        ledger.tallies[WORSE_PULLS] += pulls
+        for _ in range(pulls):  # one by one, to round as the env does
+            ledger.tallies[REGRET] += regret

@@ -1,128 +1,132 @@
-"""The engine's shortcut for the paper's policies and UCB1. It changes no decision.
+"""The engine's shortcut for indices that are upper confidence bounds. It changes no decision.
 
-Each of their indices is the lower of two lines in the radius r = σ√(2L), and an arm's lines move only when it is
-pulled. That gives the indices cheaply. And while one arm is pulled, its rivals' indices only creep up with t, so
-their values at a later round are a ceiling until then: the arm leads for as long as its total stays above a line.
-A contest that is closer than the margin for rounding is left to the policy's own equation.
+It evaluates the policy's own index, but seldom, and rests on two facts about such an index:
+
+1. While other arms are pulled, it can only creep up with t. Its value in a later round is a ceiling until then, and an
+   arm whose ceiling is below the leader's index need not be looked at.
+2. At a fixed level, rewards that average c or more cannot take it from above c to below. So the leader keeps its lead
+   for as long as its total reward stays above a line, whose slope c is the highest ceiling of its rivals.
+
+A contest that is closer than the margin for rounding is left to the policy.
 """
 
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
-from agents.policies.levels import level_at
-from agents.policies.rules import NO_ARM, Rules
+from agents.policies.adaptive import AdaMinUCB, AdaUCB
+from agents.policies.agent import Policy
+from agents.policies.levels import LevelAgent
+from agents.policies.rules import NO_ARM, Index, Moves, Prepare
 from agents.policies.state import Floats, State
-from agents.policies.ucb import HUCB1, UCBS, MinUCB, PureUCB
+from agents.policies.transfer import KLUCBTransfer
+from agents.policies.ucb import HUCB1, UCB1, UCBS, MinUCB, PureUCB
 
-MARGIN = 1e-11  # far above the rounding error of an index
-ONLINE_CENTRE, ONLINE_WIDTH, POOLED_CENTRE, POOLED_WIDTH = range(4)
-KEPT_ROUNDS = 2**17
+CONFIDENCE_BOUNDS = MinUCB, PureUCB, UCBS, HUCB1, UCB1, KLUCBTransfer, AdaUCB, AdaMinUCB
+# Far above the rounding error of an index, and that of inverting the Bernoulli divergence.
+MARGIN, BERNOULLI_MARGIN = 1e-11, 1e-7
+RISKED_LEAD = 0.9  # the share of its lead that an arm may lose before it is looked at again
+LAST_ROUND, HIGHEST, LEADER, LEAD = range(4)
+_LOGS = np.log(np.arange(1, 2**14))
 
 
-class Terms(NamedTuple):
-    """What the shortcut keeps for one policy on one env."""
-
-    lines: Floats  # a row an arm: the centre and the width of each of its lines
-    roots: Floats  # √(2L) in each early round, which all runs share; 0 until it is needed
+class Ceilings(NamedTuple):
+    values: Floats  # one an arm, and −inf for the leader
+    notes: Floats  # the LAST_ROUND in which they hold, the HIGHEST with its margin, the LEADER, and its index, LEAD
 
     @classmethod
-    def blank(cls, n_arms: int) -> "Terms":
-        return cls(np.empty((n_arms, 4)), np.zeros(KEPT_ROUNDS))
+    def blank(cls, n_arms: int) -> "Ceilings":
+        return cls(np.empty(n_arms), np.zeros(4))
 
 
 class Shortcut(NamedTuple):
-    refresh: Callable[[State, Terms, int], None]  # (state, terms, arm), after the arm is pulled
-    sure_leader: Callable[[State, Terms, int], int]  # (state, terms, t): the arm to pull, or NO_ARM
-    # (state, terms, arm, t, last): a height and a slope. If the arm's total is above height + k · slope after its
-    # pull in each round t + k − 1, it has the sole largest index in the next, up to round `last`.
-    lead_line: Callable[[State, Terms, int, int, int], tuple[float, float]]
+    choose: Callable[[State, Ceilings, Any, int, Generator], int]  # (state, ceilings, context, t, rng)
+    # (state, ceilings, t, limit, rng), after `choose` for round t: a height, a slope and at most `limit` rounds. In so
+    # many, the leader is chosen again whenever its total after k more pulls is above height + k · slope. The caller
+    # must then `tally` the leader, whose state this has changed.
+    lead_line: Callable[[State, Ceilings, int, int, Generator], tuple[float, float, int]]
 
 
-# (state, terms, t): what the arms' radii have in common. Then (state, arm, t, that): one arm's radius.
-Radius: TypeAlias = tuple[Callable[[State, Terms, int], float], Callable[[State, int, int, float], float]]
+def shortcut_of(policy: Policy) -> Shortcut | None:
+    """A subclass may have changed the index, and a guard may raise it at any pull."""
+    if type(policy) not in CONFIDENCE_BOUNDS or getattr(policy, "guard", False):
+        return None
+    rules: Any = policy.to_rules()
+    index, prepare = rules.index_parts
+    return _shortcut(rules.moves, index, _look_up_level if isinstance(policy, LevelAgent) else prepare)
 
 
-def _root_of_level(state: State, terms: Terms, t: int) -> float:
-    if t >= KEPT_ROUNDS:
-        return math.sqrt(2 * level_at(state, t))
-    if terms.roots[t] == 0:
-        terms.roots[t] = math.sqrt(2 * level_at(state, t))
-    return float(terms.roots[t])
-
-
-def _hucb1_radius(state: State, arm: int, t: int, scale: float) -> float:
-    return state.sigma * math.sqrt(2 * scale * math.log(state.offline_counts[arm] + t))
-
-
-_ONE_LEVEL: Radius = _root_of_level, lambda state, arm, t, root: state.sigma * root
-_OWN_LEVELS: Radius = lambda state, terms, t: state.options["level_scale"], _hucb1_radius
-# Whether the online line bounds the index, and the radius. An arm with no log has the same line twice.
-_FORMS = {
-    policy().to_rules().moves: form
-    for policy, form in [
-        (MinUCB, (True, _ONE_LEVEL)),
-        (PureUCB, (True, _ONE_LEVEL)),
-        (UCBS, (False, _ONE_LEVEL)),
-        (HUCB1, (False, _OWN_LEVELS)),
-    ]
-}
-
-
-def shortcut_of(rules: Rules) -> Shortcut | None:
-    return _shortcut(*_FORMS[rules.moves]) if rules.moves in _FORMS else None
+def _look_up_level(state: State, t: int, rng: Generator) -> None:
+    """What `LevelAgent` prepares. Working out its logarithm is slow beside the rest of a close contest."""
+    log = _LOGS[t - 1] if t <= len(_LOGS) else math.log(t)
+    state.shared["level"] = state.shared["intercept"] + state.shared["slope"] * log
 
 
 @cache
-def _shortcut(has_online_line: bool, radii: Radius) -> Shortcut:
-    common_of, radius_of = radii
+def _shortcut(moves: Moves, index: Index, prepare: Prepare) -> Shortcut:
+    plain_choice, defer = moves.choose, moves.defer
 
-    def refresh(state: State, terms: Terms, arm: int) -> None:
-        n, x, m, lines = state.pulls[arm], state.means[arm], state.offline_counts[arm], terms.lines
-        width = 1 / math.sqrt(n + m)
-        shift = state.offline_means[arm] + state.bias_bound[arm] - x
-        lines[arm, ONLINE_CENTRE], lines[arm, ONLINE_WIDTH] = x if has_online_line else math.inf, 1 / math.sqrt(n)
-        lines[arm, POOLED_CENTRE], lines[arm, POOLED_WIDTH] = x + m * width * width * shift if m > 0 else x, width
+    def set_ceilings(state: State, ceilings: Ceilings, first: int, end: int, rng: Generator) -> None:
+        values, notes = ceilings
+        last, highest = int(notes[LAST_ROUND]), -math.inf
+        prepare(state, last, rng)
+        for arm in range(first, end):
+            values[arm] = index(state, arm, last, rng)
+        values[int(notes[LEADER])] = -math.inf
+        for value in values:
+            highest = max(highest, value)
+        notes[HIGHEST] = highest + _margin(state, int(notes[LEADER]), highest)
 
-    def index(lines: Floats, arm: int, radius: float) -> float:
-        online = lines[arm, ONLINE_CENTRE] + radius * lines[arm, ONLINE_WIDTH]
-        return float(min(online, lines[arm, POOLED_CENTRE] + radius * lines[arm, POOLED_WIDTH]))
+    def sure_leader(state: State, ceilings: Ceilings, t: int, rng: Generator) -> int:
+        values, notes = ceilings
+        if t > notes[LAST_ROUND]:
+            notes[LAST_ROUND] = t + max(int(math.sqrt(t)), len(values))  # ceilings that last longer are higher
+            set_ceilings(state, ceilings, 0, len(values), rng)
+        prepare(state, t, rng)
+        best, second = int(notes[LEADER]), -math.inf
+        notes[LEAD] = first = index(state, best, t, rng)
+        if first > notes[HIGHEST]:
+            return best
+        margin = _margin(state, best, first)
+        for arm in range(len(values)):
+            if not values[arm] < first - margin:
+                value = index(state, arm, t, rng)
+                best = arm if value > first else best
+                first, second = max(first, value), max(second, min(first, value))
+        notes[LEAD] = first
+        return best if first - _margin(state, best, first) > second else NO_ARM
 
-    def inverse(state: State, arm: int, radius: float, pulls: float, value: float) -> float:
-        """The total reward that gives the arm this index after so many pulls."""
-        m = state.offline_counts[arm]
-        logged = m * (state.offline_means[arm] + state.bias_bound[arm] - value) if m > 0 else 0.0
-        pooled = radius * math.sqrt(pulls + m) + logged
-        return float(pulls * value - (min(radius * math.sqrt(pulls), pooled) if has_online_line else pooled))
+    def choose(state: State, ceilings: Ceilings, context: Any, t: int, rng: Generator) -> int:
+        notes = ceilings.notes
+        arm = sure_leader(state, ceilings, t, rng) if state.shared["all_tried"] else NO_ARM
+        if arm == NO_ARM:
+            arm, notes[LEAD] = plain_choice(state, context, t, rng), -math.inf
+        former, notes[LEADER] = int(notes[LEADER]), arm
+        if arm != former and notes[LAST_ROUND] > t:
+            set_ceilings(state, ceilings, former, former + 1, rng)
+            prepare(state, t, rng)
+        return arm
 
-    def sure_leader(state: State, terms: Terms, t: int) -> int:
-        if not state.shared["all_tried"]:
-            return NO_ARM
-        common, best, first, second = common_of(state, terms, t), 0, -math.inf, -math.inf
-        for arm in range(len(state.pulls)):
-            value = index(terms.lines, arm, radius_of(state, arm, t, common))
-            if value > first:
-                best, first, second = arm, value, first
-            else:
-                second = max(second, value)
-        return best if first > _with_margin(state, best, second) else NO_ARM
+    def lead_line(state: State, ceilings: Ceilings, t: int, limit: int, rng: Generator) -> tuple[float, float, int]:
+        notes = ceilings.notes
+        arm, ceiling = int(notes[LEADER]), notes[HIGHEST]
+        pulls, drop = state.pulls[arm], RISKED_LEAD * (notes[LEAD] - ceiling)
+        if not drop > 0:
+            return 0.0, 0.0, 1
+        rounds = min(limit, int(notes[LAST_ROUND]) - t + 1, int(pulls) // 2 + 2)
+        # The line starts at a guess, which the index confirms. The level is that of the last pull, where it is lowest.
+        mean = max(state.means[arm] - drop, 0.0 if state.bernoulli else -math.inf)
+        defer(state, arm, float(rounds))
+        state.pulls[arm], state.means[arm] = pulls, mean
+        return pulls * mean, ceiling, rounds if index(state, arm, t, rng) > ceiling else 1
 
-    def lead_line(state: State, terms: Terms, arm: int, t: int, last: int) -> tuple[float, float]:
-        common, ceiling = common_of(state, terms, last), -math.inf
-        for rival in range(len(state.pulls)):
-            if rival != arm:
-                ceiling = max(ceiling, index(terms.lines, rival, radius_of(state, rival, last, common)))
-        ceiling, radius = _with_margin(state, arm, ceiling), radius_of(state, arm, t, common_of(state, terms, t))
-        # The inverse is convex in the pulls, and so lies under its chord.
-        pulls, rounds = state.pulls[arm], last - t + 1
-        height = inverse(state, arm, radius, pulls, ceiling)
-        return height, (inverse(state, arm, radius, pulls + rounds, ceiling) - height) / rounds
-
-    return Shortcut(refresh, sure_leader, lead_line)
+    return Shortcut(choose, lead_line)
 
 
-def _with_margin(state: State, arm: int, rival: float) -> float:
-    return float(rival + MARGIN * (abs(rival) + abs(state.means[arm]) + abs(state.offline_means[arm]) + state.sigma))
+def _margin(state: State, arm: int, index: float) -> float:
+    scale = abs(index) + abs(state.means[arm]) + abs(state.offline_means[arm]) + state.sigma
+    return float(scale * (BERNOULLI_MARGIN if state.bernoulli else MARGIN))

@@ -163,7 +163,8 @@ class IndexAgent(Policy):
         return largest_index(self._index, self._prepare)
 
     def to_rules(self) -> Rules:
-        return super().to_rules()._replace(no_arm=f"the index of {type(self).__name__} is NaN")
+        no_arm = f"the index of {type(self).__name__} is NaN"
+        return super().to_rules()._replace(no_arm=no_arm, index_parts=(self._index, self._prepare))
 
 
 def check_option(name: str, value: object, high: float) -> None:

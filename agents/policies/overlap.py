@@ -1,13 +1,15 @@
 """H(a) = Σ_j min(s_a, √(s_a·s_j)) over all arms j, where s is an arm's size.
 
-It is a running sum like an arm's total, so that a round costs O(K) in either loop and both round alike.
+It is a running sum like an arm's total, so that a round costs O(K). The roots lie on a fine binary grid, which makes
+the sum exact: arms with the same data tie, whatever the order of their pulls.
 """
 
-from math import sqrt
+import math
 
 from agents.policies.state import State
 
 FIELDS = ("root", "overlap")
+GRID = 2.0**30
 
 
 def overlap(state: State, arm: int) -> float:
@@ -15,7 +17,7 @@ def overlap(state: State, arm: int) -> float:
 
 
 def set_size(state: State, arm: int, size: float) -> None:
-    old, new = state.memory[arm]["root"], sqrt(size)
+    old, new = state.memory[arm]["root"], math.ceil(math.sqrt(size) * GRID) / GRID
     state.memory[arm]["root"] = new
     own = 0.0
     for other in range(len(state.pulls)):

@@ -36,6 +36,7 @@ class Rules(NamedTuple):
     no_arm: str  # what it means when `choose` gives NO_ARM
     dropped_log: Callable[[Any], bool]  # whether the policy has given up on some of the log
     level: str | None = None  # the exploration level, for tables
+    index_parts: tuple[Index, Prepare] | None = None  # if `choose` takes the largest of one
 
     def failure(self, t: int) -> ValueError:
         return ValueError(f"{self.no_arm} in round {t:,}")

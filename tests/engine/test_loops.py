@@ -113,8 +113,10 @@ def test_the_documented_loop_with_a_results_seed_repeats_that_run():
 def test_numba_draws_the_noise_that_numpy_draws(reward_law):
     """Enough rounds to reach the rare branches of the samplers."""
     env = make(online_means=[0.5, 0.5], reward_law=reward_law, horizon=10**6)
-    loop = compiled_loop.CompiledLoop(env, MinUCB(), np.array([10**6]), 1)
-    state, ledger = loop._start(7)
+    loop = compiled_loop.CompiledLoop(env, make_agent("uniform"), np.array([10**6]), 1)
+    episode = env.unwrapped.draw_episode(7)
+    episode.restart(loop._noise)
+    state, ledger = loop._start(7, episode)
     loop._run(state, ledger)
     env.reset(seed=7)
     rng = env.unwrapped._noise

@@ -1,97 +1,90 @@
+import copy
 import math
 
 import numpy as np
 import pytest
 from helpers import indices_after, make, reset_info
-from hypothesis import assume, given
+from hypothesis import given
 from hypothesis import strategies as st
 
 from agents import MinUCB, agent_names, make_agent
 from agents.benchmark import benchmark
-from agents.engine.streaks import Terms, shortcut_of
-from agents.policies.ucb import min_index
+from agents.benchmark.specs import resolve_agents
+from agents.engine import compiled_loop
+from agents.engine.streaks import Ceilings, shortcut_of
 
-WITH_A_LINE = [name for name in agent_names() if shortcut_of(make_agent(name).to_rules())]
-
-
-def test_the_papers_policies_and_ucb1_have_a_line():
-    assert set(WITH_A_LINE) == {"min-ucb", "pure-ucb", "ucbs", "hucb1", "ucb1"}
+BOUNDS = ["ada-min-ucb", "min-ucb", "pure-ucb", "ucbs", "hucb1", "ucb1", "ada-ucb", "kl-ucb-transfer"]
 
 
-def shortcut_after(agent, info, history):
-    """The shortcut, its terms, and the policy's own indices."""
-    indices, shortcut = indices_after(agent, info, history), shortcut_of(agent.to_rules())
-    terms = Terms.blank(len(indices))
-    for arm in range(len(indices)):
-        shortcut.refresh(agent._state, terms, arm)
-    return shortcut, terms, indices
+def test_only_unchanged_confidence_bounds_take_the_shortcut():
+    assert [name for name in agent_names() if shortcut_of(make_agent(name))] == BOUNDS
+    assert not shortcut_of(make_agent("ada-min-ucb", guard=True))
+    assert not shortcut_of(type("Mine", (MinUCB,), {})())
 
 
-@pytest.mark.parametrize("name", WITH_A_LINE)
-def test_the_cached_terms_find_the_leader_of_the_plain_equation_and_leave_it_the_ties(name):
-    rng, agent = np.random.default_rng(0), make_agent(name, level_scale=0.7)
-    for _ in range(200):
-        info = reset_info(rng.choice([0, 5, 900], 3), rng.normal(size=3), rng.choice([0, 0.3, 2], 3), sigma=2)
-        history = [(arm, rng.normal()) for arm in [0, 1, 2, *rng.integers(3, size=20)]]
-        shortcut, terms, indices = shortcut_after(agent, info, history)
-        assert shortcut.sure_leader(agent._state, terms, 24) == np.argmax(indices)
-    shortcut, terms, _ = shortcut_after(agent, reset_info([9, 9], [0, 0], [1, 1]), [(0, 0.3), (1, 0.3 + 1e-14)])
-    assert shortcut.sure_leader(agent._state, terms, 3) == -1
+def choice_and_line(agent, info, history):
+    """The shortcut plays on a copy of the state, which it changes."""
+    indices_after(agent, info, history)
+    state, shortcut, t = copy.deepcopy(agent)._state, shortcut_of(agent), len(history) + 1
+    ceilings = Ceilings.blank(len(state.pulls))
+    arm = shortcut.choose(state, ceilings, None, t, agent._rng)
+    return arm, *shortcut.lead_line(state, ceilings, t, 1000, agent._rng)
 
 
 def test_a_line_worked_out_by_hand():
-    # At the level ln T = 2 the radius is 2, so the rival's index is 0.5 + 2/√1.
+    # At the level ln T = 2 the radius is 2/√n, so the indices are 3 + 2/√4 and 0.5 + 2/√1.
     agent = make_agent("pure-ucb", level="log-horizon")
     info = reset_info([0, 0], [0, 0], [0, 0], horizon=math.e**2)
-    shortcut, terms, _ = shortcut_after(agent, info, [(1, 0.5)] + [(0, 3.0)] * 4)
-    # To match 2.5, a total of 4 pulls is 10 − 2√4 = 6, and one of 9 pulls is 22.5 − 2√9 = 16.5.
-    height, slope = shortcut.lead_line(agent._state, terms, 0, 6, 10)
-    assert (height, slope) == pytest.approx((6, 10.5 / 5))
-    assert height > 6 + 1e-12  # a tie, give or take rounding, is not a lead
+    arm, height, slope, rounds = choice_and_line(agent, info, [(1, 0.5)] + [(0, 3.0)] * 4)
+    # The mean may lose nine tenths of the lead of 1.5. Ceilings set in round 6 last until round 6 + ⌊√6⌋.
+    assert (arm, height, slope, rounds) == pytest.approx((0, 4 * (3 - 1.35), 2.5, 3))
+    assert slope > 2.5 + 1e-12  # a tie, give or take rounding, is not a lead
 
 
-@pytest.mark.filterwarnings("ignore:invalid value")  # an infinite ceiling gives a line of NaN
-@pytest.mark.parametrize("name", WITH_A_LINE)
+@pytest.mark.filterwarnings("ignore:invalid value")  # an infinite V gives ucbs an infinite index
+@pytest.mark.parametrize("spec", [*BOUNDS, "ada-min-ucb[anytime=true]"])
 @given(
     counts=st.lists(st.sampled_from([0, 1, 40, 10**4, 10**12]), min_size=3, max_size=3),
     bounds=st.lists(st.sampled_from([0, 0.3, math.inf]), min_size=3, max_size=3),
-    offset=st.sampled_from([0, -7, 1e9]),
+    offset=st.sampled_from([None, 0, -7, 1e9]),
     seed=st.integers(0, 10**6),
 )
-def test_an_arm_barely_above_its_line_has_the_largest_index(name, counts, bounds, offset, seed):
-    rng, agent = np.random.default_rng(seed), make_agent(name)
-    history = [(arm, offset + rng.normal()) for arm in [0, 1, 2, *rng.integers(3, size=rng.integers(60))]]
-    info = reset_info(counts, offset + rng.normal(size=3), bounds, sigma=0.7)
-    shortcut, terms, _ = shortcut_after(agent, info, history)
-    state, t, rounds = agent._state, len(history) + 1, int(rng.integers(2, 20))
-    line, slope = shortcut.lead_line(state, terms, 0, t, t + rounds - 1)
-    assume(abs(line - state.totals[0]) < 1e4)  # the margin for rounding is sized for totals within reach
+def test_an_arm_barely_above_its_line_has_the_largest_index(spec, counts, bounds, offset, seed):
+    rng, agent = np.random.default_rng(seed), resolve_agents(spec)[spec]
+    arms = [0, 1, 2, *rng.integers(3, size=rng.integers(150))]
+    if offset is None:
+        rewards, means, law = rng.random(len(arms)) < 0.3, rng.random(3), "bernoulli"
+    else:
+        rewards, means, law = rng.normal(offset, size=len(arms)), rng.normal(offset, size=3), "gaussian"
+    info = reset_info(counts, means, bounds, sigma=0.5, horizon=300, reward_law=law)
+    arm, height, slope, rounds = choice_and_line(agent, info, list(zip(arms, rewards, strict=True)))
+    state = agent._state
+    assert state.indices[arm] == max(state.indices)
     for k in range(1, rounds):
-        agent._moves.tally(state, 0, state.counts[0] + 1, math.nextafter(line + k * slope, math.inf), 0.0)
-        agent._moves.choose(state, None, t + k, agent._rng)
-        assert state.indices[0] > max(state.indices[1:])
+        agent._moves.tally(state, arm, state.counts[arm] + 1, math.nextafter(height + k * slope, math.inf), 0.0)
+        agent._moves.choose(state, None, len(arms) + 1 + k, agent._rng)
+        assert state.indices[arm] > max(np.delete(state.indices, arm))
 
 
-class EveryIndex(MinUCB):
-    """The engine does not know this function, so it works out every index in every round."""
-
-    @staticmethod
-    def _index(state, arm, t, rng):
-        return min_index(state, arm, t, rng)
-
-
-@pytest.mark.parametrize(
-    "arguments",
-    [
+@pytest.mark.parametrize("agents", [["min-ucb"], ["ada-min-ucb", "ada-min-ucb[anytime=true]"]])
+def test_skipping_indices_changes_no_run(agents, monkeypatch):
+    problems = [
         {"scenario": "figure-2"},
-        {"scenario": "mixed", "n_arms": 9},
+        {"scenario": "mixed", "n_arms": 30},
         {"scenario": "figure-2", "reward_law": "bernoulli", "offline_counts": 20},  # many exact ties
         {"scenario": "patchy", "reward_law": "bernoulli", "bias_bound": "inf"},
+        {"scenario": "flights-lga-den"},
         {"online_means": [1e9, 1e9, 1e9 - 0.1], "offline_means": [1e9] * 3, "offline_counts": 10**9, "bias_bound": 0},
-    ],
-)
-def test_skipping_indices_changes_no_run(arguments):
-    result = benchmark(make(**arguments), [MinUCB, EveryIndex], runs=200)
-    assert shortcut_of(EveryIndex().to_rules()) is None
-    assert set(result.loops.values()) == {"compiled"}
-    assert np.array_equal(result.regret["MinUCB"], result.regret["EveryIndex"])
+    ]
+    envs = [make(**arguments, horizon=3000) for arguments in problems]
+    skipping = [benchmark(env, agents, runs=100) for env in envs]
+    monkeypatch.setattr(compiled_loop, "shortcut_of", lambda policy: None)
+    for env, result in zip(envs, skipping, strict=True):
+        np.testing.assert_equal(benchmark(env, agents, runs=100).regret, result.regret)
+
+
+def test_arms_with_the_same_rewards_tie_whatever_the_order_of_their_pulls():
+    rng, info = np.random.default_rng(0), reset_info([0] * 6, [0] * 6, [0] * 6, reward_law="bernoulli")
+    for _ in range(20):
+        arms = rng.permutation(np.repeat(range(6), [7, 7, 7, 2, 3, 30]))
+        assert len(set(indices_after(make_agent("ada-ucb"), info, [(arm, 0) for arm in arms])[:3])) == 1
