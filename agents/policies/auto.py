@@ -32,6 +32,8 @@ PLAIN_SHIFT = 3.0  # in standard errors
 # The log odds for the log count up to here. However well other arms agree with it, any one may have moved alone.
 MOST_ODDS = 3.2
 STINT = 0.02  # a chosen arm is kept until its pulls have grown by this share
+MANY_ARMS = 20  # from here on, the priors and the other arms' indices are kept until t has grown by that share too
+HOLDS, BROKEN = range(2)
 
 
 class LogBelief(NamedTuple):
@@ -45,7 +47,6 @@ class LogBelief(NamedTuple):
 
 
 class _Posterior(NamedTuple):
-    holds: bool
     shift_precision: float  # 1/s²
     precision: float  # Σu
     coming_precision: float  # the same, once the rewards of an open batch are in
@@ -53,9 +54,9 @@ class _Posterior(NamedTuple):
     log_weight: float  # the log of the hypothesis's prior chance times the likelihood of all x
 
 
-def _prior(state: State, arm: int, holds: bool) -> tuple[float, float]:
+def _prior(state: State, arm: int, hypothesis: int) -> tuple[float, float]:
     """p and d."""
-    if holds:
+    if hypothesis == HOLDS:
         return state.memory[arm]["centre"], state.memory[arm]["variance"]
     return state.shared["wide_centre"], state.shared["wide_variance"]
 
@@ -65,10 +66,10 @@ def _precision(state: State, variance: float, n: float) -> float:
     return float(n / (n * variance + state.shared["noise"])) if n > 0 else 0.0
 
 
-def _posterior(state: State, holds: bool) -> _Posterior:
+def _posterior(state: State, hypothesis: int) -> _Posterior:
     precision = coming = pull = misfit = 0.0
     for arm in range(len(state.pulls)):
-        centre, variance = _prior(state, arm, holds)
+        centre, variance = _prior(state, arm, hypothesis)
         surprise, u = state.memory[arm]["value"] - centre, _precision(state, variance, state.counts[arm])
         if u > 0:
             precision, pull, misfit = precision + u, pull + u * surprise, misfit + u * surprise * surprise - math.log(u)
@@ -77,32 +78,46 @@ def _posterior(state: State, holds: bool) -> _Posterior:
     if precision > 0:  # s² grows to fit a shift that is plain to see
         shift_variance = max(shift_variance, (pull / precision) ** 2 - PLAIN_SHIFT**2 / precision)
     misfit += math.log(1 + shift_variance * precision) - pull * pull / (1 / shift_variance + precision)
-    prior = PRIOR_TRUST if holds else 1 - PRIOR_TRUST
-    return _Posterior(holds, 1 / shift_variance, precision, coming, pull, math.log(prior) - misfit / 2)
+    prior = PRIOR_TRUST if hypothesis == HOLDS else 1 - PRIOR_TRUST
+    return _Posterior(1 / shift_variance, precision, coming, pull, math.log(prior) - misfit / 2)
 
 
-def _index(state: State, arm: int, t: int, given: _Posterior, odds_against: float) -> float:
-    """(nx + wq)/(n + w) + σ√(2L/(n + w)), where L = max(0, ln(T/H)) − `odds_against`; −inf if L < 0.
+def _survey(state: State) -> None:
+    """Weigh the hypotheses, and give each arm its prior under both.
 
-    The other arms' estimate of c, added to p, is q. It is worth w = σ²/(d + 1/W) samples, where W is 1/s² plus their
-    u. The pulls of an open batch narrow the radius, and leave the mean as it is.
+    The other arms' estimate of c, added to p, is q. It is worth w = σ²/(d + 1/W) samples, where W is 1/s² plus their u.
     """
-    (centre, variance), memory, noise = _prior(state, arm, given.holds), state.memory[arm], state.shared["noise"]
-    others = given.shift_precision + (given.coming_precision - _precision(state, variance, state.pulls[arm]))
-    size, mean = state.pulls[arm] + noise / (variance + 1 / others), state.means[arm]
+    holds, broken, noise = _posterior(state, HOLDS), _posterior(state, BROKEN), state.shared["noise"]
+    odds = min(holds.log_weight - broken.log_weight, MOST_ODDS)
+    state.shared["odds_against"][HOLDS], state.shared["odds_against"][BROKEN] = max(-odds, 0.0), max(odds, 0.0)
+    for hypothesis, given in enumerate((holds, broken)):
+        for arm in range(len(state.pulls)):
+            (centre, variance), memory = _prior(state, arm, hypothesis), state.memory[arm]
+            others = given.shift_precision + (given.coming_precision - _precision(state, variance, state.pulls[arm]))
+            memory["coming_worth"][hypothesis] = noise / (variance + 1 / others)
+            u = _precision(state, variance, state.counts[arm])
+            others = given.shift_precision + (given.precision - u)
+            memory["worth"][hypothesis] = noise / (variance + 1 / others)
+            shift = (given.pull - u * (memory["value"] - centre)) / others
+            memory["expected"][hypothesis] = from_scale(centre + shift, state.bernoulli)
+
+
+def _index(state: State, arm: int, t: int, hypothesis: int) -> float:
+    """(nx + wq)/(n + w) + σ√(2L/(n + w)), where L = max(0, ln(T/H)) − the log odds against the hypothesis.
+
+    It is −inf if L < 0. The pulls of an open batch narrow the radius, and leave the mean as it is.
+    """
+    memory, mean = state.memory[arm], state.means[arm]
+    size, worth = state.pulls[arm] + memory["coming_worth"][hypothesis], memory["worth"][hypothesis]
     if size == 0:
         return math.inf
     overlap = size * memory["overlap"] / memory["root"]
     ratio = math.exp(MOST_ODDS) + t / overlap if state.options["anytime"] else state.horizon / overlap
-    level = max(0.0, math.log(ratio)) - odds_against
+    level = max(0.0, math.log(ratio)) - state.shared["odds_against"][hypothesis]
     if level < 0:
         return -math.inf
-    if variance < math.inf:
-        u = _precision(state, variance, state.counts[arm])
-        others = given.shift_precision + (given.precision - u)
-        worth = noise / (variance + 1 / others)
-        expected = from_scale(centre + (given.pull - u * (memory["value"] - centre)) / others, state.bernoulli)
-        mean += worth / (state.counts[arm] + worth) * (expected - mean)
+    if worth > 0:
+        mean += worth / (state.counts[arm] + worth) * (memory["expected"][hypothesis] - mean)
     return upper_bound(state, mean, level / size)
 
 
@@ -112,7 +127,7 @@ def _catch_up(state: State) -> None:
         if not memory["current"]:
             memory["value"] = to_scale(state.means[arm], state.bernoulli) if state.counts[arm] > 0 else 0.0
             set_size(state, arm, state.pulls[arm] + state.shared["noise"] / memory["variance"])
-            memory["current"] = True
+            memory["current"], state.indices[arm] = True, math.nan
 
 
 @dataclass(kw_only=True, eq=False)
@@ -122,7 +137,7 @@ class AutoUCB(Policy):
     anytime: bool = False
 
     _pulls_each_arm_first = False
-    _memory = (*FIELDS, "centre", "variance", "value", "current")
+    _memory = (*FIELDS, "centre", "variance", "value", "current", ("expected", 2), ("worth", 2), ("coming_worth", 2))
     _shared = (
         "noise",
         "wide_centre",
@@ -130,6 +145,8 @@ class AutoUCB(Policy):
         "shift_variance",
         "leader",
         "next_look",
+        "next_survey",
+        ("odds_against", 2),
         "least",
         "arm_drift",
         "common_drift",
@@ -178,11 +195,13 @@ class AutoUCB(Policy):
         if t < state.shared["next_look"] and state.pulls[leader] == state.counts[leader]:  # no stint in a batch
             return leader
         _catch_up(state)
-        holds, broken = _posterior(state, True), _posterior(state, False)
-        odds = min(holds.log_weight - broken.log_weight, MOST_ODDS)
+        surveys = t >= state.shared["next_survey"] or len(state.pulls) < MANY_ARMS
+        if surveys:
+            _survey(state)
+            state.shared["next_survey"] = t + STINT * t
         for arm in range(len(state.pulls)):
-            trusting = _index(state, arm, t, holds, max(-odds, 0.0))
-            state.indices[arm] = max(trusting, _index(state, arm, t, broken, max(odds, 0.0)))
+            if surveys or math.isnan(state.indices[arm]):
+                state.indices[arm] = max(_index(state, arm, t, HOLDS), _index(state, arm, t, BROKEN))
         state.shared["leader"] = leader = best_arm(state.indices, rng)
         state.shared["next_look"] = t + STINT * state.pulls[leader]
         return leader
@@ -193,7 +212,7 @@ def belief_of(state: State) -> LogBelief | None:
     if math.isinf(shared["wide_variance"]):
         return None
     _catch_up(state)
-    holds, broken = _posterior(state, True), _posterior(state, False)
+    holds, broken = _posterior(state, HOLDS), _posterior(state, BROKEN)
     trust = (1 + math.tanh((holds.log_weight - broken.log_weight) / 2)) / 2
     moved = np.dot(
         [trust, 1 - trust], [given.pull / (given.shift_precision + given.precision) for given in (holds, broken)]
