@@ -11,6 +11,8 @@ import typer
 from agents.cli import options
 from agents.cli.logs import Reader, reads_logs
 from agents.cli.output import json_document, print_table, say, warn
+from agents.policies.agent import may_read_bound
+from agents.policies.auto import AutoUCB
 from agents.reporting.live_words import aim, belief_in_words
 from offline_bandit_env import Log
 from offline_bandit_env.logs.log import quoted
@@ -43,14 +45,15 @@ def next_batch(
 ) -> None:
     """Split the next batch of a live experiment, and name the winner if there is one."""
     from agents.live import Experiment
+    from agents.live.shares import live_agent
 
     with json_document(json) as document:
         if not (offline or online or arms):
             raise ValueError("give --offline FILE, --online FILE or --arms a,b")
         offline_log, online_log = read.pair(offline, online, period)
         agent = agent or ("auto-ucb" if offline and bias_bound is None else "ada-min-ucb")
-        is_auto = agent.startswith("auto-ucb")
-        if offline and bias_bound is None and not agent.startswith(("auto-ucb", "robust-thompson")):
+        policy = live_agent(agent)
+        if offline and bias_bound is None and may_read_bound(policy):
             warn(options.NO_BOUND)
         start = partial(
             Experiment,
@@ -77,7 +80,7 @@ def next_batch(
             (name, f"{shares[name]:.1%}", f"{pulls[name]:,}") for name in sorted(shares, key=lambda name: -shares[name])
         ]
         print_table(["Arm", "Share of traffic", "Pulls"], rows)
-        if is_auto and offline_log and (belief := experiment.log_belief()):
+        if isinstance(policy, AutoUCB) and offline_log and (belief := experiment.log_belief()):
             document["log"] = belief._asdict() | {"worth": dict(zip(experiment.arms, belief.worth, strict=True))}
             say(belief_in_words(belief, offline_log, bool(online_log and _pulls(online_log, experiment.arms))))
         if from_log:

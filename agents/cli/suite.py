@@ -8,6 +8,7 @@ import typer
 from agents.cli import options
 from agents.cli.logs import Reader, reads_logs
 from agents.cli.output import json_document, keeping_cells, print_table, say
+from agents.policies.registry import SUITE_AGENTS
 
 
 @reads_logs
@@ -16,7 +17,7 @@ def suite(
         Path | None,
         typer.Argument(help="A table with the columns problem, site, arm, n, mean and sd. By default, real flights."),
     ] = None,
-    agents: options.Agents = "auto-ucb,robust-thompson,ada-min-ucb,min-ucb,warm-thompson",
+    agents: options.Agents = SUITE_AGENTS,
     reference: Annotated[str, typer.Option(help="The agent whose regret counts as 1.")] = "ada-ucb",
     horizon: Annotated[
         int | None, typer.Option(help="Rounds in a run; by default 10,000 for the flights, or a site's own total.")

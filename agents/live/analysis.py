@@ -70,7 +70,9 @@ class Analysis:
 
     @cached_property
     def winner(self) -> int | None:
-        return self._online_winner(self.online) if self.online.sizes.any() else self._log_winner(self.offline)
+        if self.online.sizes.any():
+            return self._online_winner(self.online)
+        return None if self.open_pulls else self._log_winner(self.offline)
 
     def tail_doubt(self) -> str | None:
         if self.online.sizes.any():
@@ -132,8 +134,7 @@ class Analysis:
 
     def _more_traffic(self) -> int | None:
         """If the gaps stay as they are, and further pulls are split evenly."""
-        sizes, means = self.online.adjusted()
-        leader, n_arms = int(np.where(sizes > 0, means, -np.inf).argmax()), len(self.arms)
+        leader, n_arms = self.online.leader(), len(self.arms)
         gap, size, noise = (np.delete(part, leader) for part in contrast(self.online, leader, self.settings.sigma))
         more = _MORE_TRAFFIC * self.online.sizes.sum()
         evidence = plain_evidence(Contrast(gap, size + more / (2 * n_arms), noise)).min(axis=1)
@@ -141,12 +142,11 @@ class Analysis:
         return math.ceil(float(f"{enough[0, 0]:.2g}")) if len(enough) else None
 
     def _from_the_log(self, winner: int | None) -> dict[str, Any]:
-        sizes, means = self.offline.adjusted()
         unbounded = np.full(len(self.arms), math.inf)
         alone = partial(find_winner, self.online, self.offline, unbounded, self.settings.sigma, self.alpha)
         return {
             "samples": int(self.offline.sizes.sum()),
-            "favourite": self.arms[int(np.where(sizes > 0, means, -np.inf).argmax())] if sizes.any() else None,
+            "favourite": self.arms[self.offline.leader()] if self.offline.adjusted()[0].any() else None,
             "has_bound": bool(np.isfinite(self.bound).any()),
             "hastened_the_winner": winner is not None and alone() != winner,
             "contradicted_arms": self.contradicted,

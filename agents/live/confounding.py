@@ -19,7 +19,7 @@ def period_doubt(
     log: Log, arms: list[str], pooled: Tally, sigma: float | None, winner: Callable[[Tally], int | None]
 ) -> str | None:
     """Where shares and the base rate both moved, totals can favour the worse arm."""
-    leader = int(np.where(pooled.sizes > 0, pooled.means, -np.inf).argmax())
+    leader = pooled.leader(adjusted=False)
     for split in log.detail.splits:
         if pooled.sizes.sum() < MIN_PULLS_A_CELL * np.count_nonzero(split.counts):
             continue

@@ -60,6 +60,11 @@ class Tally:
     def means(self) -> Floats:
         return np.asarray(self.totals.sum(axis=0) / np.maximum(self.sizes, 1))
 
+    def leader(self, adjusted: bool = True) -> int:
+        """The arm of the highest mean, among those with data."""
+        sizes, means = self.adjusted() if adjusted else (self.sizes, self.means)
+        return int(np.where(sizes > 0, means, -np.inf).argmax())
+
     def add(self, period: str, arm: int, total: float, count: int = 1, sd: float | None = None) -> None:
         """`count` rewards that sum to `total`. Without their `sd`, several rewards are 0 and 1."""
         row = self.row_of(period)

@@ -93,7 +93,8 @@ class Policy:
         learn = None if self._learn is Policy._learn else self._learn
         moves = moves_of(self._decision(), self._refresh, learn, self._pulls_each_arm_first)
         no_arm = f"{type(self).__name__} returned something that is not the number of an arm"
-        return Rules(self._initial_state, moves, no_arm, self._dropped_log, self._level_formula())
+        reads_bound = self._log_use == "bounds"
+        return Rules(self._initial_state, moves, no_arm, self._dropped_log, reads_bound, self._level_formula())
 
     def reset(self, info: Mapping[str, Any], seed: int | None = None) -> None:
         """Start an episode from the info of `env.reset()`."""
@@ -165,6 +166,10 @@ class IndexAgent(Policy):
     def to_rules(self) -> Rules:
         no_arm = f"the index of {type(self).__name__} is NaN"
         return super().to_rules()._replace(no_arm=no_arm, index_parts=(self._index, self._prepare))
+
+
+def may_read_bound(agent: Agent) -> bool:
+    return not isinstance(agent, Policy) or agent.to_rules().reads_bound
 
 
 def check_option(name: str, value: object, high: float) -> None:

@@ -136,6 +136,7 @@ class AutoUCB(Policy):
 
     anytime: bool = False
 
+    _log_use = "weighs"
     _pulls_each_arm_first = False
     _memory = (*FIELDS, "centre", "variance", "value", "current", ("expected", 2), ("worth", 2), ("coming_worth", 2))
     _shared = (

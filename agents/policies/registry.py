@@ -36,6 +36,7 @@ POLICIES: dict[str, type[Policy]] = {
     "offline-greedy": OfflineGreedy,
     "uniform": Uniform,
 }
+SUITE_AGENTS = "auto-ucb,robust-thompson,ada-min-ucb,min-ucb,warm-thompson"  # a suite's default
 
 
 def agent_names() -> list[str]:

@@ -63,6 +63,7 @@ class RobustThompson(IndexAgent):
 
     heterogeneity: float = 0.06
 
+    _log_use = "weighs"
     _pulls_each_arm_first = False
     _memory = ("mean", "worth", "vague_chance")
 

@@ -35,6 +35,7 @@ class Rules(NamedTuple):
     moves: Moves
     no_arm: str  # what it means when `choose` gives NO_ARM
     dropped_log: Callable[[Any], bool]  # whether the policy has given up on some of the log
+    reads_bound: bool
     level: str | None = None  # the exploration level, for tables
     index_parts: tuple[Index, Prepare] | None = None  # if `choose` takes the largest of one
 

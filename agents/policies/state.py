@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
-LogUse: TypeAlias = Literal["ignores", "trusts", "bounds"]
+LogUse: TypeAlias = Literal["ignores", "trusts", "weighs", "bounds"]
 Fields: TypeAlias = tuple[str | tuple[str, int], ...]  # a name, or a name and a length
 
 
@@ -40,7 +40,7 @@ def initial_state(
     memory: Fields,
     shared: Fields,
 ) -> State:
-    """A policy that ignores the log is given none, and one that trusts it is given V = 0."""
+    """A policy that ignores the log is given none. One that trusts it has V = 0, and one that weighs it has no V."""
     try:
         log = np.array([info["offline_counts"], info["offline_sample_means"], info["bias_bound"]], dtype=float)
         constants = float(info["sigma"]), float(info["horizon"]), bool(info["reward_law"] == "bernoulli")
@@ -48,8 +48,8 @@ def initial_state(
         raise ValueError(f"reset() needs the info of env.reset(), but {missing} is missing") from None
     if log_use == "ignores":
         log[:2] = 0
-    elif log_use == "trusts":
-        log[2] = 0
+    elif log_use != "bounds":
+        log[2] = 0 if log_use == "trusts" else np.inf
     n_arms = log.shape[1]
     pulls, counts, totals, means, indices, squares = np.zeros((6, n_arms))
     return State(

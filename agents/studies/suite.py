@@ -15,6 +15,8 @@ from agents.benchmark.runner import check_jobs, run_seeds
 from agents.benchmark.specs import AgentSpec, Lineup, labelled, resolve_agents
 from agents.engine.fingerprint import fingerprint
 from agents.live.drift import MIN_PERIODS, advise_bound
+from agents.policies.agent import may_read_bound
+from agents.policies.registry import SUITE_AGENTS
 from agents.results.scores import SuiteResult
 from agents.storage import plain
 from agents.studies.cells import Cell, cell_file, code_fingerprint
@@ -24,12 +26,10 @@ from offline_bandit_env.bias_bound import BiasBound
 from offline_bandit_env.logged_problem import log_name
 from offline_bandit_env.suites import Task, flights_tasks, table_tasks
 
-DEFAULT_AGENTS = "auto-ucb,robust-thompson,ada-min-ucb,min-ucb,warm-thompson"
-
 
 def run_suite(
     table: Any = None,
-    agents: Lineup = DEFAULT_AGENTS,
+    agents: Lineup = SUITE_AGENTS,
     *,
     reference: str = "ada-ucb",
     horizon: int | None = None,
@@ -65,6 +65,8 @@ def run_suite(
     tasks = flights_tasks() if table is None else table_tasks(table, bool(ordered), sheet, decimal)
     optional: dict[str, Any] = {"horizon": horizon, "bias_bound": bias_bound, "goal": goal}
     given = {name: value for name, value in optional.items() if value is not None}
+    if not any(map(may_read_bound, lineup.values())):
+        given.setdefault("bias_bound", math.inf)  # spares the advice
     for task in tasks:
         env = OfflineBiasedBanditEnv(**task.arguments | given)  # bad input is refused before any work
     cells = _cells(tasks, given, specs, int(runs), int(seed))

@@ -236,3 +236,11 @@ def test_open_windows_are_counted_and_a_stray_date_is_doubted():
         assert readout(stray, reading=late).doubts
     with pytest.raises(ValueError, match="no second window"):
         readout(clean, reading=late, window=7)
+
+
+def test_the_old_log_names_no_winner_while_the_first_windows_are_open():
+    log = pl.DataFrame({"arm": ["a", "b"], "views": 10**5, "clicks": [20_000, 10_000]})
+    experiment = Experiment(log, 0.01, window=7)
+    assert experiment.winner() == "a"
+    experiment.record("b", 0, count=100, period=0)
+    assert experiment.winner() is None
