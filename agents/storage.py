@@ -54,6 +54,15 @@ def new_run_folder(folder: Path) -> Path:
         return run
 
 
+def file_name(text: str, taken: set[str]) -> str:
+    """A safe name that is like `text` and not yet in `taken`, to which it is added."""
+    name = re.sub(r"[^\w\[\]=,+.-]", "_", text)[:60].strip(".") or "_"
+    while name.casefold() in taken:
+        name += "_"
+    taken.add(name.casefold())
+    return name
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:

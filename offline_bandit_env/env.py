@@ -96,6 +96,17 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
         """The rounds of an episode."""
         return self._horizon
 
+    @property
+    def is_one_instance(self) -> bool:
+        """Whether every reset has the same true means."""
+        return isinstance(self._problem.source, Instance)
+
+    def __copy__(self) -> "OfflineBiasedBanditEnv":
+        """An env of the same problem, whose episodes are its own."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _seen=None, _np_random=None, _noise=np.random.Generator(np.random.SFC64(0)))
+        return twin
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[NDArray[np.float32], dict[str, Any]]:
@@ -143,6 +154,11 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
         title = f"Round {self._t:,} of {self._horizon:,}, regret {self._regret:.4g}"
         draw = render_text if self.render_mode == "ansi" else render_image
         return draw(title, self._instance, self._sample_means, self._seen)
+
+    def tallies(self) -> tuple[list[int], list[float]]:
+        """Each arm's pulls in this episode, and its total reward."""
+        seen: Any = self._seen
+        return seen.pulls, seen.totals
 
     def move_means(self, online_means: ArrayLike) -> None:
         """Change the true means for the rest of the episode. `wrappers.ChangingMeans` is the public way."""

@@ -31,6 +31,7 @@ NOT_CALLED = {
     "Readout",
     "LogBelief",
     "OfflineData",
+    "Replay",
     "Result",
     "State",
     "SuiteResult",
@@ -38,7 +39,10 @@ NOT_CALLED = {
     "SharedArmPolicy",
     "SharedArmQPolicy",
 }
-INTERNAL = {"act_on_many", "detail", "draw_episode", "indices", "move_means", "records", "table", "to_rules"}
+INTERNAL = {
+    *("can_play_many", "detail", "draw_episode", "indices", "is_one_instance", "move_means", "note_on", "of"),
+    *("playing_many", "pull_columns", "records", "table", "tallies", "to_rules"),
+}
 
 
 def _exports(module: str) -> Iterator[tuple[str, Any]]:

@@ -26,9 +26,9 @@ import atexit, time
 from agents.engine.compiled_loop import CompiledLoop
 from agents.cli import main
 run, seconds = CompiledLoop.__call__, [0.0]
-def timed(loop, seeds):
+def timed(*arguments):
     start = time.perf_counter()
-    outcome = run(loop, seeds)
+    outcome = run(*arguments)
     seconds[0] += time.perf_counter() - start
     return outcome
 CompiledLoop.__call__ = timed

@@ -40,7 +40,7 @@ def _end_with_parent(caller: int, code: object) -> None:
 
 def usable_workers(jobs: int, env: gymnasium.Env[Any, Any], agents: Iterable[Agent]) -> Workers:
     """Workers import a module once, from disk, so they miss a reload or a variable set since."""
-    reached = code_reached(_entry_points(env, agents)) if jobs > 1 else []
+    reached = code_reached(entry_points(env, agents)) if jobs > 1 else []
     code = [(part, names) for part, names in reached if _is_users(part) and is_importable(part)]
     if not code:
         return Workers(jobs)
@@ -62,7 +62,8 @@ def _is_users(code: object) -> bool:
     return not (is_library(code) or is_ours(code))
 
 
-def _entry_points(env: Any, agents: Iterable[Agent]) -> list[object]:
+def entry_points(env: Any, agents: Iterable[Agent]) -> list[object]:
+    """The user's own classes and functions."""
     wrappers = wrappers_of(env)
     classes = map(type, [*agents, *wrappers, env.unwrapped])
     scenario = load_scenario(env.unwrapped.given_arguments.get("scenario"))

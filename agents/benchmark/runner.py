@@ -1,12 +1,10 @@
-"""Run every agent on the same seeds, in pieces that any number of processes can share."""
+"""Run every agent on the same seeds, block by block, in pieces that any number of processes can share."""
 
-import dataclasses
 import os
 import platform
 import threading
-import warnings
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import cache, partial
 from importlib.metadata import version
@@ -17,18 +15,14 @@ import gymnasium
 import numpy as np
 from joblib import delayed, effective_n_jobs
 
+from agents.benchmark.players import Player, blocks_of, plays_alike
 from agents.benchmark.processes import parallel, usable_workers
-from agents.benchmark.result import Result
-from agents.benchmark.sinks import SINKS, Job, Piece
+from agents.benchmark.result import Result, Setup
+from agents.benchmark.sinks import SINKS, Job, Sink
 from agents.benchmark.specs import Lineup, resolve_agents
 from agents.benchmark.wrapping import wrapper_settings
-from agents.engine.compiled_loop import CompiledLoop, reason_not_to_compile
-from agents.engine.compiler import NotCompilableError
-from agents.engine.fingerprint import is_ours
-from agents.engine.gym_loop import Run, run_gym_loop
-from agents.policies.agent import Agent, Policy
-from agents.results.outcome import AgentRecord
-from agents.results.statistics import Moments, pool
+from agents.engine.scoresheet import pull_columns
+from agents.results.outcome import Outcome, extended
 from agents.storage import plain
 from offline_bandit_env import OfflineBiasedBanditEnv
 from offline_bandit_env.checks import Integers, whole_number
@@ -37,15 +31,14 @@ MAX_RUNS = 1_000_000
 MAX_SEED = 2**32 - 1
 MAX_BATCH = 10_000_000
 MAX_JOBS = 1024
-# Rounds in one piece of work. The cut ignores `jobs`, so that sums round alike on any machine.
-COMPILED_PIECE, GYM_PIECE = 2_000_000, 50_000
 _locks: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 _locks_lock = threading.Lock()
 
 
-class _Loop(NamedTuple):
-    run: Callable[[Sequence[int]], list[Run]]
-    why_not_compiled: str | None
+class Output(NamedTuple):
+    out: str | os.PathLike[str] | None
+    progress: bool
+    command: str | None = None  # for the report
 
 
 def benchmark(
@@ -62,35 +55,48 @@ def benchmark(
     """Play `runs` episodes of `env` with each agent, on paired seeds.
 
     `agents` is a list of names or agents, or a dict from labels to them. `jobs=-1` uses every core, and
-    changes no number. With `batch`, rewards reach the agents every `batch` rounds. `out` saves the result
-    in a new numbered folder there.
+    changes no number. With `batch`, rewards reach the agents every `batch` rounds. `out` saves the result as it grows,
+    in a new numbered folder there, or goes on in the one where the same call was stopped. An exception that stops the
+    call has the finished runs, if there are any, as its `partial_result`.
     """
+    return run_benchmark(env, agents, runs, seed, jobs, batch, Output(out, progress))
+
+
+def run_benchmark(env: Any, agents: Lineup, runs: int, seed: int, jobs: int, batch: int, output: Output) -> Result:
     bandit = getattr(env, "unwrapped", None)
     if not isinstance(bandit, OfflineBiasedBanditEnv):
         raise ValueError(f"benchmark needs one env from gym.make('OfflineBiasedBandit-v0'), not {env!r:.80}")
     seeds, jobs, lineup = run_seeds(seed, runs), check_jobs(jobs), resolve_agents(agents)
-    batch = whole_number("batch", batch, 1, MAX_BATCH)
-    rounds, wrappers = checkpoints(bandit.horizon), wrapper_settings(env)
+    batch, rounds = whole_number("batch", batch, 1, MAX_BATCH), checkpoints(bandit.horizon)
+    settings = {**plain(bandit.given_arguments), "horizon": bandit.horizon, "n_arms": len(bandit.instance.arms)}
+    settings |= wrapper_settings(env) | {"runs": len(seeds), "seed": int(seed), "batch": batch}
+    so_far = Outcome(settings, dict(library_versions()), seeds[:0], rounds, {}, pull_columns(bandit), [])
     with _sole_use(bandit, *lineup.values()), ExitStack() as open_sinks:
-        loops = {label: _choose_loop(env, label, agent, rounds, batch) for label, agent in lineup.items()}
-        work = []
-        for label, loop in loops.items():
-            size = max(1, (GYM_PIECE if loop.why_not_compiled else COMPILED_PIECE) // (bandit.horizon + 1000))
-            work += [(label, seeds[first : first + size]) for first in range(0, len(seeds), size)]
-        job = Job(len(work), None if out is None else Path(out), progress)
+        players = [Player.of(label, env, agent, rounds, batch, seeds[0]) for label, agent in lineup.items()]
+        out, setup = None if output.out is None else Path(output.out), Setup(env, lineup)
+        job = Job(so_far, setup, partial(plays_alike, players), out, output.progress, output.command)
         sinks = [open_sinks.enter_context(closing(kind(job))) for kind in SINKS]
-        workers = parallel(usable_workers(min(jobs, len(work)), env, lineup.values()), return_as="generator")
-        pieces: dict[str, list[Piece]] = {label: [] for label in lineup}
-        for piece in workers(delayed(_play)(label, loops[label].run, some) for label, some in work):
-            pieces[piece.label].append(piece)
-            for sink in sinks:
-                sink.take(piece)
-        records = {label: _record(lineup[label], loops[label].why_not_compiled, pieces[label]) for label in lineup}
-        settings = _env_settings(bandit) | wrappers | {"runs": len(seeds), "seed": int(seed), "batch": batch}
-        result = Result(settings, dict(library_versions()), list(seeds), rounds, records)
         for sink in sinks:
-            sink.finish(result)
-    return result
+            so_far = sink.resume(so_far)
+        blocks = list(blocks_of(seeds, len(so_far.seeds), players))
+        workers = usable_workers(min(jobs, len(blocks) * len(players)), env, lineup.values())
+        try:
+            work = (delayed(player)(block) for block in blocks for player in players)
+            pieces = parallel(workers, return_as="generator")(work)
+            for block, *parts in zip(blocks, *[pieces] * len(players), strict=True):
+                so_far = extended(so_far, range(seeds.start, block.stop), dict(zip(lineup, parts, strict=True)))
+                for sink in sinks:
+                    sink.take(so_far)
+        except BaseException as error:
+            if so_far.seeds:
+                vars(error)["partial_result"] = _finished(so_far, sinks, setup)
+            raise
+        return _finished(so_far, sinks, setup)
+
+
+def _finished(outcome: Outcome, sinks: list[Sink], setup: Setup) -> Result:
+    folders = [sink.finish(outcome) for sink in sinks]
+    return Result.of(outcome, next(filter(None, folders), None), setup)
 
 
 def run_seeds(seed: int, runs: int) -> range:
@@ -126,37 +132,3 @@ def _sole_use(*players: object) -> Iterator[None]:
         for lock in locks:
             held.enter_context(lock)
         yield
-
-
-def _choose_loop(env: gymnasium.Env[Any, Any], label: str, agent: Agent, rounds: Integers, batch: int) -> _Loop:
-    obstacle = reason_not_to_compile(env, agent)
-    if obstacle is None:
-        try:
-            compiled = CompiledLoop(env, agent, rounds, batch)
-            if not is_ours(type(agent)):
-                compiled.check_against_python()
-            return _Loop(compiled, None)
-        except NotCompilableError as error:
-            obstacle = str(error)
-            warnings.warn(f"{label} takes the slow Gymnasium loop. {obstacle}", stacklevel=4)
-    return _Loop(partial(run_gym_loop, env, agent, checkpoints=rounds, batch=batch), obstacle)
-
-
-def _play(label: str, run: Callable[[Sequence[int]], list[Run]], seeds: range) -> Piece:
-    curves, shares, dropped = map(np.array, zip(*run(seeds), strict=True))
-    return Piece(label, seeds, curves[:, -1].copy(), shares, int(dropped.sum()), Moments.of(curves))
-
-
-def _record(agent: Agent, obstacle: str | None, pieces: list[Piece]) -> AgentRecord:
-    *_, regret, shares, dropped, curves = zip(*pieces, strict=True)
-    options, level = {}, None
-    if isinstance(agent, Policy):
-        options, level = plain(dataclasses.asdict(agent)), agent.to_rules().level
-    loop = "gymnasium" if obstacle else "compiled"
-    return AgentRecord(
-        options, level, loop, obstacle, sum(dropped), np.concatenate(regret), np.concatenate(shares), *pool(curves)
-    )
-
-
-def _env_settings(bandit: OfflineBiasedBanditEnv) -> dict[str, Any]:
-    return {**plain(bandit.given_arguments), "horizon": bandit.horizon, "n_arms": len(bandit.instance.arms)}

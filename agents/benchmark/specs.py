@@ -52,10 +52,18 @@ def _build(spec: AgentSpec) -> Agent:
 def spec_fingerprint(spec: str) -> str:
     """A digest of the code, or the trained weights, behind an agent's text."""
     name, _ = _parse(spec)
-    agent: Any = _from_text(spec)
+    agent: Any = _build(spec)
     if name.startswith("rl:"):
         return fingerprint([type(agent), [weights.numpy() for weights in agent.policy.state_dict().values()]])
     return fingerprint([type(agent), import_object("agent", name) if ":" in name else None])
+
+
+def with_option(spec: str, name: str, value: object) -> str:
+    if name in _parse(spec)[1]:
+        raise ValueError(f"the option {name} of {spec} is given twice")
+    if not isinstance(value, str | int | float) or re.search(r"[\[\],=]", f"{name}{value}"):
+        raise ValueError(f"the option {name} of {spec} must be a number, true, false or a word, not {value!r:.80}")
+    return f"{spec[:-1]},{name}={value}]" if spec.endswith("]") else f"{spec}[{name}={value}]"
 
 
 def _parse(spec: str) -> tuple[str, dict[str, Any]]:

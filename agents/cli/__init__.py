@@ -81,5 +81,5 @@ def main(arguments: list[str] | None = None) -> None:
         try:
             app(arguments, prog_name="offline-bandit", obj=shlex.join(["offline-bandit", *arguments]))
         except (ValueError, OSError, ModuleNotFoundError) as error:
-            print(f"Error: {error}", file=sys.stderr)
+            print("Error:", error, *getattr(error, "__notes__", ()), file=sys.stderr)
             raise SystemExit(2) from None

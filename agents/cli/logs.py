@@ -64,6 +64,12 @@ class Reader:
         )
         return log
 
+    def flags(self) -> list[str]:
+        """The options as they were typed."""
+        given = [(f"--{name.replace('_', '-')}", value) for name, value in self._options.items() if value is not None]
+        each = [(flag, one) for flag, value in given for one in (value if isinstance(value, list) else [value])]
+        return [str(word) for pair in each for word in pair]
+
     def only(self, *allowed: str) -> dict[str, Any]:
         """The options for a table that is no log, which takes no others."""
         for name in [name for name, value in self._options.items() if value and name not in allowed]:

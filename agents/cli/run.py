@@ -1,18 +1,20 @@
 """`offline-bandit run`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from agents.cli import options
 from agents.cli.logs import Reader, reads_logs
-from agents.cli.options import NO_BOUND, Arms, Bound, Jobs, Json, Runs, Seed, parse_bound
+from agents.cli.options import Arms, Bound, Jobs, Json, Runs, Seed
 from agents.cli.output import json_document, print_table, say, warn
-from offline_bandit_env import OfflineBiasedBanditEnv
+from agents.cli.problem import OnlineLog, env_of
+
+if TYPE_CHECKING:
+    from agents.benchmark import Result
 
 DEFAULT_AGENTS = "ada-min-ucb,min-ucb,pure-ucb,ucbs,hucb1,ucb1,thompson"
-EPISODES_CHECKED = 200
 
 
 @reads_logs
@@ -20,9 +22,7 @@ def run(
     context: typer.Context,
     scenario: Annotated[str | None, typer.Option(help="A name from `list`, or module:function.")] = None,
     offline: options.OfflineLog = None,
-    online: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The log to resample online rewards from.")
-    ] = None,
+    online: OnlineLog = None,
     agents: options.Agents = DEFAULT_AGENTS,
     runs: Runs = 100,
     horizon: Annotated[int | None, typer.Option(help="Rounds in a run; by default the scenario's.")] = None,
@@ -39,55 +39,41 @@ def run(
     json: Json = False,
 ) -> None:
     """Compare agents on a scenario, or on your own two logs."""
-    from agents.benchmark import benchmark
-    from agents.reporting.tables import HEADINGS, caption, direction, footnotes, text_rows
-    from agents.results.outcome import summary_by_agent, summary_rows
-    from agents.storage import check_writable
+    from agents.benchmark.runner import Output, run_benchmark
+    from agents.reporting.tables import direction
+    from agents.results.outcome import summary_by_agent
 
     with json_document(json) as document:
-        if offline and not online:
-            raise ValueError(
-                "--offline needs --online, the log that online rewards come from. With one log, use advise"
-            )
-        offline_log, online_log = read.pair(offline, online)
-        env = OfflineBiasedBanditEnv(
-            scenario,
-            offline_log=offline_log,
-            online_log=online_log,
-            horizon=horizon,
-            bias_bound=parse_bound(bias_bound),
-            n_arms=n_arms,
-            sigma=sigma,
-            goal=goal,
+        env = env_of(
+            scenario, (offline, online), read, bias_bound, horizon=horizon, n_arms=n_arms, sigma=sigma, goal=goal
         )
-        if offline and bias_bound is None:
-            warn(NO_BOUND)
-        if out:
-            check_writable(out)
-        result = benchmark(env, agents, runs, seed, jobs, batch=batch, progress=True)
-        say(caption(result))
-        print_table(HEADINGS, text_rows(summary_rows(result)))
-        for note in footnotes(result):
-            say(note)
+        try:
+            result = run_benchmark(env, agents, runs, seed, jobs, batch, Output(out, True, context.obj))
+        except BaseException as error:
+            if kept := getattr(error, "partial_result", None):
+                _print_result(kept)
+                say(
+                    f"Saved in {kept.folder}. The same command goes on from there."
+                    if out
+                    else "With --out DIR, a stopped run is saved and can go on."
+                )
+            raise
+        _print_result(result)
         if online:
             say(direction(goal))
-        _warn_of_invalid_bound(env, result.seeds[:EPISODES_CHECKED])
         document.update(agents=summary_by_agent(result), settings=result.settings, goal=goal)
         if out:
-            from agents.reporting.outputs import save_run
-
-            document["out"] = save_run(result, out, command=context.obj)
-            say(f"Saved in {document['out']}. Open its report.html, or run: tensorboard --logdir {out}")
+            document["out"] = result.folder
+            say(f"Saved in {result.folder}. Open its report.html, or run: tensorboard --logdir {out}")
 
 
-def _warn_of_invalid_bound(env: OfflineBiasedBanditEnv, seeds: list[int]) -> None:
-    arms: set[str] = set()
-    for seed in seeds:
-        env.reset(seed=seed)
-        arms.update(env.instance.invalid_arms)
-    if arms:
-        names = [name for name in env.instance.arms if name in arms]
-        warn(
-            f"the bias bound is invalid: the true shift exceeds V on {len(names)} of {len(env.instance.arms)} arms "
-            f"({', '.join(names[:10])}). An agent that heeds V may settle on a wrong arm."
-        )
+def _print_result(result: "Result") -> None:
+    from agents.reporting.tables import HEADINGS, caption, footnotes, invalid_bound, text_rows
+    from agents.results.outcome import summary_rows
+
+    say(caption(result))
+    print_table(HEADINGS, text_rows(summary_rows(result)))
+    for note in footnotes(result):
+        say(note)
+    if invalid := invalid_bound(result):
+        warn(f"the bias bound is invalid: {invalid}. An agent that heeds V may settle on a wrong arm.")

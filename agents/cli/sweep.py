@@ -26,11 +26,18 @@ def sweep(
             entries, reused, failures = run_sweep(file, out, jobs, scheduler, command=context.obj)
         for failure in failures:
             warn(f"a cell failed. {failure}")
+        if invalid := sum(bool(entry.result.invalid_arms) for entry in entries):
+            warn(f"V is below the true shift in {invalid:,} of {len(entries):,} cells, which the tables mark")
         document.update(computed=len(entries) - reused, reused=reused, failures=failures, report=out / "report.html")
         if json:
             document["cells"] = [
-                {"settings": result.settings, "file": name, "agents": summary_by_agent(result)}
-                for _, name, result in entries
+                {
+                    "settings": {**swept, **result.settings},
+                    "file": name,
+                    "agents": summary_by_agent(result),
+                    "invalid_arms": result.invalid_arms,
+                }
+                for swept, name, result in entries
             ]
         say(f"{document['computed']:,} cells computed, {reused:,} reused, {len(failures):,} failed.")
         say(f"The report is {document['report']}")

@@ -1,26 +1,38 @@
 """`offline-bandit train`."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from agents.cli.options import Arms, Bound, Json, Seed, parse_bound
+from agents.cli import options
+from agents.cli.logs import Reader, reads_logs
+from agents.cli.options import Arms, Bound, Json, Seed
 from agents.cli.output import json_document, say, warn
-from offline_bandit_env import OfflineBiasedBanditEnv
+from agents.cli.problem import OnlineLog, env_of
 
 
+@reads_logs
 def train(
     out: Annotated[Path, typer.Option(help="Save the model in a new numbered folder here.")],
     algo: Annotated[str, typer.Option(help="ppo, a2c or dqn.")] = "ppo",
     network: Annotated[str, typer.Option(help="shared, which treats the arms alike, or the stock mlp.")] = "shared",
-    scenario: Annotated[str, typer.Option(help="A random scenario from `list`, or module:function.")] = "mixed",
-    horizon: Annotated[int, typer.Option(help="Rounds in an episode. The model serves this horizon only.")] = 200,
+    scenario: Annotated[
+        str | None, typer.Option(help="A name from `list`, or module:function; by default mixed.")
+    ] = None,
+    offline: options.OfflineLog = None,
+    online: OnlineLog = None,
+    horizon: Annotated[int, typer.Option(help="Rounds in an episode.")] = 200,
     n_arms: Arms = None,
     bias_bound: Bound = None,
     steps: Annotated[int, typer.Option(help="Env steps to train for.")] = 2_000_000,
     seed: Seed = 0,
+    goal: options.Goal = "max",
+    *,
+    read: Reader,
+    sigma: options.Sigma = None,
     json: Json = False,
 ) -> None:
     """Train a Stable-Baselines3 baseline."""
@@ -30,11 +42,17 @@ def train(
         print(f"{min(done / steps, 1):4.0%}  {done:>11,} steps  evaluation regret {regret:.2f}", file=sys.stderr)
 
     with json_document(json) as document:
-        env = OfflineBiasedBanditEnv(scenario, horizon=horizon, n_arms=n_arms, bias_bound=parse_bound(bias_bound))
+        scenario = scenario or (None if offline or online else "mixed")
+        env = env_of(
+            scenario, (offline, online), read, bias_bound, horizon=horizon, n_arms=n_arms, sigma=sigma, goal=goal
+        )
         first = env.instance
         env.reset(seed=1)
         if (env.instance.online_means == first.online_means).all():
-            warn(f"{scenario} is one instance, so the network will memorise its best arm. Train on a family.")
+            warn(
+                f"{scenario or 'a pair of logs'} is one instance, so the network will memorise its best arm, "
+                "and its regret on that instance is hindsight. For a fair comparison, train on a family."
+            )
         training = Training(env, algo, network, steps, seed, out)
         try:
             training.run(report)
@@ -43,5 +61,7 @@ def train(
             raise
         document.update(training.description, out=training.folder)
         say(f"Trained for {document['seconds']:.0f} s and saved in {training.folder}. To compare:")
-        arms = f" --n-arms {n_arms}" if n_arms else ""
-        say(f"offline-bandit run --scenario {scenario} --horizon {horizon}{arms} --agents rl:{training.folder},min-ucb")
+        given = {"scenario": scenario, "offline": offline, "online": online, "bias-bound": bias_bound, "sigma": sigma}
+        given |= {"horizon": horizon, "n-arms": n_arms, "goal": goal if goal != "max" else None}
+        problem = [word for flag, value in given.items() if value is not None for word in (f"--{flag}", str(value))]
+        say(shlex.join(["offline-bandit", "run", *problem, *read.flags(), "--agents", f"rl:{training.folder},min-ucb"]))

@@ -9,8 +9,9 @@ import numpy as np
 
 from agents.engine.arguments import Stream
 from agents.engine.compiler import NotCompilableError, compile_for
-from agents.engine.gym_loop import Run, wrappers_of
-from agents.engine.kernel import WORSE_PULLS, Ledger, block_player
+from agents.engine.gym_loop import is_plain
+from agents.engine.kernel import NOTES, ROUND, WORSE_PULLS, Ledger, block_player
+from agents.engine.scoresheet import Place, Scoresheet
 from agents.engine.streaks import Ceilings, shortcut_of
 from agents.policies.agent import Agent, IndexAgent, Policy, reseed
 from agents.policies.rules import NO_ARM
@@ -27,48 +28,56 @@ LAST_CHECKED_ROUND = 2**22  # late enough for t**3 to overflow
 class CompiledLoop:
     """Runs of one policy on one env, neither of which it changes. Making it compiles the policy."""
 
-    def __init__(self, env: Any, agent: Any, checkpoints: Integers, batch: int) -> None:
+    def __init__(self, env: Any, agent: Any, checkpoints: Integers, batch: int, seed: int = 0) -> None:
         self._env: OfflineBiasedBanditEnv = env.unwrapped
         self._agent: Policy = agent
         self._rules, self._checkpoints = self._agent.to_rules(), checkpoints
-        self._scratch = np.empty(batch, dtype=np.int64), np.empty(batch)
+        self._pending = np.empty(batch, dtype=np.int64), np.empty(batch)
+        self._rounds_a_block = max(1, BLOCK // len(self._env.instance.arms))
         # Each run sets their state, which is far quicker than making new ones.
         self._rng, self._noise = (np.random.Generator(np.random.SFC64(0)) for _ in range(2))
         self._rng_stream, self._noise_stream = Stream.of(self._rng), Stream.of(self._noise)
-        episode = self._env.draw_episode(0)
+        episode = self._env.draw_episode(seed)
         play = block_player(self._rules.moves, episode.dynamics, shortcut_of(agent), batch > 1)
-        state, ledger = self._start(0, episode)
+        state, ledger = self._start(seed, episode, self._sheet(1), 0)
         self._play = compile_for(play, type(agent), state, self._rng_stream, ledger, 0, 0)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker loads the machine code from the disk cache."""
-        return CompiledLoop, (self._env, self._agent, self._checkpoints, len(self._scratch[0]))
+        return CompiledLoop, (self._env, self._agent, self._checkpoints, len(self._pending[0]))
 
-    def __call__(self, seeds: Sequence[int]) -> list[Run]:
-        """Each step is taken for several runs in a row, so that its code stays in the processor's cache."""
-        counts = self._env.instance.offline_counts
+    def __call__(self, seeds: Sequence[int], place: Place) -> Scoresheet:
+        """Each step is taken for many runs in a row, so that its code stays in the processor's cache."""
+        sheet, counts, horizon = self._sheet(len(seeds)), self._env.instance.offline_counts, self._env.horizon
         # About what one run holds, if its policy keeps every sample of the log.
-        runs, together = [], 1 + PREPARED_NUMBERS // (1000 + 100 * len(counts) + int(counts.sum()))
+        together = 1 + PREPARED_NUMBERS // (1000 + 100 * len(counts) + int(counts.sum()))
         for first in range(0, len(seeds), together):
-            episodes = {seed: self._env.draw_episode(seed) for seed in seeds[first : first + together]}
-            starts = [(self._start(*drawn), self._rng.bit_generator.state) for drawn in episodes.items()]
-            for episode, (start, rng_state) in zip(episodes.values(), starts, strict=True):
-                self._rng.bit_generator.state = rng_state
-                episode.restart(self._noise)
-                runs.append(self._run(*start))
-        return runs
+            episodes, starts, place.round = {}, {}, 0
+            for run, place.seed in enumerate(seeds[first : first + together], first):
+                episodes[run] = self._env.draw_episode(place.seed)
+            for run, episode in episodes.items():
+                place.seed = seeds[run]
+                starts[run] = *self._start(place.seed, episode, sheet, run), self._rng.bit_generator.state
+            for run, (state, ledger, rng_state) in starts.items():
+                place.seed, self._rng.bit_generator.state = seeds[run], rng_state
+                episodes[run].restart(self._noise)
+                if (t := self._play_until(state, ledger, 0, horizon, place)) < horizon:
+                    raise self._rules.failure(t + 1)
+                sheet.worse_pulls[run] = ledger.notes[WORSE_PULLS]
+                sheet.dropped_logs += self._rules.dropped_log(state)
+        return sheet
 
-    def check_against_python(self) -> None:
+    def check_against_python(self, place: Place) -> None:
         """Compare the choices of an early and a late round, as Numba's integers are not Python's."""
-        episode = self._env.draw_episode(0)
+        episode = self._env.draw_episode(place.seed)
         episode.restart(self._noise)
-        (state, ledger), t = self._start(0, episode), 0
+        (state, ledger), t = self._start(place.seed, episode, self._sheet(1), 0), 0
         last = min(self._env.horizon, LAST_CHECKED_ROUND)
         for target in sorted({min(len(state.pulls) + 1, last), last}):
-            t = self._play_until(state, ledger, t, target - 1)
-            twin, twin_rng = copy.deepcopy((state, self._rng))
+            t = self._play_until(state, ledger, t, target - 1, place)
+            (twin, twin_rng), place.round = copy.deepcopy((state, self._rng)), t + 1
             arm = self._rules.moves.choose(twin, None, t + 1, twin_rng)
-            played = self._play_until(state, ledger, t, t + 1)
+            played = self._play_until(state, ledger, t, t + 1, place)
             if isinstance(self._agent, IndexAgent):  # near a tie, rounding may pick another arm
                 alike = np.allclose(state.indices, twin.indices, rtol=1e-6, equal_nan=True)
             else:
@@ -80,35 +89,36 @@ class CompiledLoop:
                 )
             t = played
 
-    def _start(self, seed: int, episode: Episode) -> tuple[Any, Ledger]:
+    def _sheet(self, runs: int) -> Scoresheet:
+        return Scoresheet(self._env, runs, len(self._checkpoints))
+
+    def _start(self, seed: int, episode: Episode, sheet: Scoresheet, run: int) -> tuple[Any, Ledger]:
         reseed(self._rng, seed)
-        own = np.empty(len(self._checkpoints)), np.zeros(3), *self._scratch, Ceilings.blank(len(episode.instance.arms))
-        ledger = Ledger(episode.world, self._noise_stream, self._checkpoints, *own)
+        sheet.open(run, episode.instance)
+        rows = sheet.curves[run], sheet.pulls, sheet.columns[run], sheet.tallies[run]
+        own = np.zeros(NOTES), Ceilings.blank(len(episode.instance.arms))
+        ledger = Ledger(episode.world, self._noise_stream, self._checkpoints, *rows, *own, *self._pending)
         return self._rules.start(episode.info, self._rng), ledger
 
-    def _run(self, state: Any, ledger: Ledger) -> Run:
-        horizon = self._env.horizon
-        if (t := self._play_until(state, ledger, 0, horizon)) < horizon:
-            raise self._rules.failure(t + 1)
-        return Run(ledger.curve, (horizon - ledger.tallies[WORSE_PULLS]) / horizon, self._rules.dropped_log(state))
-
-    def _play_until(self, state: Any, ledger: Ledger, t: int, last: int) -> int:
+    def _play_until(self, state: Any, ledger: Ledger, t: int, last: int, place: Place) -> int:
         """Returns the last round played, which is earlier if the policy found no arm."""
-        rounds = max(1, BLOCK // len(self._env.instance.arms))
-        for start in range(t, last, rounds):
-            end = min(start + rounds, last)
-            if (t := self._play(state, self._rng_stream, ledger, start, end)) < end:
-                break
+        try:
+            for start in range(t, last, self._rounds_a_block):
+                end = min(start + self._rounds_a_block, last)
+                if (t := self._play(state, self._rng_stream, ledger, start, end)) < end:
+                    break
+        finally:
+            place.round = int(ledger.notes[ROUND])
         return t
 
 
 def reason_not_to_compile(env: gymnasium.Env[Any, Any], agent: Agent) -> str | None:
     """The compiled loop bypasses `step`, `act` and `update`, so it serves only where those are ours."""
-    if wrappers_of(env) or type(env.unwrapped) is not OfflineBiasedBanditEnv:
+    if not is_plain(env):
         return "the env is wrapped or subclassed"
     if not isinstance(agent, Policy):
         return "the agent is neither an index policy nor a joint one"
     for method in ("reset", "act", "update", "defer"):
         if getattr(getattr(agent, method), "__func__", None) is not getattr(Policy, method):
             return f"the agent overrides {method}()"
-    return None
+    return "the agent has recommend()" if hasattr(agent, "recommend") else None

@@ -1,40 +1,41 @@
-"""One run through the Gymnasium API. It serves any agent and any wrapped env."""
+"""Runs through the Gymnasium API: one at a time for any agent and any wrapped env, or side by side for a network."""
 
 import copy
+import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward, OrderEnforcing, PassiveEnvChecker
 
+from agents.engine.scoresheet import Place, Scoresheet
 from agents.policies.agent import Agent
-from offline_bandit_env.checks import Floats, Integers
-
-
-class Run(NamedTuple):
-    curve: Floats  # cumulative regret at each checkpoint
-    best_arm_share: float
-    dropped_log: bool  # a guard gave up some arm's log
+from offline_bandit_env import OfflineBiasedBanditEnv
+from offline_bandit_env.checks import Integers
 
 
 def run_gym_loop(
-    env: gymnasium.Env[Any, Any], agent: Agent, seeds: Sequence[int], checkpoints: Integers, batch: int
-) -> list[Run]:
+    env: Any, agent: Agent, checkpoints: Integers, batch: int, seeds: Sequence[int], place: Place
+) -> Scoresheet:
     # Gymnasium's normalisers learn across episodes, which would make a run depend on those before it.
     learners = [
         vars(wrapper) for wrapper in wrappers_of(env) if isinstance(wrapper, NormalizeObservation | NormalizeReward)
     ]
-    given, runs = [dict(attributes) for attributes in learners], []
+    given, sheet = (
+        [dict(attributes) for attributes in learners],
+        Scoresheet(env.unwrapped, len(seeds), len(checkpoints)),
+    )
     try:
-        for seed in seeds:
+        for run, seed in enumerate(seeds):
             for attributes, first in zip(learners, given, strict=True):
                 attributes.update(copy.deepcopy(first | {"env": None}), env=first["env"])
-            runs.append(_run(env, agent, seed, checkpoints, batch))
+            place.seed, place.round = seed, 0
+            _play(env, agent, checkpoints.tolist(), batch, place, sheet, run)
     finally:
         for attributes, first in zip(learners, given, strict=True):
             attributes.update(first)
-    return runs
+    return sheet
 
 
 def wrappers_of(env: gymnasium.Env[Any, Any]) -> list[Any]:
@@ -44,19 +45,23 @@ def wrappers_of(env: gymnasium.Env[Any, Any]) -> list[Any]:
     return [*([] if type(env) in (OrderEnforcing, PassiveEnvChecker) else [env]), *wrappers_of(env.env)]
 
 
-def _run(env: gymnasium.Env[Any, Any], agent: Agent, seed: int, checkpoints: Integers, batch: int) -> Run:
-    observation, info = env.reset(seed=seed)
-    agent.reset(info, seed=seed)
-    defer = getattr(agent, "defer", None)
-    curve, marks = np.empty(len(checkpoints)), checkpoints.tolist()
+def is_plain(env: gymnasium.Env[Any, Any]) -> bool:
+    return not wrappers_of(env) and type(env.unwrapped) is OfflineBiasedBanditEnv
+
+
+def _play(env: Any, agent: Agent, marks: list[int], batch: int, place: Place, sheet: Scoresheet, run: int) -> None:
+    bandit, defer = env.unwrapped, getattr(agent, "defer", None)
+    observation, info = env.reset(seed=place.seed)
+    sheet.open(run, bandit.instance)
+    agent.reset(info, seed=place.seed)
     pending: list[tuple[int, float]] = []
-    t = reached = best_pulls = 0
+    t = reached = worse_pulls = 0
     done = False
     while not done:
+        place.round = t = t + 1
         action = agent.act(observation)
         latest, reward, terminated, truncated, info = env.step(action)
         done = terminated or truncated
-        t += 1
         if defer and (batch > 1 or "arrived" in info):
             defer(action)
         pending += info.get("arrived", [(action, float(reward))])
@@ -65,10 +70,47 @@ def _run(env: gymnasium.Env[Any, Any], agent: Agent, seed: int, checkpoints: Int
                 agent.update(*pull)
             pending.clear()
             observation = latest  # it holds the rewards too, so it waits with them
-        best_pulls += info["regret"] == 0
+        worse_pulls += info["regret"] != 0
         if t == marks[reached]:
-            curve[reached] = info["cumulative_regret"]
+            sheet.curves[run, reached] = info["cumulative_regret"]
+            sheet.pulls[reached] += np.bincount(sheet.columns[run], bandit.tallies()[0])
             reached += 1
     if reached < len(marks):
         raise ValueError(f"a wrapper ended the episode at round {t:,} of {marks[-1]:,}; set the env's horizon instead")
-    return Run(curve, best_pulls / t, bool(getattr(agent, "dropped_arms", ())))
+    sheet.note_truth(run, bandit.instance)  # its means may have moved
+    sheet.tallies[run], sheet.worse_pulls[run] = bandit.tallies(), worse_pulls
+    sheet.dropped_logs += bool(getattr(agent, "dropped_arms", ()))
+    if callable(recommend := getattr(agent, "recommend", None)):
+        sheet.recommended[run] = _checked_arm(recommend(), len(bandit.instance.arms))
+
+
+def _checked_arm(arm: Any, n_arms: int) -> int:
+    if not isinstance(arm, int | np.integer) or not 0 <= arm < n_arms:
+        raise ValueError(f"recommend() must return an arm from 0 to {n_arms - 1}, not {arm!r:.80}")
+    return operator.index(arm)
+
+
+def run_side_by_side(
+    env: Any, agent: Any, checkpoints: Integers, batch: int, seeds: Sequence[int], place: Place
+) -> Scoresheet:
+    """For a plain env, and an agent that learns from observations alone. A call of it then serves every run."""
+    sheet, envs = Scoresheet(env.unwrapped, len(seeds), len(checkpoints)), [copy.copy(env.unwrapped) for _ in seeds]
+    place.seed, place.round = seeds[0], 0
+    observations, infos = zip(*(own.reset(seed=seed) for own, seed in zip(envs, seeds, strict=True)), strict=True)
+    seen, pulls, runs = np.array(observations), sheet.tallies[:, 0], np.arange(len(seeds))
+    for run, own in enumerate(envs):
+        sheet.open(run, own.instance)
+    with agent.playing_many(infos, seeds) as act:
+        for reached, mark in enumerate(checkpoints.tolist()):
+            while place.round < mark:
+                place.round += 1
+                arms = act(seen)
+                steps = [own.step(arm) for own, arm in zip(envs, arms.tolist(), strict=True)]
+                pulls[runs, arms] += 1
+                if place.round % batch == 0:
+                    seen = np.array([step[0] for step in steps])
+            sheet.curves[:, reached] = [step[4]["cumulative_regret"] for step in steps]
+            sheet.pulls[reached] = np.bincount(sheet.columns.ravel(), pulls.ravel())
+    for run, own in enumerate(envs):
+        sheet.tallies[run], sheet.worse_pulls[run] = own.tallies(), pulls[run] @ (own.instance.gaps != 0)
+    return sheet

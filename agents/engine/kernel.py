@@ -12,7 +12,8 @@ from agents.policies.rules import NO_ARM, Moves
 from offline_bandit_env.checks import Floats, Integers
 from offline_bandit_env.episode import Dynamics
 
-REGRET, WORSE_PULLS, REACHED = range(3)
+REGRET, WORSE_PULLS, REACHED, ROUND, NOTES = range(5)
+PULLS, TOTAL = range(2)
 
 
 class Ledger(NamedTuple):
@@ -21,11 +22,14 @@ class Ledger(NamedTuple):
     world: Any
     noise: Any  # the env's generator
     checkpoints: Integers
-    curve: Floats
-    tallies: Floats  # REGRET, WORSE_PULLS and REACHED, carried from block to block
+    curve: Floats  # this and the next three are of the scoresheet
+    pulls: Floats
+    columns: Integers
+    tallies: Floats
+    notes: Floats  # REGRET, WORSE_PULLS, the checkpoints REACHED and the ROUND, carried from block to block
+    ceilings: Ceilings
     pending_arms: Integers  # one slot for each round of a batch
     pending_rewards: Floats
-    ceilings: Ceilings
 
 
 # (ledger, context, arm): the reward of one pull, whose regret is booked.
@@ -39,8 +43,10 @@ def block_player(moves: Moves, dynamics: Dynamics, shortcut: Shortcut | None, ba
     context_of, reward_of, regret_of = dynamics
 
     def earn(ledger: Ledger, context: Any, arm: int) -> float:
-        _book(ledger, regret_of(ledger.world, context, arm), 1)
-        return reward_of(ledger.world, context, arm, ledger.noise)
+        _book(ledger, arm, regret_of(ledger.world, context, arm), 1)
+        reward = reward_of(ledger.world, context, arm, ledger.noise)
+        ledger.tallies[TOTAL, arm] += reward
+        return reward
 
     if shortcut and not batched:
         choose, pull = _screened(shortcut), _while_leading(moves, dynamics, shortcut)
@@ -49,7 +55,7 @@ def block_player(moves: Moves, dynamics: Dynamics, shortcut: Shortcut | None, ba
 
     def play(state: Any, rng: Generator, ledger: Ledger, t: int, end: int) -> int:
         """Play the rounds after t, up to `end`. Returns the last round played."""
-        reached = int(ledger.tallies[REACHED])
+        reached, ledger.notes[ROUND] = int(ledger.notes[REACHED]), t + 1
         context = context_of(ledger.world, t + 1, ledger.noise)
         choice = choose(state, ledger, context, t + 1, rng)
         while choice > NO_ARM:
@@ -58,13 +64,16 @@ def block_player(moves: Moves, dynamics: Dynamics, shortcut: Shortcut | None, ba
             while choice == arm:
                 t += pull(state, rng, ledger, context, arm, t, min(end, ledger.checkpoints[reached]) - t)
                 if t == ledger.checkpoints[reached]:
-                    ledger.curve[reached] = ledger.tallies[REGRET]
+                    ledger.curve[reached] = ledger.notes[REGRET]
+                    for each in range(len(ledger.columns)):
+                        ledger.pulls[reached, ledger.columns[each]] += ledger.tallies[PULLS, each]
                     reached += 1
                 choice = NO_ARM
                 if t < end:
+                    ledger.notes[ROUND] = t + 1
                     context = context_of(ledger.world, t + 1, ledger.noise)
                     choice = choose(state, ledger, context, t + 1, rng)
-        ledger.tallies[REACHED] = reached
+        ledger.notes[REACHED] = reached
         return t
 
     return play
@@ -126,14 +135,16 @@ def _while_leading(moves: Moves, dynamics: Dynamics, shortcut: Shortcut) -> Pull
             if pulls == limit or not total > line:
                 break
         tally(state, arm, state.counts[arm] + pulls, total, math.nan)
-        _book(ledger, regret_of(ledger.world, context, arm), pulls)
+        _book(ledger, arm, regret_of(ledger.world, context, arm), pulls)
+        ledger.tallies[TOTAL, arm] = total
         return pulls
 
     return pull
 
 
-def _book(ledger: Ledger, regret: float, pulls: int) -> None:
+def _book(ledger: Ledger, arm: int, regret: float, pulls: int) -> None:
+    ledger.tallies[PULLS, arm] += pulls
     if regret != 0:
-        ledger.tallies[WORSE_PULLS] += pulls
+        ledger.notes[WORSE_PULLS] += pulls
         for _ in range(pulls):  # one by one, to round as the env does
-            ledger.tallies[REGRET] += regret
+            ledger.notes[REGRET] += regret

@@ -13,7 +13,7 @@ from scipy.optimize import isotonic_regression
 
 from agents.benchmark import benchmark
 from agents.live.drift import reward_variances
-from agents.reporting.plots import add_legend, draw_band, finish_axes
+from agents.reporting.plots import add_legend, draw_band, finish_axes, new_figure
 from agents.reporting.progress import with_progress
 from offline_bandit_env import Instance, Log, OfflineBiasedBanditEnv
 from offline_bandit_env.checks import MAX_HORIZON, Floats, whole_number
@@ -121,7 +121,7 @@ def _end_of_saving(bounds: list[float], shares: list[float]) -> float:
 
 
 def worth_figure(worth: Worth) -> Figure:
-    figure = Figure(figsize=(7.5, 4.5), layout="constrained")
+    figure = new_figure(7.5, 4.5)
     axes = figure.subplots()
     band = np.array(list(worth.curve.values())).T[:3]
     lines = {"One V on all arms, 95% band": draw_band(axes, list(worth.curve), band, 0, marker="o")}

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.random import Generator
 
 from agents.policies.rules import NO_ARM, Rules, largest_index, moves_of
-from agents.policies.state import Fields, LogUse, State, initial_state
+from agents.policies.state import Fields, Floats, LogUse, State, initial_state
 
 _REAL = (float, numbers.Real, np.bool_)  # float first, as the abstract class is slow to answer
 
@@ -126,6 +126,10 @@ class Policy:
         state = self._started()
         self._moves.defer(state, self._arm(action), 1.0)
         self._t += 1
+
+    @property
+    def indices(self) -> Floats:
+        return self._started().indices
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_moves"}

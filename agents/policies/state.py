@@ -29,7 +29,7 @@ class State(NamedTuple):
     memory: Any  # memory[arm]["name"]: what the policy keeps for each arm
     shared: Any  # shared["name"]: what the policy keeps for all arms
     table: Floats  # numbers that a built-in policy looks up, and never changes
-    indices: Floats  # the latest index of each arm
+    indices: Floats  # the latest index of each arm; NaN until there is one
     squares: Floats  # the sum of the squared rewards
 
 
@@ -52,6 +52,7 @@ def initial_state(
         log[2] = 0 if log_use == "trusts" else np.inf
     n_arms = log.shape[1]
     pulls, counts, totals, means, indices, squares = np.zeros((6, n_arms))
+    indices.fill(np.nan)
     return State(
         pulls,
         counts,

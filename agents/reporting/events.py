@@ -1,14 +1,12 @@
 """TensorBoard events, written with TensorBoard's own writer: no torch, no TensorFlow."""
 
-import re
 import time
 import uuid
 from collections.abc import Mapping
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.custom_scalar import layout_pb2
 from tensorboard.plugins.custom_scalar import metadata as layout_metadata
@@ -17,7 +15,7 @@ from tensorboard.summary.writer.event_file_writer import EventFileWriter
 from tensorboard.util.tensor_util import make_tensor_proto
 
 from agents.results.outcome import Outcome
-from agents.storage import to_json
+from agents.storage import file_name, to_json
 
 MEAN, LOW, HIGH = "regret/mean", "regret_band/low", "regret_band/high"
 
@@ -38,26 +36,34 @@ def add_scalars(writer: Any, values: Mapping[str, float], step: int) -> None:
     )
 
 
-def write_events(result: Outcome, folder: Path) -> None:
+class CurveWriter:
     """A TensorBoard run for each agent, with the round as the step."""
-    taken: set[str] = set()
-    run = f"{folder.parent.name} {uuid.uuid4().hex[:6]}"  # HParams averages all rows that share an id
-    for label, record in result.records.items():
-        name = re.sub(r"[^\w\[\]=,+.-]", "_", label)[:60].strip(".") or "agent"
-        while name.casefold() in taken:
-            name += "_"
-        taken.add(name.casefold())
-        settings = {
-            "agent": label,
-            **result.settings,
-            **{f"agent.{key}": v for key, v in record.options.items()},
-        }
-        hparams = {key: v if isinstance(v, str | int | float) else to_json(v)[:500] for key, v in settings.items()}
-        with closing(open_writer(folder / name)) as writer:
-            add_summary(writer, hparams_pb(hparams, trial_id=f"{name} {run}"))
-            add_summary(writer, _band_layout())
+
+    def __init__(self, result: Outcome, run_folder: Path) -> None:
+        self._writers, taken = {}, set[str]()
+        run = f"{run_folder.name} {uuid.uuid4().hex[:6]}"  # HParams averages all rows that share an id
+        for label, record in result.records.items():
+            name = file_name(label, taken)
+            folder = run_folder / "tensorboard" / name
+            is_resumed = folder.exists()
+            self._writers[label] = writer = open_writer(folder)
+            if not is_resumed:
+                settings = {"agent": label, **result.settings} | {f"agent.{k}": v for k, v in record.options.items()}
+                hparams = {k: v if isinstance(v, str | int | float) else to_json(v)[:500] for k, v in settings.items()}
+                add_summary(writer, hparams_pb(hparams, trial_id=f"{name} {run}"))
+                add_summary(writer, _band_layout())
+
+    def write(self, result: Outcome) -> None:
+        for label, writer in self._writers.items():
+            # TensorBoard takes this for a restart, and drops the earlier curve instead of joining the two.
+            writer.add_event(Event(wall_time=time.time(), step=1, session_log=SessionLog(status=SessionLog.START)))
             for t, mean, low, high in zip(result.rounds.tolist(), *result.curve(label), strict=True):
                 add_scalars(writer, {MEAN: mean, LOW: low, HIGH: high} if len(result.seeds) > 1 else {MEAN: mean}, t)
+            writer.flush()
+
+    def close(self) -> None:
+        for writer in self._writers.values():
+            writer.close()
 
 
 def _band_layout() -> Any:

@@ -35,16 +35,26 @@ def _csv_cell(value: object) -> object:
     return "" if value != value else value
 
 
-def latex_table(headings: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int) -> str:
-    def line(cells: Sequence[str]) -> str:
-        return " & ".join(cell.translate(_LATEX) for cell in cells) + r" \\"
+def csv_text(cell: str) -> str:
+    """The text that `csv_table` was given."""
+    return cell[1:] if _csv_cell(cell[1:]) == cell else cell
 
-    alignment = "l" * text_columns + "r" * (len(headings) - text_columns)
-    top = [
-        r"% Needs \usepackage{booktabs}",
-        rf"\begin{{tabular}}{{{alignment}}}",
-        r"\toprule",
-        line(headings),
-        r"\midrule",
-    ]
-    return "\n".join([*top, *map(line, rows), r"\bottomrule", r"\end{tabular}", ""])
+
+def latex_text(text: str) -> str:
+    return text.translate(_LATEX)
+
+
+def latex_table(rows: Sequence[Sequence[str]], text_columns: int, notes: Sequence[str]) -> str:
+    """Of cells that are LaTeX already. The first row is the heading."""
+    heading, *body = (" & ".join(cells) + r" \\" for cells in rows)
+    width = len(rows[0])
+    return "\n".join(
+        [
+            r"% Needs \usepackage{booktabs}",
+            rf"\begin{{tabular}}{{{'l' * text_columns}{'r' * (width - text_columns)}}}",
+            *(r"\toprule", heading, r"\midrule", *body, r"\bottomrule"),
+            *(rf"\multicolumn{{{width}}}{{l}}{{\rlap{{\footnotesize {note}}}}} \\" for note in notes),
+            r"\end{tabular}",
+            "",
+        ]
+    )

@@ -1,23 +1,18 @@
-"""The folder that a benchmark leaves."""
+"""The plots and the report in a finished benchmark's folder."""
 
 from pathlib import Path
 
-from agents.reporting.events import write_events
 from agents.reporting.plots import encode_figure, regret_figure
 from agents.reporting.report import Entry, write_report
 from agents.reporting.tables import caption
-from agents.results.outcome import FILE_NAME, Outcome, encode_result
-from agents.storage import new_run_folder, write_atomically
+from agents.results.outcome import Outcome
+from agents.results.stored import FILE_NAME
+from agents.storage import write_atomically
 
 
-def save_run(result: Outcome, out: Path, command: str | None = None) -> Path:
-    """Save into a new numbered folder under `out`, the numbers first. Returns that folder."""
-    folder = new_run_folder(out)
-    write_atomically(folder / FILE_NAME, encode_result(result))
+def write_outputs(result: Outcome, folder: Path, command: str | None) -> None:
     write_atomically(folder / "regret.png", encode_figure(regret_figure(result), "png"))
-    write_events(result, folder / "tensorboard")
     write_report(folder, caption(result), [Entry({}, FILE_NAME, result)], command or _as_python(result))
-    return folder
 
 
 def _as_python(result: Outcome) -> str:

@@ -16,12 +16,22 @@ from agents.reporting.tables import subject
 from agents.results.outcome import Outcome
 
 # Okabe and Ito's colours, which most colour-blind readers tell apart. Dashes show lines that coincide.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#444444")
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#444444")
 _DASHES = ("-", "--", "-.", ":")
 
 
+class _PaperFigure(Figure):
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with matplotlib.rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):  # conferences refuse Type 3 fonts
+            super().savefig(*arguments, **options)
+
+
+def new_figure(width: float, height: float) -> Figure:
+    return _PaperFigure(figsize=(width, height), layout="constrained")
+
+
 def line_style(position: int) -> dict[str, Any]:
-    return {"color": _COLOURS[position % len(_COLOURS)], "linestyle": _DASHES[position % len(_DASHES)]}
+    return {"color": COLOURS[position % len(COLOURS)], "linestyle": _DASHES[position % len(_DASHES)]}
 
 
 def draw_band(axes: Axes, x: ArrayLike, band: Iterable[ArrayLike], position: int, marker: str = "") -> Line2D:
@@ -37,10 +47,14 @@ def draw_curves(axes: Axes, result: Outcome) -> dict[str, Line2D]:
         label: draw_band(axes, result.rounds, result.curve(label), position)
         for position, label in enumerate(result.regret)
     }
-    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
-    axes.locator_params(axis="x", nbins=5)
+    format_rounds(axes, 5)
     axes.set_xlim(left=0)
     return lines
+
+
+def format_rounds(axes: Axes, ticks: int) -> None:
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
+    axes.locator_params(axis="x", nbins=ticks)
 
 
 def draw_trend(axes: Axes, x: Sequence[float], results: Sequence[Outcome], agents: Iterable[str]) -> dict[str, Line2D]:
@@ -74,7 +88,7 @@ def add_legend(figure: Figure, lines: Mapping[str, Any], columns: int = 0) -> No
 
 
 def regret_figure(result: Outcome, size: tuple[float, float] = (8, 4.5)) -> Figure:
-    figure = Figure(figsize=size, layout="constrained")
+    figure = new_figure(*size)
     axes = figure.subplots()
     lines = draw_curves(axes, result)
     axes.set_ylim(bottom=0)
@@ -86,6 +100,5 @@ def regret_figure(result: Outcome, size: tuple[float, float] = (8, 4.5)) -> Figu
 
 def encode_figure(figure: Figure, file_type: Literal["png", "pdf", "svg"]) -> bytes:
     buffer = io.BytesIO()
-    with matplotlib.rc_context({"pdf.fonttype": 42}):  # conferences refuse Type 3 fonts
-        figure.savefig(buffer, format=file_type, dpi=150)
+    figure.savefig(buffer, format=file_type, dpi=150)
     return buffer.getvalue()

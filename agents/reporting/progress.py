@@ -21,11 +21,11 @@ class Progress:
             self._task = self._bar.add_task(description, total=total)
             self._bar.start()
 
-    def advance(self) -> None:
-        self._done += 1
+    def reach(self, done: int) -> None:
+        before, self._done = self._done, done
         if self._bar:
-            self._bar.advance(self._task)
-        elif self._console and 4 * self._done // self._total > 4 * (self._done - 1) // self._total:
+            self._bar.update(self._task, completed=done)
+        elif self._console and 4 * done // self._total > 4 * before // self._total:
             self._console.out(f"{self._description}: {self._done / self._total:.0%}", highlight=False)
 
     def close(self) -> None:
@@ -35,6 +35,6 @@ class Progress:
 
 def with_progress(items: Iterable[Item], total: int, description: str) -> Iterator[Item]:
     with closing(Progress(total, description)) as bar:
-        for item in items:
-            bar.advance()
+        for done, item in enumerate(items, 1):
+            bar.reach(done)
             yield item

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from agents.reporting import live_words as words
 from agents.reporting.exports import csv_table
 from agents.reporting.pages import embedded, write_page
-from agents.reporting.plots import finish_axes, shortened
+from agents.reporting.plots import finish_axes, new_figure, shortened
 from agents.results.readout import Readout, readout_rows
 from agents.storage import write_atomically
 
@@ -65,7 +65,7 @@ def chance_figure(readout: Readout) -> Figure:
 def _canvas(readout: Readout) -> tuple[Figure, list[str]]:
     likeliest = sorted(readout.arms, key=lambda name: -np.nan_to_num(readout.arms[name].chance_best))[:MAX_PLOTTED]
     names = [name for name in readout.arms if name in likeliest or name == readout.control]
-    figure = Figure(figsize=(5.2, 1.2 + 0.38 * len(names)), layout="constrained")
+    figure = new_figure(5.2, 1.2 + 0.38 * len(names))
     axes = figure.subplots()
     axes.set_yticks(range(len(names)), [shortened(name, 24) for name in names], parse_math=False)
     axes.set_ylim(len(names) - 0.5, -0.5)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from agents.reporting.exports import csv_table
 from agents.reporting.pages import embedded, write_page
-from agents.reporting.plots import add_legend, finish_axes, line_style, shortened
+from agents.reporting.plots import add_legend, finish_axes, line_style, new_figure, shortened
 from agents.reporting.suite_tables import HEADINGS, caption, footnotes, text_rows
 from agents.reporting.tables import describe
 from agents.results.scores import SuiteResult, task_rows
@@ -38,7 +38,7 @@ def write_suite_report(folder: Path, result: SuiteResult, versions: Mapping[str,
 def ratios_figure(result: SuiteResult) -> Figure:
     scores, base = result.scores, result.regret[result.reference]
     agents = [agent for agent in scores if agent != result.reference] or [result.reference]
-    figure = Figure(figsize=(8, 1.6 + 0.6 * len(agents)), layout="constrained")
+    figure = new_figure(8, 1.6 + 0.6 * len(agents))
     axes, jitter = figure.subplots(), np.random.default_rng(0).uniform(-0.3, 0.3, np.count_nonzero(base))
     for row, agent in enumerate(agents):
         ratios = (result.regret[agent][base > 0] / base[base > 0]).clip(1 / EDGE, EDGE)

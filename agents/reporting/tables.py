@@ -6,9 +6,18 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
-from agents.results.outcome import Outcome
+from agents.results.outcome import LACKS_FIGURES, Outcome
 
-HEADINGS = ("Agent", "Regret", "95% interval", "Paired difference from the best", "On best arm")
+HEADINGS = (
+    "Agent",
+    "Regret",
+    "95% interval",
+    "Paired difference from the best",
+    "On best arm",
+    "Median",
+    "95th percentile",
+    "Simple regret",
+)
 
 
 def number(value: float, scale: float, sign: str = "") -> str:
@@ -41,12 +50,13 @@ def caption(result: Outcome) -> str:
     settings = result.settings
     batches = f" in batches of {settings['batch']:,}" if settings["batch"] > 1 else ""
     rounds = f"{settings['horizon']:,} rounds{batches}"
-    return f"{subject(result)}: {settings['n_arms']:,} arms, {rounds}, {len(result.seeds):,} paired runs"
+    runs = f"PARTIAL: {len(result.seeds):,} of " * result.partial + f"{settings['runs']:,} paired runs"
+    return f"{subject(result)}: {settings['n_arms']:,} arms, {rounds}, {runs}"
 
 
 def text_rows(rows: list[dict[str, Any]]) -> list[tuple[str, ...]]:
     """The cells under HEADINGS, from a result's summary rows."""
-    scale = max(row["mean_regret"] for row in rows)
+    scale, simple_scale = (max(row[figure] or 0 for row in rows) for figure in ("mean_regret", "simple_regret"))
     return [
         (
             row["agent"],
@@ -57,6 +67,9 @@ def text_rows(rows: list[dict[str, Any]]) -> list[tuple[str, ...]]:
             else f"{number(row['difference'], scale, '+')} "
             f"({interval(row['difference_low'], row['difference_high'], scale, '+')})",
             f"{row['best_arm_share']:.1%}",
+            number(row["median_regret"], scale),
+            number(row["p95_regret"], scale),
+            "n/a" if row["simple_regret"] is None else number(row["simple_regret"], 10 * simple_scale),
         )
         for row in rows
     ]
@@ -70,9 +83,19 @@ def footnotes(result: Outcome) -> list[str]:
             groups[f"Level {record.level}"].append(label)
         if record.why_not_compiled:
             groups[f"Gymnasium loop ({record.why_not_compiled})"].append(label)
+        if record.note:
+            notes.append(f"{label} {record.note}")
         if dropped := record.runs_with_dropped_log:
             runs = f"{dropped:,} of {len(result.seeds):,} runs"
             notes.append(f"{label} found V contradicted and dropped an arm's log in {runs}")
+    if result.invalid_arms is None:
+        notes.append(LACKS_FIGURES)
     if wrappers := result.settings.get("wrappers"):
         groups["Wrappers"] = wrappers
     return [f"{fact}: {', '.join(labels)}" for fact, labels in groups.items()] + notes
+
+
+def invalid_bound(result: Outcome) -> str | None:
+    if not (arms := result.invalid_arms):
+        return None
+    return f"the true shift exceeds V on {len(arms)} of {result.settings['n_arms']} arms ({', '.join(arms[:10])})"

@@ -1,22 +1,18 @@
-"""What a benchmark measured, and its stored form."""
+"""What a benchmark measured."""
 
-import json
-import os
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from agents.results.statistics import Estimate, critical_value, estimate
-from agents.storage import check_format, find_latest, to_json
+from agents.results.statistics import Estimate, Means, critical_value, estimate, pool
 from offline_bandit_env.checks import Floats, Integers, unknown_name
 
 if TYPE_CHECKING:
     import polars as pl
 
-FORMAT, FORMAT_VERSION = "offline-bandit-result", 1
-FILE_NAME = "result.json"
+LACKS_FIGURES = "Release 0.1.0 made this result, and did not record pulls, simple regret or whether V was valid"
 
 
 class AgentRecord(NamedTuple):
@@ -29,9 +25,16 @@ class AgentRecord(NamedTuple):
     best_arm_share: Floats
     curve_mean: Floats  # one value a checkpoint
     curve_standard_error: Floats
+    simple_regret: Floats | None = None  # one value a run
+    mean_pulls: Floats | None = None  # a row a checkpoint
+    note: str | None = None
 
 
-_ARRAYS = ("regret", "best_arm_share", "curve_mean", "curve_standard_error")
+class Piece(NamedTuple):
+    """One agent's runs on a block of seeds."""
+
+    record: AgentRecord
+    invalid_arms: set[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,14 +43,26 @@ class Outcome:
 
     settings: dict[str, Any]  # the env's arguments, and the runs, seed and batch
     versions: dict[str, str]
-    seeds: list[int] = field(repr=False)
+    seeds: Sequence[int] = field(repr=False)
     rounds: Integers = field(repr=False)  # where the curves are sampled
     records: dict[str, AgentRecord] = field(repr=False)
+    pull_columns: list[str] = field(repr=False)
+    invalid_arms: list[str] | None  # those whose shift exceeded V in some run
+
+    @property
+    def partial(self) -> bool:
+        """Whether the benchmark was stopped before `settings["runs"]`. All agents have the same runs even so."""
+        return len(self.seeds) < int(self.settings["runs"])
 
     @property
     def regret(self) -> dict[str, Floats]:
         """Each agent's final pseudo-regret, one value a run."""
         return {label: record.regret for label, record in self.records.items()}
+
+    @property
+    def simple_regret(self) -> dict[str, Floats]:
+        """For each agent and run, the gap to the best arm of the arm that it recommends at the end."""
+        return {label: _recorded(record.simple_regret) for label, record in self.records.items()}
 
     @property
     def loops(self) -> dict[str, str]:
@@ -60,6 +75,10 @@ class Outcome:
         margin = critical_value(len(self.seeds)) * record.curve_standard_error
         return record.curve_mean, record.curve_mean - margin, record.curve_mean + margin
 
+    def pulls(self, agent: str) -> dict[str, Floats]:
+        """Each arm's mean pulls up to `rounds`. Where runs differ in their arms, "rank 1" is each run's best."""
+        return dict(zip(self.pull_columns, _recorded(self._record(agent).mean_pulls).T, strict=True))
+
     def compare(self, agent: str, other: str) -> Estimate:
         """The regret of `agent` less that of `other`, paired by seed. Below zero favours `agent`."""
         return estimate(self._record(agent).regret - self._record(other).regret)
@@ -68,12 +87,18 @@ class Outcome:
         """A row for each agent, the best first. `difference` is paired, and from the best."""
         import polars as pl
 
-        return pl.DataFrame(summary_rows(self), schema_overrides={"level": pl.String})
+        return pl.DataFrame(summary_rows(self), schema_overrides={"level": pl.String, "simple_regret": pl.Float64})
 
     def _record(self, agent: str) -> AgentRecord:
         if agent not in self.records:
             raise unknown_name("agent", agent, self.records)
         return self.records[agent]
+
+
+def _recorded(figures: Floats | None) -> Floats:
+    if figures is None:
+        raise ValueError(f"{LACKS_FIGURES}; run the benchmark again")
+    return figures
 
 
 def summary_rows(result: Outcome) -> list[dict[str, Any]]:
@@ -95,6 +120,9 @@ def summary_rows(result: Outcome) -> list[dict[str, Any]]:
                 "runs_with_dropped_log": record.runs_with_dropped_log,
                 "level": record.level,
                 "loop": record.loop,
+                "median_regret": float(np.median(record.regret)),
+                "p95_regret": float(np.quantile(record.regret, 0.95)),
+                "simple_regret": None if record.simple_regret is None else float(record.simple_regret.mean()),
             }
         )
     return rows
@@ -104,42 +132,25 @@ def summary_by_agent(result: Outcome) -> dict[str, dict[str, Any]]:
     return {row.pop("agent"): row for row in summary_rows(result)}
 
 
-def encode_result(result: Outcome) -> bytes:
-    document = {
-        "format": FORMAT,
-        "version": FORMAT_VERSION,
-        "settings": result.settings,
-        "versions": result.versions,
-        "seeds": result.seeds,
-        "rounds": result.rounds,
-        "agents": {label: record._asdict() for label, record in result.records.items()},
+def extended(result: Outcome, seeds: Sequence[int], pieces: Mapping[str, Piece]) -> Outcome:
+    """With every agent's further runs. It needs only what is stored, so a resumed result has the same numbers."""
+    records = {
+        label: _joined(result.records[label], piece.record) if result.records else piece.record
+        for label, piece in pieces.items()
     }
-    return to_json(document).encode()
+    invalid = set(result.invalid_arms or ()).union(*(piece.invalid_arms for piece in pieces.values()))
+    return replace(result, seeds=seeds, records=records, invalid_arms=sorted(invalid))
 
 
-def read_outcome(path: str | os.PathLike[str]) -> Outcome:
-    file = find_latest(Path(path), FILE_NAME, "benchmark result")
-    try:
-        document = json.loads(file.read_bytes())
-        check_format(document, FORMAT, FORMAT_VERSION)
-        records = {
-            label: AgentRecord(**fields | {name: np.array(fields[name], dtype=float) for name in _ARRAYS})
-            for label, fields in document["agents"].items()
-        }
-        rounds = np.array(document["rounds"], dtype=np.int64)
-        result = Outcome(document["settings"], document["versions"], document["seeds"], rounds, records)
-        _check_whole(result)
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise ValueError(f"cannot read the result {file}: {error}") from error
-    return result
-
-
-def _check_whole(result: Outcome) -> None:
-    runs, points = result.settings["runs"], len(result.rounds)
-    if not result.records or len(result.seeds) != runs or result.rounds[-1:].tolist() != [result.settings["horizon"]]:
-        raise ValueError("its agents, seeds or rounds do not fit its settings")
-    for label, record in result.records.items():
-        if [getattr(record, name).shape for name in _ARRAYS] != [(runs,), (runs,), (points,), (points,)]:
-            raise ValueError(f"the arrays of {label!r} do not fit {runs:,} runs and {points:,} points of a curve")
-        if not all(np.isfinite(values).all() for values in (record.regret, record.best_arm_share, record.curve_mean)):
-            raise ValueError(f"a number of {label!r} is missing")
+def _joined(first: Any, second: Any) -> AgentRecord:
+    parts = first, second
+    curve = pool(*(Means(len(part.regret), part.curve_mean, part.curve_standard_error) for part in parts))
+    by_run = ("regret", "best_arm_share", "simple_regret")
+    joined: AgentRecord = second._replace(
+        **{name: np.concatenate([getattr(part, name) for part in parts]) for name in by_run},
+        runs_with_dropped_log=first.runs_with_dropped_log + second.runs_with_dropped_log,
+        curve_mean=curve.mean,
+        curve_standard_error=curve.standard_error,
+        mean_pulls=sum(len(part.regret) * part.mean_pulls for part in parts) / curve.runs,
+    )
+    return joined

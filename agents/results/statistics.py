@@ -1,7 +1,6 @@
 """Arrays of runs in, estimates out."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,16 +18,16 @@ class Estimate(NamedTuple):
     high: float
 
 
-class Moments(NamedTuple):
+class Means(NamedTuple):
     """What is kept of some runs' curves, so that memory does not grow with their number."""
 
     runs: int
     mean: Floats
-    variance: Floats
+    standard_error: Floats  # NaN for one run
 
     @classmethod
-    def of(cls, curves: Floats) -> "Moments":
-        return cls(len(curves), curves.mean(axis=0), curves.var(axis=0))
+    def of(cls, curves: Floats) -> "Means":
+        return cls(len(curves), curves.mean(axis=0), np.sqrt(curves.var(axis=0) / (len(curves) - 1 or math.nan)))
 
 
 def critical_value(runs: int) -> float:
@@ -43,9 +42,9 @@ def estimate(values: Floats) -> Estimate:
     return Estimate(mean, error, mean - margin, mean + margin)
 
 
-def pool(parts: Sequence[Moments]) -> tuple[Floats, Floats]:
-    """The mean over all runs and its standard error, by the law of total variance."""
-    runs, means, variances = map(np.array, zip(*parts, strict=True))
-    mean = np.average(means, axis=0, weights=runs)
-    variance = np.average(variances + (means - mean) ** 2, axis=0, weights=runs)
-    return mean, np.sqrt(variance / (runs.sum() - 1 or math.nan))
+def pool(first: Means, second: Means) -> Means:
+    """By the law of total variance."""
+    runs, step = first.runs + second.runs, second.mean - first.mean
+    within = sum(part.runs * (part.runs - 1) * part.standard_error**2 for part in (first, second) if part.runs > 1)
+    squares = within + step**2 * (first.runs * second.runs / runs)
+    return Means(runs, first.mean + step * (second.runs / runs), np.sqrt(squares / (runs * (runs - 1))))

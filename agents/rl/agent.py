@@ -1,7 +1,7 @@
 """A trained Stable-Baselines3 model as an agent."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,11 @@ from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.dqn.policies import DQNPolicy
 
 from agents.policies.agent import reseed
+from agents.rl.networks import SharedArmPolicy, SharedArmQPolicy
+from offline_bandit_env.observation import observation_space
+
+NOISE_AT_ONCE = 512  # numbers that an episode draws ahead
+_PLAYING = ("reset", "act", "update", "defer", "recommend")
 
 
 class SB3Agent:
@@ -18,7 +23,7 @@ class SB3Agent:
 
     A model with a distribution over the arms, such as PPO, samples from it as in training, unless `deterministic`.
     Other models take their best action. `horizon` is the one trained for, and is read from the model's env if it
-    still has one.
+    still has one. The shared network plays any number of arms and any horizon, and others only their own.
     """
 
     def __init__(
@@ -34,56 +39,112 @@ class SB3Agent:
         if not isinstance(model, BasePolicy):
             raise ValueError(f"SB3Agent needs a Stable-Baselines3 model, not {model!r:.80}")
         self.policy, self.deterministic, self.horizon = model, deterministic, horizon
-        self._rng = np.random.Generator(np.random.SFC64(0))
-        self._recurrent_state: Any = None
+        self._episodes: _Episodes | None = None
+
+    @property
+    def can_play_many(self) -> bool:
+        """Not if a subclass has changed how it plays."""
+        methods = (getattr(type(self), name, None) is getattr(SB3Agent, name, None) for name in _PLAYING)
+        return all(methods) and not vars(self).keys() & set(_PLAYING)
+
+    def note_on(self, n_arms: int, horizon: int) -> str | None:
+        """For the tables of a benchmark with these settings."""
+        trained = [f"K = {self._trained_arms:,}"] * (n_arms != self._trained_arms)
+        trained += [f"T = {self.horizon:,}"] if self.horizon not in (None, horizon) else []
+        return f"was trained on other problems, with {' and '.join(trained)}" if trained else None
 
     def reset(self, info: Mapping[str, Any], seed: int | None = None) -> None:
-        n_arms, trained_arms = len(info["offline_counts"]), getattr(self.policy.action_space, "n", 0)
-        if trained_arms != n_arms:
-            raise ValueError(f"the model was trained for {trained_arms} arms, but the env has {n_arms}")
-        if self.horizon not in (None, info["horizon"]):
-            raise ValueError(
-                f"the model was trained for a horizon of {self.horizon:,}, but the env has {info['horizon']:,}"
-            )
-        self.policy.set_training_mode(False)
-        self._recurrent_state = None
-        reseed(self._rng, seed)
+        self._episodes = self._start([info], [seed])
 
     def act(self, observation: Any) -> int:
-        if (shape := self.policy.observation_space.shape) != np.shape(observation):
-            raise ValueError(
-                f"the model reads observations of shape {shape}, but the env gives {np.shape(observation)}; "
-                "wrap the env as in training"
-            )
-        if self._normaliser is not None:
-            observation = self._normaliser.normalize_obs(observation)
-        if not (hasattr(self.policy, "get_distribution") or isinstance(self.policy, DQNPolicy)):
-            return int(self.policy.predict(observation, deterministic=True)[0])
-        return int(self.act_on_many(np.asarray(observation)[None])[0])
+        if self._episodes is None:
+            raise ValueError("SB3Agent was used before reset(info)")
+        with one_thread():
+            return int(self._episodes.act(np.asarray(observation)[None])[0])
 
     def update(self, action: int, reward: float) -> None:
         """The next observation holds the reward already."""
 
-    def act_on_many(self, observations: Any) -> Any:
-        """An arm for each row. The agent's own generator samples and breaks ties, so a seed repeats a run."""
-        policy: Any = self.policy
+    @contextmanager
+    def playing_many(
+        self, infos: Sequence[Mapping[str, Any]], seeds: Sequence[int | None]
+    ) -> Iterator[Callable[[Any], Any]]:
+        """Gives a function from each episode's observation to its arm. An episode goes as it would alone."""
+        with one_thread():
+            yield self._start(infos, seeds).act
+
+    @property
+    def _trained_arms(self) -> int:
+        return int(getattr(self.policy.action_space, "n", 0))
+
+    def _start(self, infos: Sequence[Mapping[str, Any]], seeds: Sequence[int | None]) -> "_Episodes":
+        n_arms, horizon, shape = (
+            len(infos[0]["offline_counts"]),
+            infos[0]["horizon"],
+            self.policy.observation_space.shape,
+        )
+        if isinstance(self.policy, SharedArmPolicy | SharedArmQPolicy) and self._normaliser is None:
+            shape = observation_space(n_arms).shape if n_arms != self._trained_arms else shape
+        elif self._trained_arms != n_arms:
+            raise ValueError(f"the model was trained for {self._trained_arms} arms, but the env has {n_arms}")
+        elif self.horizon not in (None, horizon):
+            raise ValueError(f"the model was trained for a horizon of {self.horizon:,}, but the env has {horizon:,}")
+        self.policy.set_training_mode(False)
+        return _Episodes(self, shape, self._normaliser, seeds)
+
+
+class _Episodes:
+    """Episodes that share each call of the network. Each has its own generator, to sample and to break ties."""
+
+    def __init__(self, agent: SB3Agent, shape: Any, normaliser: Any, seeds: Sequence[int | None]) -> None:
+        self._agent, self._shape, self._normaliser = agent, shape, normaliser
+        self._rngs = [np.random.Generator(np.random.SFC64(0)) for _ in seeds]
+        for rng, seed in zip(self._rngs, seeds, strict=True):
+            reseed(rng, seed)
+        self._noise: list[Any] = []  # for the coming rounds, last first
+        self._recurrent_state: Any = None
+
+    def act(self, observations: Any) -> Any:
+        policy: Any = self._agent.policy
+        if observations.shape[1:] != self._shape:
+            raise ValueError(
+                f"the model reads observations of shape {self._shape}, but the env gives {observations.shape[1:]}; "
+                "wrap the env as in training"
+            )
+        if self._normaliser is not None:
+            observations = self._normaliser.normalize_obs(observations)
+        if not ((is_q := isinstance(policy, DQNPolicy)) or hasattr(policy, "get_distribution")):
+            return policy.predict(observations, deterministic=True)[0]
         with torch.inference_mode():
             inputs = torch.as_tensor(observations, dtype=torch.float32, device=policy.device)
-            is_q = isinstance(policy, DQNPolicy)
-            scores = (policy.q_net(inputs) if is_q else self._logits(inputs)).cpu().numpy()
+            scores = (policy.q_net(inputs) if is_q else self._logits(policy, inputs)).cpu().numpy()
         if np.isnan(scores).any():
             raise ValueError("the model's output is NaN; its training may have diverged")
-        if is_q or self.deterministic:
+        if is_q or self._agent.deterministic:
             scores = np.where(scores == scores.max(axis=1, keepdims=True), 0.0, -np.inf)
-        return (scores + self._rng.gumbel(size=scores.shape)).argmax(axis=1)
+        if not self._noise:
+            size = 1 + NOISE_AT_ONCE // scores.shape[1], scores.shape[1]
+            self._noise = [*np.stack([rng.gumbel(size=size) for rng in self._rngs], axis=1)[::-1]]
+        return (scores + self._noise.pop()).argmax(axis=1)
 
-    def _logits(self, inputs: torch.Tensor) -> Any:
-        policy: Any = self.policy
+    def _logits(self, policy: Any, inputs: torch.Tensor) -> Any:
         if hasattr(policy, "lstm_actor"):
-            hidden = self._recurrent_state or (inputs.new_zeros(policy.lstm_hidden_state_shape),) * 2
-            distribution, self._recurrent_state = policy.get_distribution(inputs, hidden, inputs.new_zeros(1))
+            layers, _, width = policy.lstm_hidden_state_shape
+            hidden = self._recurrent_state or (inputs.new_zeros(layers, len(inputs), width),) * 2
+            distribution, self._recurrent_state = policy.get_distribution(inputs, hidden, inputs.new_zeros(len(inputs)))
             return distribution.distribution.logits
         if type(policy).get_distribution is not ActorCriticPolicy.get_distribution:
             return policy.get_distribution(inputs).distribution.logits
         # The layers are called directly, as building torch's distribution would take most of the time.
         return policy.action_net(policy.mlp_extractor.forward_actor(policy.pi_features_extractor(inputs)))
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """These networks are too small to gain from more, and spinning threads slow them."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

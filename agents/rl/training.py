@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from gymnasium.wrappers import TransformReward
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor
 
-from agents.rl.agent import SB3Agent
+from agents.rl.agent import SB3Agent, one_thread
 from agents.rl.algorithms import ALGORITHMS, policy_class
 from agents.rl.callbacks import RegretCallback
 from agents.rl.saved import save_policy
@@ -56,16 +55,14 @@ class Training:
         """Calls `report(steps, regret)` at each evaluation. The folder has the latest weights however this ends."""
         self.model.set_logger(configure(str(self.folder / "tensorboard"), ["tensorboard"]))
         self._started = time.perf_counter()
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)  # the networks are too small to gain from more
         interval = min(max(self._steps // EVALUATIONS, 5_000), MAX_STEPS_BETWEEN_CHECKPOINTS)
         try:
-            self.model.learn(self._steps, [RegretCallback(), _Every(interval, partial(self._checkpoint, report))])
+            with one_thread():
+                self.model.learn(self._steps, [RegretCallback(), _Every(interval, partial(self._checkpoint, report))])
             self._checkpoint(report)
         finally:
             self._save()
             self.model.logger.close()
-            torch.set_num_threads(threads)
 
     def _checkpoint(self, report: Callable[[int, float], None]) -> None:
         regret = self.description["evaluation_regret"] = self._evaluate()
@@ -81,16 +78,16 @@ class Training:
     def _evaluate(self) -> float:
         """Mean regret on the same held-out episodes each time, played side by side."""
         episodes = int(np.clip(EVALUATION_ROUNDS // self._env.horizon, 4, 200))
-        envs = DummyVecEnv([partial(copy.deepcopy, self._env)] * episodes)
-        envs.seed(FIRST_EVALUATION_SEED)
-        agent, observations = SB3Agent(self.model.policy), envs.reset()
-        for _ in range(self._env.horizon):
-            observations, _, _, infos = envs.step(agent.act_on_many(observations))
+        envs = DummyVecEnv([partial(copy.copy, self._env)] * episodes)
+        seeds, observations = envs.seed(FIRST_EVALUATION_SEED), envs.reset()
+        with SB3Agent(self.model.policy).playing_many(envs.reset_infos, seeds) as act:
+            for _ in range(self._env.horizon):
+                observations, _, _, infos = envs.step(act(observations))
         return float(np.mean([info["cumulative_regret"] for info in infos]))
 
 
 def _in_units_of_sigma(env: OfflineBiasedBanditEnv) -> Any:
-    own = copy.deepcopy(env)
+    own = copy.copy(env)
     return TransformReward(own, lambda reward: float(reward) / largest_sigma(own.instance))
 
 

@@ -1,6 +1,7 @@
-"""Many benchmarks put together. Suites of real tasks are public; sweeps and the paper are commands."""
+"""Many benchmarks put together. Sweeps and the paper are run as commands."""
 
 from agents.results.scores import Score, SuiteResult
 from agents.studies.suite import run_suite
+from agents.studies.sweep import load_sweep
 
-__all__ = ["Score", "SuiteResult", "run_suite"]
+__all__ = ["Score", "SuiteResult", "load_sweep", "run_suite"]

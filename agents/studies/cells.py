@@ -2,16 +2,13 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-import agents.benchmark
-import agents.engine
-import offline_bandit_env
+from agents.benchmark.identity import simulator_digest
 from agents.benchmark.specs import AgentSpec, spec_fingerprint
-from agents.engine.fingerprint import files_digest, fingerprint
+from agents.engine.fingerprint import fingerprint
 from agents.storage import to_json
 from offline_bandit_env import OfflineBiasedBanditEnv
 from offline_bandit_env.problem import load_scenario
@@ -34,6 +31,4 @@ def cell_file(identity: list[Any]) -> str:
 
 def code_fingerprint(specs: tuple[str, ...], scenario: object) -> str:
     family = load_scenario(scenario)
-    folders = [Path(package.__path__[0]) for package in (offline_bandit_env, agents.engine, agents.benchmark)]
-    simulator = [*map(files_digest, folders), files_digest(folders[0], "*.csv")]
-    return fingerprint([simulator, None if family is scenario else family, *map(spec_fingerprint, specs)])
+    return fingerprint([simulator_digest(), None if family is scenario else family, *map(spec_fingerprint, specs)])

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from agents.benchmark.runner import MAX_BATCH, run_seeds
-from agents.benchmark.specs import labelled, resolve_agents
+from agents.benchmark.specs import labelled, with_option
 from agents.reporting.tables import describe
 from agents.storage import plain, to_json
 from agents.studies.cells import Cell, cell_file, code_fingerprint
@@ -79,33 +79,41 @@ def _is_users(scenario: object) -> bool:
 
 def _cells(settings: dict[str, Any], folder: Path) -> list[Cell]:
     known = ["agents", *ENV_KEYS, *RUN_DEFAULTS]
+    tables = {key: settings.pop(key) for key in list(settings) if key not in known and isinstance(settings[key], dict)}
     for key in settings:
         if key not in known:
             raise unknown_name("key", key, known)
     lineup = settings.pop("agents", None)
     if not isinstance(lineup, list | str) or not all(isinstance(spec, str) for spec in lineup):
         raise ValueError('agents must list the agents to compare, as in agents = ["min-ucb", "thompson"]')
-    agents = tuple(resolve_agents(lineup))
+    labels = list(labelled(lineup))
+    for label in tables.keys() - labels:
+        raise ValueError(f"options are given for {label!r}, which is not one of the agents: {', '.join(labels)}")
+    options = {f"{label}.{name}": (label, name) for label, table in tables.items() for name in table}
+    settings |= {key: tables[label][name] for key, (label, name) in options.items()}
     axes = {key: values for key, values in settings.items() if isinstance(values, list)}
     whole_number("the number of cells", math.prod(max(len(values), 1) for values in axes.values()), 1, MAX_CELLS)
     for key, values in axes.items():
         if not values or len(set(map(to_json, values))) < len(values):
             raise ValueError(f"{key} must list at least one value, and none twice; a value for each arm goes in [[ ]]")
-    code_of, digest_of = cache(lambda scenario: code_fingerprint(agents, scenario)), cache(_file_digest)
+    code_of, digest_of = cache(code_fingerprint), cache(_file_digest)
     cells = []
     for choice in itertools.product(*axes.values()):
         swept = dict(zip(axes, choice, strict=True))
         env = settings | swept
         run = {key: env.pop(key, default) for key, default in RUN_DEFAULTS.items()}
+        agents = dict(zip(labels, labels, strict=True))
+        for key, (label, name) in options.items():
+            agents[label] = with_option(agents[label], name, env.pop(key))
         logs = {key: str((folder / str(env[key])).absolute()) for key in LOG_KEYS if key in env}
         try:
             _check(env | logs, run)
+            code = code_of(tuple(agents.values()), str(env.get("scenario")))
         except ValueError as error:
             raise ValueError(f"{error} (with {describe(swept)})" if swept else str(error)) from error
-        code = code_of(str(env.get("scenario")))
         identity = [sorted((env | run | {key: digest_of(log) for key, log in logs.items()}).items()), agents, code]
         varied = {key: plain(value) for key, value in swept.items() if len(axes[key]) > 1}
-        cells.append(Cell(varied, env | logs, run, labelled(agents), code, cell_file(identity), make_env))
+        cells.append(Cell(varied, env | logs, run, agents, code, cell_file(identity), make_env))
     return cells
 
 

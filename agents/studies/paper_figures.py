@@ -6,8 +6,16 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from agents.benchmark import Result
-from agents.reporting.plots import add_legend, draw_band, draw_curves, draw_trend, encode_figure, finish_axes
-from agents.results.outcome import encode_result
+from agents.reporting.plots import (
+    add_legend,
+    draw_band,
+    draw_curves,
+    draw_trend,
+    encode_figure,
+    finish_axes,
+    new_figure,
+)
+from agents.results.stored import encode_result
 from agents.storage import write_atomically
 from agents.studies.paper import AGENTS, FIGURE_1, FIGURE_2A, FIGURE_2B, Setting, regret_bounds
 
@@ -25,7 +33,7 @@ def save_paper(results: dict[Setting, Result], pair: dict[str, Result], folder: 
 
 def _figures(results: dict[Setting, Result], pair: dict[str, Result]) -> Iterator[tuple[str, Figure]]:
     bounds = [setting.bias_bound for setting in FIGURE_1]
-    figure = Figure(figsize=(12, 4), layout="constrained")
+    figure = new_figure(12, 4)
     panels = figure.subplots(1, 3, sharey=True)
     lines = draw_trend(panels[0], bounds, [results[setting] for setting in FIGURE_1], AGENTS)
     finish_axes(panels[0], "1a: T = 10,000", "Bias bound V of the worse arms", REGRET)
@@ -35,7 +43,7 @@ def _figures(results: dict[Setting, Result], pair: dict[str, Result]) -> Iterato
     add_legend(figure, lines, columns=6)
     yield "figure-1", figure
 
-    figure = Figure(figsize=(9, 4), layout="constrained")
+    figure = new_figure(9, 4)
     for axes, letter, settings in zip(figure.subplots(1, 2, sharey=True), "ab", (FIGURE_2A, FIGURE_2B), strict=True):
         sizes = [setting.offline_size for setting in settings]
         lines = draw_trend(axes, sizes, [results[setting] for setting in settings], AGENTS)
@@ -43,7 +51,7 @@ def _figures(results: dict[Setting, Result], pair: dict[str, Result]) -> Iterato
     add_legend(figure, lines, columns=6)
     yield "figure-2", figure
 
-    figure = Figure(figsize=(7.5, 4), layout="constrained")
+    figure = new_figure(7.5, 4)
     axes = figure.subplots()
     lower, upper = zip(*map(regret_bounds, FIGURE_1), strict=True)
     lines = {"Upper bound (30)": draw_band(axes, bounds, [upper] * 3, 1, "s")}
@@ -55,7 +63,7 @@ def _figures(results: dict[Setting, Result], pair: dict[str, Result]) -> Iterato
     add_legend(figure, lines, columns=3)
     yield "bounds", figure
 
-    figure = Figure(figsize=(9, 4), layout="constrained")
+    figure = new_figure(9, 4)
     titles = ("Instance P: the log is right", "Instance Q: the same log is wrong")
     for axes, title, result in zip(figure.subplots(1, 2), titles, pair.values(), strict=True):
         lines = draw_curves(axes, result)

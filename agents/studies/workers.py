@@ -18,7 +18,7 @@ from joblib import delayed
 from agents.benchmark import Result, benchmark, load_result
 from agents.benchmark.processes import Workers, parallel
 from agents.reporting.progress import with_progress
-from agents.results.outcome import encode_result
+from agents.results.stored import encode_result
 from agents.storage import check_writable, remove_partial_files, write_atomically
 from agents.studies.cells import Cell, code_fingerprint
 

@@ -10,8 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.plugins.hparams import metadata
 
 from agents import MinUCB
-from agents.benchmark import benchmark, load_result, runner
-from agents.reporting.plots import encode_figure
+from agents.benchmark import benchmark, load_result, players, runner
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 
@@ -58,7 +57,7 @@ def test_the_paired_interval_agrees_with_scipy(result):
 
 
 def test_a_band_pooled_from_unequal_pieces_agrees_with_scipy(monkeypatch):
-    monkeypatch.setattr(runner, "COMPILED_PIECE", 7 * 1500)
+    monkeypatch.setattr(players, "COMPILED_PIECE", 7 * 1500)
     result = benchmark(make(scenario="tight", horizon=500), ["min-ucb"], runs=30)
     _, low, high = result.curve("min-ucb")
     expected = stats.ttest_1samp(result.regret["min-ucb"], 0).confidence_interval()
@@ -121,10 +120,12 @@ def test_a_result_with_damaged_arrays_is_refused(tmp_path, field, value):
         load_result(tmp_path)
 
 
-def test_labels_stay_text_in_the_plot():
+def test_labels_stay_text_in_the_plot_and_its_pdf_has_no_type_3_font(tmp_path):
     figure = benchmark(make(horizon=9), {r"$\oops$": "uniform", "_hidden": "uniform"}, runs=2).plot()
     assert {text.get_text() for text in figure.legends[0].get_texts()} == {r"$\oops$", "_hidden"}
-    assert b"/Type3" not in encode_figure(figure, "pdf")
+    figure.savefig(tmp_path / "figure.pdf")
+    assert b"/CIDFontType2" in (pdf := (tmp_path / "figure.pdf").read_bytes())
+    assert b"/Type3" not in pdf
 
 
 def test_a_stored_version_1_result_opens():
@@ -132,6 +133,61 @@ def test_a_stored_version_1_result_opens():
     assert result.regret["uniform"] == pytest.approx([4.5] * 3)  # 15 of 20 pulls lose 0.3
     assert result.settings["scenario"] == "figure-1"
     assert result.curve("min-ucb")[0][-1] == pytest.approx(0.9)
+    assert result.to_frame().row(1, named=True).items() >= {("simple_regret", None), ("agent", "uniform")}
+    assert not result.partial
+    for lacking in (lambda: result.pulls("uniform"), lambda: result.simple_regret):
+        with pytest.raises(ValueError, match="did not record pulls, simple regret"):
+            lacking()
+
+
+def test_a_stored_version_2_result_opens():
+    with pytest.warns(UserWarning, match="partial: it has 2 of 3 runs"):
+        result = load_result(SAMPLES / "result-v2.json")
+    assert result.regret["uniform"] == pytest.approx([4.5] * 2)
+    assert [pulls[-1] for pulls in result.pulls("uniform").values()] == [5] * 4
+    assert (result.partial, result.invalid_arms, len(result.simple_regret["uniform"])) == (True, ["0"], 2)
+
+
+def test_the_median_and_the_95th_percentile():
+    class Steps(Always):
+        """Run i pulls the worse arm i times."""
+
+        def reset(self, info, seed=None):
+            self.left = seed - runner.run_seeds(0, 1)[0]
+
+        def act(self, observation):
+            self.left -= 1
+            return int(self.left >= 0)
+
+    row = benchmark(make(online_means=[1, 0], horizon=30), [Steps], runs=21).to_frame().row(0, named=True)
+    assert (row["median_regret"], row["p95_regret"]) == (10, 19)
+
+
+def test_pulls_are_counted_by_arm_on_one_instance_and_by_rank_in_a_family():
+    fixed = benchmark(make(online_means=[0, 1, 0.5], horizon=200), [Always(2)], runs=3)
+    np.testing.assert_equal(fixed.pulls("Always"), {"0": 0, "1": 0, "2": fixed.rounds})
+    drawn = benchmark(make(scenario="aligned", sigma=1e-6, n_arms=60, horizon=200), ["pure-ucb"], runs=5)
+    final = {name: pulls[-1] for name, pulls in drawn.pulls("pure-ucb").items()}
+    assert final == {"rank 1": 141, "ranks 50 to 60": 11} | {f"rank {rank}": 1 for rank in range(2, 50)}
+
+
+def test_simple_regret_is_that_of_the_best_well_tried_arm_or_of_the_agents_own_choice():
+    class Plan(Always):
+        def reset(self, info, seed=None):
+            self.arms = [0] * 6 + [1] * 3 + [2]
+
+        def act(self, observation):
+            return self.arms.pop()
+
+    class Stubborn(Plan):
+        def recommend(self):
+            return self.arm
+
+    env = make(online_means=[0, 0.25, 1], sigma=1e-6, horizon=10)
+    result = benchmark(env, {"plan": Plan(), "stubborn": Stubborn(0)}, runs=2)
+    np.testing.assert_equal(result.simple_regret, {"plan": [0.75] * 2, "stubborn": [1] * 2})
+    with pytest.raises(ValueError, match=r"recommend\(\) must return an arm from 0 to 2, not -1"):
+        benchmark(env, [Stubborn(-1)])
 
 
 def test_unreadable_results_are_refused(tmp_path):

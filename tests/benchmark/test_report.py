@@ -1,10 +1,13 @@
 import csv
 import re
 
+import numpy as np
 import pytest
 from helpers import make
 
 from agents.benchmark import benchmark
+from agents.reporting.paper_table import regret_table
+from agents.results.outcome import AgentRecord, Outcome
 
 LABELS = ["=1+1", "<b>", "[red]", "$x$", "50%_a&b"]
 
@@ -35,3 +38,25 @@ def test_no_csv_cell_is_a_formula(folder):
 def test_latex_is_escaped(folder):
     first_cells = {line.split(" & ")[0] for line in (folder / "table.tex").read_text().splitlines()}
     assert first_cells >= {r"\textless{}b\textgreater{}", "{[}red{]}", r"\$x\$", r"50\%\_a\&b"}
+
+
+def test_the_latex_table_marks_the_best_its_ties_and_an_invalid_bound():
+    def cell(invalid, **regrets):
+        records = {
+            name: AgentRecord({}, None, "", None, 0, np.array(runs, float), *np.zeros((3, 3)))
+            for name, runs in regrets.items()
+        }
+        return Outcome({}, {}, [1, 2, 3], np.arange(3), records, [], invalid)
+
+    # With three runs, the margin is 4.303 standard errors. Paired with a, b is 1 ± 7.5 behind and c is exactly 2.
+    results = [cell([], a=[9, 10, 11], b=[7, 11, 15], c=[11, 12, 13]), cell(["0"], a=[5] * 3, b=[4] * 3, c=[4] * 3)]
+    lines = regret_table([{"x_y": 1}, {"x_y": 2}], results).splitlines()
+    assert lines[3] == r"x\_y & 1 & 2$^\ast$ \\"
+    assert lines[5:8] == [
+        r"a & $\mathbf{10.0} \pm 2.5$ & $5.00 \pm 0.00$ \\",
+        r"b & ${}^\dagger 11.0 \pm 9.9$ & $\mathbf{4.00} \pm 0.00$ \\",
+        r"c & $12.0 \pm 2.5$ & $\mathbf{4.00} \pm 0.00$ \\",
+    ]
+    settings_down = regret_table([{"x": x} for x in range(4)], results * 2).splitlines()
+    assert settings_down[3] == r"x & a & b & c \\"
+    assert settings_down[6].startswith(r"1$^\ast$ & $5.00")

@@ -13,8 +13,9 @@ import pytest
 from helpers import make, play
 
 from agents import MinUCB, agent_names, index_policy, joint_policy, make_agent
-from agents.benchmark import benchmark, runner
+from agents.benchmark import benchmark, players
 from agents.engine import compiled_loop
+from agents.engine.scoresheet import Place
 from offline_bandit_env.laws import LAWS
 
 
@@ -26,7 +27,9 @@ def noisy_greedy(state, arm, t, rng):
 
 def same_runs(first, second):
     return first.to_frame().drop("loop").equals(second.to_frame().drop("loop")) and all(
-        np.array_equal(first.regret[label], second.regret[label]) for label in first.regret
+        np.array_equal(first.regret[label], second.regret[label])
+        and np.allclose(first.records[label].mean_pulls, second.records[label].mean_pulls, rtol=1e-12)
+        for label in first.regret
     )
 
 
@@ -56,7 +59,7 @@ def documented(name):
     ],
 )
 def test_both_loops_give_the_same_runs_for_every_policy_and_law(name, monkeypatch):
-    monkeypatch.setattr(runner, "COMPILED_PIECE", 3000)
+    monkeypatch.setattr(players, "COMPILED_PIECE", 3000)
     monkeypatch.setattr(compiled_loop, "BLOCK", 97)
     for env in map(env_of, LAWS):
         compiled, stepped = benchmark(env, [name], runs=6), benchmark(gym.Wrapper(env), [name], runs=6)
@@ -116,8 +119,8 @@ def test_numba_draws_the_noise_that_numpy_draws(reward_law):
     loop = compiled_loop.CompiledLoop(env, make_agent("uniform"), np.array([10**6]), 1)
     episode = env.unwrapped.draw_episode(7)
     episode.restart(loop._noise)
-    state, ledger = loop._start(7, episode)
-    loop._run(state, ledger)
+    state, ledger = loop._start(7, episode, loop._sheet(1), 0)
+    loop._play_until(state, ledger, 0, 10**6, Place("uniform"))
     env.reset(seed=7)
     rng = env.unwrapped._noise
     rewards = 0.5 + rng.standard_normal(10**6) if reward_law == "gaussian" else rng.random(10**6) < 0.5

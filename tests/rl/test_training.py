@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from helpers import make, play
+from polars.testing import assert_frame_equal
 from sb3_contrib import RecurrentPPO
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
@@ -17,6 +19,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from agents.benchmark import benchmark
 from agents.benchmark.runner import run_seeds
 from agents.rl import SB3Agent, SharedArmPolicy, SharedArmQPolicy, load_agent, training
+from agents.rl import agent as rl_agent
 from agents.rl.training import Training
 
 SAMPLE = Path(__file__).parent.parent / "samples" / "model-v1"
@@ -88,12 +91,79 @@ def test_any_model_is_an_agent_even_with_normalised_observations():
         assert agent.act(observation) == model.predict(envs.normalize_obs(observation), deterministic=True)[0]
     with pytest.raises(ValueError, match="horizon of 20, but the env has 30"):
         benchmark(short_env(horizon=30), [agent])
+    with pytest.raises(ValueError, match="trained for 4 arms, but the env has 3"):
+        benchmark(short_env(n_arms=3), [agent])
+
+
+@pytest.mark.parametrize("batch", [1, 7])
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda: load_agent(SAMPLE).policy,
+        lambda: DQN(SharedArmQPolicy, short_env(), seed=0),
+        lambda: RecurrentPPO("MlpLstmPolicy", short_env(), seed=0),
+    ],
+)
+def test_runs_side_by_side_are_those_played_one_at_a_time(model, batch, monkeypatch):
+    monkeypatch.setattr(rl_agent, "NOISE_AT_ONCE", 30)
+    agent = SB3Agent(model())
+    together, singly = (benchmark(env, [agent], runs=6, batch=batch) for env in (short_env(), gym.Wrapper(short_env())))
+    assert "many runs at once" in together.records["SB3Agent"].why_not_compiled
+    np.testing.assert_equal(together.regret, singly.regret)
+    assert_frame_equal(together.to_frame(), singly.to_frame())
+    np.testing.assert_allclose(together.records["SB3Agent"].mean_pulls, singly.records["SB3Agent"].mean_pulls)
+
+
+def test_a_subclass_that_acts_by_itself_is_not_bypassed():
+    class Contrary(SB3Agent):
+        def act(self, observation):
+            return 1
+
+    result = benchmark(make(horizon=10), [Contrary(load_agent(SAMPLE).policy)], runs=2)
+    assert result.regret["Contrary"] == pytest.approx([3, 3])
+
+
+def test_the_shared_network_plays_other_arms_and_horizons_and_says_so(cli):
+    done = cli(
+        "run", "--scenario", "aligned", "--n-arms", 7, "--horizon", 50, "--agents", f"rl:{SAMPLE},uniform", "--json"
+    )
+    assert "was trained on other problems, with K = 4 and T = 200" in done.err
+    network, uniform = (row["mean_regret"] for row in json.loads(done.out)["agents"].values())
+    assert network < uniform / 2
+    assert next(iter(json.loads(done.out)["agents"])).startswith("rl:")
+
+
+def test_train_takes_the_logs_that_run_takes(cli, tmp_path):
+    (log := tmp_path / "log.csv").write_text("group,seconds\n" + "a,1\na,2\nb,5\nb,7\n" * 5)
+    problem = [
+        "--offline",
+        log,
+        "--online",
+        log,
+        "--bias-bound",
+        1,
+        "--goal",
+        "min",
+        "--reward",
+        "seconds",
+        "--arm",
+        "group",
+    ]
+    done = cli("train", *problem, "--horizon", 10, "--steps", 1, "--out", tmp_path)
+    assert "will memorise its best arm" in done.err
+    played = json.loads(cli(*shlex.split(done.out.splitlines()[-1])[1:], "--json").out)["settings"]
+    trained = json.loads((tmp_path / "run-001/model.json").read_text())
+    assert {key: trained[key] for key in ("n_arms", "goal", "online_log")} == {
+        "n_arms": 2,
+        "goal": "min",
+        "online_log": played["online_log"],
+    }
 
 
 def test_a_recurrent_model_forgets_at_each_reset():
     agent = SB3Agent(RecurrentPPO("MlpLstmPolicy", short_env(), seed=0))
     first = play(short_env(), agent, 1)
-    assert agent._recurrent_state is not None
+    assert agent._episodes._recurrent_state is not None
     assert play(short_env(), agent, 1) == first
 
 
@@ -134,11 +204,6 @@ def test_training_evaluation_and_benchmark_seeds_are_apart():
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (
-            ["run", "--scenario", "mixed", "--n-arms", 3, "--agents", f"rl:{SAMPLE}"],
-            "trained for 4 arms, but the env has 3",
-        ),
-        (["run", "--agents", f"rl:{SAMPLE}"], "horizon of 200, but the env has 10,000"),
         (["run", "--agents", "rl:nowhere"], "no trained model at nowhere"),
         (["train", "--algo", "pop", "--out", "unused"], "did you mean 'ppo'"),
         (["train", "--steps", 0, "--out", "unused"], "steps"),

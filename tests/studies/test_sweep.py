@@ -15,7 +15,9 @@ import pytest
 from distributed import LocalCluster
 from helpers import copy_of_the_product, make
 
+from agents import MinUCB
 from agents.benchmark import benchmark, load_result
+from agents.studies import load_sweep
 from agents.studies.grid import read_grid
 from agents.studies.workers import compute
 
@@ -127,6 +129,42 @@ def test_a_cell_is_the_benchmark_of_its_settings_and_a_wider_grid_reuses_it(swee
 
     (tmp_path / "out" / cells[0]["file"]).write_text("{")
     assert "3 cells computed, 3 reused" in sweep(GRID.replace("0.5, 2", "0.5, 1, 2")).out
+
+
+def test_an_agents_option_is_crossed_and_the_sweep_opens_as_one_frame(sweep, tmp_path):
+    done = sweep(GRID.replace('["tight", "misleading"]', '"misleading"') + "min-ucb.level_scale = [0.1, 1]\n")
+    assert "V is below the true shift in 2 of 4 cells" in done.err
+    frame = load_sweep(tmp_path / "out").filter(agent="min-ucb")
+    expected = [(0.5, 0.1, True), (0.5, 1, True), (2, 0.1, False), (2, 1, False)]
+    assert frame.select("bias_scale", "min-ucb.level_scale", "invalid_bound").rows() == expected
+    alone = benchmark(make(scenario="misleading", bias_scale=2, horizon=300), [MinUCB(level_scale=0.1)], runs=5)
+    assert frame["mean_regret"][2] == alone.regret["MinUCB"].mean()
+    assert (tmp_path / "out/report.html").read_text(encoding="utf-8").count("V is invalid") == 2
+    assert (tmp_path / "out/plots/against_min-ucb.level_scale_bias_scale=2.pdf").read_bytes().startswith(b"%PDF")
+    sweep(GRID)
+    assert not list((tmp_path / "out/plots").glob("*level_scale*"))
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("ucb1.level_scale = [1]", "'ucb1', which is not one of the agents"),
+        ("min-ucb.scale = [1, 2]", "no option 'scale'"),
+        ("min-ucb.level_scale = [1, -2]", "above 0"),
+        ("min-ucb.level = [[1]]", "a number, true, false or a word"),
+    ],
+)
+def test_bad_options_of_an_agent_are_refused_before_any_work(sweep, tmp_path, line, cause):
+    assert cause in sweep(f"{GRID}{line}\n").err
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_sweep_of_version_1_opens_as_a_frame_and_says_what_it_lacks(tmp_path):
+    shutil.copy(Path(__file__).parent.parent / "samples/result-v1.json", tmp_path / "cell.json")
+    (tmp_path / "table.csv").write_text("scenario,agent,file\n'=a,uniform,cell.json\n'=a,min-ucb,cell.json\n")
+    with pytest.warns(UserWarning, match="did not record"):
+        frame = load_sweep(tmp_path).select("scenario", "median_regret", "simple_regret", "invalid_bound")
+    assert frame.row(1) == ("=a", pytest.approx(4.5), None, None)
 
 
 def test_one_job_two_jobs_and_dask_with_a_killed_worker_agree(study, monkeypatch):

@@ -1,0 +1,99 @@
+"""An agent with the loop that plays it, and the blocks of seeds that all agents play together."""
+
+import dataclasses
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agents.engine.compiled_loop import CompiledLoop, reason_not_to_compile
+from agents.engine.compiler import NotCompilableError
+from agents.engine.fingerprint import is_ours
+from agents.engine.gym_loop import is_plain, run_gym_loop, run_side_by_side
+from agents.engine.scoresheet import Place, Scoresheet
+from agents.policies.agent import Agent, Policy
+from agents.results.outcome import AgentRecord, Outcome, Piece
+from agents.results.statistics import Means
+from agents.storage import plain
+from offline_bandit_env.checks import Integers
+
+# Rounds in one piece of work. The cut ignores `jobs`, so that sums round alike on any machine.
+COMPILED_PIECE, GYM_PIECE = 2_000_000, 50_000
+SIDE_BY_SIDE = 128  # runs that share a call of a network
+
+
+class Player(NamedTuple):
+    label: str
+    loop: Callable[[Sequence[int], Place], Scoresheet]
+    horizon: int
+    fewest_runs: int  # of a piece
+    most_runs: int
+    facts: dict[str, Any]  # for its record
+
+    @classmethod
+    def of(cls, label: str, env: Any, agent: Any, rounds: Integers, batch: int, seed: int) -> "Player":
+        horizon, n_arms, place = env.unwrapped.horizon, len(env.unwrapped.instance.arms), Place(label)
+        rounds_a_run, obstacle, place.seed = horizon + 1000 + 10 * n_arms, reason_not_to_compile(env, agent), seed
+        loop, sizes = partial(run_gym_loop, env, agent, rounds, batch), (1, GYM_PIECE // rounds_a_run)
+        if obstacle is None:
+            try:
+                with place.named_in_errors():
+                    loop, sizes = _compiled(env, agent, rounds, batch, place), (1, COMPILED_PIECE // rounds_a_run)
+            except NotCompilableError as error:
+                obstacle = str(error)
+                warnings.warn(f"{label} takes the slow Gymnasium loop. {obstacle}", stacklevel=5)
+        elif getattr(agent, "can_play_many", False) and is_plain(env):
+            loop, sizes = partial(run_side_by_side, env, agent, rounds, batch), (SIDE_BY_SIDE, SIDE_BY_SIDE)
+            obstacle = "a network, on many runs at once"
+        note = agent.note_on(n_arms, horizon) if hasattr(agent, "note_on") else None
+        facts = {"loop": "gymnasium" if obstacle else "compiled", "why_not_compiled": obstacle, "note": note}
+        return cls(label, loop, horizon, *sizes, facts | _options_and_level(agent))
+
+    def __call__(self, seeds: Sequence[int]) -> Piece:
+        place = Place(self.label)
+        with place.named_in_errors():
+            sheet = self.loop(seeds, place)
+        curve = Means.of(sheet.curves)
+        record = AgentRecord(
+            **self.facts,
+            runs_with_dropped_log=sheet.dropped_logs,
+            regret=sheet.curves[:, -1].copy(),
+            best_arm_share=(self.horizon - sheet.worse_pulls) / self.horizon,
+            curve_mean=curve.mean,
+            curve_standard_error=curve.standard_error,
+            simple_regret=sheet.simple_regret(),
+            mean_pulls=sheet.pulls / len(seeds),
+        )
+        return Piece(record, sheet.invalid_arms)
+
+
+def blocks_of(seeds: range, done: int, players: Sequence[Player]) -> Iterator[range]:
+    """The first blocks are small, so that an early stop keeps something."""
+    most, fewest = min(player.most_runs for player in players), max(player.fewest_runs for player in players)
+    while block := seeds[done : done + max(min(done, most), fewest)]:
+        yield block
+        done += len(block)
+
+
+def plays_alike(players: Sequence[Player], stored: Outcome) -> bool:
+    """Whether each agent has the stored options, and repeats its last stored run."""
+    return all(
+        (record := stored.records[player.label]).options == player.facts["options"]
+        and np.array_equal(player(stored.seeds[-1:]).record.regret, record.regret[-1:])
+        for player in players
+    )
+
+
+def _compiled(env: Any, agent: Agent, rounds: Integers, batch: int, place: Place) -> Any:
+    loop = CompiledLoop(env, agent, rounds, batch, place.seed)
+    if not is_ours(type(agent)):
+        loop.check_against_python(place)
+    return loop
+
+
+def _options_and_level(agent: Agent) -> dict[str, Any]:
+    if not isinstance(agent, Policy):
+        return {"options": {}, "level": None}
+    return {"options": plain(dataclasses.asdict(agent)), "level": agent.to_rules().level}

@@ -1,0 +1,92 @@
+"""One run of a result, played again and kept round by round."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+import numpy as np
+
+from agents.engine.gym_loop import run_gym_loop
+from agents.engine.scoresheet import Place
+from agents.policies.agent import Agent, Policy
+from agents.policies.registry import agent_names, make_agent
+from agents.results.outcome import Outcome
+from agents.results.trace import Trace
+from offline_bandit_env import OfflineBiasedBanditEnv, scenario_names
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_ROUNDS, MAX_INDICES = 10**6, 10**7
+
+
+@dataclass(frozen=True, eq=False)
+class Replay(Trace):
+    """One run, round by round, from `Result.replay`."""
+
+    def plot(self) -> "Figure":
+        """The pulls, the rewards and the indices."""
+        from agents.reporting.arm_plots import trace_figure  # Matplotlib is slow to load
+
+        return trace_figure(self)
+
+
+class _Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, env: Any, agent: Agent) -> None:
+        super().__init__(env)
+        self.steps: list[tuple[int, float, float]] = []
+        self.indices: list[Any] = []
+        self._policy = agent if isinstance(agent, Policy) else None
+
+    def reset(self, **arguments: Any) -> Any:
+        observation, info = self.env.reset(**arguments)
+        self.first_instance = self.get_wrapper_attr("instance")
+        return observation, info
+
+    def step(self, action: Any) -> Any:
+        outcome = self.env.step(action)
+        self.steps.append((action, float(outcome[1]), outcome[4]["cumulative_regret"]))
+        if self._policy:
+            self.indices.append(self._policy.indices.copy())
+        return outcome
+
+
+def replay_run(result: Outcome, label: str, run: int, env: Any, agent: Agent) -> Replay:
+    horizon, n_arms, seed = result.settings["horizon"], result.settings["n_arms"], result.seeds[run]
+    if horizon > MAX_ROUNDS or horizon * n_arms > MAX_INDICES:
+        raise ValueError(
+            f"a replay keeps every round, up to {MAX_ROUNDS:,} rounds and {MAX_INDICES:,} rounds times arms"
+        )
+    bandit = getattr(env, "unwrapped", None)
+    if not isinstance(bandit, OfflineBiasedBanditEnv) or bandit.horizon != horizon:
+        raise ValueError(f"env must be the one of this result, with {horizon:,} rounds, not {env!r:.80}")
+    recorder, place = _Recorder(env, agent), Place(label)
+    with place.named_in_errors():
+        run_gym_loop(recorder, agent, result.rounds[-1:], result.settings["batch"], [seed], place)
+    arms, rewards, regret = map(np.array, zip(*recorder.steps, strict=True))
+    if not math.isclose(regret[-1], stored := result.regret[label][run]):
+        raise ValueError(
+            f"run {run} of {label} had a regret of {stored:g}, and now has {regret[-1]:g}. The env, the agent or the "
+            "release is not the one that made this result, or the agent does not follow its seed"
+        )
+    indices = None if np.isnan(recorder.indices).all() else np.array(recorder.indices)
+    return Replay(label, run, seed, recorder.first_instance, arms, rewards, regret, indices)
+
+
+def rebuilt_env(settings: Mapping[str, Any]) -> OfflineBiasedBanditEnv:
+    """A stored result is data, so nothing that it names is imported or opened."""
+    arguments = {name: value for name, value in settings.items() if name not in ("runs", "seed", "batch")}
+    if arguments.keys() & {"offline_log", "online_log", "wrappers"} or arguments.get("scenario") not in [
+        None,
+        *scenario_names(),
+    ]:
+        raise ValueError("this result was made with your own logs, scenario or wrappers, so give that env as env=")
+    return OfflineBiasedBanditEnv(**arguments)
+
+
+def rebuilt_agent(label: str, options: Mapping[str, Any]) -> Agent:
+    if (name := label.partition("[")[0]) not in agent_names():
+        raise ValueError(f"{label!r} is not the name of a built-in agent, so give that agent as agent=")
+    return make_agent(name, **options)

@@ -1,0 +1,44 @@
+"""Mean regret of agents by settings, as a LaTeX table."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from agents.reporting.exports import latex_table, latex_text
+from agents.reporting.tables import number, subject
+from agents.results.outcome import Outcome, summary_rows
+
+NOTES = r"Mean regret $\pm$ its 95\% margin. Bold: the lowest.", r"$\dagger$ Ties with it, by the paired 95\% interval."
+INVALID_NOTE = r"$\ast$ Some true shift exceeds the bias bound $V$."
+
+
+def regret_table(swept: Sequence[Mapping[str, Any]], results: Sequence[Outcome]) -> str:
+    """`results[i]` has the settings `swept[i]`. Whichever are more, settings or agents, run down the page."""
+    keys, agents = [*map(latex_text, swept[0])], [*map(latex_text, results[0].records)]
+    settings = [[latex_text(str(value)) for value in values.values()] for values in swept]
+    if not keys:
+        keys, settings = ["Scenario"], [[latex_text(subject(result))] for result in results]
+    for names, result in zip(settings, results, strict=True):
+        names[-1] += r"$^\ast$" * bool(result.invalid_arms)
+    cells = [*map(_cells, results)]
+    notes = [*NOTES, INVALID_NOTE] if any(result.invalid_arms for result in results) else NOTES
+    if len(results) >= len(agents):
+        rows = [[*keys, *agents], *([*names, *row] for names, row in zip(settings, cells, strict=True))]
+        return latex_table(rows, len(keys), notes)
+    heading = [", ".join(keys) if swept[0] else "Agent", *map(", ".join, settings)]
+    return latex_table([heading, *zip(agents, *cells, strict=True)], 1, notes)
+
+
+def _cells(result: Outcome) -> list[str]:
+    rows, cells = summary_rows(result), {}
+    scale = rows[-1]["mean_regret"]
+    for row in rows:
+        mean, margin = (
+            number(x, scale).replace(",", "{,}") for x in (row["mean_regret"], row["high"] - row["mean_regret"])
+        )
+        if row["mean_regret"] == rows[0]["mean_regret"]:
+            mean = rf"\mathbf{{{mean}}}"
+        elif row["difference_low"] <= 0:
+            mean = rf"{{}}^\dagger {mean}"
+        cells[row["agent"]] = f"${mean}$" if math.isnan(row["high"]) else rf"${mean} \pm {margin}$"
+    return [cells[agent] for agent in result.records]

@@ -1,0 +1,54 @@
+import math
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import make
+
+from agents import MinUCB
+from agents.benchmark import benchmark, load_result
+
+
+def test_the_worst_run_round_by_round():
+    result = benchmark(make(scenario="tight", horizon=60), ["ucb1"], runs=9)
+    replay = result.replay("ucb1")
+    frame = replay.to_frame()
+    assert frame["cumulative_regret"][-1] == result.regret["ucb1"].max()
+    assert replay.seed == result.seeds[replay.run]
+    assert frame["index_0"].null_count() == 4  # the opening pulls
+    rewards = frame[:49].filter(arm="2")["reward"]
+    assert frame["index_2"][49] == pytest.approx(rewards.mean() + math.sqrt(2 * math.log(50) / len(rewards)))
+    assert [panel.get_ylabel() for panel in replay.plot().axes][::2] == ["Pulls", "Index"]
+
+
+def test_an_agent_with_no_index_in_batches():
+    result = benchmark(make(horizon=60), ["epsilon-greedy"], runs=3, batch=7)
+    replay = result.replay("epsilon-greedy", 1)
+    assert replay.to_frame().columns == ["round", "arm", "reward", "cumulative_regret"]
+    assert (replay.regret[-1], len(replay.plot().axes)) == (result.regret["epsilon-greedy"][1], 2)
+
+
+def test_a_loaded_result_rebuilds_what_is_built_in_and_asks_for_the_rest(tmp_path):
+    agents = {"min-ucb[level=log-t]": "min-ucb[level=log-t]", "mine": MinUCB(level_scale=0.01)}
+    fresh = benchmark(make(scenario="mixed", n_arms=3, bias_bound="inf", horizon=90), agents, runs=4, out=tmp_path)
+    loaded = load_result(tmp_path)
+    assert np.array_equal(*(result.replay("min-ucb[level=log-t]").actions for result in (fresh, loaded)))
+    with pytest.raises(ValueError, match="give that agent as agent="):
+        loaded.replay("mine")
+    assert loaded.replay("mine", agent=agents["mine"]).regret[-1] == fresh.regret["mine"].max()
+    with pytest.raises(ValueError, match="is not the one that made this result"):
+        loaded.replay("mine", agent="uniform")
+    own = benchmark(make(scenario=lambda rng: make().unwrapped.instance, horizon=9), ["uniform"], runs=1)
+    with pytest.raises(ValueError, match="give that env as env="):
+        pickle.loads(pickle.dumps(own)).replay("uniform")
+
+
+def test_bad_replays():
+    result = load_result(Path(__file__).parent.parent / "samples/result-v1.json")
+    with pytest.raises(ValueError, match="run"):
+        result.replay("uniform", 3)
+    with pytest.raises(ValueError, match="with 20 rounds"):
+        result.replay("uniform", env=make())
+    with pytest.raises(ValueError, match="up to 1,000,000 rounds"):
+        benchmark(make(horizon=10**6 + 1), ["min-ucb"], runs=1).replay("min-ucb")

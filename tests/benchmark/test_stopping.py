@@ -1,0 +1,154 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import gymnasium as gym
+import numpy as np
+import polars as pl
+import pytest
+from helpers import make
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+
+from agents import index_policy
+from agents.benchmark import benchmark, load_result, sinks
+from agents.benchmark.runner import run_seeds
+
+SEEDS = run_seeds(0, 20)
+
+
+class Fragile:
+    """Raises `error` in the third round of the eleventh run."""
+
+    def __init__(self, error=None, arm=1):
+        self.error, self.arm, self.seeds = error, arm, []
+
+    def reset(self, info, seed=None):
+        self.seeds.append(seed)
+        self.rounds = 0
+
+    def act(self, observation):
+        self.rounds += 1
+        if self.error and (self.seeds[-1], self.rounds) == (SEEDS[10], 3):
+            raise self.error
+        return self.arm
+
+    def update(self, action, reward):
+        pass
+
+
+def play(fragile, out=None, **arguments):
+    env = make(**(arguments or {"scenario": "tight"}), horizon=50)
+    return benchmark(env, {"thompson": "thompson", "mine": fragile}, runs=20, out=out)
+
+
+def stopped(error, out=None, **arguments):
+    with pytest.raises(type(error)) as caught:
+        play(Fragile(error), out, **arguments)
+    return caught.value
+
+
+@pytest.mark.parametrize("error", [RuntimeError("no luck"), KeyError(3), KeyboardInterrupt()])
+def test_a_stop_keeps_paired_runs_and_the_same_call_goes_on(error, tmp_path):
+    partial, whole = stopped(error, tmp_path / "a").partial_result, play(Fragile(), tmp_path / "b")
+    assert (partial.partial, partial.seeds, whole.partial) == (True, list(SEEDS[:8]), False)
+    np.testing.assert_equal(partial.regret, {label: runs[:8] for label, runs in whole.regret.items()})
+    with pytest.warns(UserWarning, match="8 of 20 runs"):
+        assert load_result(tmp_path / "a").to_frame().equals(partial.to_frame())
+
+    resumed = play(mended := Fragile(), tmp_path / "a")
+    assert mended.seeds == list(SEEDS[7:])  # the last stored run is checked
+    assert resumed.folder == partial.folder
+    assert (resumed.folder / "result.json").read_bytes() == (whole.folder / "result.json").read_bytes()
+    assert play(Fragile(), tmp_path / "a").folder.name == "run-002"
+
+
+@pytest.mark.parametrize("error", [RuntimeError("no luck"), KeyError(3)])
+def test_the_error_names_the_agent_the_seed_and_the_round(error):
+    with pytest.raises(type(error), match=f"agent mine, seed {SEEDS[10]}, in round 3"):
+        play(Fragile(error))
+
+
+@index_policy
+def gives_up(state, arm, t, rng):
+    if t == 17 and state.offline_means[0] < 0.25:
+        raise ArithmeticError("too hard")
+    return state.means[arm]
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, gym.Wrapper])
+def test_both_loops_name_the_same_place(wrap):
+    env = make(scenario="tight", horizon=50)
+    seed = next(seed for seed in SEEDS if env.reset(seed=seed)[1]["offline_sample_means"][0] < 0.25)
+    with pytest.raises(ArithmeticError, match=rf"too hard \(agent gives_up, seed {seed}, in round 17\)"):
+        benchmark(wrap(env), [gives_up], runs=20)
+
+
+def test_other_settings_logs_or_behaviour_start_afresh(tmp_path):
+    def logs(rewards):
+        frame = pl.DataFrame({"arm": [*"aabb"], "reward": rewards})
+        return {"offline_log": frame, "online_log": pl.DataFrame({"arm": [*"aabb"], "reward": [1.0, 2, 3, 5]})}
+
+    stopped(RuntimeError(), tmp_path, **logs([1.0, 2, 3, 4]))
+    assert play(Fragile(), tmp_path, **logs([1.0, 2, 3, 9])).folder.name == "run-002"
+    assert play(Fragile(), tmp_path, **logs([1.0, 2, 3, 4]), bias_bound=1).folder.name == "run-003"
+    with pytest.warns(UserWarning, match="starting afresh"):
+        assert play(Fragile(arm=0), tmp_path, **logs([1.0, 2, 3, 4])).folder.name == "run-004"
+    assert play(Fragile(), tmp_path, **logs([1.0, 2, 3, 4])).folder.name == "run-001"
+
+
+def test_tensorboard_has_one_curve_that_follows_the_runs(tmp_path, monkeypatch):
+    for name in ("SAVE_SECONDS", "SAVE_COSTS", "SAVE_SHARE"):
+        monkeypatch.setattr(sinks, name, 0)
+
+    def curve():
+        events = EventAccumulator(str(tmp_path / "run-001/tensorboard/mine"), tensor_size_guidance={"scalars": 0})
+        points = events.Reload().Tensors("regret/mean")
+        assert [point.step for point in points] == list(range(1, 51))
+        return points[-1].tensor_proto.float_val[0]
+
+    class Watching(Fragile):
+        def reset(self, info, seed=None):
+            super().reset(info, seed)
+            if seed == SEEDS[4]:
+                self.seen = curve()
+
+    regret = play(watching := Watching(), tmp_path).regret["mine"]
+    assert (watching.seen, curve()) == pytest.approx((regret[:4].mean(), regret.mean()))
+
+
+STALLING = """
+import os, pathlib, time
+from agents.benchmark import sinks
+
+sinks.SAVE_SECONDS = sinks.SAVE_COSTS = sinks.SAVE_SHARE = 0
+
+class Stalling:
+    def reset(self, info, seed=None):
+        if seed % 2**20 == 10 and os.environ.get("STALL"):
+            pathlib.Path("stalled").touch()
+            time.sleep(600)
+    def act(self, observation): return 1
+    def update(self, action, reward): pass
+"""
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_the_command_goes_on_after_a_signal(stop, tmp_path, monkeypatch):
+    (tmp_path / "stalling.py").write_text(STALLING)
+    monkeypatch.chdir(tmp_path)
+    problem = ["--scenario", "tight", "--horizon", "50", "--runs", "20", "--out", "out", "--json"]
+    command = [sys.executable, "-m", "agents.cli", "run", *problem, "--agents", "thompson,stalling:Stalling"]
+    with monkeypatch.context() as stalling:
+        stalling.setenv("STALL", "1")
+        process, deadline = subprocess.Popen(command, stderr=subprocess.PIPE, text=True), time.monotonic() + 120
+    while not (tmp_path / "stalled").exists() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    process.send_signal(stop)
+    assert ("PARTIAL: 8 of 20 paired runs" in process.communicate()[1]) == (stop == signal.SIGINT)
+    assert len(json.loads((tmp_path / "out/run-001/result.json").read_text())["seeds"]) == 8
+    subprocess.run(command, check=True, capture_output=True)
+    resumed, alone = load_result("out/run-001"), play(Fragile())
+    np.testing.assert_equal([*resumed.regret.values()], [*alone.regret.values()])
+    np.testing.assert_equal(resumed.curve("thompson"), alone.curve("thompson"))
