@@ -1,6 +1,8 @@
 """Run the flights suite and every scenario, and rewrite the tables of docs/leaderboard.md."""
 
 import argparse
+import subprocess
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -25,6 +27,7 @@ AGENTS = [OURS, GUARDED, TUNED, "min-ucb[level=log-t,level_scale=0.5]", *(n for 
 RIVALS = [OURS, GUARDED, TUNED, "auto-ucb", REFERENCE, "power-thompson", "kl-ucb-transfer"]
 TUNING_AIRPORT = "EWR"
 VALID = ("aligned", "tight", "loose", "misleading", "patchy")
+NETWORK_HORIZONS = 200, 1_000
 WITHOUT_V = ("seasons", "break")
 
 
@@ -166,6 +169,37 @@ def bounded_sections(shipped: Mapping[str, Result], stress: Mapping[str, Result]
     ]
 
 
+def trained_ppo(horizon: int) -> str:
+    """With the defaults of `offline-bandit train`. A model that an earlier call finished is reused."""
+    folder = ROOT / "results" / f"ppo-{horizon}"
+    if not (folder / "finished").exists():
+        subprocess.run(
+            [sys.executable, "-m", "agents.cli", "train", f"--horizon={horizon}", f"--out={folder}"], check=True
+        )
+        (folder / "finished").touch()
+    return f"rl:{folder}"
+
+
+def network_sections(runs: int, jobs: int) -> list[str]:
+    agents = {f"PPO trained at T = {horizon:,}": trained_ppo(horizon) for horizon in NETWORK_HORIZONS}
+    agents |= {name: name for name in (OURS, "auto-ucb", "power-thompson", "min-ucb")}
+    problems = {
+        f"K = {n_arms}{', never seen' * (n_arms != 4)}, T = {horizon:,}": {"n_arms": n_arms, "horizon": horizon}
+        for n_arms in (4, 10)
+        for horizon in NETWORK_HORIZONS
+    }
+    results = {
+        name: benchmark(OfflineBiasedBanditEnv("mixed", **arguments), agents, runs, jobs=jobs)
+        for name, arguments in problems.items()
+    }
+    return [
+        "### Beside PPO",
+        f"These are {runs:,} runs of `mixed`, shown as above. Both networks were [trained](rl.md) on other instances of "
+        "`mixed` with K = 4, so they know that family, which the other agents do not.",
+        table("Setting", results, list(agents), lambda name, agent: regret_text(results[name], agent)),
+    ]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -187,6 +221,7 @@ def main() -> None:
         *flights_sections(options.jobs),
         *unbounded_sections(play(UNBOUNDED, [*NO_BOUND, REFERENCE], 5 * options.runs)),
         *bounded_sections(play(shipped, AGENTS, options.runs), play(STRESS, RIVALS, options.runs)),
+        *network_sections(options.runs, options.jobs),
     ]
     prose = PAGE.read_text(encoding="utf-8").partition(MARKER)[0]
     PAGE.write_text("\n\n".join([prose + MARKER, *sections]) + "\n", encoding="utf-8")

@@ -4,26 +4,44 @@ Run it with the project installed. The peers go into .venv-peers, since they nee
 """
 
 import argparse
+import importlib.util
+import io
 import json
 import math
 import subprocess
+import sys
+import tarfile
+import tempfile
 import time
 import tracemalloc
 import venv
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import gymnasium
 import numpy as np
 from _environment import PROGRAMS, ROOT
 
-from agents import State, index_policy
+from agents import State, agent_names, index_policy
 from agents.benchmark import benchmark
+from agents.benchmark.sinks import Folder
 
 HORIZON, RUNS = 10_000, 1_000
 PEERS = ("SMPyBandits==0.9.7", "mabwiser", "river", "scipy<1.14")  # SMPyBandits needs the old SciPy
 Job = tuple[int, Callable[[], object]]  # decisions, and the call that makes them
+TIMER = f"""
+import sys, time
+from agents.benchmark import benchmark
+from offline_bandit_env import OfflineBiasedBanditEnv
+for line in sys.stdin:
+    agent, scenario, n_arms, runs = line.split()
+    env, start = OfflineBiasedBanditEnv(scenario, n_arms=int(n_arms), horizon={HORIZON}), time.perf_counter()
+    benchmark(env, [agent], int(runs))
+    print(time.perf_counter() - start, flush=True)
+"""
 
 
 def make(scenario: str = "figure-2", **arguments: Any) -> gymnasium.Env[Any, Any]:
@@ -63,7 +81,7 @@ def step_env(env: gymnasium.Env[Any, Any], steps: int) -> None:
             env.reset()
 
 
-def fastest_seconds(calls: Mapping[str, Callable[[], object]], repeats: int) -> dict[str, float]:
+def fastest_seconds(calls: Mapping[Any, Callable[[], object]], repeats: int) -> dict[Any, float]:
     """The calls take turns, so that a busy spell of the machine hits all alike."""
     best = dict.fromkeys(calls, math.inf)
     for _ in range(repeats):
@@ -84,30 +102,87 @@ def peer_rates() -> dict[str, float]:
     return dict(json.loads(output.splitlines()[-1]))
 
 
-def print_rates(with_peers: bool, repeats: int) -> None:
-    for horizon in (HORIZON, 10 * HORIZON):
-        env, decisions = make(horizon=horizon), RUNS * horizon
-        jobs: dict[str, Job] = {
-            "min-ucb, compiled": (decisions, partial(benchmark, env, ["min-ucb"], RUNS)),
-            "thompson, compiled": (decisions, partial(benchmark, env, ["thompson"], RUNS)),
-            "A user's UCB, compiled": (decisions, partial(benchmark, env, [users_ucb], RUNS)),
-            "Drawing the noise alone": (decisions, partial(noise_alone, RUNS, horizon)),
-            "min-ucb, NumPy batched over runs": (decisions, partial(batched_numpy_min_ucb, RUNS, horizon)),
-        }
-        if horizon == HORIZON:
-            jobs |= {
-                "min-ucb, Gymnasium loop": (2 * HORIZON, partial(benchmark, gymnasium.Wrapper(env), ["min-ucb"], 2)),
-                "Env steps alone": (30_000, partial(step_env, env, 30_000)),
-                "CartPole-v1 steps alone": (30_000, partial(step_env, gymnasium.make("CartPole-v1"), 30_000)),
-            }
-        seconds = fastest_seconds({name: call for name, (_, call) in jobs.items()}, repeats)
-        rates = {name: jobs[name][0] / seconds[name] for name in jobs}
-        if with_peers and horizon == HORIZON:
-            rates |= peer_rates()
-        print(f"| Loop, T = {horizon:,} | Decisions a second | Compiled min-ucb ÷ this |\n|---|--:|--:|")
-        for name, rate in rates.items():
-            print(f"| {name} | {rate:,.0f} | {rates['min-ucb, compiled'] / rate:,.2f} |")
-        print()
+def rates_of(jobs: Mapping[Any, Job], repeats: int) -> dict[Any, float]:
+    seconds = fastest_seconds({name: call for name, (_, call) in jobs.items()}, repeats)
+    return {name: decisions / seconds[name] for name, (decisions, _) in jobs.items()}
+
+
+def playing(env: Any, agent: Any, runs: int) -> Job:
+    return runs * env.unwrapped.horizon, partial(benchmark, env, [agent], runs)
+
+
+def print_agents(repeats: int) -> None:
+    problems = {"mixed": 200, "flights-lga-den": 200, "mixed, K = 100": 10}  # with their runs
+    envs = dict(zip(problems, (make("mixed"), make("flights-lga-den"), make("mixed", n_arms=100)), strict=True))
+    jobs = {
+        (agent, name): playing(envs[name], agent, runs) for agent in agent_names() for name, runs in problems.items()
+    }
+    rates = rates_of({"noise": (200 * HORIZON, partial(noise_alone, 200, HORIZON)), **jobs}, repeats)
+    print(f"| Agent | {' | '.join(problems)} |\n|---|--:|--:|--:|")
+    for agent in agent_names():
+        cells = (f"{rates[agent, name] / 1e6:.2f} ({rates[agent, name] / rates['noise']:.2f})" for name in problems)
+        print(f"| `{agent}` | {' | '.join(cells)} |")
+    print(f"\nThe noise alone: {rates['noise'] / 1e6:.1f} million a second\n")
+
+
+def print_loops(with_peers: bool, repeats: int) -> None:
+    env, short = make(), make("mixed", horizon=200)
+    jobs: dict[str, Job] = {
+        "Drawing the noise alone": (RUNS * HORIZON, partial(noise_alone, RUNS, HORIZON)),
+        "`min-ucb`, compiled": playing(env, "min-ucb", RUNS),
+        "`min-ucb`, compiled, T = 100,000": playing(make(horizon=10 * HORIZON), "min-ucb", RUNS // 10),
+        "A user's UCB, compiled": playing(env, users_ucb, RUNS // 5),
+        "`min-ucb`, NumPy batched over runs": (RUNS * HORIZON, partial(batched_numpy_min_ucb, RUNS, HORIZON)),
+        "`min-ucb`, Gymnasium loop": playing(gymnasium.Wrapper(env), "min-ucb", 2),
+        "Env steps alone": (100_000, partial(step_env, env, 100_000)),
+        "CartPole-v1 steps alone": (30_000, partial(step_env, gymnasium.make("CartPole-v1"), 30_000)),
+    }
+    if importlib.util.find_spec("stable_baselines3"):
+        jobs["A saved PPO network, on `mixed` at T = 200"] = playing(
+            short, f"rl:{ROOT / 'tests/samples/model-v1'}", 512
+        )
+    rates = rates_of(jobs, repeats) | (peer_rates() if with_peers else {})
+    print("| Loop | Decisions a second | Compiled `min-ucb` ÷ this |\n|---|--:|--:|")
+    for name, rate in rates.items():
+        print(f"| {name} | {rate:,.0f} | {rates['`min-ucb`, compiled'] / rate:,.2f} |")
+    print()
+
+
+def print_against(commit: str, repeats: int) -> None:
+    """Each side runs in a process of its own, and they take turns."""
+    rows = [("min-ucb", "min-ucb", "figure-2", 4, 360)]
+    rows += [(agent, "ada-min-ucb", "mixed", 100, 5) for agent in ("ada-min-ucb", "auto-ucb")]
+    with tempfile.TemporaryDirectory() as earlier, ExitStack() as stack:
+        archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
+        tarfile.open(fileobj=io.BytesIO(archive)).extractall(earlier, filter="data")
+        pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        command = [sys.executable, "-c", TIMER]
+        sides = [stack.enter_context(subprocess.Popen(command, cwd=folder, **pipes)) for folder in (ROOT, earlier)]
+
+        def seconds(side: Any, *job: object) -> float:
+            print(*job, file=side.stdin, flush=True)
+            return float(side.stdout.readline())
+
+        print(f"| Now | In {commit} | Problem | Times as fast |\n|---|---|---|--:|")
+        for now, then, *problem in rows:
+            ratios = [seconds(sides[1], then, *problem) / seconds(sides[0], now, *problem) for _ in range(8 * repeats)]
+            print(f"| `{now}` | `{then}` | `{problem[0]}`, K = {problem[1]} | {np.median(ratios):.2f} |")
+    print()
+
+
+def print_cost_of_saving() -> None:
+    spent, take = [0.0], Folder.take
+
+    def timed(sink: Folder, so_far: Any) -> None:
+        start = time.perf_counter()
+        take(sink, so_far)
+        spent[0] += time.perf_counter() - start
+
+    with tempfile.TemporaryDirectory() as out, mock.patch.object(Folder, "take", timed):
+        start = time.perf_counter()
+        benchmark(make("mixed"), ["auto-ucb", "ada-min-ucb", "min-ucb", "thompson"], 10_000, out=out)
+        whole = time.perf_counter() - start
+    print(f"Saving as it goes took {spent[0] / whole:.1%} of a benchmark of {whole:.0f} s")
 
 
 def print_scaling(repeats: int) -> None:
@@ -133,6 +208,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--no-peers", action="store_true", help="skip the other bandit libraries")
     parser.add_argument("--repeats", type=int, default=5, help="the fastest of this many is reported")
+    parser.add_argument("--against", metavar="COMMIT", help="also compare with this earlier commit")
     options = parser.parse_args()
-    print_rates(not options.no_peers, options.repeats)
+    print_agents(options.repeats)
+    print_loops(not options.no_peers, options.repeats)
+    if options.against:
+        print_against(options.against, options.repeats)
     print_scaling(options.repeats)
+    print_cost_of_saving()
