@@ -183,7 +183,7 @@ def trained_ppo(horizon: int) -> str:
 def network_sections(runs: int, jobs: int) -> list[str]:
     agents = {f"PPO trained at T = {horizon:,}": trained_ppo(horizon) for horizon in NETWORK_HORIZONS}
     agents |= {name: name for name in (OURS, "auto-ucb", "power-thompson", "min-ucb")}
-    problems = {
+    problems: dict[str, Any] = {
         f"K = {n_arms}{', never seen' * (n_arms != 4)}, T = {horizon:,}": {"n_arms": n_arms, "horizon": horizon}
         for n_arms in (4, 10)
         for horizon in NETWORK_HORIZONS
@@ -194,8 +194,8 @@ def network_sections(runs: int, jobs: int) -> list[str]:
     }
     return [
         "### Beside PPO",
-        f"These are {runs:,} runs of `mixed`, shown as above. Both networks were [trained](rl.md) on other instances of "
-        "`mixed` with K = 4, so they know that family, which the other agents do not.",
+        f"These are {runs:,} runs of `mixed`, shown as above. Both networks were [trained](rl.md) on other instances "
+        "of `mixed` with K = 4, so they know that family, which the other agents do not.",
         table("Setting", results, list(agents), lambda name, agent: regret_text(results[name], agent)),
     ]
 

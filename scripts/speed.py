@@ -10,11 +10,11 @@ import json
 import math
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 import tracemalloc
 import venv
+import zipfile
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
@@ -153,8 +153,8 @@ def print_against(commit: str, repeats: int) -> None:
     rows = [("min-ucb", "min-ucb", "figure-2", 4, 360)]
     rows += [(agent, "ada-min-ucb", "mixed", 100, 5) for agent in ("ada-min-ucb", "auto-ucb")]
     with tempfile.TemporaryDirectory() as earlier, ExitStack() as stack:
-        archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
-        tarfile.open(fileobj=io.BytesIO(archive)).extractall(earlier, filter="data")
+        archive = subprocess.check_output(["git", "archive", "--format=zip", commit], cwd=ROOT)
+        stack.enter_context(zipfile.ZipFile(io.BytesIO(archive))).extractall(earlier)
         pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         command = [sys.executable, "-c", TIMER]
         sides = [stack.enter_context(subprocess.Popen(command, cwd=folder, **pipes)) for folder in (ROOT, earlier)]
