@@ -56,7 +56,7 @@ def new_run_folder(folder: Path) -> Path:
 
 def file_name(text: str, taken: set[str]) -> str:
     """A safe name that is like `text` and not yet in `taken`, to which it is added."""
-    name = re.sub(r"[^\w\[\]=,+.-]", "_", text)[:60].strip(".") or "_"
+    name = re.sub(r"[^\w\[\]=,+.-]", "_", text).encode()[:200].decode(errors="ignore").strip(".") or "_"
     while name.casefold() in taken:
         name += "_"
     taken.add(name.casefold())

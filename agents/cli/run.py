@@ -72,7 +72,10 @@ def _print_result(result: "Result") -> None:
     from agents.results.outcome import summary_rows
 
     say(caption(result))
-    print_table(HEADINGS, text_rows(summary_rows(result)))
+    rows = text_rows(summary_rows(result))
+    for columns in (slice(1, 5), slice(5, None)):  # together they are too wide for a terminal
+        print_table([HEADINGS[0], *HEADINGS[columns]], [[row[0], *row[columns]] for row in rows])
+        say()
     for note in footnotes(result):
         say(note)
     if invalid := invalid_bound(result):
