@@ -5,6 +5,7 @@ from agents.policies.agent import Agent
 from agents.policies.arrow import ArrowCB
 from agents.policies.auto import AutoUCB, LogBelief
 from agents.policies.custom import index_policy, joint_policy
+from agents.policies.linear import AutoLinUCB, LinArrowCB, LinMinUCB, LinThompson, LinUCB, WarmLinUCB
 from agents.policies.registry import agent_names, make_agent
 from agents.policies.replay import ArtificialReplay, MonUCB
 from agents.policies.robust import RobustThompson
@@ -23,9 +24,14 @@ __all__ = [
     "Agent",
     "ArrowCB",
     "ArtificialReplay",
+    "AutoLinUCB",
     "AutoUCB",
     "EpsilonGreedy",
     "KLUCBTransfer",
+    "LinArrowCB",
+    "LinMinUCB",
+    "LinThompson",
+    "LinUCB",
     "LogBelief",
     "MinUCB",
     "MonUCB",
@@ -36,6 +42,7 @@ __all__ = [
     "State",
     "Thompson",
     "Uniform",
+    "WarmLinUCB",
     "WarmThompson",
     "agent_names",
     "index_policy",

@@ -1,8 +1,11 @@
-"""A multi-armed bandit that starts from a possibly biased log. Importing this registers the env."""
+"""A multi-armed bandit that starts from a possibly biased log. Importing this registers both envs."""
 
 import gymnasium
 
 from offline_bandit_env import theory, wrappers
+from offline_bandit_env.contextual.data import ContextualData
+from offline_bandit_env.contextual.env import OfflineBiasedContextualBanditEnv
+from offline_bandit_env.contextual.instance import ContextualInstance
 from offline_bandit_env.env import OfflineBiasedBanditEnv
 from offline_bandit_env.instance import Instance
 from offline_bandit_env.logs.log import Log
@@ -11,9 +14,12 @@ from offline_bandit_env.offline_data import OfflineData
 from offline_bandit_env.scenarios import scenario_names
 
 __all__ = [
+    "ContextualData",
+    "ContextualInstance",
     "Instance",
     "Log",
     "OfflineBiasedBanditEnv",
+    "OfflineBiasedContextualBanditEnv",
     "OfflineData",
     "read_log",
     "scenario_names",
@@ -21,9 +27,6 @@ __all__ = [
     "wrappers",
 ]
 
-# The env checks the order of calls itself, to raise a ValueError, and its horizon is an argument.
-gymnasium.register(
-    "OfflineBiasedBandit-v0",
-    entry_point="offline_bandit_env:OfflineBiasedBanditEnv",
-    order_enforce=False,
-)
+# An env checks the order of calls itself, to raise a ValueError, and its horizon is an argument.
+for _name in ("OfflineBiasedBandit", "OfflineBiasedContextualBandit"):
+    gymnasium.register(f"{_name}-v0", entry_point=f"offline_bandit_env:{_name}Env", order_enforce=False)

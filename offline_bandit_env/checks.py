@@ -104,6 +104,11 @@ def import_object(kind: str, path: str) -> Any:
     return getattr(found, name)
 
 
+def load_scenario(scenario: object) -> Any:
+    """What "module:function" points to; any other scenario as it is."""
+    return import_object("scenario", scenario) if isinstance(scenario, str) and ":" in scenario else scenario
+
+
 def check_goal(goal: object) -> str:
     if not isinstance(goal, str) or goal not in ("max", "min"):
         raise ValueError(f"goal must be 'max' if a higher reward is better, or 'min' if a lower one is, not {goal!r}")

@@ -1,15 +1,11 @@
-"""The Gymnasium environment."""
+"""The K-armed Gymnasium environment."""
 
-import hashlib
-import operator
-import warnings
-from collections.abc import Mapping
 from typing import Any
 
-import gymnasium
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from offline_bandit_env.base_env import BanditEnv, private_generator, private_streams
 from offline_bandit_env.bias_bound import BiasBound
 from offline_bandit_env.checks import MAX_HORIZON, check_goal, per_arm, real_number, unknown_name, whole_number
 from offline_bandit_env.episode import K_ARMED, Episode, arms_of
@@ -21,7 +17,7 @@ from offline_bandit_env.problem import Family, Problem, problem_of, simulated_pr
 from offline_bandit_env.rendering import render_image, render_text
 
 
-class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
+class OfflineBiasedBanditEnv(BanditEnv):
     """A K-armed bandit whose `reset()` info carries an offline log and a bound on that log's bias.
 
     Any argument given beside `scenario` overrides it. docs/environment.md describes each.
@@ -74,91 +70,47 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
         given |= {"bias_scale": None if bias_scale == 1 else bias_scale, "goal": goal if mirror else None}
         self.given_arguments = {name: value for name, value in given.items() if value is not None}  # for results
         self._bound = bias_bound, real_number("bias_scale", bias_scale, 0)
-        self._horizon = whole_number("horizon", self._problem.horizon if horizon is None else horizon, 1, MAX_HORIZON)
+        horizon = whole_number("horizon", self._problem.horizon if horizon is None else horizon, 1, MAX_HORIZON)
         # A first draw finds bad input now, and gives the number of arms.
-        self._instance, _, _ = self._problem.draw(_private_generator(0), 0, *self._bound)
+        self._instance, _, _ = self._problem.draw(private_generator(0), 0, *self._bound)
         self._world = arms_of(self._instance, self._problem.pool)
-        self._n_arms = len(self._instance.arms)
-        if n_arms not in (None, self._n_arms):
-            raise ValueError(f"n_arms={n_arms!r} is for the random scenarios; this one has {self._n_arms} arms")
-        self.action_space = gymnasium.spaces.Discrete(self._n_arms)
-        self.observation_space = observation_space(self._n_arms)
-        self._seen: Observation | None = None
-        self._noise = np.random.Generator(np.random.SFC64(0))  # NumPy's fastest
+        if n_arms not in (None, n_drawn := len(self._instance.arms)):
+            raise ValueError(f"n_arms={n_arms!r} is for the random scenarios; this one has {n_drawn} arms")
+        super().__init__(n_drawn, horizon)
+        self.observation_space = observation_space(n_drawn)
 
     @property
     def instance(self) -> Instance:
         """The truth of the current episode; before the first reset, one draw of the scenario."""
-        return self._instance
-
-    @property
-    def horizon(self) -> int:
-        """The rounds of an episode."""
-        return self._horizon
+        instance: Instance = self._instance
+        return instance
 
     @property
     def is_one_instance(self) -> bool:
-        """Whether every reset has the same true means."""
         return isinstance(self._problem.source, Instance)
-
-    def __copy__(self) -> "OfflineBiasedBanditEnv":
-        """An env of the same problem, whose episodes are its own."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _seen=None, _np_random=None, _noise=np.random.Generator(np.random.SFC64(0)))
-        return twin
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[NDArray[np.float32], dict[str, Any]]:
         """Start an episode. `options={"instance": instance}` plays that instance as it is, for this episode alone."""
-        seed = None if seed is None else whole_number("seed", seed, 0, 2**128)
-        super().reset(seed=seed)
-        if not isinstance(options := options or {}, Mapping):
-            raise ValueError(f"options must be a dict, such as {{'instance': instance}}, not {options!r:.80}")
-        if unknown := [name for name in options if name != "instance"]:
-            warnings.warn(f"reset() ignores the options {unknown}; give settings to gym.make()", stacklevel=2)
-        own = problem_of(options["instance"], self._n_arms) if "instance" in options else None
-        seed = int.from_bytes(self.np_random.bytes(16)) if seed is None else seed
-        episode = self.draw_episode(seed, own)
-        episode.restart(self._noise)
-        info, self._instance, self._world = episode.info, episode.instance, episode.world
+        info = self._begin(seed, options)
         self._sample_means = info["offline_sample_means"].copy()
         self._seen = Observation(self._instance, self._sample_means, self._horizon)
-        self._t = 0
-        self._regret = 0.0
         return self._seen.array(), info
 
     def step(self, action: Any) -> tuple[NDArray[np.float32], float, bool, bool, dict[str, Any]]:
-        if self._seen is None:
-            raise ValueError("step() was called before reset()")
-        if self._t == self._horizon:
-            raise ValueError(f"step() was called after the episode ended at round {self._t:,}; call reset()")
-        try:
-            arm = operator.index(action)
-        except TypeError:
-            raise ValueError(f"the action must be one integer, not {action!r:.80}") from None
-        if not 0 <= arm < self._n_arms:
-            raise ValueError(f"action {arm} is out of range: the arms are 0 to {self._n_arms - 1}")
-        reward, gap = K_ARMED.reward(self._world, None, arm, self._noise), K_ARMED.regret(self._world, None, arm)
-        self._t += 1
-        self._regret += gap
-        self._seen.record(arm, reward, self._t)
-        info = {"regret": gap, "cumulative_regret": self._regret}
-        return self._seen.array(), reward, self._t == self._horizon, False, info
+        arm, reward, t, info = self._pull(action, None)
+        self._seen.record(arm, self._pulls[arm], self._totals[arm], t)
+        return self._seen.array(), reward, t == self._horizon, False, info
 
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        if self._seen is None:
+        if self._t is None:
             raise ValueError("render() was called before reset()")
         title = f"Round {self._t:,} of {self._horizon:,}, regret {self._regret:.4g}"
         draw = render_text if self.render_mode == "ansi" else render_image
-        return draw(title, self._instance, self._sample_means, self._seen)
-
-    def tallies(self) -> tuple[list[int], list[float]]:
-        """Each arm's pulls in this episode, and its total reward."""
-        seen: Any = self._seen
-        return seen.pulls, seen.totals
+        return draw(title, self._instance, self._sample_means, self._pulls, self._totals)
 
     def move_means(self, online_means: ArrayLike) -> None:
         """Change the true means for the rest of the episode. `wrappers.ChangingMeans` is the public way."""
@@ -170,10 +122,7 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
         self._world = arms_of(self._instance, None)
 
     def draw_episode(self, seed: int, own: Problem | None = None) -> Episode:
-        """What `reset(seed=seed)` draws, leaving the env as it is."""
-        rng = _private_generator(seed)
-        # Drawn first, so that the noise depends on the seed alone and not on the scenario.
-        *noise_state, samples_seed = rng.bit_generator.random_raw(5).tolist()
+        rng, noise_state, samples_seed = private_streams(seed)
         problem, bound = (own, (None, 1.0)) if own else (self._problem, self._bound)
         instance, sample_means, data = problem.draw(rng, samples_seed, *bound)
         if len(instance.arms) != self._n_arms:
@@ -190,6 +139,9 @@ class OfflineBiasedBanditEnv(gymnasium.Env[NDArray[np.float32], Any]):
         world = self._world if instance is self._instance else arms_of(instance, self._problem.pool)
         return Episode(info, instance, world, K_ARMED, noise_state)
 
+    def _own_problem(self, instance: object) -> Problem:
+        return problem_of(instance, self._n_arms)
+
 
 def _as_arguments(scenario: object) -> dict[str, Any]:
     """An instance is recorded by its fields, so that a result says what was played."""
@@ -198,9 +150,3 @@ def _as_arguments(scenario: object) -> dict[str, Any]:
     names = ("online_means", "offline_means", "offline_counts", "bias_bound", "reward_law", "sigma")
     is_plain = scenario.offline_samples is None and scenario.period_counts is None
     return {"scenario": None if is_plain else scenario} | {name: getattr(scenario, name) for name in names}
-
-
-def _private_generator(seed: int) -> np.random.Generator:
-    """Agents get the seed too. Hashed, it starts a stream that no usual generator with that seed shares."""
-    digest = hashlib.sha256(f"env {seed}".encode()).digest()
-    return np.random.Generator(np.random.PCG64(np.frombuffer(digest[::-1], "<u4")))

@@ -20,7 +20,7 @@ class Dynamics(NamedTuple):
 
 class Episode(NamedTuple):
     info: dict[str, Any]  # all that an agent may know
-    instance: Instance
+    instance: Any
     world: Any  # the truth, as a named tuple of arrays and numbers
     dynamics: Dynamics
     noise_state: list[int]

@@ -25,12 +25,10 @@ def observation_space(n_arms: int) -> Space[Any]:
 
 
 class Observation:
-    """One episode's online statistics, and their scaled form."""
+    """One episode's statistics, scaled."""
 
     def __init__(self, instance: Instance, offline_sample_means: Floats, horizon: int) -> None:
         n_arms = len(instance.arms)
-        self.pulls = [0] * n_arms
-        self.totals = [0.0] * n_arms
         self._sigma = largest_sigma(instance)
         self._horizon = horizon
         self._log_horizon = math.log1p(horizon)
@@ -40,12 +38,10 @@ class Observation:
         blocks[:, OFFLINE_MEAN] = [self._scale_mean(mean) for mean in offline_sample_means.tolist()]
         blocks[:, BOUND] = 1 - self._sigma / (instance.bias_bound + self._sigma)
 
-    def record(self, arm: int, reward: float, t: int) -> None:
-        self.pulls[arm] += 1
-        self.totals[arm] += reward
+    def record(self, arm: int, pulls: int, total: float, t: int) -> None:
         block = arm * ARM_FEATURES
-        self._values[block + ONLINE_COUNT] = math.log1p(self.pulls[arm]) / self._log_horizon
-        self._values[block + ONLINE_MEAN] = self._scale_mean(self.totals[arm] / self.pulls[arm])
+        self._values[block + ONLINE_COUNT] = math.log1p(pulls) / self._log_horizon
+        self._values[block + ONLINE_MEAN] = self._scale_mean(total / pulls)
         self._values[-1] = t / self._horizon
 
     def array(self) -> NDArray[np.float32]:

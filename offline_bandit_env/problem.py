@@ -9,7 +9,8 @@ import numpy as np
 from numpy.random import Generator
 
 from offline_bandit_env.bias_bound import BiasBound, resolve_bound
-from offline_bandit_env.checks import MAX_ARMS, Floats, import_object, takes, unknown_name, whole_number
+from offline_bandit_env.checks import MAX_ARMS, Floats, load_scenario, takes, unknown_name, whole_number
+from offline_bandit_env.contextual import scenarios as contextual_scenarios
 from offline_bandit_env.given_log import pooled_means
 from offline_bandit_env.instance import Instance, count_arms, unchecked_instance
 from offline_bandit_env.laws import Pool, check_reward_law
@@ -59,6 +60,8 @@ def simulated_problem(
         if not takes(scenario, 1):
             raise ValueError(f"a scenario is a function of one NumPy Generator, which {scenario!r} is not")
         return Problem(partial(_draw_overridden, scenario, overrides))
+    if str(scenario) in contextual_scenarios.SCENARIOS:
+        raise ValueError(f"the scenario {scenario!r} has contexts, so it is for OfflineBiasedContextualBandit-v0")
     if not isinstance(scenario, str) or scenario not in SCENARIOS:
         raise unknown_name("scenario", scenario, SCENARIOS)
     named = SCENARIOS[scenario]
@@ -83,11 +86,6 @@ def problem_of(instance: object, n_arms: int) -> Problem:
     if len(instance.arms) != n_arms:
         raise ValueError(f"the option 'instance' has {len(instance.arms)} arms, and this env has {n_arms}")
     return Problem(_override(instance, {}))
-
-
-def load_scenario(scenario: object) -> Any:
-    """What "module:function" points to; any other scenario as it is."""
-    return import_object("scenario", scenario) if isinstance(scenario, str) and ":" in scenario else scenario
 
 
 def _own_instance(given: dict[str, Any]) -> Instance:

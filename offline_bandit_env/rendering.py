@@ -5,16 +5,17 @@ from numpy.typing import NDArray
 
 from offline_bandit_env.checks import Floats
 from offline_bandit_env.instance import Instance
-from offline_bandit_env.observation import Observation
 
 MAX_NAMED_ARMS = 24
 
 
-def render_text(title: str, instance: Instance, offline_sample_means: Floats, seen: Observation) -> str:
+def render_text(
+    title: str, instance: Instance, offline_sample_means: Floats, pulled: list[int], totals: list[float]
+) -> str:
     rows = [("arm", "true mean", "pulls", "online mean", "log size", "log mean", "V")]
     for arm, name in enumerate(instance.arms):
-        pulls, logged = seen.pulls[arm], instance.offline_counts[arm]
-        online = f"{seen.totals[arm] / pulls:.4g}" if pulls else "-"
+        pulls, logged = pulled[arm], instance.offline_counts[arm]
+        online = f"{totals[arm] / pulls:.4g}" if pulls else "-"
         offline = f"{offline_sample_means[arm]:.4g}" if logged else "-"
         truth, bound = f"{instance.online_means[arm]:.4g}", f"{instance.bias_bound[arm]:.4g}"
         rows.append((name, truth, f"{pulls:,}", online, f"{logged:,}", offline, bound))
@@ -22,18 +23,20 @@ def render_text(title: str, instance: Instance, offline_sample_means: Floats, se
     return "\n".join([title, *("  ".join(map(str.rjust, row, widths)) for row in rows)]) + "\n"
 
 
-def render_image(title: str, instance: Instance, offline_sample_means: Floats, seen: Observation) -> NDArray[np.uint8]:
+def render_image(
+    title: str, instance: Instance, offline_sample_means: Floats, pulled: list[int], totals: list[float]
+) -> NDArray[np.uint8]:
     # Imported here because most envs never draw, and Matplotlib is slow to load.
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(6.4, 4.8), dpi=100, layout="constrained")
     means, counts = figure.subplots(2, sharex=True, height_ratios=[2, 1])
-    arms, pulls = np.arange(len(instance.arms)), np.array(seen.pulls)
+    arms, pulls = np.arange(len(instance.arms)), np.array(pulled)
     logged, tried = instance.offline_counts > 0, pulls > 0
     reach = np.where(np.isfinite(instance.bias_bound), instance.bias_bound, np.nan)
     means.errorbar(arms[logged] - 0.15, offline_sample_means[logged], reach[logged], fmt="s", label="log ± V")
-    means.plot(arms[tried] + 0.15, np.array(seen.totals)[tried] / pulls[tried], "o", label="online")
+    means.plot(arms[tried] + 0.15, np.array(totals)[tried] / pulls[tried], "o", label="online")
     means.plot(arms, instance.online_means, "k_", markersize=18, label="true")
     means.set(title=title, ylabel="Mean reward")
     figure.legend(loc="outside lower center", ncols=3, frameon=False)

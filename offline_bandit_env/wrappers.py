@@ -8,6 +8,7 @@ import gymnasium
 from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import ArrayLike
 
+from offline_bandit_env.base_env import BanditEnv
 from offline_bandit_env.checks import MAX_HORIZON, Floats, per_arm, takes, whole_number
 from offline_bandit_env.env import OfflineBiasedBanditEnv
 from offline_bandit_env.laws import LAWS
@@ -20,12 +21,12 @@ class DelayedRewards(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArg
     """Each reward, and the observation that holds it, arrives `delay` rounds after its pull.
 
     A step returns the sum of the rewards that arrive in it, and `info["arrived"]` has them as (action, reward) pairs.
-    The last step brings all that are still out. Regret is counted at the pull.
+    The last step brings all that are still out. Regret is counted at the pull. A context is never held back.
     """
 
     def __init__(self, env: gymnasium.Env[Any, Any], delay: int) -> None:
         RecordConstructorArgs.__init__(self, delay=delay)
-        _bandit(self, env)
+        self._holds_observations = not _bandit(self, env, BanditEnv).has_contexts
         super().__init__(env)
         self.delay = whole_number("delay", delay, 0, MAX_HORIZON)
         self._waiting: deque[tuple[Any, tuple[tuple[int, float], ...]]] = deque()
@@ -42,8 +43,9 @@ class DelayedRewards(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArg
         while len(self._waiting) > (0 if terminated or truncated else self.delay):
             self._observation, pulls = self._waiting.popleft()
             arrived += pulls
+        seen = self._observation.copy() if self._holds_observations else observation
         total = sum((reward for _, reward in arrived), 0.0)
-        return self._observation.copy(), total, terminated, truncated, info | {"arrived": tuple(arrived)}
+        return seen, total, terminated, truncated, info | {"arrived": tuple(arrived)}
 
 
 class ChangingMeans(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
@@ -57,7 +59,7 @@ class ChangingMeans(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         self, env: gymnasium.Env[Any, Any], means: Mapping[int, ArrayLike] | Callable[[int, Floats], ArrayLike]
     ) -> None:
         RecordConstructorArgs.__init__(self, means=means)
-        self._bandit = _bandit(self, env)
+        self._bandit = _bandit(self, env, OfflineBiasedBanditEnv)
         super().__init__(env)
         self._first, self._t = self._bandit.instance.online_means, 0
         if isinstance(means, Mapping):
@@ -88,7 +90,7 @@ class ChangingMeans(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         return step
 
 
-def _bandit(wrapper: object, env: object) -> OfflineBiasedBanditEnv:
-    if not isinstance(bandit := getattr(env, "unwrapped", None), OfflineBiasedBanditEnv):
+def _bandit(wrapper: object, env: object, kind: type) -> Any:
+    if not isinstance(bandit := getattr(env, "unwrapped", None), kind):
         raise ValueError(f"{type(wrapper).__name__} wraps one env of OfflineBiasedBandit-v0, not {env!r:.80}")
     return bandit

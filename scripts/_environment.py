@@ -1,15 +1,18 @@
 """The project's own virtual environment, made on first use with nothing but Python."""
 
 import hashlib
+import json
 import os
 import subprocess
 import sys
 import venv
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
+PEERS = ("SMPyBandits==0.9.7", "mabwiser", "river", "vowpalwabbit", "scipy<1.14")  # SMPyBandits needs the old SciPy
 
 
 def install(extras: str = "", *pins: str) -> None:
@@ -32,3 +35,14 @@ def call(program: str, *arguments: str, cwd: Path | None = None) -> None:
     """Run a program of the environment, and exit as it does if it fails."""
     if status := subprocess.call([PROGRAMS / program, *arguments], cwd=cwd):
         sys.exit(status)
+
+
+def ask_peers(script: str, *arguments: str) -> Any:
+    """The JSON that a script prints last. It runs in .venv-peers, as the other libraries need older ones than ours."""
+    folder = ROOT / ".venv-peers"
+    python = folder / PROGRAMS.name / "python"
+    if not folder.exists():
+        venv.create(folder, with_pip=True)
+    subprocess.run([python, "-m", "pip", "install", "--quiet", *PEERS], check=True)
+    output = subprocess.check_output([python, ROOT / "scripts" / script, *arguments], text=True)
+    return json.loads(output.splitlines()[-1])

@@ -23,7 +23,8 @@ REFERENCE, OURS, GUARDED = "ada-ucb", "ada-min-ucb", "ada-min-ucb[guard=true]"
 TUNED = "min-ucb[level=log-horizon,level_scale=0.5]"
 NO_BOUND = ["auto-ucb", "auto-ucb[anytime=true]", "robust-thompson"]
 ON_FLIGHTS = [*NO_BOUND, OURS, TUNED, "min-ucb", "warm-thompson", "thompson"]
-AGENTS = [OURS, GUARDED, TUNED, "min-ucb[level=log-t,level_scale=0.5]", *(n for n in agent_names() if n != OURS)]
+OTHERS = [name for name in agent_names() if name != OURS and "lin-" not in name]  # contexts.py has the linear ones
+AGENTS = [OURS, GUARDED, TUNED, "min-ucb[level=log-t,level_scale=0.5]", *OTHERS]
 RIVALS = [OURS, GUARDED, TUNED, "auto-ucb", REFERENCE, "power-thompson", "kl-ucb-transfer"]
 TUNING_AIRPORT = "EWR"
 VALID = ("aligned", "tight", "loose", "misleading", "patchy")

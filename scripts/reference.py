@@ -26,6 +26,7 @@ MODULES = [
 NOT_CALLED = {
     "Agent",
     "ArmReadout",
+    "ContextualData",
     "Log",
     "Plan",
     "Readout",
@@ -40,7 +41,17 @@ NOT_CALLED = {
     "SharedArmQPolicy",
 }
 INTERNAL = {
-    *("can_play_many", "detail", "draw_episode", "indices", "is_one_instance", "move_means", "note_on", "of"),
+    *(
+        "can_play_many",
+        "detail",
+        "draw_episode",
+        "has_contexts",
+        "indices",
+        "is_one_instance",
+        "move_means",
+        "note_on",
+        "of",
+    ),
     *("playing_many", "pull_columns", "records", "table", "tallies", "to_rules"),
 }
 

@@ -6,14 +6,12 @@ Run it with the project installed. The peers go into .venv-peers, since they nee
 import argparse
 import importlib.util
 import io
-import json
 import math
 import subprocess
 import sys
 import tempfile
 import time
 import tracemalloc
-import venv
 import zipfile
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -23,14 +21,13 @@ from unittest import mock
 
 import gymnasium
 import numpy as np
-from _environment import PROGRAMS, ROOT
+from _environment import ROOT, ask_peers
 
 from agents import State, agent_names, index_policy
 from agents.benchmark import benchmark
 from agents.benchmark.sinks import Folder
 
 HORIZON, RUNS = 10_000, 1_000
-PEERS = ("SMPyBandits==0.9.7", "mabwiser", "river", "scipy<1.14")  # SMPyBandits needs the old SciPy
 Job = tuple[int, Callable[[], object]]  # decisions, and the call that makes them
 TIMER = f"""
 import sys, time
@@ -92,16 +89,6 @@ def fastest_seconds(calls: Mapping[Any, Callable[[], object]], repeats: int) -> 
     return best
 
 
-def peer_rates() -> dict[str, float]:
-    folder = ROOT / ".venv-peers"
-    python = folder / PROGRAMS.name / "python"
-    if not folder.exists():
-        venv.create(folder, with_pip=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", *PEERS], check=True)
-    output = subprocess.check_output([python, ROOT / "scripts" / "speed_peers.py"], text=True)
-    return dict(json.loads(output.splitlines()[-1]))
-
-
 def rates_of(jobs: Mapping[Any, Job], repeats: int) -> dict[Any, float]:
     seconds = fastest_seconds({name: call for name, (_, call) in jobs.items()}, repeats)
     return {name: decisions / seconds[name] for name, (decisions, _) in jobs.items()}
@@ -141,7 +128,7 @@ def print_loops(with_peers: bool, repeats: int) -> None:
         jobs["A saved PPO network, on `mixed` at T = 200"] = playing(
             short, f"rl:{ROOT / 'tests/samples/model-v1'}", 512
         )
-    rates = rates_of(jobs, repeats) | (peer_rates() if with_peers else {})
+    rates = rates_of(jobs, repeats) | (ask_peers("speed_peers.py") if with_peers else {})
     print("| Loop | Decisions a second | Compiled `min-ucb` ÷ this |\n|---|--:|--:|")
     for name, rate in rates.items():
         print(f"| {name} | {rate:,.0f} | {rates['`min-ucb`, compiled'] / rate:,.2f} |")

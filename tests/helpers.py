@@ -8,10 +8,15 @@ import numpy as np
 import pytest
 
 ENV_ID = "offline_bandit_env:OfflineBiasedBandit-v0"
+CONTEXTUAL_ID = "offline_bandit_env:OfflineBiasedContextualBandit-v0"
 
 
 def make(**arguments):
     return gym.make(ENV_ID, **arguments)
+
+
+def make_contextual(**arguments):
+    return gym.make(CONTEXTUAL_ID, **arguments)
 
 
 def copy_of_the_product(site):

@@ -24,10 +24,11 @@ def simulator_digest() -> str:
 def identity(blank: Outcome, setup: Setup) -> str:
     """A drawn episode stands for the contents of logs, which the settings only name."""
     info, _, world, *_ = setup.env.unwrapped.draw_episode(0)
-    data = info.pop("offline_data")
+    data, has_contexts = info.pop("offline_data"), setup.env.unwrapped.has_contexts
+    facts = [data.contexts, data.actions, data.rewards, world] if has_contexts else [data.period_means, world]
     code = (
         simulator_digest(),
         files_digest(Path(agents.policies.__path__[0])),
         entry_points(setup.env, setup.agents.values()),
     )
-    return fingerprint([blank.settings, blank.versions, [*setup.agents], code, info, data.period_means, world])
+    return fingerprint([blank.settings, blank.versions, [*setup.agents], code, info, facts])

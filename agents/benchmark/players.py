@@ -14,6 +14,7 @@ from agents.engine.fingerprint import is_ours
 from agents.engine.gym_loop import is_plain, run_gym_loop, run_side_by_side
 from agents.engine.scoresheet import Place, Scoresheet
 from agents.policies.agent import Agent, Policy
+from agents.policies.registry import POLICIES
 from agents.results.outcome import AgentRecord, Outcome, Piece
 from agents.results.statistics import Means
 from agents.storage import plain
@@ -35,7 +36,8 @@ class Player(NamedTuple):
     @classmethod
     def of(cls, label: str, env: Any, agent: Any, rounds: Integers, batch: int, seed: int) -> "Player":
         horizon, n_arms, place = env.unwrapped.horizon, len(env.unwrapped.instance.arms), Place(label)
-        rounds_a_run, obstacle, place.seed = horizon + 1000 + 10 * n_arms, reason_not_to_compile(env, agent), seed
+        obstacle, place.seed = reason_not_to_compile(env, agent), seed
+        rounds_a_run = (horizon + 1000 + 10 * n_arms) * getattr(env.unwrapped.instance, "n_features", 1)
         loop, sizes = partial(run_gym_loop, env, agent, rounds, batch), (1, GYM_PIECE // rounds_a_run)
         if obstacle is None:
             try:
@@ -49,7 +51,7 @@ class Player(NamedTuple):
             obstacle = "a network, on many runs at once"
         note = agent.note_on(n_arms, horizon) if hasattr(agent, "note_on") else None
         facts = {"loop": "gymnasium" if obstacle else "compiled", "why_not_compiled": obstacle, "note": note}
-        return cls(label, loop, horizon, *sizes, facts | _options_and_level(agent))
+        return cls(label, loop, horizon, *sizes, facts | _policy_facts(agent))
 
     def __call__(self, seeds: Sequence[int]) -> Piece:
         place = Place(self.label)
@@ -93,7 +95,8 @@ def _compiled(env: Any, agent: Agent, rounds: Integers, batch: int, place: Place
     return loop
 
 
-def _options_and_level(agent: Agent) -> dict[str, Any]:
+def _policy_facts(agent: Agent) -> dict[str, Any]:
     if not isinstance(agent, Policy):
         return {"options": {}, "level": None}
-    return {"options": plain(dataclasses.asdict(agent)), "level": agent.to_rules().level}
+    name = next((name for name, kind in POLICIES.items() if type(agent) is kind), None)
+    return {"options": plain(dataclasses.asdict(agent)), "level": agent.to_rules().level, "policy": name}

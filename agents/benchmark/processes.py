@@ -13,7 +13,7 @@ from joblib import Parallel, delayed
 from agents.engine.fingerprint import code_reached, fingerprint, is_importable, is_library, is_ours
 from agents.engine.gym_loop import wrappers_of
 from agents.policies.agent import Agent
-from offline_bandit_env.problem import load_scenario
+from offline_bandit_env.checks import load_scenario
 
 
 class Workers(NamedTuple):

@@ -11,10 +11,11 @@ import numpy as np
 from agents.engine.gym_loop import run_gym_loop
 from agents.engine.scoresheet import Place
 from agents.policies.agent import Agent, Policy
-from agents.policies.registry import agent_names, make_agent
-from agents.results.outcome import Outcome
+from agents.policies.registry import make_agent
+from agents.results.outcome import AgentRecord, Outcome
 from agents.results.trace import Trace
-from offline_bandit_env import OfflineBiasedBanditEnv, scenario_names
+from offline_bandit_env.base_env import BanditEnv
+from offline_bandit_env.either_env import ALL_SCENARIOS, either_env
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,7 +37,8 @@ class Replay(Trace):
 class _Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: Any, agent: Agent) -> None:
         super().__init__(env)
-        self.steps: list[tuple[int, float, float]] = []
+        self.pulls: list[tuple[int, float]] = []  # a delayed reward stands beside its own pull
+        self.regret: list[float] = []
         self.indices: list[Any] = []
         self._policy = agent if isinstance(agent, Policy) else None
 
@@ -47,7 +49,8 @@ class _Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: Any) -> Any:
         outcome = self.env.step(action)
-        self.steps.append((action, float(outcome[1]), outcome[4]["cumulative_regret"]))
+        self.pulls += outcome[4].get("arrived", [(action, float(outcome[1]))])
+        self.regret.append(outcome[4]["cumulative_regret"])
         if self._policy:
             self.indices.append(self._policy.indices.copy())
         return outcome
@@ -60,12 +63,12 @@ def replay_run(result: Outcome, label: str, run: int, env: Any, agent: Agent) ->
             f"a replay keeps every round, up to {MAX_ROUNDS:,} rounds and {MAX_INDICES:,} rounds times arms"
         )
     bandit = getattr(env, "unwrapped", None)
-    if not isinstance(bandit, OfflineBiasedBanditEnv) or bandit.horizon != horizon:
+    if not isinstance(bandit, BanditEnv) or bandit.horizon != horizon:
         raise ValueError(f"env must be the one of this result, with {horizon:,} rounds, not {env!r:.80}")
     recorder, place = _Recorder(env, agent), Place(label)
     with place.named_in_errors():
         run_gym_loop(recorder, agent, result.rounds[-1:], result.settings["batch"], [seed], place)
-    arms, rewards, regret = map(np.array, zip(*recorder.steps, strict=True))
+    arms, rewards, regret = map(np.array, (*zip(*recorder.pulls, strict=True), recorder.regret))
     if not math.isclose(regret[-1], stored := result.regret[label][run]):
         raise ValueError(
             f"run {run} of {label} had a regret of {stored:g}, and now has {regret[-1]:g}. The env, the agent or the "
@@ -75,18 +78,18 @@ def replay_run(result: Outcome, label: str, run: int, env: Any, agent: Agent) ->
     return Replay(label, run, seed, recorder.first_instance, arms, rewards, regret, indices)
 
 
-def rebuilt_env(settings: Mapping[str, Any]) -> OfflineBiasedBanditEnv:
+def rebuilt_env(settings: Mapping[str, Any]) -> BanditEnv:
     """A stored result is data, so nothing that it names is imported or opened."""
     arguments = {name: value for name, value in settings.items() if name not in ("runs", "seed", "batch")}
     if arguments.keys() & {"offline_log", "online_log", "wrappers"} or arguments.get("scenario") not in [
         None,
-        *scenario_names(),
+        *ALL_SCENARIOS,
     ]:
         raise ValueError("this result was made with your own logs, scenario or wrappers, so give that env as env=")
-    return OfflineBiasedBanditEnv(**arguments)
+    return either_env(**arguments)
 
 
-def rebuilt_agent(label: str, options: Mapping[str, Any]) -> Agent:
-    if (name := label.partition("[")[0]) not in agent_names():
-        raise ValueError(f"{label!r} is not the name of a built-in agent, so give that agent as agent=")
-    return make_agent(name, **options)
+def rebuilt_agent(label: str, record: AgentRecord) -> Agent:
+    if record.policy is None:
+        raise ValueError(f"{label!r} was not a built-in agent, so give that agent as agent=")
+    return make_agent(record.policy, **record.options)

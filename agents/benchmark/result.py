@@ -46,12 +46,14 @@ class Result(Outcome):
 
         A loaded result needs `env` or `agent` where these were your own.
         """
+        if self.invalid_arms is None:
+            raise ValueError("release 0.1.0 made this result, and its seeds now give other numbers")
         regret = self._record(label).regret
         run = int(regret.argmax()) if run is None else whole_number("run", run, 0, len(regret) - 1)
         if env is None:
             env = self._setup.env if self._setup else rebuilt_env(self.settings)
         if agent is None:
-            agent = self._setup.agents[label] if self._setup else rebuilt_agent(label, self._record(label).options)
+            agent = self._setup.agents[label] if self._setup else rebuilt_agent(label, self._record(label))
         return replay_run(self, label, run, env, resolve_agents({label: agent})[label])
 
     def __getstate__(self) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from agents.benchmark.wrapping import wrapper_settings
 from agents.engine.scoresheet import pull_columns
 from agents.results.outcome import Outcome, extended
 from agents.storage import plain
-from offline_bandit_env import OfflineBiasedBanditEnv
+from offline_bandit_env.base_env import BanditEnv
 from offline_bandit_env.checks import Integers, whole_number
 
 MAX_RUNS = 1_000_000
@@ -64,11 +64,14 @@ def benchmark(
 
 def run_benchmark(env: Any, agents: Lineup, runs: int, seed: int, jobs: int, batch: int, output: Output) -> Result:
     bandit = getattr(env, "unwrapped", None)
-    if not isinstance(bandit, OfflineBiasedBanditEnv):
-        raise ValueError(f"benchmark needs one env from gym.make('OfflineBiasedBandit-v0'), not {env!r:.80}")
+    if not isinstance(bandit, BanditEnv):
+        raise ValueError(
+            f"benchmark needs one env from gym.make('OfflineBiasedBandit-v0') or its contextual twin, not {env!r:.80}"
+        )
     seeds, jobs, lineup = run_seeds(seed, runs), check_jobs(jobs), resolve_agents(agents)
     batch, rounds = whole_number("batch", batch, 1, MAX_BATCH), checkpoints(bandit.horizon)
     settings = {**plain(bandit.given_arguments), "horizon": bandit.horizon, "n_arms": len(bandit.instance.arms)}
+    settings |= {"n_features": bandit.instance.n_features} if bandit.has_contexts else {}
     settings |= wrapper_settings(env) | {"runs": len(seeds), "seed": int(seed), "batch": batch}
     so_far = Outcome(settings, dict(library_versions()), seeds[:0], rounds, {}, pull_columns(bandit), [])
     with _sole_use(bandit, *lineup.values()), ExitStack() as open_sinks:
@@ -79,7 +82,7 @@ def run_benchmark(env: Any, agents: Lineup, runs: int, seed: int, jobs: int, bat
         for sink in sinks:
             so_far = sink.resume(so_far)
         blocks = list(blocks_of(seeds, len(so_far.seeds), players))
-        workers = usable_workers(min(jobs, len(blocks) * len(players)), env, lineup.values())
+        workers = usable_workers(min(jobs, len(blocks) * len(players)) or 1, env, lineup.values())
         try:
             work = (delayed(player)(block) for block in blocks for player in players)
             pieces = parallel(workers, return_as="generator")(work)

@@ -1,5 +1,6 @@
 """Where finished runs go. The runner hands every sink the result so far, each time that it has grown."""
 
+import sys
 import time
 import warnings
 from collections.abc import Callable
@@ -83,6 +84,8 @@ class Folder(Sink):
                     if stored := self._repeatable(folder):
                         self._folder, self._held = folder, held.pop_all()
                         remove_partial_files(folder)
+                        if self.job.progress:
+                            print(f"Going on from the {len(stored.seeds):,} runs in {folder}", file=sys.stderr)
                         return stored
         return so_far
 

@@ -3,6 +3,7 @@
 from agents.cli.options import Json
 from agents.cli.output import json_document, print_table, say
 from agents.policies.registry import POLICIES
+from offline_bandit_env.contextual import scenarios
 from offline_bandit_env.scenarios import SCENARIOS
 
 
@@ -16,3 +17,6 @@ def list_names(json: Json = False) -> None:
         print_table(["Agent", "Rule"], document["agents"].items(), text_columns=2)
         say()
         print_table(["Scenario", "Instance"], document["scenarios"].items(), text_columns=2)
+        say()
+        document["contextual_scenarios"] = {name: scenario.summary for name, scenario in scenarios.SCENARIOS.items()}
+        print_table(["With contexts", "Instance"], document["contextual_scenarios"].items(), text_columns=2)

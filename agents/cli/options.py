@@ -14,7 +14,8 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON document; all
 Seed = Annotated[int, typer.Option(help="The same seed gives the same numbers.")]
 Jobs = Annotated[int, typer.Option(help="Processes to use; -1 for all cores. It changes no number.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
-Agents = Annotated[str, typer.Option(help="Between commas: name, name[option=value], module:Class or rl:DIR.")]
+AGENTS_HELP = "Between commas: name, name[option=value], module:Class or rl:DIR."
+Agents = Annotated[str, typer.Option(help=AGENTS_HELP)]
 Runs = Annotated[int, typer.Option(help="Episodes for each agent, on paired seeds.")]
 Arms = Annotated[int | None, typer.Option("--n-arms", help="Arms of a random scenario; 4 by default.")]
 Bound = Annotated[

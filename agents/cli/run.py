@@ -9,12 +9,13 @@ from agents.cli import options
 from agents.cli.logs import Reader, reads_logs
 from agents.cli.options import Arms, Bound, Jobs, Json, Runs, Seed
 from agents.cli.output import json_document, print_table, say, warn
-from agents.cli.problem import OnlineLog, env_of
+from agents.cli.problem import LogNoise, OnlineLog, env_of
 
 if TYPE_CHECKING:
     from agents.benchmark import Result
 
 DEFAULT_AGENTS = "ada-min-ucb,min-ucb,pure-ucb,ucbs,hucb1,ucb1,thompson"
+LINEAR_AGENTS = "auto-lin-ucb,lin-min-ucb,lin-ucb,lin-thompson,warm-lin-ucb,lin-arrow-cb"
 
 
 @reads_logs
@@ -23,11 +24,14 @@ def run(
     scenario: Annotated[str | None, typer.Option(help="A name from `list`, or module:function.")] = None,
     offline: options.OfflineLog = None,
     online: OnlineLog = None,
-    agents: options.Agents = DEFAULT_AGENTS,
+    agents: Annotated[
+        str | None, typer.Option(help=f"{options.AGENTS_HELP} By default, seven or six that suit the scenario.")
+    ] = None,
     runs: Runs = 100,
     horizon: Annotated[int | None, typer.Option(help="Rounds in a run; by default the scenario's.")] = None,
     bias_bound: Bound = None,
     n_arms: Arms = None,
+    log_noise: LogNoise = None,
     batch: Annotated[int, typer.Option(help="Rounds between updates of the agents.")] = 1,
     seed: Seed = 0,
     jobs: Jobs = 1,
@@ -45,8 +49,17 @@ def run(
 
     with json_document(json) as document:
         env = env_of(
-            scenario, (offline, online), read, bias_bound, horizon=horizon, n_arms=n_arms, sigma=sigma, goal=goal
+            scenario,
+            (offline, online),
+            read,
+            bias_bound,
+            horizon=horizon,
+            n_arms=n_arms,
+            sigma=sigma,
+            goal=goal,
+            log_noise=log_noise,
         )
+        agents = (LINEAR_AGENTS if env.has_contexts else DEFAULT_AGENTS) if agents is None else agents
         try:
             result = run_benchmark(env, agents, runs, seed, jobs, batch, Output(out, True, context.obj))
         except BaseException as error:

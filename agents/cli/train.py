@@ -13,12 +13,22 @@ from agents.cli.options import Arms, Bound, Json, Seed
 from agents.cli.output import json_document, say, warn
 from agents.cli.problem import OnlineLog, env_of
 
+IN_CONTEXTS = (
+    "the network sees each context, but neither the log nor past rewards. It can learn one fixed problem, on which its "
+    "regret is then hindsight, and not a family that draws new parameters."
+)
+
 
 @reads_logs
 def train(
     out: Annotated[Path, typer.Option(help="Save the model in a new numbered folder here.")],
     algo: Annotated[str, typer.Option(help="ppo, a2c or dqn.")] = "ppo",
-    network: Annotated[str, typer.Option(help="shared, which treats the arms alike, or the stock mlp.")] = "shared",
+    network: Annotated[
+        str | None,
+        typer.Option(
+            help="shared, which treats the arms alike, or the stock mlp. By default shared, and mlp with contexts."
+        ),
+    ] = None,
     scenario: Annotated[
         str | None, typer.Option(help="A name from `list`, or module:function; by default mixed.")
     ] = None,
@@ -27,7 +37,7 @@ def train(
     horizon: Annotated[int, typer.Option(help="Rounds in an episode.")] = 200,
     n_arms: Arms = None,
     bias_bound: Bound = None,
-    steps: Annotated[int, typer.Option(help="Env steps to train for.")] = 2_000_000,
+    steps: Annotated[int, typer.Option(help="Env steps to train for, rounded up to a whole rollout.")] = 2_000_000,
     seed: Seed = 0,
     goal: options.Goal = "max",
     *,
@@ -46,9 +56,11 @@ def train(
         env = env_of(
             scenario, (offline, online), read, bias_bound, horizon=horizon, n_arms=n_arms, sigma=sigma, goal=goal
         )
-        first = env.instance
+        first, network = env.instance, network or ("mlp" if env.has_contexts else "shared")
         env.reset(seed=1)
-        if (env.instance.online_means == first.online_means).all():
+        if env.has_contexts:
+            warn(IN_CONTEXTS)
+        elif (env.instance.online_means == first.online_means).all():
             warn(
                 f"{scenario or 'a pair of logs'} is one instance, so the network will memorise its best arm, "
                 "and its regret on that instance is hindsight. For a fair comparison, train on a family."

@@ -15,13 +15,14 @@ from agents.engine.scoresheet import Place, Scoresheet
 from agents.engine.streaks import Ceilings, shortcut_of
 from agents.policies.agent import Agent, IndexAgent, Policy, reseed
 from agents.policies.rules import NO_ARM
-from offline_bandit_env import OfflineBiasedBanditEnv
-from offline_bandit_env.checks import Integers
+from offline_bandit_env.base_env import BanditEnv
+from offline_bandit_env.checks import Integers, whole_number
 from offline_bandit_env.episode import Episode
 
-# Rounds times arms between returns to Python, which lets Ctrl-C through.
+# Rounds times arms times features between returns to Python, which lets Ctrl-C through.
 BLOCK = 2**18
 PREPARED_NUMBERS = 2**22  # the memory for runs that wait their turn
+MAX_PENDING = 10**8
 LAST_CHECKED_ROUND = 2**22  # late enough for t**3 to overflow
 
 
@@ -29,16 +30,26 @@ class CompiledLoop:
     """Runs of one policy on one env, neither of which it changes. Making it compiles the policy."""
 
     def __init__(self, env: Any, agent: Any, checkpoints: Integers, batch: int, seed: int = 0) -> None:
-        self._env: OfflineBiasedBanditEnv = env.unwrapped
+        self._env: BanditEnv = env.unwrapped
         self._agent: Policy = agent
         self._rules, self._checkpoints = self._agent.to_rules(), checkpoints
-        self._pending = np.empty(batch, dtype=np.int64), np.empty(batch)
-        self._rounds_a_block = max(1, BLOCK // len(self._env.instance.arms))
+        episode = self._env.draw_episode(seed)
+        n_arms, n_features = len(episode.instance.arms), episode.info.get("n_features", 1)
+        whole_number("the batch times the features", batch * n_features, 1, MAX_PENDING)
+        self._pending: tuple[Any, Any, Any] = (
+            np.empty(batch, dtype=np.int64),
+            np.empty(batch),
+            np.empty((batch, n_features + 1)),
+        )
+        self._rounds_a_block = max(1, BLOCK // (n_arms * n_features))
+        # About what one run holds, if its policy keeps several matrices for each arm and every row of the log.
+        held = 1000 + n_arms * (100 + 10 * n_features**2) + n_features * int(episode.instance.offline_counts.sum())
+        self._together = 1 + PREPARED_NUMBERS // held
         # Each run sets their state, which is far quicker than making new ones.
         self._rng, self._noise = (np.random.Generator(np.random.SFC64(0)) for _ in range(2))
         self._rng_stream, self._noise_stream = Stream.of(self._rng), Stream.of(self._noise)
-        episode = self._env.draw_episode(seed)
-        play = block_player(self._rules.moves, episode.dynamics, shortcut_of(agent), batch > 1)
+        shortcut = None if self._env.has_contexts else shortcut_of(agent)
+        play = block_player(self._rules.moves, episode.dynamics, shortcut, batch > 1)
         state, ledger = self._start(seed, episode, self._sheet(1), 0)
         self._play = compile_for(play, type(agent), state, self._rng_stream, ledger, 0, 0)
 
@@ -48,9 +59,7 @@ class CompiledLoop:
 
     def __call__(self, seeds: Sequence[int], place: Place) -> Scoresheet:
         """Each step is taken for many runs in a row, so that its code stays in the processor's cache."""
-        sheet, counts, horizon = self._sheet(len(seeds)), self._env.instance.offline_counts, self._env.horizon
-        # About what one run holds, if its policy keeps every sample of the log.
-        together = 1 + PREPARED_NUMBERS // (1000 + 100 * len(counts) + int(counts.sum()))
+        sheet, together, horizon = self._sheet(len(seeds)), self._together, self._env.horizon
         for first in range(0, len(seeds), together):
             episodes, starts, place.round = {}, {}, 0
             for run, place.seed in enumerate(seeds[first : first + together], first):
@@ -76,8 +85,8 @@ class CompiledLoop:
         for target in sorted({min(len(state.pulls) + 1, last), last}):
             t = self._play_until(state, ledger, t, target - 1, place)
             (twin, twin_rng), place.round = copy.deepcopy((state, self._rng)), t + 1
-            arm = self._rules.moves.choose(twin, None, t + 1, twin_rng)
             played = self._play_until(state, ledger, t, t + 1, place)
+            arm = self._rules.moves.choose(twin, state.context, t + 1, twin_rng)
             if isinstance(self._agent, IndexAgent):  # near a tie, rounding may pick another arm
                 alike = np.allclose(state.indices, twin.indices, rtol=1e-6, equal_nan=True)
             else:

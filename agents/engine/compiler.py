@@ -12,6 +12,8 @@ from typing import Any
 
 from agents.engine.arguments import borrowing, layout
 from agents.engine.fingerprint import fingerprint, is_library, is_ours, names_in
+from agents.engine.matrices import LOOPS
+from offline_bandit_env.checks import Floats
 
 # No fastmath: compiled and interpreted code must round alike. NumPy's error model gives x/0 = inf in both.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -53,7 +55,7 @@ def _compile(function: Callable[..., Any], example: tuple[Any, ...]) -> Callable
     import numba
 
     packed = numba.types.StarArgTuple.from_types([numba.typeof(argument) for argument in example])
-    tag = fingerprint([function, borrowing, _Copier, str(packed)])
+    tag = fingerprint([function, borrowing, _Copier, LOOPS, str(packed)])
     scope = {"__name__": __name__, "_target": _Copier(tag).copy(function), "_borrow": borrowing()}
     entry = FunctionType(_entry.__code__, scope)
     entry.__qualname__ = f"{function.__name__}_{tag}"
@@ -97,6 +99,7 @@ class _Copier:
                 vars(module).update(self._copy_members(vars(value), names))
             return self._copies[value, names]
         if isinstance(value, FunctionType) and not is_library(value):
+            value = LOOPS.get(value, value)
             return self._copies.get(value) or self._copy_function(value)
         return value
 
@@ -110,9 +113,10 @@ class _Copier:
         cells = [(CellType(), cell.cell_contents) for cell in function.__closure__ or ()]
         twin = FunctionType(function.__code__, scope, None, function.__defaults__, tuple(new for new, _ in cells))
         twin.__qualname__ = f"{function.__qualname__}_{self._tag}_{len(self._copies)}"
-        # Our functions allocate nothing, so they skip reference counts. A user's may, and may index wrongly.
+        # Our functions allocate nothing, so they skip reference counts, unless they return an array. A user's may
+        # allocate, and may index wrongly.
         foreign = not is_ours(function)
-        checks = {"_nrt": foreign, "boundscheck": foreign}
+        checks = {"_nrt": foreign or function.__annotations__.get("return") == Floats, "boundscheck": foreign}
         # Registered before its callees are copied, in case it calls itself.
         self._copies[function] = numba.njit(twin, forceinline=True, no_cpython_wrapper=True, **checks, **_OPTIONS)
         scope.update(self._copy_members(function.__globals__, names))

@@ -11,7 +11,7 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward, OrderEnfor
 
 from agents.engine.scoresheet import Place, Scoresheet
 from agents.policies.agent import Agent
-from offline_bandit_env import OfflineBiasedBanditEnv
+from offline_bandit_env import OfflineBiasedBanditEnv, OfflineBiasedContextualBanditEnv
 from offline_bandit_env.checks import Integers
 
 
@@ -46,7 +46,7 @@ def wrappers_of(env: gymnasium.Env[Any, Any]) -> list[Any]:
 
 
 def is_plain(env: gymnasium.Env[Any, Any]) -> bool:
-    return not wrappers_of(env) and type(env.unwrapped) is OfflineBiasedBanditEnv
+    return not wrappers_of(env) and type(env.unwrapped) in (OfflineBiasedBanditEnv, OfflineBiasedContextualBanditEnv)
 
 
 def _play(env: Any, agent: Agent, marks: list[int], batch: int, place: Place, sheet: Scoresheet, run: int) -> None:
@@ -69,7 +69,8 @@ def _play(env: Any, agent: Agent, marks: list[int], batch: int, place: Place, sh
             for pull in pending:
                 agent.update(*pull)
             pending.clear()
-            observation = latest  # it holds the rewards too, so it waits with them
+        if t % batch == 0 or bandit.has_contexts:
+            observation = latest  # unless it is a context, it holds the rewards too, and waits with them
         worse_pulls += info["regret"] != 0
         if t == marks[reached]:
             sheet.curves[run, reached] = info["cumulative_regret"]
@@ -78,7 +79,7 @@ def _play(env: Any, agent: Agent, marks: list[int], batch: int, place: Place, sh
     if reached < len(marks):
         raise ValueError(f"a wrapper ended the episode at round {t:,} of {marks[-1]:,}; set the env's horizon instead")
     sheet.note_truth(run, bandit.instance)  # its means may have moved
-    sheet.tallies[run], sheet.worse_pulls[run] = bandit.tallies(), worse_pulls
+    sheet.tallies[run], sheet.worse_pulls[run] = bandit.tallies()[:2], worse_pulls
     sheet.dropped_logs += bool(getattr(agent, "dropped_arms", ()))
     if callable(recommend := getattr(agent, "recommend", None)):
         sheet.recommended[run] = _checked_arm(recommend(), len(bandit.instance.arms))
@@ -107,10 +108,10 @@ def run_side_by_side(
                 arms = act(seen)
                 steps = [own.step(arm) for own, arm in zip(envs, arms.tolist(), strict=True)]
                 pulls[runs, arms] += 1
-                if place.round % batch == 0:
+                if place.round % batch == 0 or envs[0].has_contexts:
                     seen = np.array([step[0] for step in steps])
             sheet.curves[:, reached] = [step[4]["cumulative_regret"] for step in steps]
             sheet.pulls[reached] = np.bincount(sheet.columns.ravel(), pulls.ravel())
     for run, own in enumerate(envs):
-        sheet.tallies[run], sheet.worse_pulls[run] = own.tallies(), pulls[run] @ (own.instance.gaps != 0)
+        *sheet.tallies[run], sheet.worse_pulls[run] = own.tallies()
     return sheet

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from numpy.random import Generator
 
 from agents.engine.streaks import Ceilings, Shortcut
-from agents.policies.rules import NO_ARM, Moves
+from agents.policies.rules import NO_ARM, Moves, hold, recall
 from offline_bandit_env.checks import Floats, Integers
 from offline_bandit_env.episode import Dynamics
 
@@ -30,6 +30,7 @@ class Ledger(NamedTuple):
     ceilings: Ceilings
     pending_arms: Integers  # one slot for each round of a batch
     pending_rewards: Floats
+    pending_rounds: Floats
 
 
 # (ledger, context, arm): the reward of one pull, whose regret is booked.
@@ -114,8 +115,10 @@ def _batched(moves: Moves, earn: Earn) -> Pull:
         defer(state, arm, 1.0)
         slot = t % len(ledger.pending_arms)
         ledger.pending_arms[slot], ledger.pending_rewards[slot] = arm, earn(ledger, context, arm)
+        hold(state, ledger.pending_rounds[slot])
         if slot == len(ledger.pending_arms) - 1:
             for pending in range(slot + 1):
+                recall(state, ledger.pending_rounds[pending])
                 observe(state, ledger.pending_arms[pending], ledger.pending_rewards[pending])
         return 1
 

@@ -7,13 +7,14 @@ import numbers
 import operator
 import os
 import struct
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.random import Generator
 
-from agents.policies.rules import NO_ARM, Rules, largest_index, moves_of
+from agents.policies.rules import NO_ARM, Rules, hold, largest_index, moves_of, recall
 from agents.policies.state import Fields, Floats, LogUse, State, initial_state
 
 _REAL = (float, numbers.Real, np.bool_)  # float first, as the abstract class is slow to answer
@@ -102,29 +103,39 @@ class Policy:
         reseed(self._rng, seed)
         self._state, self._t = self._initial_state(info, self._rng), 1
         self._moves = self.to_rules().moves
+        self._held: defaultdict[int, deque[Floats]] = defaultdict(deque)  # by arm, for pulls whose rewards are to come
 
     def act(self, observation: Any = None) -> int:
-        """The arm to pull. The policy keeps its own statistics, and reads no observation."""
+        """The arm to pull. The policy keeps its own statistics, and reads the observation only if it is a context."""
         state = self._started()
-        arm = self._moves.choose(state, None, self._t, self._rng)
+        context = None if state.offline_rows is None else _context(observation, len(state.context))
+        arm = self._moves.choose(state, context, self._t, self._rng)
         if arm == NO_ARM:
             raise self.to_rules().failure(self._t)
         return arm
 
     def update(self, action: int, reward: float) -> None:
-        """Learn one reward."""
+        """Learn one reward: that of the arm's oldest deferred pull, or else of the last `act`."""
         state, arm = self._started(), self._arm(action)
         if not math.isfinite(reward):
             raise ValueError(f"the reward must be finite, not {reward!r}")
         if state.bernoulli and not 0 <= reward <= 1:
             raise ValueError(f"a Bernoulli reward must be in [0, 1], not {reward!r}")
         self._t += int(state.pulls[arm] == state.counts[arm])  # a deferred pull has had its round
-        self._moves.observe(state, arm, float(reward))
+        if self._held[arm]:
+            hold(state, latest := np.empty(len(state.context) + 1))
+            recall(state, self._held[arm].popleft())
+            self._moves.observe(state, arm, float(reward))
+            recall(state, latest)
+        else:
+            self._moves.observe(state, arm, float(reward))
 
     def defer(self, action: int) -> None:
         """Count a pull whose reward will come later, so that the rest of a batch spreads out."""
-        state = self._started()
-        self._moves.defer(state, self._arm(action), 1.0)
+        state, arm = self._started(), self._arm(action)
+        self._moves.defer(state, arm, 1.0)
+        hold(state, row := np.empty(len(state.context) + 1))
+        self._held[arm].append(row)
         self._t += 1
 
     @property
@@ -170,6 +181,13 @@ class IndexAgent(Policy):
     def to_rules(self) -> Rules:
         no_arm = f"the index of {type(self).__name__} is NaN"
         return super().to_rules()._replace(no_arm=no_arm, index_parts=(self._index, self._prepare))
+
+
+def _context(observation: Any, n_features: int) -> Floats:
+    context = np.asarray(observation, dtype=float)
+    if context.shape != (n_features,) or not np.isfinite(context).all():
+        raise ValueError(f"act() needs the round's context, of {n_features} finite numbers, not {observation!r:.80}")
+    return context
 
 
 def may_read_bound(agent: Agent) -> bool:

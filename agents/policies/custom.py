@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 from agents.policies.agent import IndexAgent, Policy
 from agents.policies.rules import NO_ARM, Index
-from agents.policies.state import Fields, State
+from agents.policies.state import RESERVED, Fields, State
 
 Joint: TypeAlias = Callable[[State, int, Generator], int]
 Start: TypeAlias = Callable[[State], None]
@@ -115,9 +115,11 @@ def _hooks(start: Start | None, learn: Learn | None, memory: Names, pull_each_ar
 
 def _fields(role: str, names: Any) -> Fields:
     listed = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
-    are_names = all(isinstance(name, str) and name not in ("", "_", "all_tried") for name in listed)
+    are_names = all(isinstance(name, str) and name not in ("", "_", *RESERVED) for name in listed)
     if not are_names or len({*listed}) < len(listed):
-        raise ValueError(f"{role} must hold different names, other than '_' and 'all_tried', not {names!r:.80}")
+        raise ValueError(
+            f"{role} must hold different names, other than '_', {' and '.join(RESERVED)}, not {names!r:.80}"
+        )
     if isinstance(names, Mapping):
         if not all(isinstance(size, numbers.Integral) and 0 < int(size) <= MAX_LENGTH for size in names.values()):
             raise ValueError(f"a length in {role} must be a whole number from 1 to {MAX_LENGTH:,}, not {names!r:.80}")

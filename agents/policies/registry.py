@@ -8,6 +8,7 @@ from agents.policies.adaptive import AdaMinUCB, AdaUCB
 from agents.policies.agent import Policy
 from agents.policies.arrow import ArrowCB
 from agents.policies.auto import AutoUCB
+from agents.policies.linear import AutoLinUCB, LinArrowCB, LinMinUCB, LinThompson, LinUCB, WarmLinUCB
 from agents.policies.replay import ArtificialReplay, MonUCB
 from agents.policies.robust import RobustThompson
 from agents.policies.simple import EpsilonGreedy, OfflineGreedy, Uniform
@@ -35,6 +36,12 @@ POLICIES: dict[str, type[Policy]] = {
     "epsilon-greedy": EpsilonGreedy,
     "offline-greedy": OfflineGreedy,
     "uniform": Uniform,
+    "auto-lin-ucb": AutoLinUCB,
+    "lin-min-ucb": LinMinUCB,
+    "lin-ucb": LinUCB,
+    "lin-thompson": LinThompson,
+    "warm-lin-ucb": WarmLinUCB,
+    "lin-arrow-cb": LinArrowCB,
 }
 SUITE_AGENTS = "auto-ucb,robust-thompson,ada-min-ucb,min-ucb,warm-thompson"  # a suite's default
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from numpy.random import Generator
 
+from agents.policies.matrices import assign
 from agents.policies.state import Floats, State
 
 NO_ARM = -1
@@ -19,7 +20,7 @@ Choose: TypeAlias = Callable[[Any, Any, int, Generator], int]
 
 
 class Moves(NamedTuple):
-    """Plain functions of a state, which may be any named tuple of arrays and numbers."""
+    """Plain functions of a state."""
 
     choose: Choose  # (state, context, t, rng): the arm to pull in round t, or NO_ARM. Without contexts it gets None
     observe: Callable[[Any, int, float], None]  # (state, arm, reward)
@@ -50,10 +51,12 @@ def moves_of(
     learn: Callable[[State, int, float], None] | None,
     pulls_each_arm_first: bool,
 ) -> Moves:
-    """The moves of a policy that keeps a `State` and reads no context."""
+    """The moves of a policy that keeps a `State`."""
     after_reward = learn or _learn_nothing
 
     def choose(state: State, context: Any, t: int, rng: Generator) -> int:
+        if context is not None:
+            assign(state.context, context)
         if pulls_each_arm_first and not state.shared["all_tried"]:
             for arm in range(len(state.pulls)):
                 if state.pulls[arm] == 0:
@@ -111,6 +114,17 @@ def best_arm(values: Floats, rng: Generator) -> int:
                 return arm
             skip -= 1
     return NO_ARM
+
+
+def hold(state: State, row: Floats) -> None:
+    """Note what the policy must know of this round when its reward comes later. `row` has a slot more than features."""
+    assign(row[:-1], state.context)
+    row[-1] = state.shared["_chance"]
+
+
+def recall(state: State, row: Floats) -> None:
+    assign(state.context, row[:-1])
+    state.shared["_chance"] = row[-1]
 
 
 def random_arm(state: State, rng: Generator) -> int:

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 LogUse: TypeAlias = Literal["ignores", "trusts", "weighs", "bounds"]
 Fields: TypeAlias = tuple[str | tuple[str, int], ...]  # a name, or a name and a length
+RESERVED = "all_tried", "_chance"  # in `shared`; the second is for a policy that needs the chance of its pull
+_NO_CONTEXT = np.ones(1)
 
 
 class State(NamedTuple):
@@ -28,9 +30,11 @@ class State(NamedTuple):
     options: Any  # options["name"]: the policy's numeric options
     memory: Any  # memory[arm]["name"]: what the policy keeps for each arm
     shared: Any  # shared["name"]: what the policy keeps for all arms
-    table: Floats  # numbers that a built-in policy looks up, and never changes
+    table: Any  # what a built-in policy keeps besides
     indices: Floats  # the latest index of each arm; NaN until there is one
     squares: Floats  # the sum of the squared rewards
+    context: Floats  # of the round, or in `learn` of the reward's pull; one feature of 1 if the env has none
+    offline_rows: Any  # the log's contexts, actions and rewards; None if the env has no contexts
 
 
 def initial_state(
@@ -46,8 +50,10 @@ def initial_state(
         constants = float(info["sigma"]), float(info["horizon"]), bool(info["reward_law"] == "bernoulli")
     except KeyError as missing:
         raise ValueError(f"reset() needs the info of env.reset(), but {missing} is missing") from None
+    data: Any = info.get("offline_data")
+    rows = (data.contexts, data.actions, data.rewards) if "n_features" in info else None
     if log_use == "ignores":
-        log[:2] = 0
+        log[:2], rows = 0, rows and (rows[0][:0], rows[1][:0], rows[2][:0])
     elif log_use != "bounds":
         log[2] = 0 if log_use == "trusts" else np.inf
     n_arms = log.shape[1]
@@ -64,10 +70,12 @@ def initial_state(
         *constants,
         options=np.array([(*options.values(), 0)], _record(tuple(options)))[0],
         memory=np.zeros(n_arms, _record(memory)),
-        shared=np.zeros(1, _record((*shared, "all_tried")))[0],
+        shared=np.zeros(1, _record((*shared, *RESERVED)))[0],
         table=np.empty(0),
         indices=indices,
         squares=squares,
+        context=_NO_CONTEXT.copy() if rows is None else np.zeros(info["n_features"]),
+        offline_rows=rows,
     )
 
 

@@ -6,8 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_GREEK = (
+    "alpha beta gamma delta varepsilon zeta eta theta kappa lambda mu nu xi pi rho sigma tau varphi chi psi omega Delta"
+)
 _LATEX = str.maketrans(
     {
+        **{letter: f"$\\{name}$" for letter, name in zip("αβγδεζηθκλμνξπρστφχψωΔ", _GREEK.split(), strict=True)},
         **{mark: f"\\{mark}" for mark in "&%$#_{}"},
         **{mark: f"{{{mark}}}" for mark in "[]*"},  # after \\, these would start an option
         "\\": r"\textbackslash{}",

@@ -51,7 +51,8 @@ def caption(result: Outcome) -> str:
     batches = f" in batches of {settings['batch']:,}" if settings["batch"] > 1 else ""
     rounds = f"{settings['horizon']:,} rounds{batches}"
     runs = f"PARTIAL: {len(result.seeds):,} of " * result.partial + f"{settings['runs']:,} paired runs"
-    return f"{subject(result)}: {settings['n_arms']:,} arms, {rounds}, {runs}"
+    features = f"{settings['n_features']:,} features, " if "n_features" in settings else ""
+    return f"{subject(result)}: {settings['n_arms']:,} arms, {features}{rounds}, {runs}"
 
 
 def text_rows(rows: list[dict[str, Any]]) -> list[tuple[str, ...]]:

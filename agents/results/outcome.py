@@ -28,6 +28,7 @@ class AgentRecord(NamedTuple):
     simple_regret: Floats | None = None  # one value a run
     mean_pulls: Floats | None = None  # a row a checkpoint
     note: str | None = None
+    policy: str | None = None  # its name, if it is built in
 
 
 class Piece(NamedTuple):
@@ -62,6 +63,8 @@ class Outcome:
     @property
     def simple_regret(self) -> dict[str, Floats]:
         """For each agent and run, the gap to the best arm of the arm that it recommends at the end."""
+        if "n_features" in self.settings:
+            raise ValueError("with contexts no one arm is the best, so there is no simple regret")
         return {label: _recorded(record.simple_regret) for label, record in self.records.items()}
 
     @property
@@ -145,7 +148,7 @@ def extended(result: Outcome, seeds: Sequence[int], pieces: Mapping[str, Piece])
 def _joined(first: Any, second: Any) -> AgentRecord:
     parts = first, second
     curve = pool(*(Means(len(part.regret), part.curve_mean, part.curve_standard_error) for part in parts))
-    by_run = ("regret", "best_arm_share", "simple_regret")
+    by_run = [name for name in ("regret", "best_arm_share", "simple_regret") if getattr(first, name) is not None]
     joined: AgentRecord = second._replace(
         **{name: np.concatenate([getattr(part, name) for part in parts]) for name in by_run},
         runs_with_dropped_log=first.runs_with_dropped_log + second.runs_with_dropped_log,

@@ -10,7 +10,7 @@ from agents.storage import check_format, to_json
 
 FORMAT, FORMAT_VERSION = "offline-bandit-result", 2
 FILE_NAME = "result.json"
-_ARRAYS = ("regret", "best_arm_share", "curve_mean", "curve_standard_error", "simple_regret", "mean_pulls")
+_ARRAYS = ("regret", "best_arm_share", "curve_mean", "curve_standard_error", "mean_pulls", "simple_regret")
 
 
 def encode_result(result: Outcome) -> bytes:
@@ -30,11 +30,11 @@ def encode_result(result: Outcome) -> bytes:
 
 
 def read_outcome(file: Path) -> Outcome:
-    """What version 1 did not record is None."""
+    """What version 1 did not record is None, and so is the simple regret with contexts."""
     try:
         document = json.loads(file.read_bytes())
         check_format(document, FORMAT, FORMAT_VERSION)
-        arrays = _ARRAYS if document["version"] > 1 else _ARRAYS[:4]
+        arrays = _ARRAYS[: 4 if document["version"] == 1 else 5 if "n_features" in document["settings"] else 6]
         records = {
             label: AgentRecord(**fields | {name: np.array(fields[name], dtype=float) for name in arrays})
             for label, fields in document["agents"].items()
@@ -55,7 +55,7 @@ def _check_whole(result: Outcome, arrays: tuple[str, ...], partial: bool) -> Non
     has_its_runs = 0 < runs <= result.settings["runs"] and result.partial == partial
     if not (result.records and has_its_runs and result.rounds[-1:].tolist() == [result.settings["horizon"]]):
         raise ValueError("its agents, seeds or rounds do not fit its settings")
-    shapes = [(runs,), (runs,), (points,), (points,), (runs,), (points, len(result.pull_columns))]
+    shapes = [(runs,), (runs,), (points,), (points,), (points, len(result.pull_columns)), (runs,)]
     for label, record in result.records.items():
         if [getattr(record, name).shape for name in arrays] != shapes[: len(arrays)]:
             raise ValueError(f"the arrays of {label!r} do not fit {runs:,} runs and {points:,} points of a curve")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from offline_bandit_env import Instance
+from offline_bandit_env import ContextualInstance, Instance
 from offline_bandit_env.checks import Floats, Integers
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ class Trace:
     label: str
     run: int
     seed: int
-    instance: Instance = field(repr=False)  # the truth at the start
+    instance: Instance | ContextualInstance = field(repr=False)  # the truth at the start
     actions: Integers = field(repr=False)
     rewards: Floats = field(repr=False)
     regret: Floats = field(repr=False)  # cumulative

@@ -17,9 +17,11 @@ from agents.rl.agent import SB3Agent
 from agents.rl.algorithms import policy_class
 from agents.storage import check_format, find_latest, to_json, write_atomically
 from offline_bandit_env.checks import MAX_ARMS, MAX_HORIZON, whole_number
+from offline_bandit_env.contextual.env import context_space
+from offline_bandit_env.contextual.instance import MAX_FEATURES
 from offline_bandit_env.observation import observation_space
 
-FORMAT, FORMAT_VERSION = "offline-bandit-model", 1
+FORMAT, FORMAT_VERSION = "offline-bandit-model", 2
 DESCRIPTION, WEIGHTS = "model.json", "weights.npz"
 
 
@@ -42,11 +44,14 @@ def load_agent(folder: str | os.PathLike[str], *, deterministic: bool = False) -
         n_arms = whole_number("n_arms", description["n_arms"], 2, MAX_ARMS)
         horizon = whole_number("horizon", description["horizon"], 1, MAX_HORIZON)
         build: Any = policy_class(description["algorithm"], description["network"])
-        policy = build(observation_space(n_arms), Discrete(n_arms), ConstantSchedule(0.0))
+        space: Any = observation_space(n_arms)
+        if "n_features" in description:  # a context does not depend on the horizon
+            space, horizon = context_space(whole_number("n_features", description["n_features"], 1, MAX_FEATURES)), 0
+        policy = build(space, Discrete(n_arms), ConstantSchedule(0.0))
         with np.load(file.with_name(WEIGHTS), allow_pickle=False) as weights:
             policy.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
         if not all(tensor.isfinite().all() for tensor in policy.parameters()):
             raise ValueError("some weights are NaN or infinite")
     except (ValueError, KeyError, TypeError, OSError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
         raise ValueError(f"cannot load the model in {file.parent}: {error}") from error
-    return SB3Agent(policy, deterministic=deterministic, horizon=horizon)
+    return SB3Agent(policy, deterministic=deterministic, horizon=horizon or None)

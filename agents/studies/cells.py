@@ -10,8 +10,8 @@ from agents.benchmark.identity import simulator_digest
 from agents.benchmark.specs import AgentSpec, spec_fingerprint
 from agents.engine.fingerprint import fingerprint
 from agents.storage import to_json
-from offline_bandit_env import OfflineBiasedBanditEnv
-from offline_bandit_env.problem import load_scenario
+from offline_bandit_env.base_env import BanditEnv
+from offline_bandit_env.checks import load_scenario
 
 
 class Cell(NamedTuple):
@@ -21,7 +21,7 @@ class Cell(NamedTuple):
     agents: Mapping[str, AgentSpec]
     code: str  # the fingerprint of the named agents, the env, the loops and a user's scenario
     file: str
-    make_env: Callable[[dict[str, Any]], OfflineBiasedBanditEnv]
+    make_env: Callable[[dict[str, Any]], BanditEnv]
 
 
 def cell_file(identity: list[Any]) -> str:

@@ -14,8 +14,10 @@ from agents.benchmark.specs import labelled, with_option
 from agents.reporting.tables import describe
 from agents.storage import plain, to_json
 from agents.studies.cells import Cell, cell_file, code_fingerprint
-from offline_bandit_env import Log, OfflineBiasedBanditEnv, read_log
+from offline_bandit_env import Log, read_log
+from offline_bandit_env.base_env import BanditEnv
 from offline_bandit_env.checks import unknown_name, whole_number
+from offline_bandit_env.either_env import either_env
 
 MAX_CELLS = 100_000
 MAX_FILE_BYTES = 10**6
@@ -36,7 +38,7 @@ READING_KEYS: tuple[str, ...] = (
 READING_KEYS += ("exposed", "converted", "window", "as_of")
 ENV_KEYS = (
     *("scenario", "horizon", "n_arms", "bias_bound", "bias_scale", "reward_law", "sigma", "goal"),
-    *("online_means", "offline_means", "offline_counts", *LOG_KEYS, *READING_KEYS),
+    *("online_means", "offline_means", "offline_counts", "n_features", "log_noise", *LOG_KEYS, *READING_KEYS),
 )
 
 
@@ -52,7 +54,7 @@ def read_grid(path: Path) -> tuple[str, list[Cell]]:
         raise ValueError(f"{path}: {error}") from error
 
 
-def make_env(settings: dict[str, Any]) -> OfflineBiasedBanditEnv:
+def make_env(settings: dict[str, Any]) -> BanditEnv:
     reading = {
         key: settings[key] if key in ("where", "window") else str(settings[key])
         for key in READING_KEYS
@@ -65,7 +67,7 @@ def make_env(settings: dict[str, Any]) -> OfflineBiasedBanditEnv:
     }
     if reading and not logs:
         raise ValueError(f"{', '.join(reading)} is for reading a log, and there is none")
-    return OfflineBiasedBanditEnv(**{key: value for key, value in settings.items() if key not in reading} | logs)
+    return either_env(**{key: value for key, value in settings.items() if key not in reading} | logs)
 
 
 @lru_cache(maxsize=4)

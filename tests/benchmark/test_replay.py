@@ -8,6 +8,17 @@ from helpers import make
 
 from agents import MinUCB
 from agents.benchmark import benchmark, load_result
+from offline_bandit_env.wrappers import DelayedRewards
+
+
+class Mine(MinUCB):
+    pass
+
+
+def test_a_delayed_reward_stands_beside_its_own_pull():
+    env = make(scenario="mixed", horizon=50)
+    prompt, late = (benchmark(each, ["uniform"], runs=1).replay("uniform") for each in (env, DelayedRewards(env, 7)))
+    assert prompt.to_frame().equals(late.to_frame())
 
 
 def test_the_worst_run_round_by_round():
@@ -30,10 +41,10 @@ def test_an_agent_with_no_index_in_batches():
 
 
 def test_a_loaded_result_rebuilds_what_is_built_in_and_asks_for_the_rest(tmp_path):
-    agents = {"min-ucb[level=log-t]": "min-ucb[level=log-t]", "mine": MinUCB(level_scale=0.01)}
+    agents = {"bold": "min-ucb[level=log-t]", "mine": Mine(level_scale=0.01)}
     fresh = benchmark(make(scenario="mixed", n_arms=3, bias_bound="inf", horizon=90), agents, runs=4, out=tmp_path)
     loaded = load_result(tmp_path)
-    assert np.array_equal(*(result.replay("min-ucb[level=log-t]").actions for result in (fresh, loaded)))
+    assert np.array_equal(*(result.replay("bold").actions for result in (fresh, loaded)))
     with pytest.raises(ValueError, match="give that agent as agent="):
         loaded.replay("mine")
     assert loaded.replay("mine", agent=agents["mine"]).regret[-1] == fresh.regret["mine"].max()
@@ -45,7 +56,9 @@ def test_a_loaded_result_rebuilds_what_is_built_in_and_asks_for_the_rest(tmp_pat
 
 
 def test_bad_replays():
-    result = load_result(Path(__file__).parent.parent / "samples/result-v1.json")
+    with pytest.raises(ValueError, match=r"release 0\.1\.0"):
+        load_result(Path(__file__).parent.parent / "samples/result-v1.json").replay("uniform")
+    result = benchmark(make(horizon=20), ["uniform"], runs=3)
     with pytest.raises(ValueError, match="run"):
         result.replay("uniform", 3)
     with pytest.raises(ValueError, match="with 20 rounds"):

@@ -9,7 +9,7 @@ from agents.benchmark import benchmark
 from agents.reporting.paper_table import regret_table
 from agents.results.outcome import AgentRecord, Outcome
 
-LABELS = ["=1+1", "<b>", "[red]", "$x$", "50%_a&b"]
+LABELS = ["=1+1", "<b>", "[red]", "$x$", "50%_a&b", "ε-greedy"]
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +37,7 @@ def test_no_csv_cell_is_a_formula(folder):
 
 def test_latex_is_escaped(folder):
     first_cells = {line.split(" & ")[0] for line in (folder / "table.tex").read_text().splitlines()}
-    assert first_cells >= {r"\textless{}b\textgreater{}", "{[}red{]}", r"\$x\$", r"50\%\_a\&b"}
+    assert first_cells >= {r"\textless{}b\textgreater{}", "{[}red{]}", r"\$x\$", r"50\%\_a\&b", r"$\varepsilon$-greedy"}
 
 
 def test_the_latex_table_marks_the_best_its_ties_and_an_invalid_bound():

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -14,6 +15,7 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 from agents import index_policy
 from agents.benchmark import benchmark, load_result, sinks
 from agents.benchmark.runner import run_seeds
+from agents.reporting import outputs
 
 SEEDS = run_seeds(0, 20)
 
@@ -62,6 +64,17 @@ def test_a_stop_keeps_paired_runs_and_the_same_call_goes_on(error, tmp_path):
     assert resumed.folder == partial.folder
     assert (resumed.folder / "result.json").read_bytes() == (whole.folder / "result.json").read_bytes()
     assert play(Fragile(), tmp_path / "a").folder.name == "run-002"
+
+
+def test_a_stop_while_the_report_is_written_goes_on_with_the_report(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(outputs, "write_report", mock.Mock(side_effect=KeyboardInterrupt))
+        with pytest.raises(KeyboardInterrupt):
+            play(Fragile(), tmp_path)
+    assert (play(Fragile(), tmp_path).folder, (tmp_path / "run-001/report.html").exists()) == (
+        tmp_path / "run-001",
+        True,
+    )
 
 
 @pytest.mark.parametrize("error", [RuntimeError("no luck"), KeyError(3)])

@@ -20,7 +20,7 @@ from agents.live.shares import whole_pulls, with_floor
 from agents.live.tally import Tally
 from offline_bandit_env import read_log
 
-HISTORY_BOUND = {"mon-ucb", "artificial-replay", "arrow-cb"}
+HISTORY_BOUND = {"mon-ucb", "artificial-replay", "arrow-cb", *(name for name in agent_names() if "lin-" in name)}
 
 
 def clicks(**arms):

@@ -3,15 +3,17 @@ import shlex
 import shutil
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import make, play
+from helpers import make, make_contextual, play
 from polars.testing import assert_frame_equal
 from sb3_contrib import RecurrentPPO
 from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -235,3 +237,25 @@ def test_without_the_extra_train_says_how_to_install_it_and_run_works(tmp_path):
     )
     assert (train.returncode, run.returncode) == (2, 0)
     assert 'pip install ".[rl]"' in train.stderr
+
+
+def test_stock_ppo_learns_a_problem_with_contexts():
+    env = make_contextual(online_parameters=[[0, 3], [0, -3]], horizon=50)
+    with warnings.catch_warnings(action="error"):
+        check_env(env)
+    agent = SB3Agent(PPO("MlpPolicy", env, n_steps=256, seed=0).learn(1024), deterministic=True)
+    together, singly = (
+        benchmark(each, [agent], runs=5, batch=9).regret["SB3Agent"] for each in (env, gym.Wrapper(env))
+    )
+    assert np.array_equal(together, singly)
+    assert together.mean() < 0.2 * 50 * 3 / 2**0.5  # what a random arm loses
+
+
+def test_train_takes_contexts_and_a_stored_version_2_model_opens(cli, tmp_path):
+    assert "need the network mlp" in cli("train", "--scenario", "digits", "--network", "shared", "--out", tmp_path).err
+    cli("train", "--scenario", "flights-by-time", "--horizon", 20, "--steps", 1, "--out", tmp_path)
+    fresh, stored = (load_agent(folder) for folder in (tmp_path, SAMPLE.with_name("model-v2")))
+    regret = benchmark(
+        make_contextual(scenario="flights-by-time", horizon=90), {"fresh": fresh, "stored": stored}, 3
+    ).regret
+    assert regret["fresh"] == pytest.approx(regret["stored"], rel=0.3)

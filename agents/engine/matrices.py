@@ -1,0 +1,50 @@
+"""What the compiler puts in place of the policies' NumPy products: loops that allocate nothing."""
+
+from typing import Any
+
+from agents.policies import matrices
+from agents.policies.state import Floats
+
+
+def _dot(first: Floats, second: Floats) -> float:
+    total = 0.0
+    for place in range(len(first)):
+        total += first[place] * second[place]
+    return total
+
+
+def _multiply(matrix: Floats, vector: Floats, out: Floats) -> None:
+    for row in range(len(out)):
+        out[row] = _dot(matrix[row], vector)
+
+
+def _multiply_transposed(matrix: Floats, vector: Floats, out: Floats) -> None:
+    for place in range(len(out)):
+        out[place] = 0.0
+    for row in range(len(vector)):
+        _add_multiple(out, vector[row], matrix[row])
+
+
+def _add_multiple(vector: Floats, factor: float, step: Floats) -> None:
+    for place in range(len(vector)):
+        vector[place] += factor * step[place]
+
+
+def _add_outer(matrix: Floats, factor: float, left: Floats, right: Floats) -> None:
+    for row in range(len(left)):
+        _add_multiple(matrix[row], factor * left[row], right)
+
+
+def _assign(target: Floats, source: Floats) -> None:
+    for place in range(len(target)):
+        target[place] = source[place]
+
+
+LOOPS: dict[Any, Any] = {
+    matrices.dot: _dot,
+    matrices.multiply: _multiply,
+    matrices.multiply_transposed: _multiply_transposed,
+    matrices.add_multiple: _add_multiple,
+    matrices.add_outer: _add_outer,
+    matrices.assign: _assign,
+}

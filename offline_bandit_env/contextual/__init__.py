@@ -1,0 +1,1 @@
+"""Bandits in which the best arm depends on a context."""

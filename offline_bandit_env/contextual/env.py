@@ -1,0 +1,159 @@
+"""The Gymnasium environment with contexts."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+
+from offline_bandit_env.base_env import BanditEnv, private_generator, private_streams
+from offline_bandit_env.bias_bound import BiasBound, resolve_bound
+from offline_bandit_env.checks import MAX_HORIZON, Floats, load_scenario, real_number, takes, unknown_name, whole_number
+from offline_bandit_env.contextual.data import data_of
+from offline_bandit_env.contextual.dynamics import CONTEXTUAL, world_of
+from offline_bandit_env.contextual.instance import MAX_FEATURE, ContextualInstance, changed
+from offline_bandit_env.contextual.scenarios import DEFAULT_HORIZON, SCENARIOS
+from offline_bandit_env.episode import Episode
+from offline_bandit_env.instance import check_sigma
+
+Family = Callable[[Generator], ContextualInstance]
+
+
+def context_space(n_features: int) -> Box:
+    return Box(-MAX_FEATURE, MAX_FEATURE, (n_features,), np.float64)
+
+
+class OfflineBiasedContextualBanditEnv(BanditEnv):
+    """A bandit whose observation is the round's context, and whose `reset()` info carries an offline log.
+
+    Give a `scenario`, or the arguments of a `ContextualInstance`. docs/contexts.md describes each.
+    """
+
+    def __init__(
+        self,
+        scenario: str | Family | ContextualInstance | None = None,
+        *,
+        online_parameters: ArrayLike | None = None,
+        offline_parameters: ArrayLike | None = None,
+        offline_counts: ArrayLike | None = None,
+        features: ArrayLike | None = None,
+        labels: ArrayLike | None = None,
+        offline_log: Any = None,
+        reward_law: str | None = None,
+        sigma: float | None = None,
+        bias_bound: BiasBound | None = None,
+        bias_scale: float = 1.0,
+        horizon: int | None = None,
+        n_arms: int | None = None,
+        n_features: int | None = None,
+        log_noise: float | None = None,
+    ) -> None:
+        own = _given(
+            online_parameters=online_parameters,
+            offline_parameters=offline_parameters,
+            offline_counts=offline_counts,
+            features=features,
+            labels=labels,
+            offline_log=offline_log,
+            reward_law=reward_law,
+        )
+        if own and scenario is not None:
+            raise ValueError(f"{next(iter(own))} states a problem of your own, so it cannot be given beside a scenario")
+        scenario = "linear-tight" if scenario is None and not own else scenario
+        settings = _given(n_arms=n_arms, n_features=n_features, log_noise=log_noise)
+        self._source, usual_horizon = _source(ContextualInstance(**own) if own else load_scenario(scenario), settings)
+        self._sigma = None if sigma is None else check_sigma(sigma)
+        self._bound = bias_bound, real_number("bias_scale", bias_scale, 0)
+        changes = _given(sigma=sigma, bias_bound=bias_bound, bias_scale=None if bias_scale == 1 else bias_scale)
+        self.given_arguments = {"scenario": "your own problem" if own else scenario} | settings | changes
+        self._instance = self._draw(private_generator(0))  # finds bad input now, and gives the sizes
+        for name, found in [("n_arms", len(self._instance.arms)), ("n_features", self._instance.n_features)]:
+            if settings.get(name, found) != found:
+                raise ValueError(f"{name}={settings[name]!r} is for the linear scenarios; this one has {found}")
+        if self._instance.means is not None and usual_horizon is None:
+            usual_horizon = len(self._instance.means)
+        horizon = (usual_horizon or DEFAULT_HORIZON) if horizon is None else horizon
+        super().__init__(len(self._instance.arms), whole_number("horizon", horizon, 1, MAX_HORIZON))
+        self._n_features = self._instance.n_features
+        self.observation_space = context_space(self._n_features)
+
+    @property
+    def is_one_instance(self) -> bool:
+        return isinstance(self._source, ContextualInstance)
+
+    @property
+    def has_contexts(self) -> bool:
+        return True
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Floats, dict[str, Any]]:
+        """Start an episode. `options={"instance": instance}` plays that instance as it is, for this episode alone."""
+        info = self._begin(seed, options)
+        return CONTEXTUAL.context(self._world, 1, self._noise).copy(), info
+
+    def step(self, action: Any) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
+        _, reward, t, info = self._pull(action, None)  # the world has the round's means already
+        return CONTEXTUAL.context(self._world, t + 1, self._noise).copy(), reward, t == self._horizon, False, info
+
+    def draw_episode(self, seed: int, own: ContextualInstance | None = None) -> Episode:
+        rng, noise_state, samples_seed = private_streams(seed)
+        instance = own or self._draw(rng)
+        if (sizes := (len(instance.arms), instance.n_features)) != (self._n_arms, self._n_features):
+            raise ValueError(
+                f"an instance has {sizes} arms and features, and this env has {self._n_arms, self._n_features}"
+            )
+        world, data = world_of(instance, self._horizon, rng), data_of(instance, rng, samples_seed)
+        totals = np.bincount(data.actions, data.rewards, self._n_arms)
+        info = {
+            "offline_data": data,
+            "offline_counts": instance.offline_counts.copy(),
+            "offline_sample_means": totals / np.maximum(instance.offline_counts, 1),
+            "bias_bound": instance.bias_bound.copy(),
+            "sigma": instance.sigma,
+            "horizon": self._horizon,
+            "reward_law": instance.reward_law,
+            "n_features": self._n_features,
+        }
+        return Episode(info, instance, world, CONTEXTUAL, noise_state)
+
+    def _own_problem(self, instance: object) -> ContextualInstance:
+        return _checked("the option 'instance' must be", instance)
+
+    def _draw(self, rng: Generator) -> ContextualInstance:
+        source, (given, scale) = self._source, self._bound
+        instance = _checked("a scenario must return", source(rng)) if callable(source) else source
+        if "%" in str(given):
+            raise ValueError("with contexts, V bounds the distance between parameters, so it cannot be in percent")
+        unused = np.zeros(len(instance.arms))
+        bound = (
+            instance.bias_bound.copy()
+            if given is None
+            else resolve_bound(given, instance.arms, unused, instance.shifts)
+        )
+        bound[np.isfinite(bound)] *= scale
+        return changed(instance, bias_bound=bound, sigma=self._sigma or instance.sigma)
+
+
+def _given(**arguments: Any) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if value is not None}
+
+
+def _source(scenario: Any, settings: dict[str, Any]) -> tuple[Family | ContextualInstance, int | None]:
+    """With its horizon, if it has one."""
+    if not (isinstance(scenario, ContextualInstance) or takes(scenario, 1) or str(scenario) in SCENARIOS):
+        raise unknown_name("scenario", scenario, SCENARIOS)
+    named = SCENARIOS.get(scenario) if isinstance(scenario, str) else None
+    for name in settings.keys() - {"n_arms", "n_features"} - set(named.settings if named else ()):
+        takers = ", ".join(known for known, entry in SCENARIOS.items() if name in entry.settings)
+        raise ValueError(f"{name} is only for {takers}")
+    if not named:
+        return scenario, None
+    return partial(named.draw, **{name: settings[name] for name in named.settings if name in settings}), named.horizon
+
+
+def _checked(rule: str, instance: object) -> ContextualInstance:
+    if not isinstance(instance, ContextualInstance):
+        raise ValueError(f"{rule} a ContextualInstance, not {type(instance).__name__}")
+    return instance

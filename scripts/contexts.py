@@ -1,0 +1,94 @@
+"""Print the tables of docs/contexts.md: our linear agents, and Vowpal Wabbit and MABWiser on the same episodes."""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from _environment import ask_peers
+from leaderboard import table
+
+from agents.benchmark import benchmark
+from agents.benchmark.runner import run_seeds
+from agents.results.statistics import estimate
+from offline_bandit_env import OfflineBiasedContextualBanditEnv
+
+OURS = "auto-lin-ucb"
+AGENTS = [OURS, "lin-min-ucb", "lin-ucb", "lin-thompson", "lin-thompson[beta=0.5]", "warm-lin-ucb", "lin-arrow-cb"]
+AGENTS += ["lin-arrow-cb[epsilon=0.05]", "auto-ucb"]
+PROBLEMS: dict[str, dict[str, Any]] = {
+    **{name: {"scenario": f"linear-{name}"} for name in ("aligned", "tight", "loose", "misleading")},
+    "flights-by-time": {"scenario": "flights-by-time"},
+    **{f"digits, noise {noise:g}": {"scenario": "digits", "log_noise": noise} for noise in (0, 0.25, 0.5, 1)},
+}
+RUNS, PEER_RUNS, SHUFFLES, TUNING_RUNS = 500, 20, 30, 3
+
+
+def with_margin(values: Any) -> str:
+    mean, _, _, high = estimate(np.asarray(values))
+    return f"{mean:,.0f} ±{high - mean:.0f}"
+
+
+def print_ours() -> None:
+    results = {
+        name: benchmark(
+            OfflineBiasedContextualBanditEnv(**given), AGENTS, SHUFFLES if "digits" in name else RUNS, jobs=-1
+        )
+        for name, given in PROBLEMS.items()
+    }
+    for names in (list(PROBLEMS)[:5], list(PROBLEMS)[5:]):
+        print(table("Agent", AGENTS, names, lambda agent, name: with_margin(results[name].regret[agent])), end="\n\n")
+
+
+def export(env: OfflineBiasedContextualBanditEnv, seeds: Sequence[int], folder: Path, kind: str) -> None:
+    """A round's context and noise do not depend on the arms pulled, so an episode for each arm gives all rewards."""
+    for run, seed in enumerate(seeds):
+        by_arm = []
+        for arm in range(len(env.instance.arms)):
+            first, info = env.reset(seed=seed)
+            steps = [env.step(arm) for _ in range(env.horizon)]
+            by_arm.append([(step[1], step[4]["regret"]) for step in steps])
+        (rewards, regrets), log = np.transpose(by_arm), info["offline_data"]
+        online: dict[str, Any] = {
+            "contexts": [first, *(step[0] for step in steps[:-1])],
+            "rewards": rewards,
+            "regrets": regrets,
+        }
+        logged = {f"log_{part}": getattr(log, part) for part in ("contexts", "actions", "rewards")}
+        np.savez(folder / f"{kind}-{run:03}", **online | logged)
+
+
+def print_peers(names: Sequence[str]) -> None:
+    cells: dict[str, dict[str, str]] = {}
+    for name in names:
+        env, runs = OfflineBiasedContextualBanditEnv(**PROBLEMS[name]), SHUFFLES if "digits" in name else PEER_RUNS
+        with tempfile.TemporaryDirectory() as folder:
+            export(env, run_seeds(0, runs), Path(folder), "run")
+            export(env, run_seeds(1, TUNING_RUNS), Path(folder), "tuning")
+            peers = ask_peers("contexts_peers.py", folder, PROBLEMS[name]["scenario"])
+        ours = benchmark(env, [OURS], runs).regret[OURS]
+        cells[name] = {OURS: f"{ours.mean():,.0f}"}
+        for peer, found in peers.items():
+            margin = with_margin(found["regret"] - ours).partition(" ")[2]
+            cells[name][peer] = f"{np.mean(found['regret']):,.0f} {margin} ({found['setting']:g})"
+        if name == "tight":
+            rates = {"lin-min-ucb": own_rate(env)} | {peer: found["rate"] for peer, found in peers.items()}
+            print("Decisions a second on linear-tight:", {player: round(rate) for player, rate in rates.items()})
+    print(table("Problem", cells, list(cells[name]), lambda problem, player: cells[problem][player]))
+
+
+def own_rate(env: OfflineBiasedContextualBanditEnv) -> float:
+    """Unlike the peers' rates, it includes drawing the log, the contexts and the rewards, and fitting the log."""
+    benchmark(env, ["lin-min-ucb"], 1)
+    start = time.perf_counter()
+    benchmark(env, ["lin-min-ucb"], 200)
+    return 200 * env.horizon / (time.perf_counter() - start)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["ours", "peers"])
+    print_ours() if parser.parse_args().part == "ours" else print_peers(list(PROBLEMS))

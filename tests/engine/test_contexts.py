@@ -1,0 +1,114 @@
+import json
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from helpers import make_contextual
+from polars.testing import assert_frame_equal
+
+from agents import agent_names, index_policy, make_agent
+from agents.benchmark import benchmark, load_result
+from agents.engine.compiled_loop import CompiledLoop
+from agents.engine.scoresheet import Place
+from agents.policies.linear import DRIFTS
+from agents.studies import load_sweep
+
+LINEAR = [name for name in agent_names() if "lin-" in name]
+
+
+def count_the_log(state):
+    state.memory["logged"] = np.bincount(state.offline_rows[1], minlength=len(state.pulls))
+
+
+@index_policy(start=count_the_log, memory=["logged"], pull_each_arm_first=False)
+def follows_the_context(state, arm, t, rng):
+    return state.context[arm] - 1e-9 * state.memory[arm]["logged"]
+
+
+def assert_both_loops_agree(env, agents, **arguments):
+    compiled, stepped = (benchmark(each, agents, runs=2, **arguments) for each in (env, gym.Wrapper(env)))
+    assert set(compiled.loops.values()) == {"compiled"}
+    np.testing.assert_equal(compiled.regret, stepped.regret)
+    assert_frame_equal(compiled.to_frame().drop("loop"), stepped.to_frame().drop("loop"), check_exact=True)
+
+
+@pytest.mark.parametrize("name", [*LINEAR, "min-ucb"])
+def test_both_loops_give_the_same_runs(name):
+    twice = np.random.default_rng(0).normal(size=(50, 2))[:, [0, 1, 0]] * [1, 0, 1] + [0, 1, 0]
+    own = {"features": twice, "labels": twice[:, 0] > 0, "offline_log": (twice[:9], [True] * 9, np.ones(9))}
+    for arguments in (
+        {"scenario": "linear-tight"},
+        {"scenario": "flights-by-time"},
+        {"scenario": "digits", "bias_bound": 1},
+        own,
+    ):
+        assert_both_loops_agree(make_contextual(**arguments, horizon=120), [name])
+
+
+def test_both_loops_agree_in_batches():
+    assert_both_loops_agree(make_contextual(horizon=300), ["lin-arrow-cb[epsilon=0.3]"], batch=7)
+
+
+def test_a_users_policy_sees_the_context_and_the_log():
+    env = make_contextual(online_parameters=np.eye(3), offline_parameters=np.eye(3), offline_counts=5, horizon=99)
+    result = benchmark(env, [follows_the_context], runs=3)
+    assert (result.loops, result.regret["follows_the_context"].max()) == ({"follows_the_context": "compiled"}, 0)
+
+
+@pytest.mark.parametrize("name", ["lin-ucb", "warm-lin-ucb", "lin-min-ucb", "auto-lin-ucb", "lin-thompson"])
+def test_an_index_is_the_direct_solution_after_a_million_updates(name):
+    # With one context, the sums follow from the pulls. Its features differ in scale, and one repeats.
+    x, rounds, truth = np.array([1, 30, 30, 0.01]), 10**6, [[1, 0.01, 0, 0], [1, 0.0099, 0, 0]]
+    log = np.random.default_rng(0).normal(size=(80, 4)), [0, 1] * 40, np.ones(80)
+    env = make_contextual(online_parameters=truth, features=[x], offline_log=log, bias_bound=0.1, horizon=rounds)
+    agent, episode = make_agent(name), env.unwrapped.draw_episode(0)
+    loop = CompiledLoop(env, agent, np.array([rounds]), 1)
+    state, ledger = loop._start(0, episode, loop._sheet(1), 0)
+    loop._play_until(state, ledger, 0, rounds, Place(name))
+    probe = np.array([0.5, 1, -1, 2])
+    agent.to_rules().moves.choose(state, probe, rounds + 1, np.random.default_rng(1))
+    drift = [*DRIFTS, 1e9][int(state.shared["best_fit"])] if name == "auto-lin-ucb" else 0
+    for arm, noise in enumerate(np.random.default_rng(1).standard_normal(2)):
+        rows, beta = log[0][arm::2], noise if name == "lin-thompson" else 1.5
+        a, b, gram = np.eye(4) + state.pulls[arm] * np.outer(x, x), state.totals[arm] * x, rows.T @ rows
+        discount = np.linalg.inv(np.eye(4) + drift**2 * gram)
+        online, pooled = (
+            probe @ np.linalg.solve(matrix, vector) + beta * np.sqrt(probe @ np.linalg.solve(matrix, probe))
+            for matrix, vector in [(a, b), (a + discount @ gram, b + discount @ rows.sum(axis=0))]
+        )
+        widened = min(online, pooled + 0.1 * np.linalg.norm(gram @ np.linalg.solve(a + gram, probe)))
+        expected = {"lin-ucb": online, "lin-thompson": online, "lin-min-ucb": widened}.get(name, pooled)
+        assert state.indices[arm] == pytest.approx(expected, rel=1e-6)
+
+
+def test_the_log_pays_where_it_is_right_and_does_little_harm_where_it_is_not():
+    def shares(agent, runs, **arguments):
+        regret = benchmark(make_contextual(**arguments), [agent, "lin-ucb"], runs).regret
+        return regret[agent].mean() / regret["lin-ucb"].mean()
+
+    assert shares("lin-min-ucb", 30, scenario="linear-aligned") < 0.4
+    assert shares("lin-min-ucb", 30, scenario="linear-misleading") < 1.3
+    assert shares("auto-lin-ucb", 3, scenario="digits") < 0.6
+    assert (
+        shares("auto-lin-ucb", 3, scenario="digits", log_noise=1)
+        < 2
+        < shares("warm-lin-ucb", 3, scenario="digits", log_noise=1)
+    )
+
+
+def test_run_and_sweep_take_a_scenario_with_contexts(cli, tmp_path):
+    done = cli(
+        "run", "--scenario", "digits", "--log-noise", 0.5, "--horizon", 30, "--runs", 2, "--out", tmp_path, "--json"
+    )
+    assert set(json.loads(done.out)["agents"]) == set(LINEAR)
+    result = load_result(tmp_path)
+    assert sum(pulls[-1] for pulls in result.pulls("lin-ucb").values()) == 30
+    assert len(result.replay("lin-ucb").plot().axes) == 3
+    with pytest.raises(ValueError, match="no simple regret"):
+        result.simple_regret  # noqa: B018
+    assert "log_noise is not for a scenario without contexts" in cli("run", "--log-noise", 0.5).err
+    (tmp_path / "grid.toml").write_text(
+        'agents = ["lin-ucb"]\nscenario = "linear-tight"\nhorizon = 30\nruns = 2\nbias_scale = [0.5, 1]'
+    )
+    cli("sweep", tmp_path / "grid.toml", "--out", tmp_path / "sweep", "--jobs", 1)
+    assert load_sweep(tmp_path / "sweep")["invalid_bound"].to_list() == [True, False]
