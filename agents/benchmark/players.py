@@ -46,10 +46,10 @@ class Player(NamedTuple):
             except NotCompilableError as error:
                 obstacle = str(error)
                 warnings.warn(f"{label} takes the slow Gymnasium loop. {obstacle}", stacklevel=5)
-        elif getattr(agent, "can_play_many", False) and is_plain(env):
+        elif hasattr(type(agent), "playing_many") and agent.can_play_many and is_plain(env):
             loop, sizes = partial(run_side_by_side, env, agent, rounds, batch), (SIDE_BY_SIDE, SIDE_BY_SIDE)
             obstacle = "a network, on many runs at once"
-        note = agent.note_on(n_arms, horizon) if hasattr(agent, "note_on") else None
+        note = agent.note_on(n_arms, horizon) if hasattr(type(agent), "note_on") else None
         facts = {"loop": "gymnasium" if obstacle else "compiled", "why_not_compiled": obstacle, "note": note}
         return cls(label, loop, horizon, *sizes, facts | _policy_facts(agent))
 

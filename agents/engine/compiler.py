@@ -4,6 +4,7 @@ Numba keys its cache on one file's date, so it misses a change to a helper elsew
 is copied under a name that holds the fingerprint of them all, and of the arguments' types.
 """
 
+import _imp
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -46,6 +47,8 @@ def compile_for(function: Callable[..., Any], policy: type, *example: Any) -> Ca
         work = helper.submit(_compile, function, example)
         helper.shutdown(wait=False)
         while not work.done():
+            with suppress(RuntimeError):
+                _imp.release_lock()  # a Ctrl-C in an import can leave it held, and the helper would wait for ever
             wait([work], timeout=0.1)  # once Polars is loaded, a signal does not end a wait
         _compiled[key] = work.result()
     return _compiled[key]

@@ -116,7 +116,10 @@ def _contents(value: Any) -> object:
         skipped = _BOOKKEEPING | _GENERATED
         return value.__bases__, {name: member for name, member in vars(value).items() if name not in skipped}
     used = _members(value.__globals__, names_in(value.__code__))
-    cells = [cell.cell_contents for cell in value.__closure__ or ()]
+    cells = []
+    for cell in value.__closure__ or ():
+        with suppress(ValueError):  # its variable has no value yet
+            cells.append(cell.cell_contents)
     return value.__code__, value.__defaults__, value.__kwdefaults__, cells, used
 
 

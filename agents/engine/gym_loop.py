@@ -1,7 +1,7 @@
 """Runs through the Gymnasium API: one at a time for any agent and any wrapped env, or side by side for a network."""
 
 import copy
-import operator
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +12,7 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward, OrderEnfor
 from agents.engine.scoresheet import Place, Scoresheet
 from agents.policies.agent import Agent
 from offline_bandit_env import OfflineBiasedBanditEnv, OfflineBiasedContextualBanditEnv
-from offline_bandit_env.checks import Integers
+from offline_bandit_env.checks import Integers, takes
 
 
 def run_gym_loop(
@@ -81,14 +81,11 @@ def _play(env: Any, agent: Agent, marks: list[int], batch: int, place: Place, sh
     sheet.note_truth(run, bandit.instance)  # its means may have moved
     sheet.tallies[run], sheet.worse_pulls[run] = bandit.tallies()[:2], worse_pulls
     sheet.dropped_logs += bool(getattr(agent, "dropped_arms", ()))
-    if callable(recommend := getattr(agent, "recommend", None)):
-        sheet.recommended[run] = _checked_arm(recommend(), len(bandit.instance.arms))
-
-
-def _checked_arm(arm: Any, n_arms: int) -> int:
-    if not isinstance(arm, int | np.integer) or not 0 <= arm < n_arms:
-        raise ValueError(f"recommend() must return an arm from 0 to {n_arms - 1}, not {arm!r:.80}")
-    return operator.index(arm)
+    if hasattr(agent, "recommend") and takes(agent.recommend, 0):
+        if isinstance(arm := agent.recommend(), int | np.integer) and 0 <= arm < len(bandit.instance.arms):
+            sheet.recommended[run] = arm
+        else:  # it may be an older method of that name
+            warnings.warn(f"recommend() of {place.label} gave no arm's number, so it is not used", stacklevel=2)
 
 
 def run_side_by_side(

@@ -30,6 +30,9 @@ def _feed(state: State, arm: int, reward: float) -> None:
 
 def _samples(state: State, info: Mapping[str, Any]) -> Iterator[Floats]:
     """Each arm's log in turn. A copy draws it, as the original would keep them all."""
+    if state.offline_rows:
+        _, actions, rewards = state.offline_rows
+        return (rewards[actions == arm] for arm in range(len(state.pulls)))
     return (copy.copy(info["offline_data"])[arm] for arm in range(len(state.pulls)))
 
 

@@ -186,8 +186,8 @@ def test_simple_regret_is_that_of_the_best_well_tried_arm_or_of_the_agents_own_c
     env = make(online_means=[0, 0.25, 1], sigma=1e-6, horizon=10)
     result = benchmark(env, {"plan": Plan(), "stubborn": Stubborn(0)}, runs=2)
     np.testing.assert_equal(result.simple_regret, {"plan": [0.75] * 2, "stubborn": [1] * 2})
-    with pytest.raises(ValueError, match=r"recommend\(\) must return an arm from 0 to 2, not -1"):
-        benchmark(env, [Stubborn(-1)])
+    with pytest.warns(UserWarning, match="gave no arm's number"):
+        assert benchmark(env, [Stubborn(-1)], runs=1).simple_regret["Stubborn"] == 0.75
 
 
 def test_unreadable_results_are_refused(tmp_path):

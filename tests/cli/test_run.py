@@ -19,11 +19,12 @@ def test_run_prints_the_table_and_saves(cli, tmp_path):
     done = cli("run", "--agents", "uniform,min-ucb", "--runs", 4, "--horizon", 400, "--out", tmp_path)
     rows = [" ".join(line.split()) for line in done.out.splitlines()]
     assert done.status == 0
-    assert rows[3:6] == [
+    assert [*rows[3:5], rows[-2]] == [
         "min-ucb 0.9 0.9 to 0.9 best 99.2%",
         "uniform 90.0 90.0 to 90.0 +89.1 (+89.1 to +89.1) 25.0%",
         "Level ln(4Kt³): min-ucb",
     ]
+    assert rows[8].startswith("min-ucb 0.9 0.9 0.0")  # the median, the 95th percentile and the simple regret
     assert "100%" in done.err
     assert "invalid" not in done.err
     assert load_result(tmp_path).regret["uniform"] == pytest.approx(90)

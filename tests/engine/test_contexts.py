@@ -3,7 +3,7 @@ import json
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import make_contextual
+from helpers import make_contextual, play
 from polars.testing import assert_frame_equal
 
 from agents import agent_names, index_policy, make_agent
@@ -43,6 +43,15 @@ def test_both_loops_give_the_same_runs(name):
         own,
     ):
         assert_both_loops_agree(make_contextual(**arguments, horizon=120), [name])
+
+
+@pytest.mark.parametrize("name", agent_names())
+def test_every_agent_plays_with_contexts(name):
+    env = make_contextual(
+        online_parameters=[[0], [2**0.5]], offline_parameters=[[0], [1]], offline_counts=9, horizon=30
+    )
+    arms, regret = play(env, make_agent(name), seed=0)
+    assert regret == pytest.approx(arms.count(0))
 
 
 def test_both_loops_agree_in_batches():

@@ -32,6 +32,7 @@ def many_choices():
 
 signal.signal(signal.SIGALRM, signal.default_int_handler)
 random.seed(0)
+__import__("_imp").acquire_lock()  # as a Ctrl-C in an import can leave it
 for attempt in range(200):  # the first ones land while Numba loads or compiles
     try:
         signal.setitimer(signal.ITIMER_REAL, random.uniform(0.001, 0.05))
@@ -87,10 +88,10 @@ def test_a_worker_may_write_to_an_agents_large_array():
 
 
 def test_workers_end_with_a_terminated_command():
-    command = [sys.executable, "-m", "agents.cli", "run", "--agents=thompson", "--runs=30000", "--jobs=2"]
+    command = [sys.executable, "-m", "agents.cli", "run", "--agents=thompson", "--runs=12000", "--jobs=2"]
     run = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
     try:
-        assert "25%" in run.stderr.readline()
+        assert "Running: 2" in run.stderr.readline()
         assert len(psutil.Process(run.pid).children()) >= 2
         run.terminate()
         run.communicate(timeout=30)  # the pipe stays open while any worker lives

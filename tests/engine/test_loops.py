@@ -51,7 +51,8 @@ def documented(name):
 @pytest.mark.parametrize(
     "name",
     [
-        *agent_names(),
+        *(name for name in agent_names() if "lin-" not in name),  # test_contexts.py has the others
+        "auto-lin-ucb",
         "ada-min-ucb[guard=true,anytime=true]",
         "auto-ucb[anytime=true]",
         noisy_greedy,

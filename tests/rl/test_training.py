@@ -121,8 +121,14 @@ def test_a_subclass_that_acts_by_itself_is_not_bypassed():
         def act(self, observation):
             return 1
 
-    result = benchmark(make(horizon=10), [Contrary(load_agent(SAMPLE).policy)], runs=2)
-    assert result.regret["Contrary"] == pytest.approx([3, 3])
+    class Proxy:
+        act = Contrary.act
+
+        def __getattr__(self, name):
+            return getattr(load_agent(SAMPLE), name)
+
+    result = benchmark(make(horizon=10), [Contrary(load_agent(SAMPLE).policy), Proxy], runs=2)
+    assert [*result.regret["Contrary"], *result.regret["Proxy"]] == pytest.approx([3] * 4)
 
 
 def test_the_shared_network_plays_other_arms_and_horizons_and_says_so(cli):

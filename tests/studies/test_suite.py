@@ -66,7 +66,7 @@ def test_the_advised_bound_comes_from_the_log_alone(table, tmp_path):
     bounds = []
     for last in (4, 40):
         rows = SHOP + f"p,s4,a,50,1,1\np,s4,b,50,{last},1\n"
-        run_suite(table(rows), "ucb1", ordered=True, runs=1, jobs=1, out=tmp_path / str(last))
+        run_suite(table(rows), "min-ucb", ordered=True, runs=1, jobs=1, out=tmp_path / str(last))
         settings = [json.loads(cell.read_text())["settings"] for cell in (tmp_path / str(last)).glob("cells/*")]
         bounds += [each["bias_bound"] for each in settings if each["bias_bound"] != "inf"]
     assert len(bounds) == 2
