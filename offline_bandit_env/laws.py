@@ -63,7 +63,7 @@ def _gaussian_draws(rng: Generator, count: int, mean: float, sigma: float) -> Fl
 
 
 def _gaussian_means(rng: Generator, counts: Integers, means: Floats, sigmas: Any) -> Floats:
-    return np.asarray(means + sigmas * rng.standard_normal(counts.shape) / np.sqrt(np.maximum(counts, 1)))
+    return np.asarray(means + sigmas * rng.standard_normal(counts.shape) / np.sqrt(np.maximum(counts, 1.0)))
 
 
 def _bernoulli(arms: Arms, arm: int, rng: Generator) -> float:

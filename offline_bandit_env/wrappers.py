@@ -92,5 +92,5 @@ class ChangingMeans(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
 
 def _bandit(wrapper: object, env: object, kind: type) -> Any:
     if not isinstance(bandit := getattr(env, "unwrapped", None), kind):
-        raise ValueError(f"{type(wrapper).__name__} wraps one env of OfflineBiasedBandit-v0, not {env!r:.80}")
+        raise ValueError(f"{type(wrapper).__name__} wraps one env of OfflineBiasedBandit-v0, not {env!r:.200}")
     return bandit

@@ -18,4 +18,4 @@ if __name__ == "__main__":
         call("mypy", cwd=ROOT)
         call("lint-imports", cwd=ROOT)
     arguments = [part for given in sys.argv[1:] for part in (QUICK if given == "--quick" else [given])]
-    call("pytest", "--numprocesses=auto", "--maxprocesses=4", *arguments, cwd=ROOT)
+    call("pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal", *arguments, cwd=ROOT)

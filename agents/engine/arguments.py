@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Stream(NamedTuple):
-    """The addresses of a generator, which compiled code receives as that generator. The caller keeps it alive."""
+    """The addresses of an SFC64 generator, which compiled code receives as one. The caller keeps it alive."""
 
     state: int
     fnptr_next_uint64: int
@@ -58,6 +58,7 @@ def borrowing() -> Any:
         bits = context.make_helper(builder, types.NumPyRandomBitGeneratorType("bit_generator"))
         for name, address in zip(Stream._fields, items, strict=True):
             setattr(bits, name, address)
+        bits.fnptr_next_uint64 = builder.ptrtoint(_sfc64_step(builder.module), items[0].type)
         rng = context.make_helper(builder, generator)
         rng.bit_generator = _value_of(bits)
         return _value_of(rng)
@@ -66,6 +67,29 @@ def borrowing() -> Any:
         return inner_type(kind)(kind), lambda context, builder, _, values: convert(context, builder, kind, values[0])
 
     return extending.intrinsic(borrow)
+
+
+def _sfc64_step(module: Any) -> Any:
+    """The generator's next 64 bits, as code that can be inlined. A call of NumPy's would spill every register."""
+    from llvmlite import ir
+
+    word = ir.IntType(64)
+    step = ir.Function(module, ir.FunctionType(word, [word]), module.get_unique_name("sfc64_step"))
+    step.linkage = "internal"
+    code = ir.IRBuilder(step.append_basic_block())
+    places = [code.inttoptr(code.add(step.args[0], word(8 * at)), word.as_pointer()) for at in range(4)]
+    a, b, c, counter = (code.load(place, typ=word) for place in places)
+    drawn, turned = code.add(code.add(a, b), counter), code.or_(code.shl(c, word(24)), code.lshr(c, word(40)))
+    after = (
+        code.xor(b, code.lshr(b, word(11))),
+        code.mul(c, word(9)),
+        code.add(turned, drawn),
+        code.add(counter, word(1)),
+    )
+    for value, place in zip(after, places, strict=True):
+        code.store(value, place)
+    code.ret(drawn)
+    return step
 
 
 def _value_of(struct: Any) -> Any:

@@ -12,7 +12,8 @@ from agents.engine.compiler import NotCompilableError, compile_for
 from agents.engine.gym_loop import is_plain
 from agents.engine.kernel import NOTES, ROUND, WORSE_PULLS, Ledger, block_player
 from agents.engine.scoresheet import Place, Scoresheet
-from agents.engine.streaks import Ceilings, shortcut_of
+from agents.engine.shortcuts import shortcut_of
+from agents.engine.streaks import Ceilings
 from agents.policies.agent import Agent, IndexAgent, Policy, reseed
 from agents.policies.rules import NO_ARM
 from offline_bandit_env.base_env import BanditEnv
@@ -41,6 +42,7 @@ class CompiledLoop:
             np.empty(batch),
             np.empty((batch, n_features + 1)),
         )
+        self._ceilings = Ceilings.blank(n_arms)
         self._rounds_a_block = max(1, BLOCK // (n_arms * n_features))
         # About what one run holds, if its policy keeps several matrices for each arm and every row of the log.
         held = 1000 + n_arms * (100 + 10 * n_features**2) + n_features * int(episode.instance.offline_counts.sum())
@@ -105,7 +107,7 @@ class CompiledLoop:
         reseed(self._rng, seed)
         sheet.open(run, episode.instance)
         rows = sheet.curves[run], sheet.pulls, sheet.columns[run], sheet.tallies[run]
-        own = np.zeros(NOTES), Ceilings.blank(len(episode.instance.arms))
+        own = np.zeros(NOTES), self._ceilings
         ledger = Ledger(episode.world, self._noise_stream, self._checkpoints, *rows, *own, *self._pending)
         return self._rules.start(episode.info, self._rng), ledger
 

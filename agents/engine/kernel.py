@@ -56,24 +56,19 @@ def block_player(moves: Moves, dynamics: Dynamics, shortcut: Shortcut | None, ba
 
     def play(state: Any, rng: Generator, ledger: Ledger, t: int, end: int) -> int:
         """Play the rounds after t, up to `end`. Returns the last round played."""
-        reached, ledger.notes[ROUND] = int(ledger.notes[REACHED]), t + 1
-        context = context_of(ledger.world, t + 1, ledger.noise)
-        choice = choose(state, ledger, context, t + 1, rng)
-        while choice > NO_ARM:
-            # A loop for each streak of one arm lets the processor begin a round before the last is decided.
-            arm = choice
-            while choice == arm:
-                t += pull(state, rng, ledger, context, arm, t, min(end, ledger.checkpoints[reached]) - t)
-                if t == ledger.checkpoints[reached]:
-                    ledger.curve[reached] = ledger.notes[REGRET]
-                    for each in range(len(ledger.columns)):
-                        ledger.pulls[reached, ledger.columns[each]] += ledger.tallies[PULLS, each]
-                    reached += 1
-                choice = NO_ARM
-                if t < end:
-                    ledger.notes[ROUND] = t + 1
-                    context = context_of(ledger.world, t + 1, ledger.noise)
-                    choice = choose(state, ledger, context, t + 1, rng)
+        reached = int(ledger.notes[REACHED])
+        while t < end:
+            ledger.notes[ROUND] = t + 1
+            context = context_of(ledger.world, t + 1, ledger.noise)
+            arm = choose(state, ledger, context, t + 1, rng)
+            if arm == NO_ARM:
+                break
+            t += pull(state, rng, ledger, context, arm, t, min(end, ledger.checkpoints[reached]) - t)
+            if t == ledger.checkpoints[reached]:
+                ledger.curve[reached] = ledger.notes[REGRET]
+                for each in range(len(ledger.columns)):
+                    ledger.pulls[reached, ledger.columns[each]] += ledger.tallies[PULLS, each]
+                reached += 1
         ledger.notes[REACHED] = reached
         return t
 

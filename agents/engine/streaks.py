@@ -18,29 +18,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from agents.policies.adaptive import AdaMinUCB, AdaUCB
-from agents.policies.agent import Policy
-from agents.policies.levels import LevelAgent
 from agents.policies.rules import NO_ARM, Index, Moves, Prepare
 from agents.policies.state import Floats, State
-from agents.policies.transfer import KLUCBTransfer
-from agents.policies.ucb import HUCB1, UCB1, UCBS, MinUCB, PureUCB
 
-CONFIDENCE_BOUNDS = MinUCB, PureUCB, UCBS, HUCB1, UCB1, KLUCBTransfer, AdaUCB, AdaMinUCB
 # Far above the rounding error of an index, and that of inverting the Bernoulli divergence.
 MARGIN, BERNOULLI_MARGIN = 1e-11, 1e-7
 RISKED_LEAD = 0.9  # the share of its lead that an arm may lose before it is looked at again
 LAST_ROUND, HIGHEST, LEADER, LEAD = range(4)
-_LOGS = np.log(np.arange(1, 2**14))
 
 
 class Ceilings(NamedTuple):
-    values: Floats  # one an arm, and −inf for the leader
+    values: Floats  # a row an arm. The first number is its ceiling, and −inf for the leader
     notes: Floats  # the LAST_ROUND in which they hold, the HIGHEST with its margin, the LEADER, and its index, LEAD
 
     @classmethod
     def blank(cls, n_arms: int) -> "Ceilings":
-        return cls(np.empty(n_arms), np.zeros(4))
+        return cls(np.empty((n_arms, 4)), np.zeros(4))
 
 
 class Shortcut(NamedTuple):
@@ -51,23 +44,8 @@ class Shortcut(NamedTuple):
     lead_line: Callable[[State, Ceilings, int, int, Generator], tuple[float, float, int]]
 
 
-def shortcut_of(policy: Policy) -> Shortcut | None:
-    """A subclass may have changed the index, and a guard may raise it at any pull."""
-    if type(policy) not in CONFIDENCE_BOUNDS or getattr(policy, "guard", False):
-        return None
-    rules: Any = policy.to_rules()
-    index, prepare = rules.index_parts
-    return _shortcut(rules.moves, index, _look_up_level if isinstance(policy, LevelAgent) else prepare)
-
-
-def _look_up_level(state: State, t: int, rng: Generator) -> None:
-    """What `LevelAgent` prepares. Working out its logarithm is slow beside the rest of a close contest."""
-    log = _LOGS[t - 1] if t <= len(_LOGS) else math.log(t)
-    state.shared["level"] = state.shared["intercept"] + state.shared["slope"] * log
-
-
 @cache
-def _shortcut(moves: Moves, index: Index, prepare: Prepare) -> Shortcut:
+def general_shortcut(moves: Moves, index: Index, prepare: Prepare) -> Shortcut:
     plain_choice, defer = moves.choose, moves.defer
 
     def set_ceilings(state: State, ceilings: Ceilings, first: int, end: int, rng: Generator) -> None:
@@ -75,11 +53,11 @@ def _shortcut(moves: Moves, index: Index, prepare: Prepare) -> Shortcut:
         last, highest = int(notes[LAST_ROUND]), -math.inf
         prepare(state, last, rng)
         for arm in range(first, end):
-            values[arm] = index(state, arm, last, rng)
-        values[int(notes[LEADER])] = -math.inf
-        for value in values:
-            highest = max(highest, value)
-        notes[HIGHEST] = highest + _margin(state, int(notes[LEADER]), highest)
+            values[arm, 0] = index(state, arm, last, rng)
+        values[int(notes[LEADER]), 0] = -math.inf
+        for arm in range(len(values)):
+            highest = max(highest, values[arm, 0])
+        notes[HIGHEST] = highest + margin_of(state, int(notes[LEADER]), highest)
 
     def sure_leader(state: State, ceilings: Ceilings, t: int, rng: Generator) -> int:
         values, notes = ceilings
@@ -91,17 +69,19 @@ def _shortcut(moves: Moves, index: Index, prepare: Prepare) -> Shortcut:
         notes[LEAD] = first = index(state, best, t, rng)
         if first > notes[HIGHEST]:
             return best
-        margin = _margin(state, best, first)
+        margin = margin_of(state, best, first)
         for arm in range(len(values)):
-            if not values[arm] < first - margin:
+            if not values[arm, 0] < first - margin:
                 value = index(state, arm, t, rng)
                 best = arm if value > first else best
                 first, second = max(first, value), max(second, min(first, value))
         notes[LEAD] = first
-        return best if first - _margin(state, best, first) > second else NO_ARM
+        return best if first - margin_of(state, best, first) > second else NO_ARM
 
     def choose(state: State, ceilings: Ceilings, context: Any, t: int, rng: Generator) -> int:
         notes = ceilings.notes
+        if t == 1:  # runs share them
+            notes[LAST_ROUND] = 0
         arm = sure_leader(state, ceilings, t, rng) if state.shared["all_tried"] else NO_ARM
         if arm == NO_ARM:
             arm, notes[LEAD] = plain_choice(state, context, t, rng), -math.inf
@@ -127,6 +107,6 @@ def _shortcut(moves: Moves, index: Index, prepare: Prepare) -> Shortcut:
     return Shortcut(choose, lead_line)
 
 
-def _margin(state: State, arm: int, index: float) -> float:
+def margin_of(state: State, arm: int, index: float) -> float:
     scale = abs(index) + abs(state.means[arm]) + abs(state.offline_means[arm]) + state.sigma
     return float(scale * (BERNOULLI_MARGIN if state.bernoulli else MARGIN))

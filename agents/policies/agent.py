@@ -7,6 +7,7 @@ import numbers
 import operator
 import os
 import struct
+import warnings
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Protocol
@@ -17,6 +18,10 @@ from numpy.random import Generator
 from agents.policies.rules import NO_ARM, Rules, hold, largest_index, moves_of, recall
 from agents.policies.state import Fields, Floats, LogUse, State, initial_state
 
+LATE_REWARD = (
+    "act() was called several times before update(), and the reward is put down to the last context. Where rewards "
+    "come late, call defer(action) after each act()"
+)
 _REAL = (float, numbers.Real, np.bool_)  # float first, as the abstract class is slow to answer
 
 
@@ -81,7 +86,7 @@ class Policy:
 
     def _initial_state(self, info: Mapping[str, Any], rng: Generator) -> State:
         values = [(name, getattr(self, name)) for name in self.__dataclass_fields__ if name[0] != "_"]
-        options = {name: float(value) for name, value in values if isinstance(value, _REAL)}
+        options = {name: float(value) for name, value in values if type(value) is not str and isinstance(value, _REAL)}
         state = initial_state(info, self._log_use, options, self._memory, self._shared)
         self._start(state)
         return state
@@ -103,11 +108,13 @@ class Policy:
         reseed(self._rng, seed)
         self._state, self._t = self._initial_state(info, self._rng), 1
         self._moves = self.to_rules().moves
+        self._open_acts = 0  # since the last update or defer
         self._held: defaultdict[int, deque[Floats]] = defaultdict(deque)  # by arm, for pulls whose rewards are to come
 
     def act(self, observation: Any = None) -> int:
         """The arm to pull. The policy keeps its own statistics, and reads the observation only if it is a context."""
         state = self._started()
+        self._open_acts += state.offline_rows is not None
         context = None if state.offline_rows is None else _context(observation, len(state.context))
         arm = self._moves.choose(state, context, self._t, self._rng)
         if arm == NO_ARM:
@@ -128,6 +135,9 @@ class Policy:
             self._moves.observe(state, arm, float(reward))
             recall(state, latest)
         else:
+            if self._open_acts > 1:
+                warnings.warn(LATE_REWARD, stacklevel=2)
+            self._open_acts = 0
             self._moves.observe(state, arm, float(reward))
 
     def defer(self, action: int) -> None:
@@ -136,6 +146,7 @@ class Policy:
         self._moves.defer(state, arm, 1.0)
         hold(state, row := np.empty(len(state.context) + 1))
         self._held[arm].append(row)
+        self._open_acts = 0
         self._t += 1
 
     @property

@@ -48,11 +48,9 @@ class LevelAgent(ScaledLevelAgent):
 
     def _start(self, state: State) -> None:
         """Each form is L = intercept + slope · ln t."""
-        intercept, slope = {
-            "paper": (math.log(4 * len(state.pulls) / self.delta), 3),
-            "log-t": (0, 1),
-            "log-horizon": (math.log(state.horizon), 0),
-        }[self.level]
+        intercept, slope = math.log(4 * len(state.pulls) / self.delta), 3
+        if self.level != "paper":
+            intercept, slope = (0, 1) if self.level == "log-t" else (math.log(state.horizon), 0)
         state.shared["intercept"], state.shared["slope"] = self.level_scale * intercept, self.level_scale * slope
 
     @staticmethod

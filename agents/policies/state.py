@@ -11,7 +11,8 @@ Floats: TypeAlias = NDArray[np.float64]
 LogUse: TypeAlias = Literal["ignores", "trusts", "weighs", "bounds"]
 Fields: TypeAlias = tuple[str | tuple[str, int], ...]  # a name, or a name and a length
 RESERVED = "all_tried", "_chance"  # in `shared`; the second is for a policy that needs the chance of its pull
-_NO_CONTEXT = np.ones(1)
+_NO_CONTEXT, _NO_TABLE = np.ones(1), np.empty(0)
+_STARTS = np.array([[0, 0, 0, 0, np.nan, 0]]).T
 
 
 class State(NamedTuple):
@@ -57,8 +58,7 @@ def initial_state(
     elif log_use != "bounds":
         log[2] = 0 if log_use == "trusts" else np.inf
     n_arms = log.shape[1]
-    pulls, counts, totals, means, indices, squares = np.zeros((6, n_arms))
-    indices.fill(np.nan)
+    pulls, counts, totals, means, indices, squares = _STARTS.repeat(n_arms, axis=1)
     return State(
         pulls,
         counts,
@@ -71,7 +71,7 @@ def initial_state(
         options=np.array([(*options.values(), 0)], _record(tuple(options)))[0],
         memory=np.zeros(n_arms, _record(memory)),
         shared=np.zeros(1, _record((*shared, *RESERVED)))[0],
-        table=np.empty(0),
+        table=_NO_TABLE,
         indices=indices,
         squares=squares,
         context=_NO_CONTEXT.copy() if rows is None else np.zeros(info["n_features"]),

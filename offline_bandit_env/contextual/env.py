@@ -1,6 +1,6 @@
 """The Gymnasium environment with contexts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -42,6 +42,7 @@ class OfflineBiasedContextualBanditEnv(BanditEnv):
         features: ArrayLike | None = None,
         labels: ArrayLike | None = None,
         offline_log: Any = None,
+        arms: Sequence[str] | None = None,
         reward_law: str | None = None,
         sigma: float | None = None,
         bias_bound: BiasBound | None = None,
@@ -58,6 +59,7 @@ class OfflineBiasedContextualBanditEnv(BanditEnv):
             features=features,
             labels=labels,
             offline_log=offline_log,
+            arms=arms,
             reward_law=reward_law,
         )
         if own and scenario is not None:

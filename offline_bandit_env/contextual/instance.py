@@ -31,7 +31,7 @@ class ContextualInstance:
 
     - `features`: The contexts, a row each. With parameters they may be left out, and are then drawn.
     - `labels`: For each row of `features`, the one arm that earns 1, or a row with every arm's mean reward.
-    - `offline_log`: The log's `contexts`, `actions` and `rewards`, as a dict or in that order.
+    - `offline_log`: The log's `contexts`, `actions` and `rewards`, as a dict or in that order, or a frame.
     - `offline_parameters`, `offline_counts`: In its place, the θ behind a simulated log, and its rows for each arm.
     - `bias_bound`: V, a bound on the Euclidean distance between an arm's offline and online θ.
     - `reward_law`: "gaussian", or "bernoulli" for `labels` from 0 to 1, where that is the default.
@@ -79,12 +79,15 @@ class ContextualInstance:
         whole_number("the number of features", n_features, 1, MAX_FEATURES)
         if table is not None and not len(table):
             raise ValueError("features has no rows")
-        names = tuple(map(str, classes or range(n_arms)) if arms is None else map(str, arms))
+        headings: Any = getattr(labels, "columns", range(n_arms))
+        names = tuple(map(str, (classes or headings) if arms is None else arms))
         if len(names) != n_arms or len(set(names)) != n_arms:
             raise ValueError(f"arms must be {n_arms} different names, not {names!r:.80}")
         law = _law(reward_law, means)
         if offline_parameters is None and offline_counts is None:
-            offline_log = _logged(offline_log, n_features, classes or range(n_arms), names, law)
+            offline_log = _logged(
+                _log_parts(offline_log, features, n_features), n_features, classes or range(n_arms), names, law
+            )
             counts = np.bincount(offline_log.actions, minlength=n_arms)
         elif online is None or offline_log is not None or offline_parameters is None or offline_counts is None:
             raise ValueError(
@@ -178,11 +181,12 @@ def _check_shape(name: str, array: Floats | None, shape: tuple[int | None, ...],
 
 def _labelled(labels: Any, rows: int) -> tuple[Floats, list[Any] | None]:
     """Each row's means, and the classes if the labels name them."""
-    if np.asarray(labels, dtype=object).ndim != 1:
+    given = np.asarray(labels, dtype=object)
+    if given.ndim != 1 and given.shape[1:] != (1,):
         means = _numbers("labels", labels, ("rows", "arms"))
         _check_shape("labels", means, (rows, None), "features")
         return means, None
-    values = np.asarray(labels, dtype=object).tolist()
+    values = given.ravel().tolist()
     if len(values) != rows:
         raise ValueError(f"there are {len(values):,} labels, but features has {rows:,} rows")
     try:
@@ -191,6 +195,8 @@ def _labelled(labels: Any, rows: int) -> tuple[Floats, list[Any] | None]:
         classes = sorted(set(values))
     except TypeError as error:
         raise ValueError(f"labels must be all numbers or all text, or rows of one length: {error}") from None
+    for value in [value for value in classes if isinstance(value, float) and value % 1][:1]:
+        raise ValueError(f"a label names the arm that earns 1, so it cannot be {value:g}; for rewards, give one an arm")
     whole_number("the number of different labels", len(classes), 2, MAX_ARMS)
     place = {value: arm for arm, value in enumerate(classes)}
     return read_only(np.eye(len(classes))[[place[value] for value in values]]), classes
@@ -205,17 +211,39 @@ def _law(given: object, means: Floats | None) -> str:
     return str(given or ("bernoulli" if are_rates else "gaussian"))
 
 
+def _log_parts(log: Any, features: Any, n_features: int) -> tuple[Any, Any, Any]:
+    """The contexts, actions and rewards. Columns that have names are matched by them."""
+    if log is None:
+        return np.empty((0, n_features)), [], []
+    if isinstance(log, Mapping) and log.keys() >= {*Rows._fields}:
+        contexts, actions, rewards = (log[part] for part in Rows._fields)
+    elif {*getattr(log, "columns", ())} >= {"actions", "rewards"}:
+        others = [name for name in log.columns if name not in ("actions", "rewards")]
+        contexts = [*log["contexts"]] if others == ["contexts"] else log[others]
+        actions, rewards = log["actions"], log["rewards"]
+    elif isinstance(log, tuple | list) and len(log) == 3:
+        contexts, actions, rewards = log
+    else:
+        raise ValueError(
+            "offline_log must hold contexts, actions and rewards, as a dict or in that order, or be a frame with the "
+            "features beside the columns actions and rewards"
+        )
+    if hasattr(contexts, "columns") and hasattr(features, "columns"):
+        if {*contexts.columns} != {*features.columns}:
+            raise ValueError(f"the log has the features {[*contexts.columns]!r:.200}, not {[*features.columns]!r:.200}")
+        contexts = contexts[[*features.columns]]
+    return contexts, actions, rewards
+
+
 def _logged(log: Any, n_features: int, keys: Sequence[Any], names: Sequence[str], law: str) -> Rows:
     """An action is one of the labels or, without those, an arm's number. Either way it may be an arm's name."""
-    if log is None:
-        log = np.empty((0, n_features)), [], []
+    contexts, actions, rewards = log
     try:
-        contexts, actions, rewards = (log[part] for part in Rows._fields) if isinstance(log, Mapping) else log
         actions = np.asarray(actions, dtype=object).tolist()
         place = {name: arm for arm, name in enumerate(names)} | {key: arm for arm, key in enumerate(keys)}
         numbers = np.array([place.get(action, -1) for action in actions], dtype=np.int64)
-    except (KeyError, TypeError, ValueError):
-        raise ValueError("offline_log must hold contexts, actions and rewards, as a dict or in that order") from None
+    except TypeError:
+        raise ValueError("the log's actions must be a flat list, with one arm for each row") from None
     contexts, rewards = _contexts("the log's contexts", contexts), _numbers("the log's rewards", rewards, ("rows",))
     _check_shape("the log's contexts", contexts, (None, n_features), "the problem's features")
     if not len(contexts) == len(actions) == len(rewards):
@@ -223,7 +251,7 @@ def _logged(log: Any, n_features: int, keys: Sequence[Any], names: Sequence[str]
             f"the log has {len(contexts):,} contexts, {len(actions):,} actions and {len(rewards):,} rewards"
         )
     for row in np.flatnonzero(numbers < 0)[:1]:
-        raise ValueError(f"the log's action {actions[row]!r} in row {row} is no arm; the arms are {list(keys)!r:.200}")
+        raise ValueError(f"the log's action {actions[row]!r} in row {row} is no arm; the arms are {[*names]!r:.200}")
     if law == "bernoulli" and not ((rewards >= 0) & (rewards <= 1)).all():
         raise ValueError("the log's rewards must be from 0 to 1, as the online ones are; or give reward_law='gaussian'")
     return Rows(contexts, read_only(numbers), rewards)

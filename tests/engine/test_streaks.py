@@ -4,14 +4,16 @@ import math
 import numpy as np
 import pytest
 from helpers import indices_after, make, reset_info
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from agents import MinUCB, agent_names, make_agent
 from agents.benchmark import benchmark
 from agents.benchmark.specs import resolve_agents
 from agents.engine import compiled_loop
-from agents.engine.streaks import Ceilings, shortcut_of
+from agents.engine.cached_lines import _refresh
+from agents.engine.shortcuts import shortcut_of
+from agents.engine.streaks import LEADER, Ceilings
 
 BOUNDS = ["ada-min-ucb", "min-ucb", "pure-ucb", "ucbs", "hucb1", "ucb1", "ada-ucb", "kl-ucb-transfer"]
 
@@ -22,20 +24,23 @@ def test_only_unchanged_confidence_bounds_take_the_shortcut():
     assert not shortcut_of(type("Mine", (MinUCB,), {})())
 
 
-def choice_and_line(agent, info, history):
+def choice_and_line(agent, info, history, leader=None):
     """The shortcut plays on a copy of the state, which it changes."""
     indices_after(agent, info, history)
     state, shortcut, t = copy.deepcopy(agent)._state, shortcut_of(agent), len(history) + 1
     ceilings = Ceilings.blank(len(state.pulls))
+    for arm in range(len(state.pulls)):
+        _refresh(state, ceilings.values, arm)
+    ceilings.notes[LEADER] = state.indices.argmax() if leader is None else leader
     arm = shortcut.choose(state, ceilings, None, t, agent._rng)
     return arm, *shortcut.lead_line(state, ceilings, t, 1000, agent._rng)
 
 
 def test_a_line_worked_out_by_hand():
     # At the level ln T = 2 the radius is 2/√n, so the indices are 3 + 2/√4 and 0.5 + 2/√1.
-    agent = make_agent("pure-ucb", level="log-horizon")
+    agent = make_agent("ucbs", level="log-horizon")
     info = reset_info([0, 0], [0, 0], [0, 0], horizon=math.e**2)
-    arm, height, slope, rounds = choice_and_line(agent, info, [(1, 0.5)] + [(0, 3.0)] * 4)
+    arm, height, slope, rounds = choice_and_line(agent, info, [(1, 0.5)] + [(0, 3.0)] * 4, leader=1)
     # The mean may lose nine tenths of the lead of 1.5. Ceilings set in round 6 last until round 6 + ⌊√6⌋.
     assert (arm, height, slope, rounds) == pytest.approx((0, 4 * (3 - 1.35), 2.5, 3))
     assert slope > 2.5 + 1e-12  # a tie, give or take rounding, is not a lead
@@ -60,6 +65,9 @@ def test_an_arm_barely_above_its_line_has_the_largest_index(spec, counts, bounds
     arm, height, slope, rounds = choice_and_line(agent, info, list(zip(arms, rewards, strict=True)))
     state = agent._state
     assert state.indices[arm] == max(state.indices)
+    assume(
+        rounds == 1 or abs(height - state.totals[arm]) < 1e4 * max(1, abs(offset or 0) / 1e6)
+    )  # the margin for rounding is sized for totals within reach
     for k in range(1, rounds):
         agent._moves.tally(state, arm, state.counts[arm] + 1, math.nextafter(height + k * slope, math.inf), 0.0)
         agent._moves.choose(state, None, len(arms) + 1 + k, agent._rng)

@@ -3,6 +3,8 @@ import warnings
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from gymnasium.utils.env_checker import check_env
 from helpers import CONTEXTUAL_ID, make, make_contextual
@@ -51,6 +53,25 @@ def test_the_linear_families(name, shift, bound):
     contexts = np.vstack([context, data.contexts])
     assert (contexts[:, 0], np.linalg.norm(contexts, axis=1)) == (pytest.approx(0.5**0.5), pytest.approx(1))
     assert np.bincount(data.actions).tolist() == info["offline_counts"].tolist()
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_frames_are_matched_by_their_column_names(frame):
+    table = {"features": frame({"a": [1], "b": [2]}), "labels": frame({"cat": [0.5], "dog": [0.1]})}
+    pulls = {"actions": ["dog"], "rewards": [1]}
+    for log in (
+        frame({"b": [4], "a": [3]} | pulls),
+        {"contexts": frame({"b": [4], "a": [3]})} | pulls,
+        frame({"contexts": [[3, 4]]} | pulls),
+    ):
+        data = make_contextual(**table, offline_log=log).reset()[1]["offline_data"]
+        assert (data.contexts.tolist(), data.actions.tolist()) == ([[3, 4]], [1])
+    with pytest.raises(ValueError, match="the log has the features"):
+        make_contextual(**table, offline_log=frame({"a": [3], "c": [4]} | pulls))
+    assert make_contextual(**TABLE | {"labels": frame({"y": TABLE["labels"]})}).unwrapped.instance.arms == (
+        "cat",
+        "dog",
+    )
 
 
 def test_a_simulated_log_is_its_parameters_plus_independent_noise():
@@ -112,6 +133,7 @@ def test_an_instance_for_one_episode_and_an_invalid_bound():
         (TABLE | {"features": np.broadcast_to(0.0, (10**8, 2))}, "limit of 1,000,000"),
         (TABLE | {"labels": [1, 2]}, "2 labels, but features has 3 rows"),
         (TABLE | {"labels": [1, None, 2]}, r"labels\[1\] is missing"),
+        (TABLE | {"labels": [1, 0.3, 1]}, "cannot be 0.3"),
         (TABLE | {"labels": [1, 1, 1]}, "different labels"),
         (TABLE | {"offline_log": LOG | {"actions": ["fox"]}}, "'fox' in row 0 is no arm"),
         (TABLE | {"offline_log": LOG | {"actions": [0]}}, "0 in row 0 is no arm"),

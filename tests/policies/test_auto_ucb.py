@@ -176,3 +176,15 @@ def test_robust_thompson_draws_from_the_mixtures_posterior():
     draws = [(agent.act(), agent._state.indices[0])[1] for _ in range(3000)]
     test = stats.kstest(draws, lambda x: (informed * parts[0].cdf(x) + vague * parts[1].cdf(x)) / (informed + vague))
     assert test.pvalue > 0.01
+
+
+def test_with_many_arms_the_rivals_indices_are_renewed_as_the_round_grows_by_two_percent():
+    info, rng = reset_info([0] * 20, [0] * 20, [np.inf] * 20, horizon=10**5), np.random.default_rng(0)
+    agent, history = make_agent("auto-ucb"), [(arm, rng.normal()) for arm in [*range(19), 19, 19] * 10]
+    first = indices_after(agent, info, history)  # in round 211, so they last until 215.2
+    for t in range(212, 217):
+        history.append((0, -1.0))
+        agent.update(0, -1.0)
+        agent.act()
+        exact = indices_after(make_agent("ada-ucb"), info, history)
+        assert agent.indices.tolist() == pytest.approx(exact if t == 216 else [exact[0], *first[1:]], rel=1e-7)

@@ -30,6 +30,7 @@ def trained(name, **options):
         agent.act(context)
         agent.update(arm, reward)
     agent.act(X)
+    agent._open_acts = 0
     return agent
 
 
@@ -95,6 +96,9 @@ def test_deferred_rewards_meet_their_own_contexts():
     for place in np.argsort(arms, kind="stable"):
         late.update(arms[place], rewards[place])
     assert np.array_equal(prompt._state.table.estimates, late._state.table.estimates)
+    late.act(X), late.act(X)
+    with pytest.warns(UserWarning, match=r"call defer\(action\)"):
+        late.update(0, 1.0)
 
 
 @pytest.mark.parametrize("observation", [None, [1, 2], [np.nan] * 5])
