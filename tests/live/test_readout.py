@@ -244,3 +244,14 @@ def test_the_old_log_names_no_winner_while_the_first_windows_are_open():
     assert experiment.winner() == "a"
     experiment.record("b", 0, count=100, period=0)
     assert experiment.winner() is None
+
+
+def test_either_sign_of_a_heavy_tail_alone_withholds_the_verdict():
+    lone, unlike = Experiment(arms=["a", "b"]), Experiment(arms=["a", "b"])
+    for arm in "ab":  # the same shape in both arms
+        for reward in [9.0, 11.0] * 50 + [40.0]:
+            lone.record(arm, reward)
+    unlike.record("a", count=500, mean=1, sd=0.5)
+    unlike.record("b", count=500, mean=1, sd=3)
+    assert "carry the total of a: one is 40" in lone.doubts[0]
+    assert "may carry the total of b: their SD is 3" in unlike.doubts[0]
