@@ -60,7 +60,8 @@ def trace_figure(trace: Trace) -> Figure:
         panels[1].step(rounds, totals / counts, color=colour, where="post")
         panels[1].axhline(means[arm], color=colour, linestyle=":", linewidth=1)
         if trace.indices is not None:
-            panels[2].plot(rounds, trace.indices[rounds - 1, arm], color=colour, linewidth=1)
+            marks = "-" if isinstance(truth, Instance) else "."  # with contexts, an index jumps every round
+            panels[2].plot(rounds, trace.indices[rounds - 1, arm], marks, color=colour, linewidth=1, markersize=2)
     title = f"{shortened(trace.label)}, run {trace.run}: regret {trace.regret[-1]:,.4g}"
     for panel, name in zip(
         panels, ("Pulls", "Mean reward" + "\n(dotted: true mean)" * isinstance(truth, Instance), "Index"), strict=False
