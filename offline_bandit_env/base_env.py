@@ -74,7 +74,7 @@ class BanditEnv(gymnasium.Env[Any, Any]):
     def _own_problem(self, instance: object) -> Any:
         raise NotImplementedError
 
-    def _pull(self, action: Any, context: Any) -> tuple[int, float, int, dict[str, Any]]:
+    def _pull(self, action: Any) -> tuple[int, float, int, dict[str, Any]]:
         """Returns the arm, its reward, the round and the step's info."""
         if self._t is None:
             raise ValueError("step() was called before reset()")
@@ -86,8 +86,9 @@ class BanditEnv(gymnasium.Env[Any, Any]):
             raise ValueError(f"the action must be one integer, not {action!r:.80}") from None
         if not 0 <= arm < self._n_arms:
             raise ValueError(f"action {arm} is out of range: the arms are 0 to {self._n_arms - 1}")
-        reward = self._dynamics.reward(self._world, context, arm, self._noise)
-        gap = self._dynamics.regret(self._world, context, arm)
+        # The world holds all that a round's context decides.
+        reward = self._dynamics.reward(self._world, None, arm, self._noise)
+        gap = self._dynamics.regret(self._world, None, arm)
         self._t += 1
         self._regret += gap
         self._worse_pulls += gap != 0

@@ -99,7 +99,7 @@ class OfflineBiasedBanditEnv(BanditEnv):
         return self._seen.array(), info
 
     def step(self, action: Any) -> tuple[NDArray[np.float32], float, bool, bool, dict[str, Any]]:
-        arm, reward, t, info = self._pull(action, None)
+        arm, reward, t, info = self._pull(action)
         self._seen.record(arm, self._pulls[arm], self._totals[arm], t)
         return self._seen.array(), reward, t == self._horizon, False, info
 

@@ -1,7 +1,7 @@
 """One bandit problem: the truth that agents never see."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import partial
 from typing import Any
@@ -78,9 +78,7 @@ class Instance:
             "offline_counts": counts,
             "bias_bound": per_arm("bias_bound", bias_bound, n_arms, 0, math.inf, shared=True),
         }
-        names = tuple(map(str, range(n_arms) if arms is None else arms))
-        if len(names) != n_arms or len(set(names)) != n_arms:
-            raise ValueError(f"arms must be {n_arms} different names, not {names!r:.80}")
+        names = check_names(range(n_arms) if arms is None else arms, n_arms)
         detail = {"offline_samples": log.samples, "period_counts": log.period_counts, "period_means": log.period_means}
         _filled(self, **arrays, **detail, arms=names, reward_law=reward_law, sigma=_sigmas(sigma, n_arms, reward_law))
 
@@ -127,6 +125,13 @@ def count_arms(online_means: Any) -> int:
     if isinstance(online_means, str) or not hasattr(online_means, "__len__"):
         raise ValueError(f"online_means must be a list with one value an arm, not {online_means!r:.80}")
     return whole_number("the number of arms", len(online_means), 2, MAX_ARMS)
+
+
+def check_names(arms: Iterable[object], n_arms: int) -> tuple[str, ...]:
+    names = tuple(map(str, arms))
+    if len(names) != n_arms or len(set(names)) != n_arms:
+        raise ValueError(f"arms must be {n_arms} different names, not {names!r:.80}")
+    return names
 
 
 def check_sigma(sigma: object) -> float:

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from agents.benchmark.specs import resolve_agents
 from agents.engine.arguments import Stream
 from agents.engine.compiler import compile_for
-from agents.policies.agent import Policy, reseed
+from agents.policies.agent import Policy, agent_generator
 from agents.policies.rules import Moves
 from agents.policies.state import State
 from offline_bandit_env.checks import Floats, Integers
@@ -29,8 +29,7 @@ def live_agent(spec: str) -> Policy:
 
 def resume(agent: Policy, info: dict[str, Any], sizes: Floats, means: Floats, seed: int) -> tuple[State, Generator]:
     """The state in which these online statistics would have left the agent."""
-    rng = Generator(np.random.SFC64(0))
-    reseed(rng, seed)
+    rng = agent_generator(seed)
     state = agent.to_rules().start(info, rng)
     state.pulls[:] = state.counts[:] = sizes
     state.means[:], state.totals[:] = means, means * sizes

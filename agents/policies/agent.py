@@ -45,6 +45,12 @@ def reseed(rng: Generator, seed: int | None) -> None:
     rng.bit_generator.state = {"bit_generator": "SFC64", "state": {"state": words}, "has_uint32": 0, "uinteger": 0}
 
 
+def agent_generator(seed: int | None) -> Generator:
+    rng = Generator(np.random.SFC64(0))
+    reseed(rng, seed)
+    return rng
+
+
 @dataclasses.dataclass(kw_only=True, eq=False)
 class Policy:
     """An agent made of plain functions, which Numba can compile.
@@ -104,8 +110,7 @@ class Policy:
 
     def reset(self, info: Mapping[str, Any], seed: int | None = None) -> None:
         """Start an episode from the info of `env.reset()`."""
-        self._rng = Generator(np.random.SFC64(0))
-        reseed(self._rng, seed)
+        self._rng = agent_generator(seed)
         self._state, self._t = self._initial_state(info, self._rng), 1
         self._moves = self.to_rules().moves
         self._open_acts = 0  # since the last update or defer

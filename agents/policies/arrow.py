@@ -16,6 +16,11 @@ from agents.policies.state import State
 LEARNERS = 8
 
 
+def online_weights(z: float) -> list[float]:
+    """Each learner's λ, about the central one z."""
+    return [0, z / 8, z / 4, z / 2, z, (1 + z) / 2, (3 + z) / 4, 1]
+
+
 def _greedy_arm(state: State, online_weight: float, first: int) -> int:
     """The best arm by (λnx + (1 − λ)my)/(λn + (1 − λ)m). Ties go to the earliest from `first` on."""
     n_arms = len(state.pulls)
@@ -45,8 +50,7 @@ class ArrowCB(Policy):
         check_option("epsilon", self.epsilon, high=1)
 
     def _start(self, state: State) -> None:
-        z = self.epsilon / (1 + self.epsilon)
-        state.shared["weights"] = 0, z / 8, z / 4, z / 2, z, (1 + z) / 2, (3 + z) / 4, 1
+        state.shared["weights"] = online_weights(self.epsilon / (1 + self.epsilon))
         state.shared["greedy"] = -1  # the opening pulls score no learner
 
     @staticmethod

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 from numpy.random import Generator
 
 from agents.policies.agent import IndexAgent, Policy, check_option
+from agents.policies.arrow import LEARNERS, online_weights
 from agents.policies.matrices import dot, multiply
 from agents.policies.ridge import LinearPolicy, learn, mean, variance
 from agents.policies.rules import random_arm
@@ -18,7 +19,6 @@ from agents.policies.state import Floats, LogUse, State
 
 ONLINE, POOLED = range(2)
 DRIFTS = 0.0, 0.03, 0.1, 0.3, 1.0, 3.0  # τ, in units of σ; one more fit ignores the log
-LEARNERS = 8
 
 
 def _upper_bound(state: State, fit: int, arm: int) -> float:
@@ -143,8 +143,7 @@ class LinArrowCB(LinearPolicy, Policy):
         check_option("epsilon", self.epsilon, high=1)
 
     def _online_weights(self, n_arms: int) -> list[float]:
-        z = self.epsilon / (n_arms + self.epsilon)
-        return [0, z / 8, z / 4, z / 2, z, (1 + z) / 2, (3 + z) / 4, 1]
+        return online_weights(self.epsilon / (n_arms + self.epsilon))
 
     def _start(self, state: State) -> None:
         state.shared["weights"] = self._online_weights(len(state.pulls))

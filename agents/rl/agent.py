@@ -10,7 +10,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.dqn.policies import DQNPolicy
 
-from agents.policies.agent import reseed
+from agents.policies.agent import agent_generator
 from agents.rl.networks import SharedArmPolicy, SharedArmQPolicy
 from offline_bandit_env.observation import observation_space
 
@@ -98,9 +98,7 @@ class _Episodes:
 
     def __init__(self, agent: SB3Agent, shape: Any, normaliser: Any, seeds: Sequence[int | None]) -> None:
         self._agent, self._shape, self._normaliser = agent, shape, normaliser
-        self._rngs = [np.random.Generator(np.random.SFC64(0)) for _ in seeds]
-        for rng, seed in zip(self._rngs, seeds, strict=True):
-            reseed(rng, seed)
+        self._rngs = [agent_generator(seed) for seed in seeds]
         self._noise: list[Any] = []  # for the coming rounds, last first
         self._recurrent_state: Any = None
 

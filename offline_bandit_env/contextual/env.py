@@ -96,7 +96,7 @@ class OfflineBiasedContextualBanditEnv(BanditEnv):
         return CONTEXTUAL.context(self._world, 1, self._noise).copy(), info
 
     def step(self, action: Any) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
-        _, reward, t, info = self._pull(action, None)  # the world has the round's means already
+        _, reward, t, info = self._pull(action)
         return CONTEXTUAL.context(self._world, t + 1, self._noise).copy(), reward, t == self._horizon, False, info
 
     def draw_episode(self, seed: int, own: ContextualInstance | None = None) -> Episode:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from offline_bandit_env.checks import MAX_MAGNITUDE, Floats, Integers, per_arm, unknown_name, whole_counts, whole_number
-from offline_bandit_env.instance import check_sigma
+from offline_bandit_env.instance import check_names, check_sigma
 
 MAX_ARMS, MAX_FEATURES = 100, 200
 MAX_ROWS, MAX_CELLS = 10**6, 2 * 10**7  # of a table or a log; cells are rows times features
@@ -80,9 +80,7 @@ class ContextualInstance:
         if table is not None and not len(table):
             raise ValueError("features has no rows")
         headings: Any = getattr(labels, "columns", range(n_arms))
-        names = tuple(map(str, (classes or headings) if arms is None else arms))
-        if len(names) != n_arms or len(set(names)) != n_arms:
-            raise ValueError(f"arms must be {n_arms} different names, not {names!r:.80}")
+        names = check_names((classes or headings) if arms is None else arms, n_arms)
         law = _law(reward_law, means)
         if offline_parameters is None and offline_counts is None:
             offline_log = _logged(
