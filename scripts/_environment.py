@@ -15,18 +15,18 @@ PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 PEERS = ("SMPyBandits==0.9.7", "mabwiser", "river", "vowpalwabbit", "scipy<1.14")  # SMPyBandits needs the old SciPy
 
 
-def install(extras: str = "", *pins: str) -> None:
-    """Install the project with `extras` and `pins`, unless that was done since pyproject.toml last changed."""
+def install(extras: str = "", *for_pip: str) -> None:
+    """Install the project with `extras`, unless that was done since pyproject.toml last changed."""
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("This project needs Python 3.11 or newer.")
     digest = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)).hexdigest()[:16]
-    stamps = [VENV / f"installed-{digest}{part}" for part in ("", extras + "".join(pins))]
+    stamps = [VENV / f"installed-{digest}{part}" for part in ("", extras + "".join(for_pip))]
     if all(stamp.exists() for stamp in stamps):
         return
     print(f"Installing into {VENV} ...", file=sys.stderr)
     if not any(PROGRAMS.glob("pip*")):
         venv.create(VENV, with_pip=True)
-    call("python", "-m", "pip", "install", "--quiet", "--editable", f".{extras}", *pins, cwd=ROOT)
+    call("python", "-m", "pip", "install", "--quiet", "--editable", f".{extras}", *for_pip, cwd=ROOT)
     for stamp in stamps:
         stamp.touch()
 

@@ -3,6 +3,7 @@
 With --quick, only ruff and the tests of the env, the logs and the policies are run.
 """
 
+import os
 import sys
 
 from _environment import ROOT, call, install
@@ -11,7 +12,9 @@ TORCH = "torch==2.13.0"  # the one that the figures were measured with
 QUICK = ["tests/env", "tests/logs", "tests/policies"]
 
 if __name__ == "__main__":
-    install("[rl,cluster,dev]", TORCH)
+    # Compiling all of torch and the rest takes minutes. Python compiles the few modules in use, and must keep them.
+    install("[rl,cluster,dev]", TORCH, "--no-compile")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     call("ruff", "check", cwd=ROOT)
     call("ruff", "format", "--check", cwd=ROOT)
     if "--quick" not in sys.argv:
