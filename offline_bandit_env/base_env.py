@@ -4,13 +4,28 @@ import hashlib
 import operator
 import warnings
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import gymnasium
 import numpy as np
 
 from offline_bandit_env.checks import whole_number
 from offline_bandit_env.episode import Episode
+
+
+class Streams(NamedTuple):
+    """All the randomness of an episode."""
+
+    rng: np.random.Generator  # for the instance
+    noise_state: list[int]
+    samples_seed: int  # for the log's samples
+
+    @classmethod
+    def of(cls, seed: int) -> "Streams":
+        rng = private_generator(seed)
+        # Drawn first, so that the noise depends on the seed alone and not on the scenario.
+        words = rng.bit_generator.random_raw(5).tolist()
+        return cls(rng, words[:4], words[4])
 
 
 class BanditEnv(gymnasium.Env[Any, Any]):
@@ -34,16 +49,16 @@ class BanditEnv(gymnasium.Env[Any, Any]):
         return self._horizon
 
     @property
-    def is_one_instance(self) -> bool:
-        """Whether every reset has the same true means."""
-        raise NotImplementedError
+    def redraws_its_arms(self) -> bool:
+        """Whether an arm's rank among the true means differs from reset to reset. With contexts it has none."""
+        return False
 
     @property
     def has_contexts(self) -> bool:
         return False
 
-    def draw_episode(self, seed: int, own: Any = None) -> Episode:
-        """What `reset(seed=seed)` draws, leaving the env as it is. `own` is an instance to play in place of its own."""
+    def draw_episode(self, streams: Streams, own: Any = None) -> Episode:
+        """What a reset draws, leaving the env as it is. `own` is an instance to play in place of its own."""
         raise NotImplementedError
 
     def tallies(self) -> tuple[list[int], list[float], int]:
@@ -64,7 +79,7 @@ class BanditEnv(gymnasium.Env[Any, Any]):
         if unknown := [name for name in options if name != "instance"]:
             warnings.warn(f"reset() ignores the options {unknown}; give settings to gym.make()", stacklevel=3)
         own = self._own_problem(options["instance"]) if "instance" in options else None
-        episode = self.draw_episode(int.from_bytes(self.np_random.bytes(16)) if seed is None else seed, own)
+        episode = self.draw_episode(Streams.of(int.from_bytes(self.np_random.bytes(16)) if seed is None else seed), own)
         episode.restart(self._noise)
         self._instance, self._world, self._dynamics = episode.instance, episode.world, episode.dynamics
         self._pulls, self._totals = [0] * self._n_arms, [0.0] * self._n_arms
@@ -97,17 +112,7 @@ class BanditEnv(gymnasium.Env[Any, Any]):
         return arm, reward, self._t, {"regret": gap, "cumulative_regret": self._regret}
 
 
-def private_streams(seed: int) -> tuple[np.random.Generator, list[int], int]:
-    """A generator for the instance, the state of the online noise, and a seed for the log's samples.
-
-    Agents get the seed too. Hashed, it starts a stream that no usual generator with that seed shares.
-    """
-    rng = private_generator(seed)
-    # Drawn first, so that the noise depends on the seed alone and not on the scenario.
-    *noise_state, samples_seed = rng.bit_generator.random_raw(5).tolist()
-    return rng, noise_state, samples_seed
-
-
 def private_generator(seed: int) -> np.random.Generator:
+    """Agents get the seed too. Hashed, it starts a stream that no usual generator with that seed shares."""
     digest = hashlib.sha256(f"env {seed}".encode()).digest()
     return np.random.Generator(np.random.PCG64(np.frombuffer(digest[::-1], "<u4")))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from offline_bandit_env.base_env import BanditEnv, private_generator, private_streams
+from offline_bandit_env.base_env import BanditEnv, Streams, private_generator
 from offline_bandit_env.bias_bound import BiasBound
 from offline_bandit_env.checks import MAX_HORIZON, check_goal, per_arm, real_number, unknown_name, whole_number
 from offline_bandit_env.episode import K_ARMED, Episode, arms_of
@@ -86,8 +86,8 @@ class OfflineBiasedBanditEnv(BanditEnv):
         return instance
 
     @property
-    def is_one_instance(self) -> bool:
-        return isinstance(self._problem.source, Instance)
+    def redraws_its_arms(self) -> bool:
+        return not isinstance(self._problem.source, Instance)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -121,8 +121,8 @@ class OfflineBiasedBanditEnv(BanditEnv):
         self._instance = unchecked_instance(**vars(self._instance) | {"online_means": means})
         self._world = arms_of(self._instance, None)
 
-    def draw_episode(self, seed: int, own: Problem | None = None) -> Episode:
-        rng, noise_state, samples_seed = private_streams(seed)
+    def draw_episode(self, streams: Streams, own: Problem | None = None) -> Episode:
+        rng, noise_state, samples_seed = streams
         problem, bound = (own, (None, 1.0)) if own else (self._problem, self._bound)
         instance, sample_means, data = problem.draw(rng, samples_seed, *bound)
         if len(instance.arms) != self._n_arms:

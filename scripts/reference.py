@@ -47,7 +47,7 @@ INTERNAL = {
         "draw_episode",
         "has_contexts",
         "indices",
-        "is_one_instance",
+        "redraws_its_arms",
         "move_means",
         "note_on",
         "of",

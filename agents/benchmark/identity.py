@@ -11,6 +11,7 @@ from agents.benchmark.processes import entry_points
 from agents.benchmark.result import Setup
 from agents.engine.fingerprint import files_digest, fingerprint
 from agents.results.outcome import Outcome
+from offline_bandit_env.base_env import Streams
 
 
 @cache
@@ -23,7 +24,7 @@ def simulator_digest() -> str:
 
 def identity(blank: Outcome, setup: Setup) -> str:
     """A drawn episode stands for the contents of logs, which the settings only name."""
-    info, _, world, *_ = setup.env.unwrapped.draw_episode(0)
+    info, _, world, *_ = setup.env.unwrapped.draw_episode(Streams.of(0))
     data, has_contexts = info.pop("offline_data"), setup.env.unwrapped.has_contexts
     facts = [data.contexts, data.actions, data.rewards, world] if has_contexts else [data.period_means, world]
     code = (

@@ -10,15 +10,12 @@ class Stream(NamedTuple):
     """The addresses of an SFC64 generator, which compiled code receives as one. The caller keeps it alive."""
 
     state: int
-    fnptr_next_uint64: int
     fnptr_next_uint32: int
-    fnptr_next_double: int
 
     @classmethod
     def of(cls, rng: np.random.Generator) -> "Stream":
         parts = rng.bit_generator.ctypes
-        draws = parts.next_uint64, parts.next_uint32, parts.next_double
-        return cls(parts.state_address, *(ctypes.cast(draw, ctypes.c_void_p).value or 0 for draw in draws))
+        return cls(parts.state_address, ctypes.cast(parts.next_uint32, ctypes.c_void_p).value or 0)
 
 
 def layout(value: Any) -> object:
@@ -56,9 +53,9 @@ def borrowing() -> Any:
         if inner_type(kind) != generator:
             return context.make_tuple(builder, inner_type(kind), items)
         bits = context.make_helper(builder, types.NumPyRandomBitGeneratorType("bit_generator"))
-        for name, address in zip(Stream._fields, items, strict=True):
-            setattr(bits, name, address)
-        bits.fnptr_next_uint64 = builder.ptrtoint(_sfc64_step(builder.module), items[0].type)
+        (bits.state, bits.fnptr_next_uint32), step = items, _sfc64_step(builder.module)
+        bits.fnptr_next_uint64 = builder.ptrtoint(step, items[0].type)
+        bits.fnptr_next_double = builder.ptrtoint(_uniform_from(step), items[0].type)
         rng = context.make_helper(builder, generator)
         rng.bit_generator = _value_of(bits)
         return _value_of(rng)
@@ -90,6 +87,18 @@ def _sfc64_step(module: Any) -> Any:
         code.store(value, place)
     code.ret(drawn)
     return step
+
+
+def _uniform_from(step: Any) -> Any:
+    """The top 53 bits over 2⁵³, as NumPy has it."""
+    from llvmlite import ir
+
+    word, real = ir.IntType(64), ir.DoubleType()
+    uniform = ir.Function(step.module, ir.FunctionType(real, [word]), step.module.get_unique_name("sfc64_uniform"))
+    uniform.linkage = "internal"
+    code = ir.IRBuilder(uniform.append_basic_block())
+    code.ret(code.fmul(code.sitofp(code.lshr(code.call(step, uniform.args), word(11)), real), real(2.0**-53)))
+    return uniform
 
 
 def _value_of(struct: Any) -> Any:

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from agents.engine.streaks import LEAD, LEADER, Ceilings, Shortcut, margin_of
+from agents.engine.streaks import LEADER, Shortcut, Workspace, margin_of
 from agents.policies.rules import Moves
 from agents.policies.state import Floats, State
 
-ONLINE_CENTRE, ONLINE_WIDTH, POOLED_CENTRE, POOLED_WIDTH = range(4)
+ONLINE_CENTRE, ONLINE_WIDTH, POOLED_CENTRE, POOLED_WIDTH = range(4)  # in an arm's row
+LED_BEFORE = 1  # in the notes: whether the leader also led in the last look
 LOOK_AHEAD = 64
 _LOGS = np.log(np.arange(1, 2**14))
 
@@ -44,14 +45,14 @@ def _total_for(state: State, arm: int, radius: float, pulls: float, index: float
     return float(pulls * index - min(radius * math.sqrt(pulls), radius * math.sqrt(pulls + m) + logged))
 
 
-def _lead_line(state: State, ceilings: Ceilings, t: int, limit: int, rng: Generator) -> tuple[float, float, int]:
-    if not ceilings.notes[LEAD]:  # an arm that is only being explored seldom holds its lead
+def _lead_line(state: State, work: Workspace, t: int, limit: int, rng: Generator) -> tuple[float, float, int]:
+    if not work.notes[LED_BEFORE]:  # an arm that is only being explored seldom holds its lead
         return 0.0, 0.0, 1
-    arm, rounds, ceiling = int(ceilings.notes[LEADER]), min(limit, LOOK_AHEAD), -math.inf
+    arm, rounds, ceiling = int(work.notes[LEADER]), min(limit, LOOK_AHEAD), -math.inf
     later = _radius(state, t + rounds - 1)
     for rival in range(len(state.pulls)):
         if rival != arm:
-            ceiling = max(ceiling, _index(ceilings.values, rival, later))
+            ceiling = max(ceiling, _index(work.rows, rival, later))
     ceiling, radius, pulls = ceiling + margin_of(state, arm, ceiling), _radius(state, t), state.pulls[arm]
     height = _total_for(state, arm, radius, pulls, ceiling)
     return height, (_total_for(state, arm, radius, pulls + rounds, ceiling) - height) / rounds, rounds
@@ -61,8 +62,8 @@ def _lead_line(state: State, ceilings: Ceilings, t: int, limit: int, rng: Genera
 def lines_shortcut(moves: Moves) -> Shortcut:
     plain_choice = moves.choose
 
-    def choose(state: State, ceilings: Ceilings, context: Any, t: int, rng: Generator) -> int:
-        (lines, notes), best, first, second = ceilings, 0, -math.inf, -math.inf
+    def choose(state: State, work: Workspace, context: Any, t: int, rng: Generator) -> int:
+        (lines, notes), best, first, second = work, 0, -math.inf, -math.inf
         if t > 1:
             _refresh(state, lines, int(notes[LEADER]))
         radius, all_tried = _radius(state, t), state.shared["all_tried"]
@@ -74,7 +75,7 @@ def lines_shortcut(moves: Moves) -> Shortcut:
                 second = max(second, value)
         if not first > second + margin_of(state, best, second):
             best = plain_choice(state, context, t, rng)
-        notes[LEAD], notes[LEADER] = all_tried and best == notes[LEADER], best
+        notes[LED_BEFORE], notes[LEADER] = all_tried and best == notes[LEADER], best
         return best
 
     return Shortcut(choose, _lead_line)

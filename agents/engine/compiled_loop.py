@@ -13,10 +13,10 @@ from agents.engine.gym_loop import is_plain
 from agents.engine.kernel import NOTES, ROUND, WORSE_PULLS, Ledger, block_player
 from agents.engine.scoresheet import Place, Scoresheet
 from agents.engine.shortcuts import shortcut_of
-from agents.engine.streaks import Ceilings
+from agents.engine.streaks import Workspace
 from agents.policies.agent import Agent, IndexAgent, Policy, reseed
 from agents.policies.rules import NO_ARM
-from offline_bandit_env.base_env import BanditEnv
+from offline_bandit_env.base_env import BanditEnv, Streams
 from offline_bandit_env.checks import Integers, whole_number
 from offline_bandit_env.episode import Episode
 
@@ -34,7 +34,7 @@ class CompiledLoop:
         self._env: BanditEnv = env.unwrapped
         self._agent: Policy = agent
         self._rules, self._checkpoints = self._agent.to_rules(), checkpoints
-        episode = self._env.draw_episode(seed)
+        episode = self._env.draw_episode(Streams.of(seed))
         n_arms, n_features = len(episode.instance.arms), episode.info.get("n_features", 1)
         whole_number("the batch times the features", batch * n_features, 1, MAX_PENDING)
         self._pending: tuple[Any, Any, Any] = (
@@ -42,7 +42,7 @@ class CompiledLoop:
             np.empty(batch),
             np.empty((batch, n_features + 1)),
         )
-        self._ceilings = Ceilings.blank(n_arms)
+        self._work = Workspace.blank(n_arms)
         self._rounds_a_block = max(1, BLOCK // (n_arms * n_features))
         # About what one run holds, if its policy keeps several matrices for each arm and every row of the log.
         held = 1000 + n_arms * (100 + 10 * n_features**2) + n_features * int(episode.instance.offline_counts.sum())
@@ -64,8 +64,9 @@ class CompiledLoop:
         sheet, together, horizon = self._sheet(len(seeds)), self._together, self._env.horizon
         for first in range(0, len(seeds), together):
             episodes, starts, place.round = {}, {}, 0
-            for run, place.seed in enumerate(seeds[first : first + together], first):
-                episodes[run] = self._env.draw_episode(place.seed)
+            for run, streams in enumerate([*map(Streams.of, seeds[first : first + together])], first):
+                place.seed = seeds[run]
+                episodes[run] = self._env.draw_episode(streams)
             for run, episode in episodes.items():
                 place.seed = seeds[run]
                 starts[run] = *self._start(place.seed, episode, sheet, run), self._rng.bit_generator.state
@@ -80,7 +81,7 @@ class CompiledLoop:
 
     def check_against_python(self, place: Place) -> None:
         """Compare the choices of an early and a late round, as Numba's integers are not Python's."""
-        episode = self._env.draw_episode(place.seed)
+        episode = self._env.draw_episode(Streams.of(place.seed))
         episode.restart(self._noise)
         (state, ledger), t = self._start(place.seed, episode, self._sheet(1), 0), 0
         last = min(self._env.horizon, LAST_CHECKED_ROUND)
@@ -107,7 +108,7 @@ class CompiledLoop:
         reseed(self._rng, seed)
         sheet.open(run, episode.instance)
         rows = sheet.curves[run], sheet.pulls, sheet.columns[run], sheet.tallies[run]
-        own = np.zeros(NOTES), self._ceilings
+        own = np.zeros(NOTES), self._work
         ledger = Ledger(episode.world, self._noise_stream, self._checkpoints, *rows, *own, *self._pending)
         return self._rules.start(episode.info, self._rng), ledger
 

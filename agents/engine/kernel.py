@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from numpy.random import Generator
 
-from agents.engine.streaks import Ceilings, Shortcut
+from agents.engine.streaks import Shortcut, Workspace
 from agents.policies.rules import NO_ARM, Moves, hold, recall
 from offline_bandit_env.checks import Floats, Integers
 from offline_bandit_env.episode import Dynamics
@@ -27,7 +27,7 @@ class Ledger(NamedTuple):
     columns: Integers
     tallies: Floats
     notes: Floats  # REGRET, WORSE_PULLS, the checkpoints REACHED and the ROUND, carried from block to block
-    ceilings: Ceilings
+    work: Workspace
     pending_arms: Integers  # one slot for each round of a batch
     pending_rewards: Floats
     pending_rounds: Floats
@@ -88,7 +88,7 @@ def _screened(shortcut: Shortcut) -> Callable[..., int]:
     own = shortcut.choose
 
     def choose(state: Any, ledger: Ledger, context: Any, t: int, rng: Generator) -> int:
-        return own(state, ledger.ceilings, context, t, rng)
+        return own(state, ledger.work, context, t, rng)
 
     return choose
 
@@ -126,7 +126,7 @@ def _while_leading(moves: Moves, dynamics: Dynamics, shortcut: Shortcut) -> Pull
     lead_line, reward_of, regret_of = shortcut.lead_line, dynamics.reward, dynamics.regret
 
     def pull(state: Any, rng: Generator, ledger: Ledger, context: Any, arm: int, t: int, limit: int) -> int:
-        line, slope, limit = lead_line(state, ledger.ceilings, t + 1, limit, rng)
+        line, slope, limit = lead_line(state, ledger.work, t + 1, limit, rng)
         total, pulls = state.totals[arm], 0
         while True:
             total, line, pulls = total + reward_of(ledger.world, context, arm, ledger.noise), line + slope, pulls + 1

@@ -24,7 +24,7 @@ def pull_columns(env: BanditEnv) -> list[str]:
 
 def _counts_by_rank(env: BanditEnv) -> bool:
     """Where runs differ in their arms, or these are many. With contexts, arms have no rank."""
-    return not env.has_contexts and (not env.is_one_instance or len(env.instance.arms) > MAX_COLUMNS)
+    return env.redraws_its_arms or (len(env.instance.arms) > MAX_COLUMNS and not env.has_contexts)
 
 
 class Scoresheet:

@@ -24,75 +24,79 @@ from agents.policies.state import Floats, State
 # Far above the rounding error of an index, and that of inverting the Bernoulli divergence.
 MARGIN, BERNOULLI_MARGIN = 1e-11, 1e-7
 RISKED_LEAD = 0.9  # the share of its lead that an arm may lose before it is looked at again
-LAST_ROUND, HIGHEST, LEADER, LEAD = range(4)
+# The notes: the LEADER and its index, LEAD; the LAST_ROUND in which the ceilings hold, and the HIGHEST with its margin.
+LEADER, LEAD, LAST_ROUND, HIGHEST = range(4)
+CEILING = 0  # in an arm's row; it is −inf for the leader
 
 
-class Ceilings(NamedTuple):
-    values: Floats  # a row an arm. The first number is its ceiling, and −inf for the leader
-    notes: Floats  # the LAST_ROUND in which they hold, the HIGHEST with its margin, the LEADER, and its index, LEAD
+class Workspace(NamedTuple):
+    """What a shortcut keeps from round to round. Each gives the places its own names, but LEADER is common."""
+
+    rows: Floats  # one for each arm
+    notes: Floats
 
     @classmethod
-    def blank(cls, n_arms: int) -> "Ceilings":
+    def blank(cls, n_arms: int) -> "Workspace":
         return cls(np.empty((n_arms, 4)), np.zeros(4))
 
 
 class Shortcut(NamedTuple):
-    choose: Callable[[State, Ceilings, Any, int, Generator], int]  # (state, ceilings, context, t, rng)
-    # (state, ceilings, t, limit, rng), after `choose` for round t: a height, a slope and at most `limit` rounds. In so
+    choose: Callable[[State, Workspace, Any, int, Generator], int]  # (state, work, context, t, rng)
+    # (state, work, t, limit, rng), after `choose` for round t: a height, a slope and at most `limit` rounds. In so
     # many, the leader is chosen again whenever its total after k more pulls is above height + k · slope. The caller
     # must then `tally` the leader, whose state this has changed.
-    lead_line: Callable[[State, Ceilings, int, int, Generator], tuple[float, float, int]]
+    lead_line: Callable[[State, Workspace, int, int, Generator], tuple[float, float, int]]
 
 
 @cache
 def general_shortcut(moves: Moves, index: Index, prepare: Prepare) -> Shortcut:
     plain_choice, defer = moves.choose, moves.defer
 
-    def set_ceilings(state: State, ceilings: Ceilings, first: int, end: int, rng: Generator) -> None:
-        values, notes = ceilings
+    def set_ceilings(state: State, work: Workspace, first: int, end: int, rng: Generator) -> None:
+        rows, notes = work
         last, highest = int(notes[LAST_ROUND]), -math.inf
         prepare(state, last, rng)
         for arm in range(first, end):
-            values[arm, 0] = index(state, arm, last, rng)
-        values[int(notes[LEADER]), 0] = -math.inf
-        for arm in range(len(values)):
-            highest = max(highest, values[arm, 0])
+            rows[arm, CEILING] = index(state, arm, last, rng)
+        rows[int(notes[LEADER]), CEILING] = -math.inf
+        for arm in range(len(rows)):
+            highest = max(highest, rows[arm, CEILING])
         notes[HIGHEST] = highest + margin_of(state, int(notes[LEADER]), highest)
 
-    def sure_leader(state: State, ceilings: Ceilings, t: int, rng: Generator) -> int:
-        values, notes = ceilings
+    def sure_leader(state: State, work: Workspace, t: int, rng: Generator) -> int:
+        rows, notes = work
         if t > notes[LAST_ROUND]:
-            notes[LAST_ROUND] = t + max(int(math.sqrt(t)), len(values))  # ceilings that last longer are higher
-            set_ceilings(state, ceilings, 0, len(values), rng)
+            notes[LAST_ROUND] = t + max(int(math.sqrt(t)), len(rows))  # ceilings that last longer are higher
+            set_ceilings(state, work, 0, len(rows), rng)
         prepare(state, t, rng)
         best, second = int(notes[LEADER]), -math.inf
         notes[LEAD] = first = index(state, best, t, rng)
         if first > notes[HIGHEST]:
             return best
         margin = margin_of(state, best, first)
-        for arm in range(len(values)):
-            if not values[arm, 0] < first - margin:
+        for arm in range(len(rows)):
+            if not rows[arm, CEILING] < first - margin:
                 value = index(state, arm, t, rng)
                 best = arm if value > first else best
                 first, second = max(first, value), max(second, min(first, value))
         notes[LEAD] = first
         return best if first - margin_of(state, best, first) > second else NO_ARM
 
-    def choose(state: State, ceilings: Ceilings, context: Any, t: int, rng: Generator) -> int:
-        notes = ceilings.notes
+    def choose(state: State, work: Workspace, context: Any, t: int, rng: Generator) -> int:
+        notes = work.notes
         if t == 1:  # runs share them
             notes[LAST_ROUND] = 0
-        arm = sure_leader(state, ceilings, t, rng) if state.shared["all_tried"] else NO_ARM
+        arm = sure_leader(state, work, t, rng) if state.shared["all_tried"] else NO_ARM
         if arm == NO_ARM:
             arm, notes[LEAD] = plain_choice(state, context, t, rng), -math.inf
         former, notes[LEADER] = int(notes[LEADER]), arm
         if arm != former and notes[LAST_ROUND] > t:
-            set_ceilings(state, ceilings, former, former + 1, rng)
+            set_ceilings(state, work, former, former + 1, rng)
             prepare(state, t, rng)
         return arm
 
-    def lead_line(state: State, ceilings: Ceilings, t: int, limit: int, rng: Generator) -> tuple[float, float, int]:
-        notes = ceilings.notes
+    def lead_line(state: State, work: Workspace, t: int, limit: int, rng: Generator) -> tuple[float, float, int]:
+        notes = work.notes
         arm, ceiling = int(notes[LEADER]), notes[HIGHEST]
         pulls, drop = state.pulls[arm], RISKED_LEAD * (notes[LEAD] - ceiling)
         if not drop > 0:

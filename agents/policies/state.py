@@ -58,24 +58,25 @@ def initial_state(
     elif log_use != "bounds":
         log[2] = 0 if log_use == "trusts" else np.inf
     n_arms = log.shape[1]
-    pulls, counts, totals, means, indices, squares = _STARTS.repeat(n_arms, axis=1)
+    online = _STARTS.repeat(n_arms, axis=1)
+    # By position and by index: keywords and unpacking would cost a tenth of a short run's start.
     return State(
-        pulls,
-        counts,
-        totals,
-        means,
+        online[0],
+        online[1],
+        online[2],
+        online[3],
         log[0],
         log[1],
         log[2],
         *constants,
-        options=np.array([(*options.values(), 0)], _record(tuple(options)))[0],
-        memory=np.zeros(n_arms, _record(memory)),
-        shared=np.zeros(1, _record((*shared, *RESERVED)))[0],
-        table=_NO_TABLE,
-        indices=indices,
-        squares=squares,
-        context=_NO_CONTEXT.copy() if rows is None else np.zeros(info["n_features"]),
-        offline_rows=rows,
+        np.array((*options.values(), 0), _record(tuple(options)))[()],
+        np.zeros(n_arms, _record(memory)),
+        np.zeros((), _record(shared + RESERVED))[()],
+        _NO_TABLE,
+        online[4],
+        online[5],
+        _NO_CONTEXT.copy() if rows is None else np.zeros(info["n_features"]),
+        rows,
     )
 
 

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from offline_bandit_env.base_env import BanditEnv, private_generator, private_streams
+from offline_bandit_env.base_env import BanditEnv, Streams, private_generator
 from offline_bandit_env.bias_bound import BiasBound, resolve_bound
 from offline_bandit_env.checks import MAX_HORIZON, Floats, load_scenario, real_number, takes, unknown_name, whole_number
 from offline_bandit_env.contextual.data import data_of
@@ -83,10 +83,6 @@ class OfflineBiasedContextualBanditEnv(BanditEnv):
         self.observation_space = context_space(self._n_features)
 
     @property
-    def is_one_instance(self) -> bool:
-        return isinstance(self._source, ContextualInstance)
-
-    @property
     def has_contexts(self) -> bool:
         return True
 
@@ -99,8 +95,8 @@ class OfflineBiasedContextualBanditEnv(BanditEnv):
         _, reward, t, info = self._pull(action)
         return CONTEXTUAL.context(self._world, t + 1, self._noise).copy(), reward, t == self._horizon, False, info
 
-    def draw_episode(self, seed: int, own: ContextualInstance | None = None) -> Episode:
-        rng, noise_state, samples_seed = private_streams(seed)
+    def draw_episode(self, streams: Streams, own: ContextualInstance | None = None) -> Episode:
+        rng, noise_state, samples_seed = streams
         instance = own or self._draw(rng)
         if (sizes := (len(instance.arms), instance.n_features)) != (self._n_arms, self._n_features):
             raise ValueError(

@@ -12,6 +12,7 @@ from agents.engine.compiled_loop import CompiledLoop
 from agents.engine.scoresheet import Place
 from agents.policies.linear import DRIFTS
 from agents.studies import load_sweep
+from offline_bandit_env.base_env import Streams
 
 LINEAR = [name for name in agent_names() if "lin-" in name]
 
@@ -70,7 +71,7 @@ def test_an_index_is_the_direct_solution_after_a_million_updates(name):
     x, rounds, truth = np.array([1, 30, 30, 0.01]), 10**6, [[1, 0.01, 0, 0], [1, 0.0099, 0, 0]]
     log = np.random.default_rng(0).normal(size=(80, 4)), [0, 1] * 40, np.ones(80)
     env = make_contextual(online_parameters=truth, features=[x], offline_log=log, bias_bound=0.1, horizon=rounds)
-    agent, episode = make_agent(name), env.unwrapped.draw_episode(0)
+    agent, episode = make_agent(name), env.unwrapped.draw_episode(Streams.of(0))
     loop = CompiledLoop(env, agent, np.array([rounds]), 1)
     state, ledger = loop._start(0, episode, loop._sheet(1), 0)
     loop._play_until(state, ledger, 0, rounds, Place(name))

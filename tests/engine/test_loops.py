@@ -16,6 +16,7 @@ from agents import MinUCB, agent_names, index_policy, joint_policy, make_agent
 from agents.benchmark import benchmark, players
 from agents.engine import compiled_loop
 from agents.engine.scoresheet import Place
+from offline_bandit_env.base_env import Streams
 from offline_bandit_env.laws import LAWS
 
 
@@ -119,7 +120,7 @@ def test_numba_draws_the_noise_that_numpy_draws(reward_law):
     """Enough rounds to reach the rare branches of the samplers."""
     env = make(online_means=[0.5, 0.5], reward_law=reward_law, horizon=10**6)
     loop = compiled_loop.CompiledLoop(env, make_agent("uniform"), np.array([10**6]), 1)
-    episode = env.unwrapped.draw_episode(7)
+    episode = env.unwrapped.draw_episode(Streams.of(7))
     episode.restart(loop._noise)
     state, ledger = loop._start(7, episode, loop._sheet(1), 0)
     loop._play_until(state, ledger, 0, 10**6, Place("uniform"))

@@ -13,7 +13,7 @@ from agents.benchmark.specs import resolve_agents
 from agents.engine import compiled_loop
 from agents.engine.cached_lines import _refresh
 from agents.engine.shortcuts import shortcut_of
-from agents.engine.streaks import LEADER, Ceilings
+from agents.engine.streaks import LEADER, Workspace
 
 BOUNDS = ["ada-min-ucb", "min-ucb", "pure-ucb", "ucbs", "hucb1", "ucb1", "ada-ucb", "kl-ucb-transfer"]
 
@@ -28,12 +28,12 @@ def choice_and_line(agent, info, history, leader=None):
     """The shortcut plays on a copy of the state, which it changes."""
     indices_after(agent, info, history)
     state, shortcut, t = copy.deepcopy(agent)._state, shortcut_of(agent), len(history) + 1
-    ceilings = Ceilings.blank(len(state.pulls))
+    work = Workspace.blank(len(state.pulls))
     for arm in range(len(state.pulls)):
-        _refresh(state, ceilings.values, arm)
-    ceilings.notes[LEADER] = state.indices.argmax() if leader is None else leader
-    arm = shortcut.choose(state, ceilings, None, t, agent._rng)
-    return arm, *shortcut.lead_line(state, ceilings, t, 1000, agent._rng)
+        _refresh(state, work.rows, arm)
+    work.notes[LEADER] = state.indices.argmax() if leader is None else leader
+    arm = shortcut.choose(state, work, None, t, agent._rng)
+    return arm, *shortcut.lead_line(state, work, t, 1000, agent._rng)
 
 
 def test_a_line_worked_out_by_hand():
