@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from agents.engine.streaks import LEADER, Shortcut, Workspace, margin_of
+from agents.engine.streaks import LEADER, Line, Shortcut, Workspace, margin_of
 from agents.policies.rules import Moves
 from agents.policies.state import Floats, State
 
 ONLINE_CENTRE, ONLINE_WIDTH, POOLED_CENTRE, POOLED_WIDTH = range(4)  # in an arm's row
 LED_BEFORE = 1  # in the notes: whether the leader also led in the last look
-LOOK_AHEAD = 64
+LOOK_AHEAD = 128
 _LOGS = np.log(np.arange(1, 2**14))
 
 
@@ -45,10 +45,11 @@ def _total_for(state: State, arm: int, radius: float, pulls: float, index: float
     return float(pulls * index - min(radius * math.sqrt(pulls), radius * math.sqrt(pulls + m) + logged))
 
 
-def _lead_line(state: State, work: Workspace, t: int, limit: int, rng: Generator) -> tuple[float, float, int]:
-    if not work.notes[LED_BEFORE]:  # an arm that is only being explored seldom holds its lead
+def _lead_line(state: State, work: Workspace, arm: int, t: int, limit: int, rng: Generator) -> Line:
+    # An arm that is only being explored seldom holds its lead.
+    if not work.notes[LED_BEFORE] and 2 * state.pulls[arm] < t + len(state.pulls):
         return 0.0, 0.0, 1
-    arm, rounds, ceiling = int(work.notes[LEADER]), min(limit, LOOK_AHEAD), -math.inf
+    rounds, ceiling = min(limit, LOOK_AHEAD), -math.inf
     later = _radius(state, t + rounds - 1)
     for rival in range(len(state.pulls)):
         if rival != arm:
@@ -64,8 +65,9 @@ def lines_shortcut(moves: Moves) -> Shortcut:
 
     def choose(state: State, work: Workspace, context: Any, t: int, rng: Generator) -> int:
         (lines, notes), best, first, second = work, 0, -math.inf, -math.inf
+        former = int(notes[LEADER])
         if t > 1:
-            _refresh(state, lines, int(notes[LEADER]))
+            _refresh(state, lines, former)
         radius, all_tried = _radius(state, t), state.shared["all_tried"]
         for arm in range(len(state.pulls) if all_tried else 0):
             value = _index(lines, arm, radius)
@@ -75,7 +77,10 @@ def lines_shortcut(moves: Moves) -> Shortcut:
                 second = max(second, value)
         if not first > second + margin_of(state, best, second):
             best = plain_choice(state, context, t, rng)
-        notes[LED_BEFORE], notes[LEADER] = all_tried and best == notes[LEADER], best
+        if best == former:  # a branch lets the processor begin the next pull before this choice is made
+            notes[LED_BEFORE] = all_tried
+            return former
+        notes[LED_BEFORE], notes[LEADER] = False, best
         return best
 
     return Shortcut(choose, _lead_line)

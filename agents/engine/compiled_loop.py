@@ -22,7 +22,7 @@ from offline_bandit_env.episode import Episode
 
 # Rounds times arms times features between returns to Python, which lets Ctrl-C through.
 BLOCK = 2**18
-PREPARED_NUMBERS = 2**22  # the memory for runs that wait their turn
+PREPARED_RUNS, PREPARED_NUMBERS = 24, 2**22  # the most runs that wait their turn, and the most memory for them
 MAX_PENDING = 10**8
 LAST_CHECKED_ROUND = 2**22  # late enough for t**3 to overflow
 
@@ -46,7 +46,7 @@ class CompiledLoop:
         self._rounds_a_block = max(1, BLOCK // (n_arms * n_features))
         # About what one run holds, if its policy keeps several matrices for each arm and every row of the log.
         held = 1000 + n_arms * (100 + 10 * n_features**2) + n_features * int(episode.instance.offline_counts.sum())
-        self._together = 1 + PREPARED_NUMBERS // held
+        self._together = min(PREPARED_RUNS, 1 + PREPARED_NUMBERS // held)
         # Each run sets their state, which is far quicker than making new ones.
         self._rng, self._noise = (np.random.Generator(np.random.SFC64(0)) for _ in range(2))
         self._rng_stream, self._noise_stream = Stream.of(self._rng), Stream.of(self._noise)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from types import CellType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from agents.engine.arguments import borrowing, layout
 from agents.engine.fingerprint import fingerprint, is_library, is_ours, names_in
@@ -22,10 +22,17 @@ _compiled: dict[object, Callable[..., Any]] = {}
 _dispatchers: list[Any] = []  # machine code lives as long as its dispatcher
 _target: Any = None
 _borrow: Any = None
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class NotCompilableError(Exception):
     """Numba refused the function, or changed what it does."""
+
+
+def not_inlined(function: _Function) -> _Function:
+    """For a tight loop, which would otherwise compete for registers with all the code around it."""
+    vars(function)["not_inlined"] = True
+    return function
 
 
 def _entry(*arguments: Any) -> Any:
@@ -120,8 +127,9 @@ class _Copier:
         # allocate, and may index wrongly.
         foreign = not is_ours(function)
         checks = {"_nrt": foreign or function.__annotations__.get("return") == Floats, "boundscheck": foreign}
+        inline = "not_inlined" not in vars(function)
         # Registered before its callees are copied, in case it calls itself.
-        self._copies[function] = numba.njit(twin, forceinline=True, no_cpython_wrapper=True, **checks, **_OPTIONS)
+        self._copies[function] = numba.njit(twin, forceinline=inline, no_cpython_wrapper=True, **checks, **_OPTIONS)
         scope.update(self._copy_members(function.__globals__, names))
         for cell, contents in cells:
             cell.cell_contents = self.copy(contents, names)

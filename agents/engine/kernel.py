@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from numpy.random import Generator
 
-from agents.engine.streaks import Shortcut, Workspace
+from agents.engine.compiler import not_inlined
+from agents.engine.streaks import Line, Shortcut, Workspace
 from agents.policies.rules import NO_ARM, Moves, hold, recall
 from offline_bandit_env.checks import Floats, Integers
 from offline_bandit_env.episode import Dynamics
@@ -61,7 +62,7 @@ def block_player(moves: Moves, dynamics: Dynamics, shortcut: Shortcut | None, ba
             ledger.notes[ROUND] = t + 1
             context = context_of(ledger.world, t + 1, ledger.noise)
             arm = choose(state, ledger, context, t + 1, rng)
-            if arm == NO_ARM:
+            if arm <= NO_ARM:  # with ==, every use of the arm would allow for a negative index
                 break
             t += pull(state, rng, ledger, context, arm, t, min(end, ledger.checkpoints[reached]) - t)
             if t == ledger.checkpoints[reached]:
@@ -125,13 +126,17 @@ def _while_leading(moves: Moves, dynamics: Dynamics, shortcut: Shortcut) -> Pull
     tally: Any = moves.tally
     lead_line, reward_of, regret_of = shortcut.lead_line, dynamics.reward, dynamics.regret
 
-    def pull(state: Any, rng: Generator, ledger: Ledger, context: Any, arm: int, t: int, limit: int) -> int:
-        line, slope, limit = lead_line(state, ledger.work, t + 1, limit, rng)
-        total, pulls = state.totals[arm], 0
+    @not_inlined
+    def streak(world: Any, noise: Generator, arm: int, total: float, lead: Line) -> tuple[float, int]:
+        (line, slope, limit), pulls = lead, 0
         while True:
-            total, line, pulls = total + reward_of(ledger.world, context, arm, ledger.noise), line + slope, pulls + 1
+            total, line, pulls = total + reward_of(world, None, arm, noise), line + slope, pulls + 1
             if pulls == limit or not total > line:
-                break
+                return total, pulls
+
+    def pull(state: Any, rng: Generator, ledger: Ledger, context: Any, arm: int, t: int, limit: int) -> int:
+        lead = lead_line(state, ledger.work, arm, t + 1, limit, rng)
+        total, pulls = streak(ledger.world, ledger.noise, arm, state.totals[arm], lead)
         tally(state, arm, state.counts[arm] + pulls, total, math.nan)
         _book(ledger, arm, regret_of(ledger.world, context, arm), pulls)
         ledger.tallies[TOTAL, arm] = total

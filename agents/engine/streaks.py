@@ -13,7 +13,7 @@ A contest that is closer than the margin for rounding is left to the policy.
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -27,6 +27,7 @@ RISKED_LEAD = 0.9  # the share of its lead that an arm may lose before it is loo
 # The notes: the LEADER and its index, LEAD; the LAST_ROUND in which the ceilings hold, and the HIGHEST with its margin.
 LEADER, LEAD, LAST_ROUND, HIGHEST = range(4)
 CEILING = 0  # in an arm's row; it is −inf for the leader
+Line: TypeAlias = tuple[float, float, int]  # a height, a slope, and the rounds for which they hold
 
 
 class Workspace(NamedTuple):
@@ -42,10 +43,10 @@ class Workspace(NamedTuple):
 
 class Shortcut(NamedTuple):
     choose: Callable[[State, Workspace, Any, int, Generator], int]  # (state, work, context, t, rng)
-    # (state, work, t, limit, rng), after `choose` for round t: a height, a slope and at most `limit` rounds. In so
-    # many, the leader is chosen again whenever its total after k more pulls is above height + k · slope. The caller
-    # must then `tally` the leader, whose state this has changed.
-    lead_line: Callable[[State, Workspace, int, int, Generator], tuple[float, float, int]]
+    # (state, work, leader, t, limit, rng), after `choose` for round t. For at most `limit` rounds, the leader is chosen
+    # again whenever its total after k more pulls is above height + k · slope. The caller must then
+    # `tally` the leader, whose state this has changed.
+    lead_line: Callable[[State, Workspace, int, int, int, Generator], Line]
 
 
 @cache
@@ -95,9 +96,8 @@ def general_shortcut(moves: Moves, index: Index, prepare: Prepare) -> Shortcut:
             prepare(state, t, rng)
         return arm
 
-    def lead_line(state: State, work: Workspace, t: int, limit: int, rng: Generator) -> tuple[float, float, int]:
-        notes = work.notes
-        arm, ceiling = int(notes[LEADER]), notes[HIGHEST]
+    def lead_line(state: State, work: Workspace, arm: int, t: int, limit: int, rng: Generator) -> Line:
+        notes, ceiling = work.notes, work.notes[HIGHEST]
         pulls, drop = state.pulls[arm], RISKED_LEAD * (notes[LEAD] - ceiling)
         if not drop > 0:
             return 0.0, 0.0, 1

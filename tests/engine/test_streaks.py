@@ -33,7 +33,7 @@ def choice_and_line(agent, info, history, leader=None):
         _refresh(state, work.rows, arm)
     work.notes[LEADER] = state.indices.argmax() if leader is None else leader
     arm = shortcut.choose(state, work, None, t, agent._rng)
-    return arm, *shortcut.lead_line(state, work, t, 1000, agent._rng)
+    return arm, *shortcut.lead_line(state, work, arm, t, 1000, agent._rng)
 
 
 def test_a_line_worked_out_by_hand():
