@@ -101,15 +101,15 @@ def playing(env: Any, agent: Any, runs: int) -> Job:
 def print_agents(repeats: int) -> None:
     problems = {"mixed": 200, "flights-lga-den": 200, "mixed, K = 100": 10}  # with their runs
     envs = dict(zip(problems, (make("mixed"), make("flights-lga-den"), make("mixed", n_arms=100)), strict=True))
-    jobs = {
-        (agent, name): playing(envs[name], agent, runs) for agent in agent_names() for name, runs in problems.items()
-    }
-    rates = rates_of({"noise": (200 * HORIZON, partial(noise_alone, 200, HORIZON)), **jobs}, repeats)
+    noise, noise_rates = (200 * HORIZON, partial(noise_alone, 200, HORIZON)), []
     print(f"| Agent | {' | '.join(problems)} |\n|---|--:|--:|--:|")
     for agent in agent_names():
-        cells = (f"{rates[agent, name] / 1e6:.2f} ({rates[agent, name] / rates['noise']:.2f})" for name in problems)
+        jobs = {name: playing(envs[name], agent, runs) for name, runs in problems.items()}
+        rates = rates_of({**jobs, "noise": noise}, repeats)  # timed beside each agent, as the machine's speed drifts
+        noise_rates.append(rates["noise"])
+        cells = (f"{rates[name] / 1e6:.2f} ({rates[name] / rates['noise']:.3f})" for name in problems)
         print(f"| `{agent}` | {' | '.join(cells)} |")
-    print(f"\nThe noise alone: {rates['noise'] / 1e6:.1f} million a second\n")
+    print(f"\nThe noise alone: {np.median(noise_rates) / 1e6:.1f} million a second, at the median\n")
 
 
 def print_loops(with_peers: bool, repeats: int) -> None:

@@ -34,6 +34,7 @@ MOST_ODDS = 3.2
 STINT = 0.02  # a chosen arm is kept until its pulls have grown by this share
 MANY_ARMS = 20  # from here on, the priors and the other arms' indices are kept until t has grown by that share too
 HOLDS, BROKEN = range(2)
+_PER_HYPOTHESIS = ("u", "log_u", "coming_u", "expected", "worth", "coming_worth")
 
 
 class LogBelief(NamedTuple):
@@ -69,11 +70,12 @@ def _precision(state: State, variance: float, n: float) -> float:
 def _posterior(state: State, hypothesis: int) -> _Posterior:
     precision = coming = pull = misfit = 0.0
     for arm in range(len(state.pulls)):
-        centre, variance = _prior(state, arm, hypothesis)
-        surprise, u = state.memory[arm]["value"] - centre, _precision(state, variance, state.counts[arm])
+        memory = state.memory[arm]
+        surprise, u = memory["value"] - _prior(state, arm, hypothesis)[0], memory["u"][hypothesis]
         if u > 0:
-            precision, pull, misfit = precision + u, pull + u * surprise, misfit + u * surprise * surprise - math.log(u)
-        coming += _precision(state, variance, state.pulls[arm])
+            precision, pull = precision + u, pull + u * surprise
+            misfit = misfit + u * surprise * surprise - memory["log_u"][hypothesis]
+        coming += memory["coming_u"][hypothesis]
     shift_variance = state.shared["shift_variance"]
     if precision > 0:  # s² grows to fit a shift that is plain to see
         shift_variance = max(shift_variance, (pull / precision) ** 2 - PLAIN_SHIFT**2 / precision)
@@ -93,9 +95,9 @@ def _survey(state: State) -> None:
     for hypothesis, given in enumerate((holds, broken)):
         for arm in range(len(state.pulls)):
             (centre, variance), memory = _prior(state, arm, hypothesis), state.memory[arm]
-            others = given.shift_precision + (given.coming_precision - _precision(state, variance, state.pulls[arm]))
+            others = given.shift_precision + (given.coming_precision - memory["coming_u"][hypothesis])
             memory["coming_worth"][hypothesis] = noise / (variance + 1 / others)
-            u = _precision(state, variance, state.counts[arm])
+            u = memory["u"][hypothesis]
             others = given.shift_precision + (given.precision - u)
             memory["worth"][hypothesis] = noise / (variance + 1 / others)
             shift = (given.pull - u * (memory["value"] - centre)) / others
@@ -122,10 +124,16 @@ def _index(state: State, arm: int, t: int, hypothesis: int) -> float:
 
 
 def _catch_up(state: State) -> None:
+    """Renew what depends on one arm's rewards alone, for the arms that were pulled since the last look."""
     for arm in range(len(state.pulls)):
         memory = state.memory[arm]
         if not memory["current"]:
             memory["value"] = to_scale(state.means[arm], state.bernoulli) if state.counts[arm] > 0 else 0.0
+            for hypothesis in (HOLDS, BROKEN):
+                variance = _prior(state, arm, hypothesis)[1]
+                memory["u"][hypothesis] = u = _precision(state, variance, state.counts[arm])
+                memory["log_u"][hypothesis] = math.log(u) if u > 0 else 0.0
+                memory["coming_u"][hypothesis] = _precision(state, variance, state.pulls[arm])
             set_size(state, arm, state.pulls[arm] + state.shared["noise"] / memory["variance"])
             memory["current"], state.indices[arm] = True, math.nan
 
@@ -138,7 +146,7 @@ class AutoUCB(Policy):
 
     _log_use = "weighs"
     _pulls_each_arm_first = False
-    _memory = (*FIELDS, "centre", "variance", "value", "current", ("expected", 2), ("worth", 2), ("coming_worth", 2))
+    _memory = (*FIELDS, "centre", "variance", "value", "current", *((name, 2) for name in _PER_HYPOTHESIS))
     _shared = (
         "noise",
         "wide_centre",
