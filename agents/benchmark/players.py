@@ -74,7 +74,8 @@ class Player(NamedTuple):
 def blocks_of(seeds: range, done: int, players: Sequence[Player]) -> Iterator[range]:
     """The first blocks are small, so that an early stop keeps something."""
     most, fewest = min(player.most_runs for player in players), max(player.fewest_runs for player in players)
-    while block := seeds[done : done + max(min(3 * done, most), fewest)]:
+    growth = 3 if all(player.facts["loop"] == "compiled" for player in players) else 1  # those are cheap to play again
+    while block := seeds[done : done + max(min(growth * done, most), fewest)]:
         yield block
         done += len(block)
 
