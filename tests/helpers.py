@@ -50,11 +50,13 @@ def play(env, agent, seed):
     return arms, info["cumulative_regret"]
 
 
-def indices_after(agent, info, history):
-    """Each arm's index after the (arm, reward) pairs of `history`."""
+def indices_after(agent, info, history, deferred=()):
+    """Each arm's index after the (arm, reward) pairs of `history`, and pulls of `deferred` with no reward yet."""
     agent.reset(info, seed=0)
     for arm, reward in history:
         agent.update(arm, reward)
+    for arm in deferred:
+        agent.defer(arm)
     agent.act(None)
     return agent._state.indices.tolist()
 

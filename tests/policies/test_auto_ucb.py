@@ -21,8 +21,12 @@ def regret(env, *agents, runs=200):
     return [values.mean() for values in benchmark(env, agents, runs).regret.values()]
 
 
-def test_the_index_is_that_of_the_joint_normal_posterior():
-    """With no periods, worked out from the constants in the docs by conditioning on full covariance matrices."""
+@pytest.mark.parametrize("waiting", [(0, 0, 0), (30, 0, 8)])
+def test_the_index_is_that_of_the_joint_normal_posterior(waiting):
+    """With no periods, worked out from the constants in the docs by conditioning on full covariance matrices.
+
+    Pulls that are waiting for their rewards count in the variance alone.
+    """
     y, m, x, n, horizon = np.array([0.1, 0.5, 0.3]), 400, np.array([0.6, 0.4, 0.7]), np.array([5, 20, 10]), 10_000
     drift = 0.65**2 * (y.var(ddof=1) + 1 / m)
     v = drift + 1 / m
@@ -35,15 +39,17 @@ def test_the_index_is_that_of_the_joint_normal_posterior():
         math.log(chance) + stats.multivariate_normal(centre, covariance + np.diag(1 / n)).logpdf(x)
         for chance, (centre, _), covariance in zip([0.85, 0.15], priors, covariances, strict=True)
     ]
-    roots = np.sqrt(n + 1 / priors[0][1])
+    roots = np.sqrt(n + waiting + 1 / priors[0][1])
     rivals, expected = np.minimum(1, roots / roots[:, None]).sum(axis=1), []
     for (centre, _), covariance, weight in zip(priors, covariances, weights, strict=True):
         posterior = np.linalg.inv(np.linalg.inv(covariance) + np.diag(n))
-        level = np.log(horizon * np.diag(posterior) / rivals) - (max(weights) - weight)
-        expected.append(centre + posterior @ (n * (x - centre)) + np.sqrt(2 * level * np.diag(posterior)))
+        coming = np.diag(np.linalg.inv(np.linalg.inv(covariance) + np.diag(n + waiting)))
+        level = np.log(horizon * coming / rivals) - (max(weights) - weight)
+        expected.append(centre + posterior @ (n * (x - centre)) + np.sqrt(2 * level * coming))
     assert 0 < weights[0] - weights[1] < 3.2
     agent, history = AutoUCB(), [(arm, x[arm]) for arm in range(3) for _ in range(n[arm])]
-    found = indices_after(agent, reset_info([m] * 3, y, [np.inf] * 3, horizon=horizon), history)
+    info = reset_info([m] * 3, y, [np.inf] * 3, horizon=horizon)
+    found = indices_after(agent, info, history, deferred=np.repeat(range(3), waiting))
     assert found == pytest.approx(np.max(expected, axis=0))
     trust = 1 / (1 + math.exp(weights[1] - weights[0]))
     assert (agent.belief().trust, agent.belief().worth[0]) == pytest.approx((trust, trust / (drift + v)))
