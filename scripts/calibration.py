@@ -164,7 +164,7 @@ def print_readouts(runs: int) -> None:
     rates, misleading = [0.040, 0.042, 0.046, 0.038], [0.046, 0.042, 0.040, 0.044]
     trials: dict[str, tuple[Any, ...]] = {
         "All lifts hold, with V = 0.006": (runs, partial(lifts_hold, bias_bound=0.006), rates, misleading),
-        "All lifts hold, with `auto-ucb`": (runs // 4, partial(lifts_hold, agent="auto-ucb"), rates, misleading),
+        "All lifts hold, with `auto-ucb`": (runs, partial(lifts_hold, agent="auto-ucb"), rates, misleading),
         "4.6% is shown to beat 4.0%, on an even split": (runs, beats_control),
         "A quick 4.0% wins against a slow 4.4%": (runs, quick_arm_wins),
         "A winner between equal revenues, from single rewards": (runs, revenue_has_a_winner, 100, False),
