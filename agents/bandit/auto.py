@@ -34,9 +34,6 @@ MAX_LOG_ODDS = 3.2
 COMMITMENT = 0.02  # a chosen arm is kept until its pulls have grown by this share
 MANY_ARMS = 20  # from here on, the posterior and the other arms' indices are kept until t has grown by that share too
 
-# With these options it plays as it did before it had them, which stored results and experiments rely on.
-FIRST_OPTIONS = {"rounds_left": False, "level_scale": 1.0, "ageing": 0.0, "new_arm_spread": 0.0}
-
 
 class LogBelief(NamedTuple):
     """What `AutoUCB` has inferred about the bias of the offline log.

@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -148,10 +148,19 @@ def _described(agent: Agent, loop_obstacle: str | None, note: str | None) -> Age
         curve_standard_error=np.empty(0),
         note=note,
     )
-    if not isinstance(agent, PolicyAgent):
-        return record
-    name = next((name for name, kind in POLICIES.items() if type(agent) is kind), None)
-    options = plain(dataclasses.asdict(agent))
-    if name is None:
-        options |= record.options
-    return record._replace(options=options, level=agent.to_policy().exploration, policy=name)
+    name = _built_in_name(agent)
+    if dataclasses.is_dataclass(agent) and (name or isinstance(agent, PolicyAgent)):
+        options = plain(dataclasses.asdict(agent))
+        record = record._replace(options=options if name else options | record.options, policy=name)
+    if isinstance(agent, PolicyAgent):
+        record = record._replace(level=agent.to_policy().exploration)
+    return record
+
+
+def _built_in_name(agent: Agent) -> str | None:
+    classes: Mapping[str, type] = POLICIES
+    if isinstance(agent, Learner) and is_ours(type(agent)):  # so torch is loaded already
+        from agents.rl.learners import LEARNER_CLASSES
+
+        classes = LEARNER_CLASSES
+    return next((name for name, kind in classes.items() if type(agent) is kind), None)

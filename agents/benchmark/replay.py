@@ -9,14 +9,14 @@ import gymnasium
 import numpy as np
 
 from agents.adapter import PolicyAgent
-from agents.bandit.auto import FIRST_OPTIONS
 from agents.benchmark.snapshot import Snapshot
 from agents.benchmark.specs import AgentSpec, resolve_agents
 from agents.core import Agent, Floats, Integers
 from agents.engine.gym_loop import run_gym_loop
 from agents.engine.measured_run import regret_so_far
 from agents.engine.metrics import Place, Schedule
-from agents.registry import make_agent
+from agents.options import spec_text
+from agents.registry import LEARNERS, POLICIES
 from agents.results.replay import Replay
 from agents.results.result import RUN_SETTINGS, AgentRecord, Result
 from offline_bandit_env.core import NOT_RECORDED, GymEnv, Info, OfflineEnv, offline_env_in
@@ -114,8 +114,7 @@ def _rebuilt_env(settings: Mapping[str, object]) -> OfflineEnv:
     return make_env(**arguments)
 
 
-def _rebuilt_agent(label: str, record: AgentRecord) -> Agent:
-    if record.policy is None:
-        raise ValueError(f"{label!r} was not a built-in agent, so give that agent as agent=")
-    unrecorded = FIRST_OPTIONS if record.policy == "auto-ucb" else {}
-    return make_agent(record.policy, **unrecorded | record.options)
+def _rebuilt_agent(label: str, record: AgentRecord) -> str:
+    if record.policy is None or record.policy not in [*POLICIES, *LEARNERS]:
+        raise ValueError(f"{label!r} was not stored as a built-in agent, so give that agent as agent=")
+    return spec_text(record.policy, record.options)

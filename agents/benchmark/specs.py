@@ -12,6 +12,7 @@ from agents.benchmark.snapshot import plain_settings
 from agents.core import Agent
 from agents.engine.fingerprint import fingerprint
 from agents.engine.gym_loop import Network
+from agents.options import parse_spec
 from agents.registry import LEARNERS, make_agent, with_options
 from offline_bandit_env.checks import import_object
 
@@ -72,7 +73,7 @@ def specs_fingerprint(specs: Iterable[str], other_code: object) -> Fingerprint:
     code = [other_code]
     settings = []
     for spec in specs:
-        name, _ = _parse(spec)
+        name, _ = parse_spec(spec)
         agent = _build(spec)
         if name.startswith("rl:"):
             code += [type(agent), cast(Network, agent).identity()]
@@ -84,22 +85,15 @@ def specs_fingerprint(specs: Iterable[str], other_code: object) -> Fingerprint:
 
 def with_option(spec: str, name: str, value: object) -> str:
     """The text of an agent with one more option."""
-    if name in _parse(spec)[1]:
+    if name in parse_spec(spec)[1]:
         raise ValueError(f"the option {name} of {spec} is given twice")
     if not isinstance(value, str | int | float) or re.search(r"[\[\],=]", f"{name}{value}"):
         raise ValueError(f"the option {name} of {spec} must be a number, true, false or a word, not {value!r:.80}")
     return f"{spec[:-1]},{name}={value}]" if spec.endswith("]") else f"{spec}[{name}={value}]"
 
 
-def _parse(spec: str) -> tuple[str, dict[str, object]]:
-    match = re.fullmatch(r"([^\[\]]+)(?:\[([^\[\]]*)\])?", spec)
-    if not match:
-        raise ValueError(f"cannot read the agent {spec!r}; write name or name[option=value,option=value]")
-    return match[1].strip(), dict(_option(text, spec) for text in (match[2] or "").split(",") if text)
-
-
 def _from_text(spec: str) -> object:
-    name, options = _parse(spec)
+    name, options = parse_spec(spec)
     if name in LEARNERS:
         with _needing_the_extra():
             from agents.rl.learners import LEARNER_CLASSES
@@ -130,15 +124,3 @@ def _needing_the_extra() -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise ValueError(str(error)) from error
-
-
-def _option(text: str, spec: str) -> tuple[str, object]:
-    key, equals, value = (part.strip() for part in text.partition("="))
-    if not equals:
-        raise ValueError(f"cannot read {text!r} in the agent {spec!r}; write option=value")
-    if value.lower() in ("true", "false"):
-        return key, value.lower() == "true"
-    try:
-        return key, int(value) if value.lstrip("-").isdigit() else float(value)
-    except ValueError:
-        return key, value.strip("'\"")

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from agents.bandit.auto import FIRST_OPTIONS
 from agents.live.settings import Settings, arms_in_play
 from agents.live.state import UNNAMED_METRIC, State
 from agents.live.statistics import Statistics
+from agents.options import upgraded_spec
 from agents.storage import check_format, to_json
 from offline_bandit_env.checks import per_arm
 
@@ -49,8 +49,8 @@ def loads(text: str | bytes) -> tuple[State, dict[str, float] | None]:
 def _from_document(document: Mapping[str, Any]) -> tuple[State, dict[str, float] | None]:
     check_format(document, FORMAT, FORMAT_VERSION)
     settings = Settings(**document["settings"]).checked()  # those that a version lacks take their defaults
-    if document["version"] < 3:
-        settings = settings._replace(agent=_as_it_played(settings.agent))
+    if document["version"] < 3 and "auto-ucb" in settings.agent:
+        settings = settings._replace(agent=upgraded_spec(settings.agent, document["version"]))
     arms = arms_in_play(document["arms"], (), ())
     state = State(
         settings=settings,
@@ -70,15 +70,6 @@ def _from_document(document: Mapping[str, Any]) -> tuple[State, dict[str, float]
         shares = dict(zip(state.arms_in_play, values.tolist(), strict=True))
     settings.check_room_for(len(state.arms_in_play))
     return state, shares
-
-
-def _as_it_played(agent: str) -> str:
-    """The shares of a running experiment must not move because the defaults of `auto-ucb` did."""
-    name, _, given = agent.strip().removesuffix("]").partition("[")
-    if name.strip() != "auto-ucb":
-        return agent
-    options = [given, *(f"{option}={value}" for option, value in FIRST_OPTIONS.items())]
-    return f"auto-ucb[{','.join(filter(None, options))}]"
 
 
 def _statistics(fields: Mapping[str, Any], n_arms: int) -> Statistics:

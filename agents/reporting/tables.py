@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from agents.reporting.report import Note, Report, Section, Table, notes
 from agents.reporting.wording import number
-from agents.results.result import HINDSIGHT, LACKS_FIGURES, MAYBE_HINDSIGHT, Result, summary_rows
+from agents.results.result import HINDSIGHT, MAYBE_HINDSIGHT, Result, summary_rows
 
 _HEADINGS = (
     "Agent",
@@ -110,8 +110,6 @@ def footnotes(result: Result) -> list[str]:
         remarks.append(
             "A run that did not stop counts with the horizon. An error is a stop on an arm that is not the best"
         )
-    if result.invalid_arms is None:
-        remarks.append(LACKS_FIGURES)
     if result.settings.get("wrappers"):
         labels_by_fact["Wrappers"] = result.settings["wrappers"]
     return [f"{fact}: {', '.join(labels)}" for fact, labels in labels_by_fact.items()] + remarks

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from agents.reporting.report import Report
 
 RUN_SETTINGS = ("runs", "seed", "batch", "identify")  # the rest of a result's settings are the env's
-LACKS_FIGURES = "Release 0.1.0 made this result, and did not record pulls, simple regret or whether V was valid"
 # Parts of an agent's note, which follows its label. They are stored, and tables look for them.
 HINDSIGHT = "was trained on the very instance or table that it plays here, so its regret is hindsight"
 MAYBE_HINDSIGHT = "was trained on an unknown problem; if that was this instance or table, its regret is hindsight"
@@ -33,7 +32,7 @@ REMEMBERS = (
 class AgentRecord(NamedTuple):
     """One agent's runs, and how they were played."""
 
-    options: dict[str, object]
+    options: dict[str, object]  # of a built-in agent all of them, whether given or not
     level: str | None
     loop: str
     why_not_compiled: str | None
@@ -41,7 +40,7 @@ class AgentRecord(NamedTuple):
     metrics: dict[str, Floats]  # by name, each with one value per run
     curve_mean: Floats  # one value per checkpoint
     curve_standard_error: Floats
-    mean_pulls: Floats | None = None  # one row per checkpoint
+    mean_pulls: Floats | None = None  # one row per checkpoint; if it is None, the note says why
     note: str | None = None
     policy: str | None = None  # its name, if it is built in
 
@@ -75,8 +74,8 @@ class Result:
         versions: The versions of Python and of the libraries that the numbers depend on.
         seeds: The seed of each run, which is the same for every agent.
         rounds: The rounds at which `curve` and `pulls` are sampled.
-        invalid_arms: The names of the arms whose bias exceeded their bias bound in some run. It is None in a result of
-            release 0.1.0.
+        invalid_arms: The names of the arms whose bias exceeded their bias bound in some run. It is None if that was not
+            recorded.
         folder: The folder in which the result is saved, or None.
     """
 
@@ -108,10 +107,10 @@ class Result:
         It is the gap between the best arm and the arm that the agent recommends at the end. Only the K-armed env has
         it.
         """
-        metrics = {label: record.metrics.get("simple_regret") for label, record in self.records.items()}
-        if self.invalid_arms is not None and any(values is None for values in metrics.values()):
+        metrics = {label: self._full_record(label).metrics for label in self.records}
+        if any("simple_regret" not in values for values in metrics.values()):
             raise ValueError(f"in {self.env_id} no one arm is the best, so there is no simple regret")
-        return {label: _recorded(values) for label, values in metrics.items()}
+        return {label: values["simple_regret"] for label, values in metrics.items()}
 
     @property
     def stopping_time(self) -> dict[str, Floats]:
@@ -150,7 +149,7 @@ class Result:
             The mean number of pulls up to each entry of `rounds`, by arm name. In a random K-armed scenario, or one
             with more than 50 arms, the arms are named by their true rank, and "rank 1" is each run's best.
         """
-        return dict(zip(self.pull_columns, _recorded(self._record(agent).mean_pulls).T, strict=True))
+        return dict(zip(self.pull_columns, np.asarray(self._full_record(agent).mean_pulls).T, strict=True))
 
     def compare(self, agent: str, other: str, metric: str = "regret") -> Estimate:
         """Estimate the difference between two agents, paired by seed.
@@ -206,9 +205,7 @@ class Result:
         """
         from agents.benchmark.replay import replay_run
 
-        if self.invalid_arms is None:
-            raise ValueError("release 0.1.0 made this result, and its seeds now give other numbers")
-        regret = self._record(label).regret
+        regret = self._full_record(label).regret
         run = int(regret.argmax()) if run is None else whole_number("run", run, 0, len(regret) - 1)
         return replay_run(self, label, run, env, agent)
 
@@ -239,11 +236,11 @@ class Result:
             raise unknown_name("agent", agent, self.records)
         return self.records[agent]
 
-
-def _recorded(figures: Floats | None) -> Floats:
-    if figures is None:
-        raise ValueError(f"{LACKS_FIGURES}; run the benchmark again")
-    return figures
+    def _full_record(self, agent: str) -> AgentRecord:
+        record = self._record(agent)
+        if record.mean_pulls is None:
+            raise ValueError(f"{agent} {record.note}; run the benchmark again")
+        return record
 
 
 def summary_rows(result: Result) -> list[dict[str, Any]]:
@@ -312,7 +309,7 @@ def extended(result: Result, seeds: Sequence[int], chunks: Mapping[str, Chunk]) 
 def _joined(first: AgentRecord, second: AgentRecord) -> AgentRecord:
     parts = first, second
     curve = pool(*(Means(len(part.regret), part.curve_mean, part.curve_standard_error) for part in parts))
-    pulls = len(first.regret) * _recorded(first.mean_pulls) + len(second.regret) * _recorded(second.mean_pulls)
+    pulls = len(first.regret) * np.asarray(first.mean_pulls) + len(second.regret) * np.asarray(second.mean_pulls)
     return second._replace(
         metrics={name: np.concatenate([values, second.metrics[name]]) for name, values in first.metrics.items()},
         runs_with_dropped_log=first.runs_with_dropped_log + second.runs_with_dropped_log,

@@ -8,15 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from agents.options import earlier_defaults
 from agents.results.result import AgentRecord, Result
 from agents.storage import check_format, find_latest, to_json
 from offline_bandit_env.checks import Floats
 from offline_bandit_env.registry import kind_of_settings
 
 FORMAT = "offline-bandit-result"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 FILE_NAME = "result.json"
 _METRICS_BEFORE_3 = ("regret", "best_arm_share", "simple_regret")  # each was a field of its own
+_NOTE_ON_VERSION_1 = (
+    "was played by release 0.1.0, which drew other numbers from its seeds, and did not record pulls, simple regret or "
+    "whether V was valid"
+)
 
 
 def encode_result(result: Result) -> bytes:
@@ -53,36 +58,49 @@ def load_result(path: str | os.PathLike[str]) -> Result:
 
 
 def read_result(file: Path) -> Result:
-    """Of any version. What version 1 did not record is None, or is left out of the metrics."""
+    """Of any version."""
     try:
-        document = json.loads(file.read_bytes())
-        check_format(document, FORMAT, FORMAT_VERSION)
-        version = document["version"]
+        document = upgrade(json.loads(file.read_bytes()))
         result = Result(
-            env_id=document["env_id"] if version >= 3 else kind_of_settings(document["settings"]).env_id,
+            env_id=document["env_id"],
             settings=document["settings"],
             versions=document["versions"],
             seeds=document["seeds"],
             rounds=np.array(document["rounds"], dtype=np.int64),
-            records={label: _record_of(fields, version) for label, fields in document["agents"].items()},
-            pull_columns=document.get("pull_columns", []),
-            invalid_arms=document.get("invalid_arms"),
+            records={label: _record_of(fields) for label, fields in document["agents"].items()},
+            pull_columns=document["pull_columns"],
+            invalid_arms=document["invalid_arms"],
             folder=file.parent,
         )
-        _check_whole(result, document.get("partial", False))
+        _check_whole(result, document["partial"])
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"cannot read the result {file}: {error}") from error
     return result
 
 
-def _record_of(fields: dict[str, Any], version: int) -> AgentRecord:
+def upgrade(document: dict[str, Any]) -> dict[str, Any]:
+    """The document in today's version, changed in place. What its own version did not record is None."""
+    check_format(document, FORMAT, FORMAT_VERSION)
+    version = document["version"]
+    if version < 2:
+        document |= {"partial": False, "pull_columns": [], "invalid_arms": None}
     if version < 3:
-        given = {name: fields.pop(name, None) for name in _METRICS_BEFORE_3}
-        fields["metrics"] = {name: values for name, values in given.items() if values is not None}
+        document["env_id"] = kind_of_settings(document["settings"]).env_id
+    for fields in document["agents"].values():
+        if version < 2:
+            fields |= {"mean_pulls": None, "policy": None, "note": _NOTE_ON_VERSION_1}
+        if version < 3:
+            metrics = {name: fields.pop(name, None) for name in _METRICS_BEFORE_3}
+            fields["metrics"] = {name: values for name, values in metrics.items() if values is not None}
+        fields["options"] = earlier_defaults(fields["policy"], version) | fields["options"]
+    return document | {"version": FORMAT_VERSION}
+
+
+def _record_of(fields: dict[str, Any]) -> AgentRecord:
     fields["metrics"] = {name: np.array(values, dtype=float) for name, values in fields["metrics"].items()}
     for name in ("curve_mean", "curve_standard_error"):
         fields[name] = np.array(fields[name], dtype=float)
-    if version > 1:
+    if fields["mean_pulls"] is not None:
         fields["mean_pulls"] = np.array(fields["mean_pulls"], dtype=float)
     return AgentRecord(**fields)
 

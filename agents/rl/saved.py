@@ -4,7 +4,7 @@ import io
 import json
 import os
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -48,11 +48,10 @@ def load_agent(folder: str | os.PathLike[str], *, deterministic: bool = False) -
     """
     file = find_latest(Path(folder), DESCRIPTION, "trained model")
     try:
-        description = json.loads(file.read_bytes())
-        check_format(description, FORMAT, FORMAT_VERSION)
+        description = upgrade(json.loads(file.read_bytes()))
         n_arms = whole_number("n_arms", description["n_arms"], 2, MAX_ARMS)
         horizon = whole_number("horizon", description["horizon"], 1, MAX_HORIZON)
-        trained_on = _trained_on(description)
+        trained_on = _checksums(description["trained_on"])
         build = policy_class(description["algorithm"], description["network"])
         policy = build(observation_space_of(description), Discrete(n_arms), ConstantSchedule(0.0))
         with np.load(file.with_name(WEIGHTS), allow_pickle=False) as weights:
@@ -67,12 +66,17 @@ def load_agent(folder: str | os.PathLike[str], *, deterministic: bool = False) -
     return agent
 
 
-def _trained_on(description: dict[str, Any]) -> frozenset[int] | None:
-    """Before version 3 a model only named its problem, which is enough for a built-in scenario."""
-    if description["version"] >= 3:
-        return frozenset(
-            whole_number("a checksum in trained_on", value, 0, 2**32) for value in description["trained_on"]
-        )
-    if description.get("scenario") in ALL_SCENARIOS:
-        return sketch_of([make_env(description["scenario"]).instance])
-    return None
+def upgrade(description: dict[str, Any]) -> dict[str, Any]:
+    """The description in today's version. `trained_on` is None if the problem is not known."""
+    check_format(description, FORMAT, FORMAT_VERSION)
+    if description["version"] < 3:  # it only named its problem, which is enough for a built-in scenario
+        scenario = description.get("scenario")
+        sketch = sketch_of([make_env(scenario).instance]) if scenario in ALL_SCENARIOS else None
+        description = description | {"trained_on": sketch}
+    return description | {"version": FORMAT_VERSION}
+
+
+def _checksums(values: Iterable[object] | None) -> frozenset[int] | None:
+    if values is None:
+        return None
+    return frozenset(whole_number("a checksum in trained_on", value, 0, 2**32) for value in values)

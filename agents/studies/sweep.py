@@ -3,7 +3,6 @@
 import csv
 import itertools
 import os
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,7 +16,7 @@ from agents.reporting.entries import Entry, entry_rows
 from agents.reporting.exports import csv_text
 from agents.reporting.report import Report, Section, notes
 from agents.reporting.wording import describe
-from agents.results.result import LACKS_FIGURES, summary_by_agent
+from agents.results.result import summary_by_agent
 from agents.studies.grid import read_grid
 from agents.studies.workers import finished_cells
 
@@ -109,8 +108,6 @@ def load_sweep(folder: str | os.PathLike[str]) -> "pl.DataFrame":
         Entry({key: values[place] for key, values in swept.items()}, name, load_result(Path(folder) / name))
         for place, name in enumerate(cells)
     ]
-    if any(entry.result.invalid_arms is None for entry in entries):
-        warnings.warn(f"{folder}: {LACKS_FIGURES}", stacklevel=2)
     return pl.DataFrame(entry_rows(entries), infer_schema_length=None)
 
 

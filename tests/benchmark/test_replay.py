@@ -1,3 +1,4 @@
+import json
 import math
 import pickle
 from pathlib import Path
@@ -9,6 +10,8 @@ from helpers import make
 from agents import MinUCB
 from agents.benchmark import benchmark, load_result
 from offline_bandit_env.wrappers import DelayedRewards
+
+SAMPLES = Path(__file__).parent.parent / "samples"
 
 
 class Mine(MinUCB):
@@ -55,9 +58,39 @@ def test_a_loaded_result_rebuilds_what_is_built_in_and_asks_for_the_rest(tmp_pat
         pickle.loads(pickle.dumps(own)).replay("uniform")
 
 
+@pytest.mark.parametrize("sample", ["result-v2-auto-ucb.json", "result-v3-ada-ucb.json", "result-v4.json"])
+def test_a_stored_result_replays_with_the_options_that_it_was_played_with(sample):
+    result = load_result(SAMPLES / sample)
+    for label, regrets in result.regret.items():
+        assert [result.replay(label, run).regret[-1] for run in range(2)] == pytest.approx(regrets)
+
+
+def test_a_version_2_result_gets_the_options_that_came_later(tmp_path):
+    document = json.loads((SAMPLES / "result-v3-ada-ucb.json").read_text()) | {"version": 2}
+    for fields in document["agents"].values():
+        fields |= fields.pop("metrics")
+        del fields["options"]["rounds_left"]
+    (tmp_path / "result.json").write_text(json.dumps(document))
+    result = load_result(tmp_path)
+    assert result.replay("ada-ucb").regret[-1] == pytest.approx(result.regret["ada-ucb"].max())
+
+
+def test_a_stored_name_is_never_imported(tmp_path):
+    document = json.loads((SAMPLES / "result-v4.json").read_text())
+    document["agents"]["ada-ucb"]["policy"] = "agents:AdaUCB"
+    (tmp_path / "result.json").write_text(json.dumps(document))
+    with pytest.raises(ValueError, match="give that agent as agent="):
+        load_result(tmp_path).replay("ada-ucb")
+
+
+def test_a_loaded_result_rebuilds_a_built_in_learner(tmp_path):
+    fresh = benchmark(make(horizon=12), {"net": "dqn[width=4,batch_size=2]"}, runs=1, out=tmp_path)
+    assert load_result(tmp_path).replay("net").regret[-1] == fresh.regret["net"][0]
+
+
 def test_bad_replays():
     with pytest.raises(ValueError, match=r"release 0\.1\.0"):
-        load_result(Path(__file__).parent.parent / "samples/result-v1.json").replay("uniform")
+        load_result(SAMPLES / "result-v1.json").replay("uniform")
     result = benchmark(make(horizon=20), ["uniform"], runs=3)
     with pytest.raises(ValueError, match="run"):
         result.replay("uniform", 3)

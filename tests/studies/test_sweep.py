@@ -164,9 +164,10 @@ def test_bad_options_of_an_agent_are_refused_before_any_work(sweep, tmp_path, li
 def test_a_sweep_of_version_1_opens_as_a_frame_and_says_what_it_lacks(tmp_path):
     shutil.copy(Path(__file__).parent.parent / "samples/result-v1.json", tmp_path / "cell.json")
     (tmp_path / "table.csv").write_text("scenario,agent,file\n'=a,uniform,cell.json\n'=a,min-ucb,cell.json\n")
-    with pytest.warns(UserWarning, match="did not record"):
-        frame = load_sweep(tmp_path).select("scenario", "median_regret", "simple_regret", "invalid_bound")
-    assert frame.row(1) == ("=a", pytest.approx(4.5), None, None)
+    frame = load_sweep(tmp_path)
+    row = frame.select("scenario", "median_regret", "simple_regret", "invalid_bound").row(1)
+    assert row == ("=a", pytest.approx(4.5), None, None)
+    assert frame["note"].str.contains("did not record").all()
 
 
 def test_one_job_two_jobs_and_dask_with_a_killed_worker_agree(study, monkeypatch):
