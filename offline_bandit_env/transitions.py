@@ -105,13 +105,19 @@ def check_room(max_rows: int, episode_length: int) -> None:
 
 def subsample(transitions: Transitions, max_rows: int | None) -> Transitions:
     """As many whole episodes, drawn at random, as fit in `max_rows`."""
-    size = listed_rows(len(transitions), max_rows)
-    lengths = np.diff(episode_starts(transitions.terminated | transitions.truncated), append=len(transitions))
+    return rows_of(transitions, sampled_episodes(transitions, np.ones(len(transitions), dtype=np.int64), max_rows))
+
+
+def sampled_episodes(transitions: Transitions, room: Integers, max_rows: int | None) -> Flags:
+    """Whether each row is in such a subsample, where it will take `room` rows."""
+    size = listed_rows(int(room.sum()), max_rows)
+    starts = episode_starts(transitions.terminated | transitions.truncated)
+    lengths = np.add.reduceat(room, starts)
     order = np.random.default_rng(0).permutation(len(lengths))
     is_kept = np.zeros(len(lengths), dtype=bool)
     is_kept[order] = lengths[order].cumsum() <= size
     check_room(size, lengths[order[:1]].sum())
-    return rows_of(transitions, is_kept.repeat(lengths))
+    return is_kept.repeat(np.diff(starts, append=len(transitions)))
 
 
 def draw_cells(counts: Integers, size: int, rng: Generator) -> Integers:

@@ -8,7 +8,14 @@ from numpy.random import Generator
 from offline_bandit_env.checks import Floats, Integers
 from offline_bandit_env.mdp.instance import MDPInstance
 from offline_bandit_env.mdp.model import Model
-from offline_bandit_env.transitions import Transitions, check_room, draw_cells, listed_rows, subsample
+from offline_bandit_env.transitions import (
+    Transitions,
+    check_room,
+    draw_cells,
+    listed_rows,
+    rows_of,
+    sampled_episodes,
+)
 
 
 class Cells(NamedTuple):
@@ -33,13 +40,21 @@ class Recipe(NamedTuple):
     seed: int
 
 
+class GivenLog(NamedTuple):
+    """A user's log, whose episodes may end before the env's do."""
+
+    rows: Transitions
+    episode_length: int
+    n_actions: int
+
+
 class MDPData:
     """The offline log of a Markov decision process (MDP), which `reset` hands over as `info["offline_data"]`.
 
-    `len()` is the number of transitions. A simulated log is stored as counts, and expanded only by `transitions`.
+    `len()` is the number of logged transitions. A simulated log is stored as counts, until `transitions` lists it.
     """
 
-    def __init__(self, source: Recipe | Transitions) -> None:
+    def __init__(self, source: Recipe | GivenLog) -> None:
         self._source = source
 
     def transitions(self, max_rows: int | None = None) -> Transitions:
@@ -50,22 +65,23 @@ class MDPData:
                 at random. None lists it all.
 
         Returns:
-            One row per step, whose observation is the pair (step, state).
+            One row per step, whose observation is the pair (step, state). An episode that was terminated early goes on
+            as it does in the env: it stays in its last state until the last step, with random actions and no reward.
 
         Raises:
             ValueError: If the log has more than 10 million rows and `max_rows` is None, or if an episode does not fit
                 in `max_rows`.
         """
-        if isinstance(self._source, Transitions):
-            return subsample(self._source, max_rows)
+        if isinstance(self._source, GivenLog):
+            return _padded(self._source, max_rows)
         return _listed(self._source, listed_rows(len(self), max_rows))
 
     @property
     def contents(self) -> Cells:
         """The arrays that tell this log from another."""
-        log = self._source
-        if isinstance(log, Recipe):
-            return log.cells
+        if isinstance(self._source, Recipe):
+            return self._source.cells
+        log = self._source.rows
         steps, states = log.observations.astype(np.int64).T
         next_states = log.next_observations[:, 1].astype(np.int64)
         return Cells(steps, states, log.actions, next_states, np.ones_like(steps), log.rewards, log.propensities)
@@ -86,7 +102,7 @@ class MDPData:
 def data_of(instance: MDPInstance, rng: Generator, seed: int) -> MDPData:
     """The log of one run: the instance's own, one simulated from its offline MDP, or an empty one."""
     if instance.offline_log is not None:
-        return MDPData(instance.offline_log)
+        return MDPData(GivenLog(instance.offline_log, instance.episode_length, len(instance.arms)))
     model = instance.offline or instance.online
     if instance.offline_counts is None:
         episodes = 0 if instance.offline is None else instance.offline_episodes
@@ -158,6 +174,24 @@ def _cells_of_step(model: Model, step: int, visits: Integers, policy: Floats, rn
         rewards=model.rewards[layer, states[pairs], actions[pairs], next_states],
         propensities=policy[states[pairs], actions[pairs]],
     )
+
+
+def _padded(given: GivenLog, max_rows: int | None) -> Transitions:
+    """A learner values what follows a terminated row at 0, which is wrong here once it has shifted the rewards."""
+    log = given.rows
+    steps_left = np.where(log.terminated, given.episode_length - log.next_observations[:, 0], 0).astype(np.int64)
+    kept = np.flatnonzero(sampled_episodes(log, 1 + steps_left, max_rows))
+    rows = kept.repeat(1 + steps_left[kept])
+    later = np.arange(len(rows)) - rows.searchsorted(rows)  # the steps since the logged row
+    is_added = later > 0
+    padded = rows_of(log, rows)
+    padded.next_observations[:, 0] += later
+    padded.observations[is_added] = padded.next_observations[is_added] - [1, 0]
+    padded.actions[is_added] = np.random.default_rng(0).integers(given.n_actions, size=is_added.sum())
+    padded.rewards[is_added] = 0.0
+    padded.terminated[later < steps_left[rows]] = False
+    padded.propensities[is_added] = 1 / given.n_actions
+    return padded
 
 
 def _listed(recipe: Recipe, max_rows: int) -> Transitions:

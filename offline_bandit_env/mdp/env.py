@@ -70,8 +70,8 @@ class OfflineBiasedMDPEnv(OfflineEnv):
             per state-action pair, or "oracle" for the true distance. None means no bound.
         transition_bound: The bound on the total variation distance between the offline and online distributions of the
             next state, in the same forms. None means 1, which is no bound.
-        reward_range: Two numbers that enclose the mean rewards, which agents are told. None means the lowest and the
-            highest that can occur, which reveals the best mean reward.
+        reward_range: Two numbers that enclose the mean rewards, which agents are told. None means those that can
+            occur, widened at random for each problem, so that the range does not reveal the best mean reward.
         arms: The actions' names. With None, they are numbered from 0.
         bias_scale: A factor on every finite `bias_bound` and every `transition_bound` below 1.
         horizon: The number of steps in a benchmark's run, over all its episodes. None means 10,000. Outside a
@@ -201,7 +201,7 @@ class OfflineBiasedMDPEnv(OfflineEnv):
             "offline_data": data,
             **{name: without_lone_layer(array) for name, array in tables.items()},
             "sigma": float(np.sqrt(instance.sigma**2 + instance.online.reward_variances.max())),
-            "reward_range": instance.reward_range,
+            "reward_range": instance.reward_range or instance.online.widened_range(streams.rng),
             "episode_length": instance.episode_length,
             "horizon": self._horizon,
             "reward_law": "gaussian",

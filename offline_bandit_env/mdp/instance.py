@@ -74,8 +74,8 @@ class MDPInstance:
             per state-action pair, or "oracle" for the true distance. Infinity means no bound.
         transition_bound: The bound on the total variation distance between the offline and online distributions of the
             next state, in the same forms. The value 1 means no bound.
-        reward_range: Two numbers that enclose the mean rewards, which agents are told. None means the lowest and the
-            highest that can occur, which reveals the best mean reward.
+        reward_range: Two numbers that enclose the mean rewards, which agents are told. None means those that can
+            occur, widened at random for each problem, so that the range does not reveal the best mean reward.
         arms: The actions' names. With None, they are numbered from 0.
     """
 
@@ -115,7 +115,7 @@ class MDPInstance:
         self.initial = _initial(online.initial if initial is None else initial, sizes)
         self.sigma = real_number("sigma", online.sigma if sigma is None else sigma, 0)
         self.online = model_of(online.transitions, online.rewards, layers)
-        self.reward_range = _reward_range(reward_range, self.online)
+        self.reward_range = None if reward_range is None else _reward_range(reward_range, self.online)
         self.offline = None
         if "offline_rewards" in given:
             self.offline = model_of(given["offline_transitions"], given["offline_rewards"], layers)
@@ -287,9 +287,6 @@ def _initial(given: object, sizes: dict[str, int]) -> Floats:
 
 
 def _reward_range(given: object, model: Model) -> tuple[float, float]:
-    if given is None:
-        possible = model.rewards[model.transitions > 0]
-        return float(possible.min()), float(possible.max())
     ends = table("reward_range", given, ("2",))
     means = model.mean_rewards
     if len(ends) != 2 or not ends[0] <= means.min() <= means.max() <= ends[1]:

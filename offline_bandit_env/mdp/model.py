@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from offline_bandit_env.arrays import numbers, read_only
 from offline_bandit_env.checks import Floats, whole_number
@@ -10,6 +11,7 @@ from offline_bandit_env.checks import Floats, whole_number
 MAX_ENTRIES = 10**7  # of the transition table, and of the table of values
 MAX_EPISODE_LENGTH = 10_000
 ROW_TOLERANCE = 1e-6  # which admits rows in single precision
+WIDENING = (0.1, 1.0)  # the least and the largest share by which each end of the rewards' range moves out
 PAIRS = ("states", "actions")
 STEPS = ("steps",)
 NEXT_STATES = ("states",)
@@ -32,6 +34,15 @@ class Model(NamedTuple):
     def reward_variances(self) -> Floats:
         """The part of a reward's variance that is due to the next state."""
         return np.asarray((self.transitions * (self.rewards - self.mean_rewards[..., None]) ** 2).sum(axis=-1))
+
+    def widened_range(self, rng: Generator) -> tuple[float, float]:
+        """Two numbers that enclose the rewards that can occur, and do not give away the best one."""
+        possible = np.unique(self.rewards[self.transitions > 0])
+        ends = possible[[0, -1]]
+        # Each end moves away from the median, so that one great penalty does not lift the top as well.
+        outwards = ends - np.median(possible) if len(possible) > 1 else np.array([-1.0, 1.0])
+        lowest, highest = ends + rng.uniform(*WIDENING, size=2) * outwards
+        return float(lowest), float(highest)
 
     def gaps(self, episode_length: int) -> Floats:
         """V*(step, state) − Q*(step, state, action), by backward induction."""

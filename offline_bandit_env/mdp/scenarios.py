@@ -70,11 +70,15 @@ def _river(forwards: float, backwards: float) -> Floats:
 
 @cache
 def _riverswim() -> MDPInstance:
+    """The chain of Osband, Russo and Van Roy (2013), whose two ends have probabilities of their own."""
+    transitions = _river(forwards=0.35, backwards=0.05)
+    transitions[0, 1, :2] = 0.4, 0.6
+    transitions[-1, 1, -2:] = 0.4, 0.6
     rewards = np.zeros((RIVER_STATES, 2))
     rewards[0, 0] = 0.005
     rewards[-1, 1] = 1.0
     return MDPInstance(
-        _river(forwards=0.35, backwards=0.05),
+        transitions,
         rewards,
         episode_length=20,
         sigma=0.1,

@@ -199,6 +199,29 @@ def test_a_given_log_stays_with_its_own_mdp():
     assert (env.unwrapped.instance.rewards == make_mdp(problem_seed=3).unwrapped.instance.rewards).all()
 
 
+def test_riverswim_has_the_value_of_osbands_chain():
+    instance = make_mdp(scenario="riverswim").unwrapped.instance
+    assert instance.transitions[[0, 2, 5], 1] == pytest.approx(
+        np.array([[0.4, 0.6, 0, 0, 0, 0], [0, 0.05, 0.6, 0.35, 0, 0], [0, 0, 0, 0, 0.4, 0.6]])
+    )
+    values = np.zeros(6)
+    for _ in range(20):
+        values = (instance.rewards + instance.transitions @ values).max(axis=1)
+    assert values[0] == pytest.approx(3.40, abs=0.005)
+
+
+def test_the_default_reward_range_does_not_give_away_the_best_mean():
+    def ranges(**arguments):
+        env = make_mdp(**arguments)
+        return np.array([env.reset(options={"problem_seed": seed})[1]["reward_range"] for seed in range(30)]).T
+
+    for lowest, highest in ranges(**TWO_STATES), ranges(scenario="riverswim"):
+        assert lowest.max() < 0 < 1 < highest.min()
+        assert np.ptp((highest - 1) / (highest - lowest)) > 0.2  # so no fixed share can be taken off again
+    assert ranges(**TWO_STATES | {"rewards": [[0.1, -1e6], [1, 0]]})[1].max() < 2
+    assert np.unique(ranges(scenario="mdp-tight")).tolist() == [0, 1]
+
+
 def test_the_depot_against_a_day_worked_out_by_hand():
     # On each of January's 11 days off, the first slot had under 75 rentals and the second about 150.
     instance = depot(month=1, log_month=2, working_day=False)
