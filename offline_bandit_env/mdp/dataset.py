@@ -139,7 +139,7 @@ def add_endings(arrivals: Integers, instance: MDPInstance) -> None:
 
 def _episodes(model: Model, instance: MDPInstance, episodes: int, rng: Generator) -> list[Cells]:
     """The episodes that are in each state are split among the actions, and then among the next states."""
-    is_best = model.gaps(instance.episode_length) == 0
+    is_best = model.best_actions(instance.episode_length)
     epsilon = instance.log_epsilon
     policy = (1 - epsilon) * is_best / is_best.sum(axis=-1, keepdims=True) + epsilon / len(instance.arms)
     occupancy = rng.multinomial(episodes, instance.initial)

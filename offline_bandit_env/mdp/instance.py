@@ -153,7 +153,7 @@ class MDPInstance:
         shifts = self._shifts
         if shifts is None:
             return ()
-        rounding = 1e-12 * abs(self.online.rewards).max()
+        rounding = 1e-12 * abs(self.online.transitions * self.online.rewards).sum(axis=-1)
         invalid = shifts["bias_bound"] > self.bias_bound + rounding
         invalid |= shifts["transition_bound"] > self.transition_bound + 1e-12
         return tuple(self.arms[action] for action in np.flatnonzero(invalid.any(axis=(0, 1))))

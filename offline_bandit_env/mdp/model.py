@@ -6,11 +6,12 @@ import numpy as np
 from numpy.random import Generator
 
 from offline_bandit_env.arrays import numbers, read_only
-from offline_bandit_env.checks import Floats, whole_number
+from offline_bandit_env.checks import Flags, Floats, whole_number
 
 MAX_ENTRIES = 10**7  # of the transition table, and of the table of values
 MAX_EPISODE_LENGTH = 10_000
 ROW_TOLERANCE = 1e-6  # which admits rows in single precision
+ROUNDING = 5e-15  # two values tie if they differ by this share of their terms
 WIDENING = (0.1, 1.0)  # the least and the largest share by which each end of the rewards' range moves out
 PAIRS = ("states", "actions")
 STEPS = ("steps",)
@@ -27,8 +28,8 @@ class Model(NamedTuple):
     def mean_rewards(self) -> Floats:
         """By layer, state and action."""
         # Taken about one of its terms, so that a reward that ignores the next state comes back exactly.
-        first = self.rewards[..., :1]
-        return np.asarray(first[..., 0] + (self.transitions * (self.rewards - first)).sum(axis=-1))
+        usual = np.take_along_axis(self.rewards, self.transitions.argmax(axis=-1, keepdims=True), axis=-1)
+        return np.asarray(usual[..., 0] + (self.transitions * (self.rewards - usual)).sum(axis=-1))
 
     @property
     def reward_variances(self) -> Floats:
@@ -45,17 +46,34 @@ class Model(NamedTuple):
         return float(lowest), float(highest)
 
     def gaps(self, episode_length: int) -> Floats:
-        """V*(step, state) − Q*(step, state, action), by backward induction."""
-        mean_rewards = self.mean_rewards
-        values = np.zeros(mean_rewards.shape[1])
-        gaps = np.empty((episode_length, *mean_rewards.shape[1:]))
-        for step in reversed(range(episode_length)):
-            layer = step % len(mean_rewards)
-            action_values = mean_rewards[layer] + self.transitions[layer] @ values
-            values = action_values.max(axis=1)
-            gaps[step] = values[:, None] - action_values
-        rounding = 1e-14 * episode_length * abs(mean_rewards).max()
-        gaps[gaps <= rounding] = 0.0
+        """V*(step, state) − Q*(step, state, action)."""
+        return self._gaps(np.ones(episode_length), np.ones((episode_length, 1, 1), dtype=bool))
+
+    def best_actions(self, episode_length: int) -> Flags:
+        """By step, state and action. Of the optimal ones, those that bring the reward soonest, as to stall may tie."""
+        is_optimal = self.gaps(episode_length) == 0
+        if (is_optimal.sum(axis=-1) == 1).all():
+            return np.asarray(is_optimal)
+        return np.asarray(self._gaps(np.arange(episode_length, 0.0, -1), is_optimal) == 0)
+
+    def _gaps(self, weights: Floats, is_allowed: Flags) -> Floats:
+        """By backward induction over the allowed actions, with a weight on each step's reward."""
+        rewards = self.mean_rewards
+        rewards = rewards - rewards.flat[abs(rewards).argmin()]  # a common part changes no gap, and costs digits
+        states = np.arange(rewards.shape[1])
+        values = np.zeros(len(states))
+        sizes = np.zeros(len(states))  # of the terms in each value, which its rounding error follows
+        gaps = np.empty((len(weights), *rewards.shape[1:]))
+        for step in reversed(range(len(weights))):
+            layer = step % len(rewards)
+            reward = weights[step] * rewards[layer]
+            action_values = np.where(is_allowed[step], reward + self.transitions[layer] @ values, -np.inf)
+            action_sizes = abs(reward) + self.transitions[layer] @ sizes
+            best = action_values.argmax(axis=1)
+            values = action_values[states, best]
+            sizes = action_sizes[states, best]
+            gap = values[:, None] - action_values
+            gaps[step] = np.where(gap > ROUNDING * (sizes[:, None] + action_sizes), gap, 0.0)
         return gaps
 
 

@@ -73,6 +73,28 @@ def test_regret_is_the_loss_against_the_best_of_all_policies_and_in_realised_ret
     assert {episode(env, lambda step, state: best[step, state])[-1][2]["cumulative_regret"] for _ in range(50)} == {0}
 
 
+@pytest.mark.parametrize(
+    ("transitions", "rewards"),
+    [
+        (np.ones((1, 3, 1)), [[0.5, 0, -1e12]]),
+        (np.eye(2)[:, None].repeat(2, axis=1), [[0.5, 0], [1e12, -1e12]]),  # in a state that is never reached
+        (np.ones((1, 2, 1)), [[1e13 + 0.5, 1e13]]),
+    ],
+)
+def test_a_huge_reward_elsewhere_hides_no_regret(transitions, rewards):
+    env = make_mdp(transitions=transitions, rewards=rewards, episode_length=100)
+    assert episode(env, lambda *_: 1)[-1][2]["cumulative_regret"] == 100 * 0.5
+
+
+def test_a_huge_reward_elsewhere_blurs_no_mean_and_hides_no_invalid_bound():
+    by_next_state = np.where(STAY_OR_MOVE, [[[0.1], [0.3]], [[0.7], [0.9]]], -1e15)[None]
+    instance = MDPInstance(
+        STAY_OR_MOVE, by_next_state, episode_length=2, offline_rewards=[[0.1, 0], [0.7, 0.9]], bias_bound=0.1
+    )
+    assert instance.rewards.tolist() == [[0.1, 0.3], [0.7, 0.9]]
+    assert instance.invalid_arms == ("1",)
+
+
 def test_an_env_is_one_mdp_and_one_log_until_the_problem_seed_changes():
     env, twin = make_mdp(problem_seed=3), make_mdp()
     first = env.reset(seed=0)[1]["offline_data"]
@@ -176,6 +198,17 @@ def test_a_frozen_lake_that_has_become_slippery():
     returns = [sum(step[1] for step in episode(env, lambda *place: instance.gaps[place].argmin())) for _ in range(400)]
     assert set(returns) == {0, 1}
     assert np.mean(returns) == pytest.approx(0.74, abs=0.06)
+
+
+def test_the_logging_policy_does_not_stall_where_that_costs_nothing():
+    def goals(log_epsilon):
+        dry = gym.make("FrozenLake-v1", is_slippery=False)
+        env = make_mdp(transitions=gym.make("FrozenLake-v1"), offline_transitions=dry, log_epsilon=log_epsilon)
+        log = log_of(env).transitions()
+        return log.next_observations[log.rewards == 1, 0]
+
+    assert goals(0).tolist() == [6] * 2000  # the shortest way
+    assert len(goals(0.1)) / 2000 == pytest.approx(0.89, abs=0.025)
 
 
 def test_the_cliffs_goal_ends_the_costs():
