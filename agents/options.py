@@ -29,9 +29,10 @@ def spec_text(name: str, options: Mapping[str, object]) -> str:
 
 
 def resolved_spec(spec: str) -> str:
-    """A built-in policy's text with all its options, which no later change of a default can move."""
+    """A built-in policy's text with all its options in order, which no later change of a default can move."""
     name, options = parse_spec(spec)
-    return spec_text(name, dataclasses.asdict(make_agent(name, **options)))
+    resolved = dataclasses.asdict(make_agent(name, **options))
+    return spec_text(name, dict(sorted(resolved.items())))
 
 
 def upgraded_spec(spec: str, version: int) -> str:
