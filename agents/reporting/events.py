@@ -21,9 +21,23 @@ from agents.results.result import Result
 from agents.storage import file_name, naming_in_errors, to_json
 
 MEAN = "regret/mean"
-LOW = "regret_band/low"
-HIGH = "regret_band/high"
+# TensorBoard sorts tags as if "_" were "/", and these must come after the mean.
+LOW = "regret_uncertainty/low"
+HIGH = "regret_uncertainty/high"
 MAX_CELLS_WITH_CURVES = 100  # a larger sweep has only the final regret, which is all that HParams shows
+# Settings that are words, or as often words as numbers.
+_TEXT_COLUMNS = (
+    "agent",
+    "agent.level",
+    "agent.log",
+    "scenario",
+    "reward_law",
+    "goal",
+    "offline_log",
+    "online_log",
+    "bias_bound",
+    "transition_bound",
+)
 
 
 class EventFile:
@@ -71,7 +85,7 @@ class CurveWriter:
             is_resumed = any(file.stat().st_size for file in folder.glob("events.*"))
             if not is_resumed:
                 settings = {"agent": label, **result.settings} | {f"agent.{k}": v for k, v in record.options.items()}
-                hparams = {k: v if isinstance(v, str | int | float) else to_json(v)[:500] for k, v in settings.items()}
+                hparams = dict(_hparam(key, value) for key, value in settings.items())
                 events.add(Event(summary=hparams_pb(hparams, trial_id=f"{name} {run}")))
                 events.add(Event(summary=_band_layout()))
 
@@ -92,6 +106,14 @@ def write_cells(folder: Path, entries: Sequence[Entry]) -> None:
         cell_folder = folder / "tensorboard" / f"{file_name(describe(swept) or 'cell', set())} {Path(file).stem[:8]}"
         if not cell_folder.exists():
             CurveWriter(result, cell_folder).write(result, last_point_only=len(entries) > MAX_CELLS_WITH_CURVES)
+
+
+def _hparam(name: str, value: object) -> tuple[str, str | float]:
+    """A column and its value. HParams cannot sort numbers among text, so the column's name fixes its type."""
+    if isinstance(value, int | float) and name not in _TEXT_COLUMNS:
+        return name, value
+    text = value if isinstance(value, str) else to_json(value)[:500]
+    return (name if name in _TEXT_COLUMNS else f"{name} (text)"), text
 
 
 def _band_layout() -> Summary:

@@ -93,13 +93,28 @@ def test_a_second_run_into_a_folder_leaves_the_first_whole(tmp_path):
 def test_tensorboard_reads_the_curve_the_band_and_the_settings(tmp_path):
     result = benchmark(make(horizon=100, bias_bound=np.inf), ["thompson"], runs=5, out=tmp_path)
     events = EventAccumulator(str(tmp_path / "run-001/tensorboard/thompson")).Reload()
-    for tag, edge in zip(["regret/mean", "regret_band/low", "regret_band/high"], result.curve("thompson"), strict=True):
+    tags = ["regret/mean", "regret_uncertainty/low", "regret_uncertainty/high"]
+    assert min(events.Tags()["scalars"], key=lambda tag: tag.replace("_", "/")) == "regret/mean"  # TensorBoard's order
+    for tag, edge in zip(tags, result.curve("thompson"), strict=True):
         assert [point.step for point in events.Scalars(tag)] == list(range(1, 101))
         assert [point.value for point in events.Scalars(tag)] == pytest.approx(edge, rel=1e-6)
     session = events.PluginTagToContent("hparams")[metadata.SESSION_START_INFO_TAG]
     hparams = metadata.parse_session_start_info_plugin_data(session).hparams
     assert (hparams["bias_bound"].string_value, hparams["runs"].number_value) == ("inf", 5)
     assert events.PluginTagToContent("custom_scalars")
+
+
+def test_each_column_of_hparams_has_one_type_over_all_the_runs_of_a_folder(tmp_path):
+    cases = [(0.1, 1), (np.inf, [1, 2, 1, 2]), ("5%", 2)]
+    for bound, sigma in cases:
+        benchmark(make(horizon=9, bias_bound=bound, sigma=sigma), ["uniform"], runs=1, out=tmp_path)
+    columns = {}
+    for folder in sorted(tmp_path.glob("run-*/tensorboard/uniform")):
+        session = EventAccumulator(str(folder)).Reload().PluginTagToContent("hparams")[metadata.SESSION_START_INFO_TAG]
+        for name, value in metadata.parse_session_start_info_plugin_data(session).hparams.items():
+            columns.setdefault(name, []).append(getattr(value, value.WhichOneof("kind")))
+    assert columns["bias_bound"] == ["0.1", "inf", "5%"]
+    assert (columns["sigma"], columns["sigma (text)"]) == ([1, 2], ["[1, 2, 1, 2]"])
 
 
 def test_two_output_folders_get_a_row_each_in_hparams(tmp_path):
