@@ -44,12 +44,14 @@ class SuiteResult:
             deviation.
         reference: The label of the agent that the scores are relative to.
         settings: The settings of the suite, such as "runs" and "seed".
+        reward_sds: Each task's reward standard deviation.
     """
 
     tasks: list[tuple[str, str]]
     regret: dict[str, Floats]
     reference: str
     settings: dict[str, Any]
+    reward_sds: Floats
 
     @property
     def scores(self) -> dict[str, Score]:
@@ -76,8 +78,8 @@ class SuiteResult:
         """List the result as a Polars data frame.
 
         Returns:
-            One row per task and agent, with the regret in reward standard deviations and its ratio to the reference
-            agent's.
+            One row per task and agent, with the mean "regret" in the units of the reward, "regret_in_sds" in the task's
+            reward standard deviations, and its "ratio" to the reference agent's.
         """
         import polars as pl
 
@@ -102,9 +104,18 @@ def task_rows(result: SuiteResult) -> list[dict[str, object]]:
     """The rows of tasks.csv: one per task and agent."""
     reference = result.regret[result.reference].tolist()
     return [
-        {"problem": problem, "site": site, "agent": agent, "regret": own, "ratio": own / base if base else math.nan}
+        {
+            "problem": problem,
+            "site": site,
+            "agent": agent,
+            "regret": own * sd,
+            "regret_in_sds": own,
+            "ratio": own / base if base else math.nan,
+        }
         for agent, regret in result.regret.items()
-        for (problem, site), own, base in zip(result.tasks, regret.tolist(), reference, strict=True)
+        for (problem, site), sd, own, base in zip(
+            result.tasks, result.reward_sds.tolist(), regret.tolist(), reference, strict=True
+        )
     ]
 
 

@@ -132,8 +132,9 @@ def run_suite(
             "tasks_of_0_and_1": sum(log.binary for log in logs),
             "notes": _agent_notes(results),
         }
-        regret = _regret(played, results, lineup, reference)
-        result = SuiteResult([(task.problem, task.site) for task in played], regret, reference, settings)
+        reward_sds = np.array([task.reward_sd for task in played])
+        regret = _regret(reward_sds, results, lineup, reference)
+        result = SuiteResult([(task.problem, task.site) for task in played], regret, reference, settings, reward_sds)
         if out:
             _save(Path(out), result, results[0].versions)
     return result
@@ -161,9 +162,8 @@ def _results(tasks: list[Task], cells: list[Cell], finished: Finished) -> list[R
     return [finished.results[cell.file] for cell in cells]
 
 
-def _regret(tasks: list[Task], results: list[Result], labels: Iterable[str], reference: str) -> dict[str, Floats]:
+def _regret(units: Floats, results: list[Result], labels: Iterable[str], reference: str) -> dict[str, Floats]:
     """Each agent's mean regret on each task, in that task's reward standard deviations."""
-    units = np.array([task.reward_sd for task in tasks])
     regret = {label: np.array([result.regret[label].mean() for result in results]) / units for label in labels}
     if not regret[reference].any():
         raise ValueError(f"the reference, {reference}, has no regret on any task, so there is no share of it to give")

@@ -43,6 +43,13 @@ def test_scores_by_hand(table):
     assert result.to_frame().filter(agent="offline-greedy")["ratio"].to_list() == pytest.approx([0, 2, 2])
 
 
+def test_tasks_csv_has_the_regret_in_the_rewards_units_and_in_standard_deviations(table, tmp_path):
+    run_suite(table(), "uniform", reference="uniform", runs=1, jobs=1, out=tmp_path)
+    rows = pl.read_csv(tmp_path / "tasks.csv")
+    assert rows["regret"].to_list() == pytest.approx([100 * 1, 200 * 2, 50 * 3])
+    assert rows["regret_in_sds"].to_list() == pytest.approx([100 / 2, 400 / 4, 150 / 1])
+
+
 def test_an_ordered_log_holds_only_the_past_whatever_the_order_of_the_rows(table):
     dated = SHOP.replace("s1", "2026-03").replace("s2", "2026-01").replace("s3", "2026-02")
     tasks = table_tasks(table(dated), ordered=True)
