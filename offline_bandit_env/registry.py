@@ -40,6 +40,8 @@ CONTEXTUAL = Kind(
 MDP = Kind(mdp_env.ENV_ID, mdp_env.OfflineBiasedMDPEnv, MDPInstance, mdp_scenarios.SCENARIOS, "with states")
 KINDS = (K_ARMED, CONTEXTUAL, MDP)
 ALL_SCENARIOS = [name for kind in KINDS for name in kind.scenarios]
+# Their bounds were worked out from their true shifts.
+_WITH_HINDSIGHT = ("flights-lga-atl", "flights-lga-den", "flights-jfk-lax", "flights-by-time", "riverswim", "bikes")
 
 
 def make_env(scenario: object = None, **arguments: object) -> OfflineEnv:
@@ -52,6 +54,14 @@ def make_env(scenario: object = None, **arguments: object) -> OfflineEnv:
     if unknown:
         raise ValueError(f"{unknown[0]} is not for a scenario {kind.description}")
     return kind.env_class(scenario, **given)
+
+
+def bound_is_hindsight(played: OfflineEnv) -> bool:
+    """Whether a bound that the env tells its agents comes from the true shifts, which no real experiment knows."""
+    given = played.given_arguments
+    default = "oracle" if str(given.get("scenario")) in _WITH_HINDSIGHT else None
+    bounds = ["bias_bound", "transition_bound"] if played.problem_spec.episodic else ["bias_bound"]
+    return any("oracle" in str(given.get(name, default)) for name in bounds)
 
 
 def kind_of_settings(settings: Mapping[str, object]) -> Kind:

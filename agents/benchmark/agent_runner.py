@@ -18,10 +18,11 @@ from agents.engine.gym_loop import can_play_many, is_plain, run_gym_loop, run_si
 from agents.engine.metrics import Metrics, Place, Schedule
 from agents.learners import Learner
 from agents.registry import POLICIES
-from agents.results.result import REMEMBERS, AgentRecord, Chunk, Result
+from agents.results.result import HINDSIGHT_BOUND, REMEMBERS, AgentRecord, Chunk, Result
 from agents.results.statistics import Means
 from agents.storage import plain
 from offline_bandit_env.core import GymEnv, OfflineEnv, offline_env_in
+from offline_bandit_env.registry import bound_is_hindsight
 
 # Rounds in one chunk of work. The cut ignores `jobs`, so that sums round alike on any machine.
 COMPILED_CHUNK = 2_000_000
@@ -69,8 +70,7 @@ class AgentRunner(NamedTuple):
             loop = partial(run_side_by_side, env, agent, schedule)
             fewest_runs = most_runs = SIDE_BY_SIDE
             obstacle = "a network, on many runs at once"
-        note_on = getattr(type(agent), "note_on", None)
-        blank = _described(snapshot.agent, obstacle, note_on(agent, inner) if note_on else None)
+        blank = _described(agent, obstacle, _note(agent, inner))
         return cls(label, loop, fewest_runs, most_runs, snapshot.may_remember, blank)
 
     def __call__(self, seeds: Sequence[int]) -> Chunk:
@@ -133,6 +133,14 @@ def _compiled(env: OfflineEnv, agent: PolicyAgent[StateT], schedule: Schedule, p
     if not is_ours(type(agent)):
         loop.check_against_python(place)
     return loop
+
+
+def _note(agent: Agent, env: OfflineEnv) -> str | None:
+    """What the agent knows of this env that it could not know in a real experiment."""
+    if isinstance(agent, PolicyAgent) and agent.to_policy().reads_bound and bound_is_hindsight(env):
+        return HINDSIGHT_BOUND
+    note_on = getattr(type(agent), "note_on", None)
+    return note_on(agent, env) if note_on else None
 
 
 def _described(agent: Agent, loop_obstacle: str | None, note: str | None) -> AgentRecord:

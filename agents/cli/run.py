@@ -27,7 +27,7 @@ def run(
     offline: options.OfflineLog = None,
     online: OnlineLog = None,
     agents: Annotated[
-        str | None, typer.Option(help=f"{options.AGENTS_HELP} By default, seven or six that suit the scenario.")
+        str | None, typer.Option(help=f"{options.AGENTS_HELP} By default, those that suit the scenario.")
     ] = None,
     runs: Runs = 100,
     horizon: Annotated[int | None, typer.Option(help="Rounds in a run; by default the scenario's.")] = None,
@@ -70,6 +70,8 @@ def run(
         if out:
             document["out"] = result.folder
             say(f"Saved in {result.folder}. Open its report.html, or run: tensorboard --logdir {out}")
+        else:
+            say("Nothing was saved. For a report, plots and TensorBoard logs, add --out DIR.")
 
 
 def _show_result(result: "Result") -> None:

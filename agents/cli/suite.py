@@ -72,7 +72,7 @@ def suite(
             document["report"] = out / "report.html"
             say(f"{result.settings['reused']:,} tasks were reused. The report is {document['report']}")
         else:
-            say("For a report with a plot of every task, add --out DIR.")
+            say("Nothing was saved. For a report with a plot of every task, add --out DIR.")
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from agents.reporting.report import Note, Report, Section, Table, notes
 from agents.reporting.wording import number
-from agents.results.result import HINDSIGHT, MAYBE_HINDSIGHT, Result, summary_rows
+from agents.results.result import HINDSIGHT, HINDSIGHT_BOUND, MAYBE_HINDSIGHT, Result, summary_rows
 
 _HEADINGS = (
     "Agent",
@@ -82,7 +82,7 @@ def identification_table(result: Result) -> Table:
         errors = f"{row['error_rate']:.1%} ({row['error_rate_low']:.1%} to {row['error_rate_high']:.1%})"
         cells.append(
             [
-                row["agent"],
+                row["agent"] + hindsight_mark(row["note"]),
                 f"{row['stopping_time']:,.0f} ({times})",
                 f"{row['stopped']:.0%}",
                 errors if row["stopped"] else "n/a",
@@ -132,8 +132,8 @@ def subject(result: Result) -> str:
 
 
 def hindsight_mark(note: str | None) -> str:
-    """What follows a label or a number in a table, if the agent was trained on the problem."""
-    if note and HINDSIGHT in note:
+    """What follows a label or a number in a table, if the agent was trained on the problem or told its shifts."""
+    if note and (HINDSIGHT in note or HINDSIGHT_BOUND in note):
         return " (hindsight)"
     if note and MAYBE_HINDSIGHT in note:
         return " (hindsight?)"

@@ -23,6 +23,7 @@ RUN_SETTINGS = ("runs", "seed", "batch", "identify")  # the rest of a result's s
 # Parts of an agent's note, which follows its label. They are stored, and tables look for them.
 HINDSIGHT = "was trained on the very instance or table that it plays here, so its regret is hindsight"
 MAYBE_HINDSIGHT = "was trained on an unknown problem; if that was this instance or table, its regret is hindsight"
+HINDSIGHT_BOUND = "is told a bound that comes from the true shifts, which only hindsight knows"
 REMEMBERS = (
     "cannot be copied for each run, and a repeated run differs. Either its reset() does not forget earlier runs, "
     "which makes its regret wrong, or it does not follow its seed"

@@ -15,7 +15,7 @@ from offline_bandit_env.distributions import DISTRIBUTIONS, TrueArms
 from offline_bandit_env.rendering import Scene
 
 ENV_ID = "OfflineBiasedBandit-v0"
-DEFAULT_AGENTS = "ada-min-ucb,min-ucb,pure-ucb,ucbs,hucb1,ucb1,thompson"
+DEFAULT_AGENTS = "auto-ucb,ada-min-ucb,ada-ucb,min-ucb,pure-ucb,ucbs,hucb1,ucb1,thompson"
 
 
 class OfflineBiasedBanditEnv(OfflineEnv):

@@ -31,6 +31,29 @@ def test_run_prints_the_table_and_saves(cli, tmp_path):
     assert (tmp_path / "run-001/regret.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_with_no_options_run_plays_the_advised_agents_and_says_that_it_saved_nothing(cli):
+    done = cli("run", "--runs", 2, "--horizon", 20, "--json")
+    assert json.loads(done.out)["agents"].keys() >= {"auto-ucb", "ada-ucb", "ada-min-ucb", "min-ucb"}
+    assert "Nothing was saved" in done.err
+
+
+@pytest.mark.parametrize(
+    ("agents", "options", "is_hindsight"),
+    [
+        ("min-ucbvi,ucbvi", ["--scenario", "bikes"], True),
+        ("min-ucbvi,ucbvi", ["--scenario", "bikes", "--bias-bound", 0.1], True),  # the bound on transitions still is
+        ("min-ucbvi,ucbvi", ["--scenario", "mdp-tight"], False),
+        ("min-ucb,ucb1", ["--scenario", "flights-lga-den"], True),
+        ("min-ucb,ucb1", ["--scenario", "flights-lga-den", "--bias-bound", 0.2], False),
+        ("min-ucb,ucb1", ["--scenario", "tight", "--bias-bound", "oracle"], True),
+    ],
+)
+def test_an_agent_that_is_told_the_true_shifts_is_marked(cli, agents, options, is_hindsight):
+    told, other = agents.split(",")
+    table = cli("run", "--agents", agents, "--runs", 2, "--horizon", 24, *options).out
+    assert (f"{told} (hindsight)" in table, f"\n{other} (hindsight)" in table) == (is_hindsight, False)
+
+
 def test_json_is_strict_and_alone_even_with_one_run_and_an_agent_that_prints_in_a_worker(tmp_path):
     (tmp_path / "talkative.py").write_text(
         "import agents\nprint('hello')\nclass Loud(agents.Uniform):\n"
