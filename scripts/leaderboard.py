@@ -17,16 +17,16 @@ from agents.results.scores import share_of
 from agents.studies import SuiteResult, run_suite
 from offline_bandit_env import Instance, OfflineBiasedBanditEnv, scenario_names
 
-REFERENCE = "ada-ucb[rounds_left=true,level_scale=0.8]"  # the strongest agent here that ignores the log
+REFERENCE = "ada-ucb"  # the strongest agent here that ignores the log
 OURS = "ada-min-ucb"
-OURS_TUNED = "ada-min-ucb[rounds_left=true,level_scale=0.8]"
+UNTUNED = "[rounds_left=false,level_scale=1]"
 GUARDED = "ada-min-ucb[guard=true]"
 TUNED = "min-ucb[level=log-horizon,level_scale=0.5]"
-NO_BOUND = ["auto-ucb", "auto-ucb[anytime=true]", "robust-thompson", "ada-ucb[rounds_left=true]", "ada-ucb"]
-ON_FLIGHTS = [*NO_BOUND, OURS_TUNED, OURS, TUNED, "min-ucb", "anchor-thompson", "warm-thompson", "thompson"]
+NO_BOUND = ["auto-ucb", "auto-ucb[anytime=true]", "robust-thompson", "ada-ucb[level_scale=1]", REFERENCE + UNTUNED]
+ON_FLIGHTS = [*NO_BOUND, OURS, OURS + UNTUNED, TUNED, "min-ucb", "anchor-thompson", "warm-thompson", "thompson"]
 K_ARMED = [name for name, policy in POLICIES.items() if policy.__module__.startswith("agents.bandit")]
-OTHERS = [name for name in K_ARMED if name not in (OURS, *IDENTIFIERS.split(","))]
-AGENTS = [OURS, OURS_TUNED, GUARDED, REFERENCE, TUNED, "min-ucb[level=log-t,level_scale=0.5]", *OTHERS]
+OTHERS = [name for name in K_ARMED if name not in (OURS, REFERENCE, *IDENTIFIERS.split(","))]
+AGENTS = [OURS, OURS + UNTUNED, GUARDED, REFERENCE, TUNED, "min-ucb[level=log-t,level_scale=0.5]", *OTHERS]
 RIVALS = [OURS, GUARDED, TUNED, "auto-ucb", REFERENCE, "power-thompson", "kl-ucb-transfer"]
 TUNING_AIRPORT = "EWR"
 VALID = ("aligned", "tight", "loose", "misleading", "patchy")
@@ -100,7 +100,7 @@ def flights_sections(jobs: int) -> list[str]:
     for horizon in (1_000, 10_000):
         shared: dict[str, Any] = {"reference": REFERENCE, "horizon": horizon, "jobs": jobs, "progress": True}
         result = run_suite(agents=ON_FLIGHTS, out=ROOT / "results" / f"flights-{horizon}", **shared)
-        oracle = run_suite(agents={f"{OURS_TUNED}, V from hindsight": OURS_TUNED}, bias_bound="oracle", **shared)
+        oracle = run_suite(agents={f"{OURS}, V from hindsight": OURS}, bias_bound="oracle", **shared)
         for title, skipped in [(f"T = {horizon:,}", ""), (f"T = {horizon:,}, JFK and LGA", TUNING_AIRPORT)]:
             columns[title] = _scores(result, skipped) | _scores(oracle, skipped)
         leads.append(f"{with_interval(result.compare('robust-thompson', 'auto-ucb'))} at T = {horizon:,}")

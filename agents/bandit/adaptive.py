@@ -140,7 +140,8 @@ class AdaUCB(PolicyAgent[AdaState]):
     its rivals are pulled. After one pull of each arm, the agent pulls the arm with the largest bound. It ignores the
     offline log, which makes it a baseline for the agents that use one.
 
-    It follows Lattimore (2018), but has a smaller exploration term, so that paper's regret bound does not apply.
+    It follows Lattimore (2018), but has a smaller exploration term, so that paper's regret bound does not apply. It is
+    nearest to the paper with `rounds_left=False` and `level_scale=1`.
 
     Args:
         level_scale: A positive factor on the exploration term.
@@ -149,9 +150,9 @@ class AdaUCB(PolicyAgent[AdaState]):
             (Lattimore 2016). It has no effect with `anytime`.
     """
 
-    level_scale: float = 1.0
+    level_scale: float = 0.8
     anytime: bool = False
-    rounds_left: bool = False
+    rounds_left: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -24,23 +24,16 @@ class Route(NamedTuple):
     airports: str
 
 
-class Approach(NamedTuple):
-    """An agent, and what it does with the log."""
-
-    spec: str
-    use: str
-
-
 ROUTES = {
     "flights-lga-atl": Route("The log helps", "LaGuardia to Atlanta"),
     "flights-lga-den": Route("The log misleads", "LaGuardia to Denver"),
 }
-# The tuned options are those of the leaderboard.
+# What each agent does with the log.
 APPROACHES = {
-    "ada-ucb": Approach("ada-ucb[rounds_left=true,level_scale=0.8]", "ignores the log"),
-    "warm-thompson": Approach("warm-thompson", "trusts the log"),
-    "min-ucb": Approach("min-ucb[level=log-horizon,level_scale=0.5]", "is told a bound (hindsight)"),
-    "auto-ucb": Approach("auto-ucb", "learns how far to trust it"),
+    "ada-ucb": "ignores the log",
+    "warm-thompson": "trusts the log",
+    "ada-min-ucb": "is told a bound (hindsight)",
+    "auto-ucb": "learns how far to trust it",
 }
 TITLE = "Which airline arrives on time? Real flights from New York in 2013"
 PROBLEM = (
@@ -52,7 +45,7 @@ PROBLEM = (
 
 def play_routes(runs: int, seed: int) -> dict[str, Result]:
     """A result for each route, by its scenario."""
-    agents = {name: approach.spec for name, approach in APPROACHES.items()}
+    agents = list(APPROACHES)
     return {scenario: benchmark(make_env(scenario), agents, runs, seed, progress=True) for scenario in ROUTES}
 
 
@@ -60,16 +53,14 @@ def demo_report(results: dict[str, Result]) -> Report:
     """The table, with what a reader needs to judge it. Its lines fit a terminal of 80 columns."""
     headings = ["Agent", "", *(route.verdict for route in ROUTES.values())]
     rows = [
-        [name, approach.use, *(_regret_text(result, name) for result in results.values())]
-        for name, approach in APPROACHES.items()
+        [name, use, *(_regret_text(result, name) for result in results.values())] for name, use in APPROACHES.items()
     ]
     runs = len(next(iter(results.values())).seeds)
     footnotes = [
         f"Each figure is the mean regret of {runs:,} runs, with its 95% margin.",
         f"The routes are {' and '.join(route.airports for route in ROUTES.values())}.",
         "They were picked to illustrate. The flights suite has 145 such tasks.",
-        "min-ucb is told the largest true shift of a rate, which only hindsight knows.",
-        "ada-ucb and min-ucb have their exploration tuned, on other problems.",
+        "The bound is the largest true shift of a rate, which only hindsight knows.",
     ]
     sections = [
         Section("", notes(PROBLEM)),
@@ -108,5 +99,5 @@ def _curves(results: dict[str, Result]) -> Figure:
         lines = draw_curves(axes, result)
         finish_axes(axes, f"{route.verdict}: {route.airports}", "Flights booked", "")
     panels[0].set_ylabel("Regret: avoidable late arrivals")
-    add_legend(figure, {f"{name} {APPROACHES[name].use}": line for name, line in lines.items()}, columns=2)
+    add_legend(figure, {f"{name} {APPROACHES[name]}": line for name, line in lines.items()}, columns=2)
     return figure

@@ -33,5 +33,6 @@ def test_both_loops_agree_on_batches(name):
     assert np.array_equal(compiled, stepped)
 
 
-def test_one_batch_without_a_log_is_an_even_split():
-    assert benchmark(make(horizon=400), ["ada-ucb"], runs=3, batch=400).regret["ada-ucb"] == pytest.approx(90)
+def test_the_first_batch_without_a_log_is_an_even_split():
+    replay = benchmark(make(horizon=1000), ["ada-ucb"], runs=1, batch=400).replay("ada-ucb")
+    assert np.bincount(replay.actions[:400]).tolist() == [100] * 4

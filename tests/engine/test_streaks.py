@@ -59,7 +59,7 @@ def test_a_line_worked_out_by_hand():
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")  # an infinite V gives ucbs an infinite index
-@pytest.mark.parametrize("spec", [*BOUNDS, "ada-min-ucb[anytime=true]", "ada-min-ucb[rounds_left=true]"])
+@pytest.mark.parametrize("spec", [*BOUNDS, "ada-min-ucb[anytime=true]", "ada-min-ucb[rounds_left=false]"])
 @given(
     counts=st.lists(st.sampled_from([0, 1, 40, 10**4, 10**12]), min_size=3, max_size=3),
     bounds=st.lists(st.sampled_from([0, 0.3, math.inf]), min_size=3, max_size=3),
@@ -88,7 +88,7 @@ def test_an_arm_barely_above_its_line_has_the_largest_index(spec, counts, bounds
 
 
 @pytest.mark.parametrize(
-    "agents", [["min-ucb"], ["ada-min-ucb", "ada-min-ucb[anytime=true]", "ada-min-ucb[rounds_left=true]"]]
+    "agents", [["min-ucb"], ["ada-min-ucb", "ada-min-ucb[anytime=true]", "ada-min-ucb[rounds_left=false]"]]
 )
 def test_skipping_indices_changes_no_run(agents, monkeypatch):
     problems = [

@@ -23,8 +23,18 @@ HISTORY = [(0, 0.9)] + [(1, 0.0)] * 7
     ],
 )
 def test_indices_worked_out_by_hand(options, horizon, expected):
-    indices = indices_after(AdaMinUCB(**options), INFO | {"horizon": horizon}, HISTORY)
+    indices = indices_after(
+        AdaMinUCB(rounds_left=False, level_scale=1, **options), INFO | {"horizon": horizon}, HISTORY
+    )
     assert indices == pytest.approx(expected, abs=3e-6)
+
+
+@pytest.mark.parametrize("agent", [AdaUCB, AdaMinUCB])
+def test_by_default_it_explores_by_four_fifths_of_the_rounds_left(agent):
+    # After four pulls of each of two arms, H is 8 and 100 rounds are left: the radius is √(2 · 0.8 · ln(100/8)/4).
+    info = reset_info([0, 0], [0, 0], [0, 0], horizon=108)
+    indices = indices_after(agent(), info, [(0, 1.0)] * 4 + [(1, 0.0)] * 4)
+    assert indices == pytest.approx([2.005133, 1.005133], abs=1e-6)
 
 
 def test_a_log_of_clicks_is_discounted_by_its_own_variance():

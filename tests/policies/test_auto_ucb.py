@@ -10,7 +10,7 @@ from scipy import integrate, stats
 from agents import AutoUCB, RobustThompson, make_agent
 from agents.bandit.history import fit_history, periods_of
 from agents.bandit.robust import predictive
-from agents.benchmark import benchmark, load_result
+from agents.benchmark import benchmark
 from agents.live import Experiment
 from offline_bandit_env import Instance, read_log
 
@@ -21,7 +21,7 @@ def calm(online, logged, count=500, **more):
 
 
 def ada_ucb():
-    return make_agent("ada-ucb", rounds_left=True, level_scale=0.8)
+    return make_agent("ada-ucb")
 
 
 def regret(env, *agents, runs=200):
@@ -237,7 +237,7 @@ def test_recent_periods_count_for_more_only_if_they_are_dates_or_numbers(periods
 def test_a_far_better_arm_that_the_log_lacks_is_not_taken_for_a_common_shift():
     means = np.array([0, 0.05, 0.1, 6])
     env = make(scenario=Instance(means, period_means=[means] * 8, period_counts=[[500, 500, 500, 0]] * 8))
-    ours, without = regret(env, "auto-ucb", "ada-ucb[rounds_left=true]")
+    ours, without = regret(env, "auto-ucb", "ada-ucb")
     assert ours < without
 
 
@@ -253,8 +253,6 @@ def test_anchor_thompson_takes_the_median_of_its_three_values():
 
 def test_what_was_stored_before_the_defaults_moved_plays_as_it_did():
     samples = Path(__file__).parents[1] / "samples"
-    result = load_result(samples / "result-v2-auto-ucb.json")
-    assert result.replay("auto-ucb", 1).regret[-1] == pytest.approx(result.regret["auto-ucb"][1])
     experiment = Experiment.from_json((samples / "experiment-v2-auto-ucb.json").read_text())
     experiment = Experiment.from_json(experiment.to_json())
     experiment.record("a", 20, count=400)

@@ -28,7 +28,9 @@ def largest(cost, level, low, high):
 def test_ada_ucb_by_hand():
     # n = (1, 4, 16): H = 3, 2 + 4 + 4 = 10 and 4 + 8 + 16 = 28. T = 20 gives d = ln(20/3), ln 2 and 0.
     history = [(0, 0.1)] + [(1, 0.2)] * 4 + [(2, 0.3)] * 16
-    indices = indices_after(AdaUCB(), reset_info([9] * 3, [5] * 3, [0] * 3, horizon=20), history)
+    indices = indices_after(
+        AdaUCB(rounds_left=False, level_scale=1), reset_info([9] * 3, [5] * 3, [0] * 3, horizon=20), history
+    )
     assert indices == pytest.approx([0.1 + 1.947881, 0.2 + 0.588705, 0.3], abs=2e-6)
 
 

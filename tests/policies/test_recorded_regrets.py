@@ -14,10 +14,13 @@ from agents.benchmark import benchmark
 from offline_bandit_env import OfflineBiasedBanditEnv, OfflineBiasedContextualBanditEnv
 
 SAMPLE = Path(__file__).parents[1] / "samples/regrets.json"
-FIRST = "rounds_left=false,level_scale=1,ageing=0,new_arm_spread=0"  # as released in 0af517a
+UNTUNED = "rounds_left=false,level_scale=1"
+FIRST = f"{UNTUNED},ageing=0,new_arm_spread=0"  # as released in 0af517a
 AGENTS = [
     *agent_names(),
-    "ada-min-ucb[guard=true,anytime=true]",
+    f"ada-ucb[{UNTUNED}]",
+    f"ada-min-ucb[{UNTUNED}]",
+    f"ada-min-ucb[guard=true,anytime=true,{UNTUNED}]",
     f"auto-ucb[{FIRST}]",
     f"auto-ucb[anytime=true,{FIRST}]",
 ]
