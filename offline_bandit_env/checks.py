@@ -126,9 +126,16 @@ def check_goal(goal: object) -> str:
     return goal
 
 
-def check_names(arms: Iterable[object], n_arms: int) -> tuple[str, ...]:
+def listed_names(arms: object) -> tuple[str, ...]:
     """The arms' names as text."""
-    names = tuple(map(str, arms))
+    if isinstance(arms, str) or not isinstance(arms, Iterable):
+        raise ValueError(f"arms must be a list of the arms' names, not {arms!r:.80}")
+    return tuple(map(str, arms))
+
+
+def check_names(arms: object, n_arms: int) -> tuple[str, ...]:
+    """As `listed_names`, with one for each arm."""
+    names = listed_names(arms)
     if len(names) != n_arms or len(set(names)) != n_arms:
         raise ValueError(f"arms must be {n_arms} different names, not {names!r:.80}")
     return names

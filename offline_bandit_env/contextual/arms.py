@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offline_bandit_env.arrays import check_shape, column_names, is_missing, numbers, read_only
-from offline_bandit_env.checks import Floats, Integers, check_names, whole_number
+from offline_bandit_env.checks import Floats, Integers, check_names, listed_names, whole_number
 
 MAX_ARMS = 100
 
@@ -42,7 +42,7 @@ def read_labels(labels: object, rows: int, arms: Sequence[str] | None) -> Labell
             f"a label names the arm that earns 1, so it cannot be {fractions[0]:g}; for rewards, give one per arm"
         )
     whole_number("the number of different labels", len(classes), 2, MAX_ARMS)
-    given_names = list(classes if arms is None else arms)
+    given_names = listed_names(classes if arms is None else arms)
     n_arms = whole_number("the number of arms", max(len(given_names), len(classes)), 2, MAX_ARMS)
     names = check_names(given_names, n_arms)
     arm_of_label = dict(zip(classes, _match_arms(classes, names), strict=True))

@@ -18,6 +18,7 @@ from offline_bandit_env.contextual.arms import read_actions
 from offline_bandit_env.minari_datasets import is_minari_dataset, minari_arrays
 from offline_bandit_env.transitions import Transitions
 
+_KEYS = ("contexts", "actions", "rewards", "propensities")
 _FORMS = (
     "offline_log must hold contexts, actions and rewards, and may hold propensities, as a dict or in that order. Or it "
     "is a frame with the features beside the columns action and reward"
@@ -39,25 +40,26 @@ class Parts(NamedTuple):
     actions: object
     rewards: object
     propensities: object = None
+    has_indices: bool = False  # whether the actions are the env's own numbers, and no labels or names
 
 
-def log_parts(log: object, feature_names: Names | None, n_features: int) -> Parts:
+def log_parts(log: object, feature_names: Names | None, n_features: int, n_arms: int) -> Parts:
     """Take apart a log that is given as a frame, a sequence, a dict or transitions. None gives an empty log."""
     if log is None:
         return Parts(np.empty((0, n_features)), [], [])
     if is_minari_dataset(log):
-        log = Transitions(**minari_arrays(log))
+        log = Transitions(**minari_arrays(log, n_arms))
     if isinstance(log, Transitions):
-        return Parts(log.observations, log.actions, log.rewards, log.propensities)
+        return Parts(log.observations, log.actions, log.rewards, log.propensities, has_indices=True)
     if is_frame(log):
         return _frame_parts(log, feature_names, n_features)
     if isinstance(log, tuple | list) and len(log) in (3, 4):
         return Parts(*log)  # the user gives them by position
     if not isinstance(log, Mapping):
         raise ValueError(_FORMS)
-    unknown = [key for key in log if key not in Parts._fields]
+    unknown = [key for key in log if key not in _KEYS]
     if unknown:
-        raise unknown_name("offline_log key", unknown[0], Parts._fields)
+        raise unknown_name("offline_log key", unknown[0], _KEYS)
     if not log.keys() >= set(Rows._fields):
         raise ValueError(_FORMS)
     return Parts(**log)
@@ -88,7 +90,10 @@ def read_rows(
     parts: Parts, n_features: int, arms: tuple[str, ...], arm_of_label: Mapping[Hashable, int] | None, reward_law: str
 ) -> Rows:
     """The parts of a log as arrays, checked against each other and against the problem."""
-    actions = read_actions(parts.actions, arms, arm_of_label)
+    if parts.has_indices:
+        actions = read_actions(parts.actions, tuple(map(str, range(len(arms)))), None)
+    else:
+        actions = read_actions(parts.actions, arms, arm_of_label)
     contexts = feature_table("the log's contexts", parts.contexts)
     rewards = numbers("the log's rewards", parts.rewards, ("rows",))
     check_shape("the log's contexts", contexts, (None, n_features), "the problem's features")

@@ -117,7 +117,7 @@ class ContextualInstance:
         whole_number("the number of features", n_features, 1, MAX_FEATURES)
         reward_law = _reward_law(reward_law, means)
         if offline_parameters is None and offline_counts is None:
-            parts = log_parts(offline_log, feature_names, n_features)
+            parts = log_parts(offline_log, feature_names, n_features, n_arms)
             if is_frame(features) and is_frame(parts.contexts) and {*parts.contexts.columns} != {*features.columns}:
                 raise ValueError(
                     f"the log has the features {[*parts.contexts.columns]!r:.200}, not {[*features.columns]!r:.200}"

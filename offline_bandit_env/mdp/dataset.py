@@ -132,9 +132,7 @@ def add_endings(arrivals: Integers, instance: MDPInstance) -> None:
         return
     steps, states = log.next_observations[log.terminated].astype(np.int64).T
     for state in np.unique(states[steps < instance.episode_length]):
-        stays = (instance.online.transitions[:, state, :, state] == 1).all()
-        if stays and not instance.online.rewards[:, state, :, state].any():
-            arrivals[:, state, :, state] += 1
+        arrivals[:, state, :, state] += 1
 
 
 def _episodes(model: Model, instance: MDPInstance, episodes: int, rng: Generator) -> list[Cells]:
@@ -142,7 +140,7 @@ def _episodes(model: Model, instance: MDPInstance, episodes: int, rng: Generator
     is_best = model.best_actions(instance.episode_length)
     epsilon = instance.log_epsilon
     policy = (1 - epsilon) * is_best / is_best.sum(axis=-1, keepdims=True) + epsilon / len(instance.arms)
-    occupancy = rng.multinomial(episodes, instance.initial)
+    occupancy = rng.multinomial(episodes, instance.offline_initial)
     by_step = []
     for step in range(instance.episode_length):
         cells = _cells_of_step(model, step, rng.multinomial(occupancy, policy[step]), policy[step], rng)
@@ -161,17 +159,17 @@ def _samples(model: Model, instance: MDPInstance, counts: Integers, rng: Generat
 
 
 def _cells_of_step(model: Model, step: int, visits: Integers, policy: Floats, rng: Generator) -> Cells:
-    layer = step % len(model.transitions)
+    layer = step % len(model.outcomes)
     states, actions = visits.nonzero()
-    arrivals = rng.multinomial(visits[states, actions], model.transitions[layer, states, actions])
-    pairs, next_states = arrivals.nonzero()
+    arrivals = rng.multinomial(visits[states, actions], model.outcomes[layer, states, actions])
+    pairs, outcomes = arrivals.nonzero()
     return Cells(
         steps=np.full(len(pairs), step),
         states=states[pairs],
         actions=actions[pairs],
-        next_states=next_states,
-        counts=arrivals[pairs, next_states],
-        rewards=model.rewards[layer, states[pairs], actions[pairs], next_states],
+        next_states=outcomes % len(visits),
+        counts=arrivals[pairs, outcomes],
+        rewards=model.rewards[layer, states[pairs], actions[pairs], outcomes],
         propensities=policy[states[pairs], actions[pairs]],
     )
 

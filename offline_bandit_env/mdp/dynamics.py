@@ -12,11 +12,11 @@ from offline_bandit_env.mdp.instance import MDPInstance
 
 
 class TrueMDP(NamedTuple):
-    """The first two are cumulative distributions over the states."""
+    """The first two are cumulative distributions."""
 
     initial: Floats
-    transitions: Floats  # by layer, state and action
-    rewards: Floats  # by layer, state, action and next state
+    outcomes: Floats  # by layer, state and action
+    rewards: Floats  # by layer, state, action and outcome
     gaps: Floats  # by step, state and action
     sigma: float
 
@@ -25,7 +25,7 @@ def mdp_of(instance: MDPInstance) -> TrueMDP:
     """The parameters of these dynamics."""
     return TrueMDP(
         initial=_cumulative(instance.initial),
-        transitions=_cumulative(instance.online.transitions),
+        outcomes=_cumulative(instance.online.outcomes),
         rewards=instance.online.rewards,
         gaps=instance.gaps,
         sigma=instance.sigma,
@@ -37,27 +37,27 @@ def _cumulative(probabilities: Floats) -> Floats:
     return read_only(np.divide(sums, sums[..., -1:]))  # which ends at exactly 1
 
 
-def _draw_state(cumulative: Floats, noise: Generator) -> int:
+def _draw(cumulative: Floats, noise: Generator) -> int:
     uniform = noise.random()
-    state = 0
-    while cumulative[state] <= uniform:
-        state += 1
-    return state
+    place = 0
+    while cumulative[place] <= uniform:
+        place += 1
+    return place
 
 
 def _initial(mdp: TrueMDP, noise: Generator, observation: Floats) -> None:
     observation[0] = 0
-    observation[1] = _draw_state(mdp.initial, noise)
+    observation[1] = _draw(mdp.initial, noise)
 
 
 def _step(mdp: TrueMDP, observation: Floats, action: int, noise: Generator) -> tuple[float, bool, float]:
     step = int(observation[0])
     state = int(observation[1])
-    layer = step % len(mdp.transitions)
-    next_state = _draw_state(mdp.transitions[layer, state, action], noise)
-    reward = mdp.rewards[layer, state, action, next_state] + mdp.sigma * noise.standard_normal()
+    layer = step % len(mdp.outcomes)
+    outcome = _draw(mdp.outcomes[layer, state, action], noise)
+    reward = mdp.rewards[layer, state, action, outcome] + mdp.sigma * noise.standard_normal()
     observation[0] = step + 1
-    observation[1] = next_state
+    observation[1] = outcome % len(mdp.initial)
     return float(reward), step + 1 == len(mdp.gaps), float(mdp.gaps[step, state, action])
 
 

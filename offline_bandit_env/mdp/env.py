@@ -30,7 +30,9 @@ from offline_bandit_env.rendering import Scene
 
 Family: TypeAlias = Callable[[Generator], MDPInstance]
 ENV_ID = "OfflineBiasedMDP-v0"
+DEFAULT_SCENARIO = "mdp-tight"
 DEFAULT_AGENTS = "auto-ucbvi,min-ucbvi,ucbvi,psrl,warm-ucbvi,offline-vi"
+_TABLES = ("offline_log", "offline_transitions", "offline_rewards", "rewards")
 
 
 class OfflineBiasedMDPEnv(OfflineEnv):
@@ -64,8 +66,8 @@ class OfflineBiasedMDPEnv(OfflineEnv):
         log_epsilon: The probability ε of a random action in those episodes. None means 0.5.
         offline_counts: In place of episodes, the number of samples in that log, as one count or one per state-action
             pair.
-        offline_log: Your own log, in place of a simulated one. It is a Minari dataset, a `Transitions`, or a dict or
-            data frame with "observations", "actions", "rewards" and "next_observations".
+        offline_log: Your own log, in place of a simulated one. It is a Minari dataset, a `Transitions`, or a file, dict
+            or data frame with "observations", "actions", "rewards" and "next_observations".
         bias_bound: The bias bound V on the distance between an offline and an online mean reward, as one number, one
             per state-action pair, or "oracle" for the true distance. None means no bound.
         transition_bound: The bound on the total variation distance between the offline and online distributions of the
@@ -146,7 +148,11 @@ class OfflineBiasedMDPEnv(OfflineEnv):
                 raise ValueError("transitions state an MDP of your own, so they cannot be given beside a scenario")
             scenario = MDPInstance(transitions, **self._changes)
             self._changes = {}
-        scenario = "mdp-tight" if scenario is None else scenario
+        if scenario is None:
+            tables = [name for name in _TABLES if name in self._changes]
+            if tables:
+                raise ValueError(f"{tables[0]} needs the MDP that it belongs to: give transitions, or name a scenario")
+            scenario = DEFAULT_SCENARIO
         self._source, usual_horizon = _source(load_scenario(scenario), sizes)
         problem_seed = whole_number("problem_seed", problem_seed, 0, MAX_SEED)
         first = self._draw_instance(Streams.of(problem_seed).rng)

@@ -24,7 +24,7 @@ from offline_bandit_env.mdp.model import (
     probabilities,
     table,
 )
-from offline_bandit_env.mdp.toy_text import Table, is_toy_text, read_toy_text
+from offline_bandit_env.mdp.toy_text import Table, ToyText, is_toy_text, read_toy_text, table_of
 
 TransitionTable: TypeAlias = ArrayLike | GymEnv | Table
 DEFAULT_EPISODES = 2_000
@@ -36,13 +36,25 @@ _SOURCES_OF_A_LOG = ("offline_episodes", "offline_counts", "offline_log")
 
 
 class _Tables(NamedTuple):
-    """The arguments of one MDP as checked arrays, with the defaults that come with them."""
+    """The arguments of one MDP as checked arrays."""
 
     transitions: Floats
     rewards: Floats
-    initial: Floats | None = None
+    toy: ToyText | None = None
+    start: Floats | None = None  # these three are the defaults that come with them
     episode_length: int | None = None
     sigma: float = DEFAULT_SIGMA
+
+    def model(self, layers: int) -> Model:
+        return model_of(*(self.toy.model if self.toy else (self.transitions, self.rewards)), layers)
+
+    def initial(self, name: str, given: object, sizes: dict[str, int]) -> Floats:
+        """The distribution of the first state."""
+        initial = probabilities("initial", np.eye(1, sizes["states"])[0] if given is None else given, NEXT_STATES)
+        check_axes("initial", initial, NEXT_STATES, sizes)
+        if self.toy:
+            self.toy.check_ends(name, initial)
+        return initial
 
 
 class MDPInstance:
@@ -68,8 +80,8 @@ class MDPInstance:
         log_epsilon: The probability ε of a random action in those episodes. None means 0.5.
         offline_counts: In place of episodes, the number of samples in that log, as one count or one per state-action
             pair.
-        offline_log: Your own log, in place of a simulated one. It is a Minari dataset, a `Transitions`, or a dict or
-            data frame with "observations", "actions", "rewards" and "next_observations".
+        offline_log: Your own log, in place of a simulated one. It is a Minari dataset, a `Transitions`, or a file, dict
+            or data frame with "observations", "actions", "rewards" and "next_observations".
         bias_bound: The bias bound V on the distance between an offline and an online mean reward, as one number, one
             per state-action pair, or "oracle" for the true distance. Infinity means no bound.
         transition_bound: The bound on the total variation distance between the offline and online distributions of the
@@ -102,6 +114,7 @@ class MDPInstance:
         _check_source_of_log(self._arguments)
         online = _tables("", transitions, rewards)
         given = {"transitions": online.transitions, "rewards": online.rewards}
+        offline = None
         if offline_transitions is not None or offline_rewards is not None:
             if offline_transitions is None:
                 offline_transitions = online.transitions
@@ -112,18 +125,24 @@ class MDPInstance:
         sizes, layers = _sizes(given, online.episode_length if episode_length is None else episode_length)
         self.episode_length = sizes["steps"]
         self.arms = check_names(range(sizes["actions"]) if arms is None else arms, sizes["actions"])
-        self.initial = _initial(online.initial if initial is None else initial, sizes)
+        self.initial = online.initial("transitions", online.start if initial is None else initial, sizes)
         self.sigma = real_number("sigma", online.sigma if sigma is None else sigma, 0)
-        self.online = model_of(online.transitions, online.rewards, layers)
+        self.online = online.model(layers)
         self.reward_range = None if reward_range is None else _reward_range(reward_range, self.online)
         self.offline = None
-        if "offline_rewards" in given:
-            self.offline = model_of(given["offline_transitions"], given["offline_rewards"], layers)
+        self.offline_initial = self.initial
+        if offline is not None:
+            self.offline = offline.model(layers)
+            has_own_start = offline.start is not None and not np.array_equal(offline.start, np.asarray(online.start))
+            start = offline.start if has_own_start else self.initial
+            self.offline_initial = offline.initial("offline_transitions", start, sizes)
         episodes = DEFAULT_EPISODES if offline_episodes is None else offline_episodes
         self.offline_episodes = whole_number("offline_episodes", episodes, 0, MAX_LOGGED)
         self.log_epsilon = real_number("log_epsilon", DEFAULT_EPSILON if log_epsilon is None else log_epsilon, 0, 1)
         self.offline_counts = None if offline_counts is None else self._pair_counts(offline_counts)
-        self.offline_log = None if offline_log is None else read_transitions(offline_log, sizes, layers)
+        self.offline_log = None
+        if offline_log is not None:
+            self.offline_log = read_transitions(offline_log, self.online, self.initial, self.episode_length)
         self.bias_bound = self._bound("bias_bound", bias_bound)
         self.transition_bound = np.minimum(self._bound("transition_bound", transition_bound), 1.0)
 
@@ -153,10 +172,25 @@ class MDPInstance:
         shifts = self._shifts
         if shifts is None:
             return ()
-        rounding = 1e-12 * abs(self.online.transitions * self.online.rewards).sum(axis=-1)
+        rounding = 1e-12 * abs(self.online.outcomes * self.online.rewards).sum(axis=-1)
         invalid = shifts["bias_bound"] > self.bias_bound + rounding
         invalid |= shifts["transition_bound"] > self.transition_bound + 1e-12
         return tuple(self.arms[action] for action in np.flatnonzero(invalid.any(axis=(0, 1))))
+
+    def online_arguments(self) -> dict[str, object]:
+        """Those that make the online MDP again, with no log, in a form that JSON can hold."""
+        online = self.online
+        if len(online.outcomes) == 1:
+            tables: dict[str, object] = {"transitions": table_of(online)}
+        else:
+            tables = {"transitions": online.transitions.tolist(), "rewards": online.rewards_by_next_state.tolist()}
+        return tables | {
+            "episode_length": self.episode_length,
+            "initial": self.initial.tolist(),
+            "sigma": self.sigma,
+            "reward_range": self.reward_range,
+            "arms": self.arms,
+        }
 
     def with_arguments(self, changes: dict[str, Any]) -> "MDPInstance":
         """Made again with some other arguments. A new source of the log replaces the old one."""
@@ -229,20 +263,22 @@ def _check_source_of_log(arguments: dict[str, object]) -> None:
 
 def _tables(prefix: str, transitions: object, rewards: object) -> _Tables:
     name = f"{prefix}transitions"
-    forms = PAIRS + NEXT_STATES, ALL_AXES
     if is_toy_text(transitions):
         if rewards is not None:
             raise ValueError(
                 f"{name} is a toy-text table, which has its own rewards, so {prefix}rewards cannot be given"
             )
         toy = read_toy_text(name, transitions)
-        checked = probabilities(name, toy.transitions, *forms)
-        return _Tables(
-            checked, table(f"the rewards of {name}", toy.rewards, ALL_AXES), toy.initial, toy.episode_length, 0.0
-        )
+        rewards = toy.model.rewards_by_next_state
+        return _Tables(toy.model.transitions[0], rewards, toy, toy.initial, toy.episode_length, 0.0)
     if rewards is None:
         raise ValueError("transitions need rewards, each pair's mean, unless they are an env from gym.make() or its P")
-    checked = probabilities(name, transitions, *forms)
+    checked = probabilities(name, transitions, PAIRS + NEXT_STATES, ALL_AXES)
+    if checked.shape[-3] != checked.shape[-2] == checked.shape[-1]:
+        raise ValueError(
+            f"{name} has the shape {checked.shape}, with the action first. It must be P[state, action, next_state], so "
+            f"give np.swapaxes({name}, -3, -2)"
+        )
     return _Tables(checked, table(f"{prefix}rewards", rewards, PAIRS, STEPS + PAIRS, ALL_AXES))
 
 
@@ -278,12 +314,6 @@ def _check_step_axis(tables: dict[str, Floats], episode_length: int | None) -> N
                 f"{name} has the shape {array.shape}. If that is R[s, a, s′], give {name}[None]. If its first axis is "
                 "the step, give an episode_length of that size"
             )
-
-
-def _initial(given: object, sizes: dict[str, int]) -> Floats:
-    initial = probabilities("initial", np.eye(1, sizes["states"])[0] if given is None else given, NEXT_STATES)
-    check_axes("initial", initial, NEXT_STATES, sizes)
-    return initial
 
 
 def _reward_range(given: object, model: Model) -> tuple[float, float]:

@@ -19,26 +19,49 @@ NEXT_STATES = ("states",)
 
 
 class Model(NamedTuple):
-    """Both tables have the axes (layer, state, action, next state). There is one layer per step, or one for all."""
+    """Both tables have the axes (layer, state, action, outcome). There is one layer per step, or one for all.
 
-    transitions: Floats
-    rewards: Floats  # the mean, given the next state as well
+    An outcome is a next state. Where one move can earn several rewards, the states come again for each further one.
+    """
+
+    outcomes: Floats  # their probabilities
+    rewards: Floats  # the mean, given the outcome as well
+
+    @property
+    def transitions(self) -> Floats:
+        """By layer, state, action and next state."""
+        return _by_next_state(self.outcomes)
+
+    @property
+    def rewards_by_next_state(self) -> Floats:
+        """The mean rewards, with the axes of `transitions`."""
+        transitions = self.transitions
+        if transitions.shape == self.rewards.shape:
+            return self.rewards
+        totals = _by_next_state(self.outcomes * self.rewards)
+        return np.divide(totals, transitions, out=np.zeros_like(totals), where=transitions > 0)
 
     @property
     def mean_rewards(self) -> Floats:
         """By layer, state and action."""
-        # Taken about one of its terms, so that a reward that ignores the next state comes back exactly.
-        usual = np.take_along_axis(self.rewards, self.transitions.argmax(axis=-1, keepdims=True), axis=-1)
-        return np.asarray(usual[..., 0] + (self.transitions * (self.rewards - usual)).sum(axis=-1))
+        # Taken about one of its terms, so that a reward that ignores the outcome comes back exactly.
+        usual = np.take_along_axis(self.rewards, self.outcomes.argmax(axis=-1, keepdims=True), axis=-1)
+        return np.asarray(usual[..., 0] + (self.outcomes * (self.rewards - usual)).sum(axis=-1))
 
     @property
     def reward_variances(self) -> Floats:
-        """The part of a reward's variance that is due to the next state."""
-        return np.asarray((self.transitions * (self.rewards - self.mean_rewards[..., None]) ** 2).sum(axis=-1))
+        """The part of a reward's variance that is due to the outcome."""
+        return np.asarray((self.outcomes * (self.rewards - self.mean_rewards[..., None]) ** 2).sum(axis=-1))
+
+    @property
+    def ends(self) -> Flags:
+        """Whether each state keeps the agent, with no reward."""
+        stays = np.einsum("hsas->hsa", self.transitions) == 1
+        return np.asarray((stays & (self.mean_rewards == 0)).all(axis=(0, 2)))
 
     def widened_range(self, rng: Generator) -> tuple[float, float]:
         """Two numbers that enclose the rewards that can occur, and do not give away the best one."""
-        possible = np.unique(self.rewards[self.transitions > 0])
+        possible = np.unique(self.rewards[self.outcomes > 0])
         ends = possible[[0, -1]]
         # Each end moves away from the median, so that one great penalty does not lift the top as well.
         outwards = ends - np.median(possible) if len(possible) > 1 else np.array([-1.0, 1.0])
@@ -58,6 +81,7 @@ class Model(NamedTuple):
 
     def _gaps(self, weights: Floats, is_allowed: Flags) -> Floats:
         """By backward induction over the allowed actions, with a weight on each step's reward."""
+        transitions = self.transitions
         rewards = self.mean_rewards
         rewards = rewards - rewards.flat[abs(rewards).argmin()]  # a common part changes no gap, and costs digits
         states = np.arange(rewards.shape[1])
@@ -67,14 +91,21 @@ class Model(NamedTuple):
         for step in reversed(range(len(weights))):
             layer = step % len(rewards)
             reward = weights[step] * rewards[layer]
-            action_values = np.where(is_allowed[step], reward + self.transitions[layer] @ values, -np.inf)
-            action_sizes = abs(reward) + self.transitions[layer] @ sizes
+            action_values = np.where(is_allowed[step], reward + transitions[layer] @ values, -np.inf)
+            action_sizes = abs(reward) + transitions[layer] @ sizes
             best = action_values.argmax(axis=1)
             values = action_values[states, best]
             sizes = action_sizes[states, best]
             gap = values[:, None] - action_values
             gaps[step] = np.where(gap > ROUNDING * (sizes[:, None] + action_sizes), gap, 0.0)
         return gaps
+
+
+def _by_next_state(by_outcome: Floats) -> Floats:
+    layers, n_states, n_actions, n_outcomes = by_outcome.shape
+    if n_outcomes == n_states:  # which spares a copy
+        return by_outcome
+    return np.asarray(by_outcome.reshape(layers, n_states, n_actions, -1, n_states).sum(axis=-2))
 
 
 def model_of(transitions: Floats, rewards: Floats, layers: int) -> Model:

@@ -211,6 +211,54 @@ def test_the_logging_policy_does_not_stall_where_that_costs_nothing():
     assert len(goals(0.1)) / 2000 == pytest.approx(0.89, abs=0.025)
 
 
+def test_a_log_starts_where_its_own_lake_does():
+    def starts(**arguments):
+        log = log_of(make_mdp(transitions=gym.make("FrozenLake-v1"), episode_length=2, **arguments)).transitions()
+        return set(log.observations[::2, 1])
+
+    moved = gym.make("FrozenLake-v1", desc=["FFFF", "FHSH", "FFFH", "HFFG"])
+    assert starts(offline_transitions=moved) == starts(offline_transitions=moved, initial=np.eye(16)[2]) == {6}
+    assert starts(offline_transitions=gym.make("FrozenLake-v1"), initial=np.eye(16)[2]) == {2}
+
+
+def test_a_taxi_is_its_table_unless_it_has_a_rule_of_its_own():
+    taxi = gym.make("Taxi-v4", is_rainy=True)
+    taxi.reset(seed=1)
+    state = taxi.unwrapped.s
+    played = MDPInstance(taxi, episode_length=2)
+    assert taxi.unwrapped.s == state
+    table = MDPInstance(taxi.unwrapped.P, episode_length=2, initial=taxi.unwrapped.initial_state_distrib)
+    assert (table.transitions == played.transitions).all()
+    with pytest.raises(ValueError, match=r"state 0 ends some episodes and not others\. Give an initial"):
+        MDPInstance(taxi.unwrapped.P, episode_length=2)
+    with pytest.raises(ValueError, match="has a rule that its table P lacks"):
+        MDPInstance(gym.make("Taxi-v4", fickle_passenger=True))
+
+
+def test_a_slippery_cliff_pays_one_of_its_own_rewards():
+    cliff = gym.make("CliffWalking-v1", is_slippery=True)
+    env = make_mdp(transitions=cliff, offline_transitions=cliff, episode_length=1, log_epsilon=1)
+    info = env.reset(seed=0)[1]
+    # From the start, "down" meets a wall twice and the cliff once, and each leads back to the start.
+    steps = [episode(env, lambda *_: 2)[0] for _ in range(600)]
+    assert {(*observation, reward) for observation, reward, _ in steps} == {(1, 36, -1), (1, 36, -100)}
+    assert np.mean([reward == -100 for _, reward, _ in steps]) == pytest.approx(1 / 3, abs=0.06)
+    assert set(info["offline_data"].transitions().rewards) == {-1, -100}
+    assert info["sigma"] == pytest.approx(99 * np.sqrt(2 / 9))
+
+
+def test_the_shortest_time_limit_holds():
+    lake = gym.wrappers.TimeLimit(gym.make("FrozenLake-v1", max_episode_steps=7), 50)
+    assert MDPInstance(lake).episode_length == 7
+
+
+@pytest.mark.parametrize("name", ["offline_log", "offline_rewards", "rewards"])
+def test_a_table_alone_is_not_attached_to_a_random_mdp(name):
+    log = {"observations": [0], "actions": [1], "rewards": [9], "next_observations": [1]}
+    with pytest.raises(ValueError, match=f"{name} needs the MDP that it belongs to: give transitions"):
+        make_mdp(**{name: log if name == "offline_log" else np.zeros((10, 4))})
+
+
 def test_the_cliffs_goal_ends_the_costs():
     env = make_mdp(transitions=gym.make("CliffWalking-v1"), episode_length=20)
     steps = episode(env, lambda *place: env.unwrapped.instance.gaps[place].argmin())
@@ -227,7 +275,7 @@ def test_a_log_that_stops_at_the_goal_shows_that_the_goal_is_free():
 
 
 def test_a_given_log_stays_with_its_own_mdp():
-    env = make_mdp(problem_seed=3, offline_log=log_of(make_mdp(problem_seed=3)).transitions())
+    env = make_mdp(scenario="mdp-tight", problem_seed=3, offline_log=log_of(make_mdp(problem_seed=3)).transitions())
     env.reset(options={"problem_seed": 4})
     assert (env.unwrapped.instance.rewards == make_mdp(problem_seed=3).unwrapped.instance.rewards).all()
 
@@ -295,8 +343,14 @@ ENDS_AT_TIMES = {0: {0: [(1, 1, 0, True)], 1: [(1, 1, 0, False)]}, 1: {0: [(1, 0
         ({"offline_log": BAD_LOG}, "row 0 of the log has the state 2, which does not exist"),
         ({"offline_log": BAD_LOG | {"actions": [0, 1]}}, "1 rewards, but its actions"),
         ({"offline_log": BAD_LOG | {"next_observations": [[0, 0]]}}, "one step later"),
-        ({"offline_log": BAD_LOG | {"dones": [1]}}, "unknown offline_log key 'dones'"),
-        ({"offline_log": "log.csv"}, "must be a Minari dataset"),
+        ({"offline_log": BAD_LOG | {"ended": [1]}}, "unknown offline_log key 'ended'"),
+        ({"offline_log": BAD_LOG | {"state": [1]}}, "two columns for observations"),
+        ({"offline_log": BAD_LOG | {"observations": [[0, 1], [1]]}}, "observations must hold numbers, in rows of one"),
+        ({"offline_log": BAD_LOG | {"actions": [[0, 1], [1]]}}, "actions must hold numbers, in rows of one length"),
+        ({"arms": 2}, "arms must be a list of the arms' names"),
+        ({"arms": "up"}, "arms must be a list of the arms' names"),
+        ({"transitions": np.full((2, 3, 3), 1 / 3), "rewards": np.zeros((3, 2))}, "with the action first"),
+        ({"offline_log": [0, 1]}, "must be a Minari dataset"),
         ({"scenario": "mdp-tight"}, "beside a scenario"),
         ({"n_states": 3}, "for the random scenarios"),
         ({"transitions": gym.make("CartPole-v1"), "rewards": None}, "no table P"),

@@ -2,6 +2,7 @@
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import make_mdp
 
@@ -47,3 +48,84 @@ def test_max_rows_counts_the_steps_after_an_early_end():
     assert set(some.actions[100:200]) == {0, 1, 2, 3}
     with pytest.raises(ValueError, match=r"20,000,000 transitions.*max_rows"):
         data.transitions()
+
+
+USUAL = "state,action,reward,next_state,done\n0,1,0,4,False\n4,2,0.5,5,True\n0,2,0,1,False\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        USUAL,
+        USUAL.replace(",", ";").replace(".", ",").replace("\n", "\r\n") + ";;;;\r\n",
+        "Walks of May\n\n" + USUAL.replace("next_state", "Next State").replace("True", "1").replace("False", "0"),
+        ",obs,action,reward,next_obs\n0,0,1,0,4\n1,4,2,0.5,5\n2,0,2,0,1\n",  # with an index, and no flag at the hole
+    ],
+)
+def test_a_file_with_the_usual_headings(text, tmp_path):
+    path = tmp_path / "walks.csv"
+    path.write_bytes(text.encode())
+    data = info_of(path, episode_length=3)["offline_data"]
+    log = data.transitions()
+    assert log.next_observations.tolist() == [[1, 4], [2, 5], [3, 5], [1, 1]]
+    assert log.rewards.tolist() == [0, 0.5, 0, 0]
+    assert (log.terminated.tolist(), log.truncated.tolist()) == ([0, 0, 1, 0], [0, 0, 0, 1])
+    if text == USUAL:
+        assert info_of(pd.read_csv(path), episode_length=3)["offline_data"] == data
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("0.5", "half", "line 3: the column 'reward' needs a number; found 'half'"),
+        ("0.5", "", "line 3 has no reward"),
+        ("0.5", '"1,500"', "line 3: cannot tell a decimal mark"),
+        ("0.5", "0,5", "line 3: has more cells than the header"),
+        ("5,True", "0,True", "line 3 ends an episode in state 0, which ends none"),  # the state after the reset
+        ("5,True", "8,True", "line 3 ends an episode in state 8, which ends none"),
+        ("0,2,0,1,", "0,2,0,1,False\n5,0,0,0,", "line 5 goes on from state 5, in which episodes end"),
+    ],
+)
+def test_a_wrong_row_is_named(old, new, cause, tmp_path):
+    path = tmp_path / "walks.csv"
+    path.write_text(USUAL.replace(old, new))
+    with pytest.raises(ValueError, match=cause):
+        info_of(path)
+
+
+def walked(env, steps):
+    """Every step of a random walk under Gymnasium's default autoreset, and whether each is a real one."""
+    envs = gym.vector.SyncVectorEnv([lambda: env])
+    observation, _ = envs.reset(seed=0)
+    rows = []
+    for action in np.random.default_rng(0).integers(4, size=(steps, 1)):
+        next_observation, reward, terminated, truncated, _ = envs.step(action)
+        rows.append([column[0] for column in (observation, action, reward, next_observation, terminated, truncated)])
+        observation = next_observation
+    log = pd.DataFrame(rows, columns=[*WALKS, "truncated"])
+    return log, ~(log.terminated | log.truncated).shift(fill_value=False)
+
+
+def test_the_rows_of_an_autoreset_are_left_out():
+    log, is_real = walked(dry_lake(max_episode_steps=8), 400)
+    assert log.truncated.sum() > 10
+    info = info_of(log)
+    assert len(info["offline_data"]) == is_real.sum()
+    assert info["offline_data"] == info_of(log[is_real])["offline_data"]
+    assert not info["offline_transition_counts"][[5, 7, 11, 12, 15], :, 0].any()
+    as_done = log.drop(columns=["terminated", "truncated"]).assign(done=log.terminated | log.truncated)
+    assert info_of(as_done)["offline_data"].transitions() == info["offline_data"].transitions()
+
+
+def test_so_are_those_of_a_log_with_no_flags_and_of_the_mdp_envs_own_steps():
+    log, is_real = walked(dry_lake(), 200)
+    assert len(info_of(log.drop(columns=["terminated", "truncated"]))["offline_data"]) == is_real.sum() < 200
+    log, _ = walked(make_mdp(scenario="mdp-tight"), 33)
+    assert len(make_mdp(scenario="mdp-tight", offline_log=log).reset()[1]["offline_data"]) == 30
+
+
+def test_a_log_may_be_of_a_lake_with_other_holes():
+    log, is_real = walked(dry_lake(desc=["SFHF", "FFFH", "FFFH", "HFFG"]), 400)
+    counts = info_of(log[is_real], episode_length=100)["offline_transition_counts"]
+    assert counts[2, :, 2].tolist() == [1] * 4  # the old hole keeps the agent
+    assert counts[5, :, [4, 9, 6, 1]].diagonal().all()  # and the new one does not

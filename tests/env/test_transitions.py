@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from helpers import make, make_contextual
 
+from offline_bandit_env import Instance
+
 
 def log_of(env):
     return env.reset(seed=0)[1]["offline_data"]
@@ -73,3 +75,10 @@ def test_the_digits_log_pickles_without_its_images():
 def test_mistakes_are_named(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         make_contextual(**arguments)
+
+
+def test_arms_are_names_in_the_bandits_too():
+    with pytest.raises(ValueError, match="arms must be a list of the arms' names, not 2"):
+        Instance([0, 1], [0, 1], 5, arms=2)
+    with pytest.raises(ValueError, match="arms must be a list of the arms' names, not 2"):
+        make_contextual(features=np.eye(2), labels=[0, 1], arms=2)
