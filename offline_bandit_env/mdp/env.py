@@ -30,7 +30,7 @@ from offline_bandit_env.rendering import Scene
 
 Family: TypeAlias = Callable[[Generator], MDPInstance]
 ENV_ID = "OfflineBiasedMDP-v0"
-DEFAULT_SCENARIO = "mdp-tight"
+DEFAULT_SCENARIO = "mdp-loose"  # whose log helps a careful agent, and misleads one that trusts it
 DEFAULT_AGENTS = "auto-ucbvi,min-ucbvi,ucbvi,psrl,warm-ucbvi,offline-vi"
 _TABLES = ("offline_log", "offline_transitions", "offline_rewards", "rewards")
 
@@ -42,7 +42,7 @@ class OfflineBiasedMDPEnv(OfflineEnv):
     after `episode_length` steps. The info of `reset` holds the log. The env keeps one MDP and one log across episodes,
     until it is given another `problem_seed`.
 
-    Give a scenario, or `transitions` for an MDP of your own. With neither, the scenario is "mdp-tight". Any other
+    Give a scenario, or `transitions` for an MDP of your own. With neither, the scenario is "mdp-loose". Any other
     argument overrides the scenario. One that is None keeps the scenario's value if it has one, and otherwise has the
     meaning given below.
 

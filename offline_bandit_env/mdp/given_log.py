@@ -1,8 +1,9 @@
 """The `offline_log` argument of an MDP: arrays of transitions, a file of them, or a Minari dataset."""
 
 import os
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -25,6 +26,10 @@ _SPELLINGS = {
 }
 FIELDS = {spelling: name for name, others in _SPELLINGS.items() for spelling in (name, *others)}
 NEEDED = ("observations", "actions", "rewards", "next_observations")
+_FORMS = (
+    f"offline_log must be a Minari dataset, what transitions() gives, or a file, dict or frame of {', '.join(NEEDED)}"
+)
+HeadingT = TypeVar("HeadingT")
 
 
 class _Log(NamedTuple):
@@ -55,7 +60,7 @@ class _Log(NamedTuple):
 def read_transitions(given: object, online: Model, initial: Floats, episode_length: int) -> Transitions:
     """Checked against the online MDP, whose episodes start as in `initial`. An observation may be a state alone."""
     layers, n_states, n_actions, _ = online.outcomes.shape
-    log = _without_resets(_log_of(given, n_states, n_actions), online.ends, initial)
+    log = _without_resets(_log_of(given, online), online.ends, initial)
     steps = _steps(log, episode_length, layers)
     actions = log.indices("action", log.columns["actions"], n_actions)
     states = log.indices("state", log.columns["observations"][:, -1], n_states)
@@ -93,7 +98,9 @@ def read_transitions(given: object, online: Model, initial: Floats, episode_leng
     )
 
 
-def _log_of(given: object, n_states: int, n_actions: int) -> _Log:
+def _log_of(given: object, online: Model) -> _Log:
+    layers, n_states, n_actions, _ = online.outcomes.shape
+    used = partial(_used_headings, layers=layers)
     places = None
     place_name: Callable[[int], str] = "row {:,} of the log".format
     if is_minari_dataset(given):
@@ -103,10 +110,13 @@ def _log_of(given: object, n_states: int, n_actions: int) -> _Log:
     elif isinstance(given, str | os.PathLike):
         from offline_bandit_env.mdp.log_file import read_columns  # which loads Polars
 
-        given, places, place_name = read_columns(given, FIELDS)
+        given, places, place_name = read_columns(given, FIELDS, used)
     elif is_frame(given):
-        given = {column: np.asarray(given[column]).tolist() for column in given.columns}  # a cell may be (step, state)
-    columns = _columns(given)
+        # As lists, since a cell may hold (step, state).
+        given = {heading: np.asarray(given[heading]).tolist() for heading in used(given.columns)}
+    if not isinstance(given, Mapping):
+        raise ValueError(_FORMS)
+    columns = {_field_of(heading): _column(_field_of(heading), given[heading]) for heading in used(given)}
     rows = listed_rows(len(columns["rewards"]), None)
     for name, values in columns.items():
         if len(values) != rows:
@@ -124,32 +134,39 @@ def _log_of(given: object, n_states: int, n_actions: int) -> _Log:
     return log
 
 
-def _columns(given: object) -> dict[str, Floats]:
-    """Observations have a second axis."""
-    forms = f"a Minari dataset, what transitions() gives, or a file, dict or frame of {', '.join(NEEDED)}"
-    if not isinstance(given, Mapping):
-        raise ValueError(f"offline_log must be {forms}")
-    columns = {}
-    for heading, values in given.items():
-        spelling = "_".join(words_of(str(heading)))
-        if spelling in ("", "unnamed_0"):  # the index that pandas saves
-            continue
-        if spelling not in FIELDS:
-            raise unknown_name("offline_log key", heading, _SPELLINGS)
-        name = FIELDS[spelling]
-        if name in columns:
-            raise ValueError(f"the log has two columns for {name}; leave out {heading!r} or the other")
-        label = f"the log's {name}"
-        if "observations" not in name:
-            columns[name] = floats(label, values, ("rows",))
-        elif np.iterable(values) and np.iterable(next(iter(values), None)):
-            columns[name] = floats(label, values, ("rows", "2"))
-        else:
-            columns[name] = floats(label, values, ("rows",))[:, None]
-    missing = [name for name in NEEDED if name not in columns]
+def _field_of(heading: object) -> str:
+    """Empty for an unknown heading."""
+    return FIELDS.get("_".join(words_of(str(heading))), "")
+
+
+def _used_headings(headings: Iterable[HeadingT], layers: int) -> list[HeadingT]:
+    """Another column may say where episodes end, or give the step. It is left out only where neither is needed."""
+    used: dict[str, HeadingT] = {}
+    unknown = []
+    for heading in headings:
+        name = _field_of(heading)
+        if name in used:
+            raise ValueError(f"the log has two columns for {name}: {used[name]!r} and {heading!r}")
+        if name:
+            used[name] = heading
+        elif heading not in ("", "Unnamed: 0"):  # the index that pandas saves
+            unknown.append(heading)
+    missing = [name for name in NEEDED if name not in used]
+    if unknown and (missing or layers > 1 or "terminated" not in used):
+        raise unknown_name("offline_log key", unknown[0], _SPELLINGS)
     if missing:
-        raise ValueError(f"the log has no {missing[0]}; offline_log must be {forms}")
-    return columns
+        raise ValueError(f"the log has no {missing[0]}; {_FORMS}")
+    return list(used.values())
+
+
+def _column(name: str, values: object) -> Floats:
+    """Observations have a second axis."""
+    label = f"the log's {name}"
+    if "observations" not in name:
+        return floats(label, values, ("rows",))
+    if np.iterable(values) and np.iterable(next(iter(values), None)):
+        return floats(label, values, ("rows", "2"))
+    return floats(label, values, ("rows",))[:, None]
 
 
 def _without_resets(log: _Log, ends: Flags, initial: Floats) -> _Log:

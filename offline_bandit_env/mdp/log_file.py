@@ -11,11 +11,12 @@ from offline_bandit_env.logs.sources import LINE, OVERFLOW, open_table
 
 
 def read_columns(
-    path: str | os.PathLike[str], known: Collection[str]
+    path: str | os.PathLike[str], known: Collection[str], used: Callable[[Collection[str]], list[str]]
 ) -> tuple[dict[str, Floats], Integers, Callable[[int], str]]:
-    """The columns by heading, each row's line, and the name of a line. The `known` headings help to find the header."""
+    """The `used` columns by heading, each row's line, and a line's name. `known` headings help to find the header."""
     table = open_table(path, known, None)
-    keys = [key for key, heading in table.columns.items() if heading]
+    headings = used(table.columns.values())
+    keys = [key for key, heading in table.columns.items() if heading in headings]
     try:
         rows = table.rows.with_columns(pl.col(keys).cast(pl.String)).collect()
     except pl.exceptions.PolarsError as error:
@@ -25,7 +26,7 @@ def read_columns(
     shown = decimal_mark_shown((rows[key].unique(), False) for key in keys)
     columns = {}
     for key in keys:
-        heading = table.columns[table.key_of(table.columns[key], "offline_log")]  # which refuses a repeated one
+        heading = table.columns[key]
         cells = rows[key].unique().to_frame()
         values = rows[key].replace_strict(cells[key], cells.select(to_number(pl.col(key), shown or ".")).to_series())
         is_wrong = pl.lit(values).is_null() & ~is_missing(pl.col(key))

@@ -59,6 +59,7 @@ USUAL = "state,action,reward,next_state,done\n0,1,0,4,False\n4,2,0.5,5,True\n0,2
         USUAL,
         USUAL.replace(",", ";").replace(".", ",").replace("\n", "\r\n") + ";;;;\r\n",
         "Walks of May\n\n" + USUAL.replace("next_state", "Next State").replace("True", "1").replace("False", "0"),
+        "day,state,action,reward,next_state,done\nMon,0,1,0,4,no\nMon,4,2,0.5,5,yes\nTue,0,2,0,1,no\n",
         ",obs,action,reward,next_obs\n0,0,1,0,4\n1,4,2,0.5,5\n2,0,2,0,1\n",  # with an index, and no flag at the hole
     ],
 )

@@ -122,6 +122,11 @@ def test_no_choice_depends_on_the_zero_or_the_unit_of_the_rewards():
     assert regrets(-5, 64) == pytest.approx(regrets(0, 1))
 
 
+def test_the_default_log_misleads_those_who_trust_it():
+    regret = benchmark(make_mdp(), ["auto-ucbvi", "ucbvi", "warm-ucbvi"], runs=100).regret
+    assert regret["auto-ucbvi"].mean() < regret["ucbvi"].mean() < regret["warm-ucbvi"].mean()
+
+
 def test_the_log_helps_where_it_is_right_and_the_guard_gets_up_the_river():
     aligned = benchmark(make_mdp(scenario="mdp-aligned"), ["auto-ucbvi", "min-ucbvi", "ucbvi"], runs=20).regret
     assert aligned["auto-ucbvi"].mean() < 0.3 * aligned["ucbvi"].mean()
