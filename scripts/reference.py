@@ -45,7 +45,7 @@ NOT_CALLED = {
 INTERNAL = {
     *("current_draw", "draw_problem", "move_means", "problem_spec", "pull_statistics"),  # of the envs
     *("calls", "problem_kept", "run_regret"),
-    *("contents", "rewards_by_arm", "truth_table", "with_arguments"),  # of their logs and instances
+    *("contents", "online_arguments", "rewards_by_arm", "truth_table", "with_arguments"),  # of their logs and instances
     *("can_play_many", "indices", "note_on", "playing_many", "to_policy"),  # of the agents
     *(
         "action_names",
