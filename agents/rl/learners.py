@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,13 +15,26 @@ from agents.adapter import check_option
 from agents.learners import Learner
 from agents.rl.log_check import LogCheck
 from agents.rl.replay import BalancedBuffer, fill
+from agents.rl.reward_scale import may_hide_a_penalty, reward_scale
 from offline_bandit_env import Transitions
 from offline_bandit_env.checks import unknown_name, whole_number
-from offline_bandit_env.core import GymEnv, Info
+from offline_bandit_env.core import GymEnv
 
 MAX_WHOLE = 10**9
 LEAST_NOISE = 0.05  # of scaled rewards; a network's own errors are about as large
 MAX_BUFFER = 10**6  # of online steps
+MAX_RANDOM_STEPS = 100  # that show the rewards' scale where no log does
+LIMITS = {"width": 4096, "batch_size": 10_000, "n_steps": 10**6}  # beyond which memory runs out
+MAX_ENT_COEF = 100
+
+
+class _Problem(NamedTuple):
+    """What is left of a run, with rewards of a size that suits a network."""
+
+    env: GymEnv
+    steps: int
+    log: Transitions | None  # None if it is of no use
+    sigma: float
 
 
 @dataclass(kw_only=True, eq=False)
@@ -40,29 +54,37 @@ class NetworkLearner(Learner):
         check_option("learning_rate", self.learning_rate, 1)
         least = {"batch_size": 2, "width": 1, "offline_steps": 0, "max_rows": 1} | whole_numbers
         for name, low in least.items():
-            setattr(self, name, whole_number(name, getattr(self, name), low, MAX_WHOLE))
+            setattr(self, name, whole_number(name, getattr(self, name), low, LIMITS.get(name, MAX_WHOLE)))
 
     def _network(self) -> dict[str, object]:
         return {"net_arch": [self.width] * 2, "optimizer_kwargs": {"fused": True}}  # fused is faster on a CPU too
 
-    def _problem(self, env: GymEnv) -> tuple[GymEnv, Transitions | None, float]:
-        """The env, the log and σ, with rewards of a size that suits a network. The log is None if it is of no use."""
+    def _problem(self, env: GymEnv, steps: int) -> _Problem:
         _, info = env.reset()
-        centre, unit = _reward_scale(info)
-        scaled_env = TransformReward(env, lambda reward: (float(reward) - centre) / unit)
-        sigma = max(info["sigma"] / unit, LEAST_NOISE)
-        log = None if self.log == "ignore" else info["offline_data"].transitions(self.max_rows)
-        if not log:
-            return scaled_env, None, sigma
-        return scaled_env, replace(log, rewards=(log.rewards - centre) / unit), sigma
+        log = None if self.log == "ignore" else (info["offline_data"].transitions(self.max_rows) or None)
+        sample = log
+        random_steps = min(steps // 20, MAX_RANDOM_STEPS)
+        if log is None and random_steps and may_hide_a_penalty(info):
+            sample = _random_steps(env, random_steps)
+            steps -= random_steps
+        scale = reward_scale(info, sample)
+        return _Problem(
+            env=TransformReward(env, lambda reward: float(scale(reward))),
+            steps=steps,
+            log=None if log is None else replace(log, rewards=scale(log.rewards)),
+            sigma=max(info["sigma"] / scale.unit, LEAST_NOISE),
+        )
 
 
-def _reward_scale(info: Info) -> tuple[float, float]:
-    """An MDP's mean rewards are brought to ±0.5. A bandit's have no known range, so its noise is brought to 0.5."""
-    if "reward_range" not in info:
-        return 0.0, 2 * info["sigma"]
-    lowest, highest = info["reward_range"]
-    return (lowest + highest) / 2, (highest - lowest) if highest > lowest else 1.0
+def _random_steps(env: GymEnv, steps: int) -> Transitions:
+    rows = []
+    observation, _ = env.reset()
+    for _ in range(steps):
+        action = env.action_space.sample()
+        following, reward, terminated, truncated, _ = env.step(action)
+        rows.append((observation, action, reward, following, terminated, truncated, math.nan))
+        observation = env.reset()[0] if terminated or truncated else following
+    return Transitions(*map(np.array, zip(*rows, strict=True)))
 
 
 @dataclass(kw_only=True, eq=False)
@@ -83,7 +105,7 @@ class DQNLearner(NetworkLearner):
 
     def learn(self, env: GymEnv, steps: int, seed: int) -> None:
         """Train on the log, if it is to be used, and then online."""
-        env, log, sigma = self._problem(env)
+        env, steps, log, sigma = self._problem(env, steps)
         model = self._model(env, steps, seed, log)
         if log is not None:
             self._pretrain(model, log)
@@ -143,11 +165,11 @@ class PPOLearner(NetworkLearner):
     def __post_init__(self) -> None:
         self._check(("ignore", "clone"), n_steps=2, n_epochs=1)
         check_option("gae_lambda", self.gae_lambda, 1, may_be_zero=True)
-        check_option("ent_coef", self.ent_coef, math.inf, may_be_zero=True)
+        check_option("ent_coef", self.ent_coef, MAX_ENT_COEF, may_be_zero=True)
 
     def learn(self, env: GymEnv, steps: int, seed: int) -> None:
         """Imitate the log, if it is to be used, and then train online."""
-        env, log, _ = self._problem(env)
+        env, steps, log, _ = self._problem(env, steps)
         model = PPO(
             "MlpPolicy",
             env,
@@ -171,7 +193,8 @@ class PPOLearner(NetworkLearner):
         observations = torch.as_tensor(log.observations)
         actions = torch.as_tensor(log.actions)
         optimiser = torch.optim.Adam(model.policy.parameters(), self.learning_rate)
-        for rows in rng.integers(len(log), size=(self.offline_steps, self.batch_size)):
+        for _ in range(self.offline_steps):
+            rows = rng.integers(len(log), size=self.batch_size)
             _, log_likelihoods, _ = model.policy.evaluate_actions(observations[rows], actions[rows])
             optimiser.zero_grad()
             torch.autograd.backward(-log_likelihoods.mean())

@@ -20,7 +20,7 @@ STEPS_PER_LOOK = 20
 
 
 class LogCheck(BaseCallback):
-    """Ends `learn` once the TD errors of the pretrained network's own choices look unlike those in the log."""
+    """Ends `learn` with the episode in which the TD errors of the pretrained network's choices stop fitting the log."""
 
     def __init__(self, model: DQN, log: Transitions, sigma: float) -> None:
         super().__init__()
@@ -46,13 +46,17 @@ class LogCheck(BaseCallback):
         return targets - values[np.arange(len(actions)), actions], values.argmax(axis=1) == actions
 
     def _on_step(self) -> bool:
-        outcome = [self.locals[name] for name in ("actions", "rewards", "new_obs", "dones")]
-        self._recent.append([vars(self.model)["_last_obs"], *outcome])
+        actions, rewards, following, dones = (self.locals[name] for name in ("actions", "rewards", "new_obs", "dones"))
+        (info,) = self.locals["infos"]
+        terminated = dones & (not info["TimeLimit.truncated"])
+        if dones[0]:  # "new_obs" is by now the next episode's first
+            following = info["terminal_observation"][None]
+        self._recent.append([vars(self.model)["_last_obs"], actions, rewards, following, terminated])
         if len(self._recent) == STEPS_PER_LOOK:
             errors, is_greedy = self._td_errors(*map(np.concatenate, zip(*self._recent, strict=True)))
             self._recent.clear()
             z = (errors[is_greedy] - self._mean) / self._sd
             misled = (z + SHORTFALL) ** 2 / VARIANCE_RATIO + math.log(VARIANCE_RATIO)
             self._log_ratio += float((z**2 - misled).sum()) / 2
-        self.has_failed = self._log_ratio > THRESHOLD
-        return not self.has_failed
+        self.has_failed |= self._log_ratio > THRESHOLD
+        return not (self.has_failed and dones[0])  # to abandon an episode would hide its regret
