@@ -24,7 +24,7 @@ from offline_bandit_env.checks import Floats, Integers
 from offline_bandit_env.core import Observation, OfflineEnv, Streams
 
 NOISE_AT_ONCE = 512  # numbers that an episode draws ahead
-_PLAYING = ("reset", "act", "update", "defer", "recommend")
+_PLAYING = ("reset", "act", "update", "observe", "defer", "recommend")
 MISSING_STATISTICS = (
     "this model was trained under VecNormalize, whose statistics are missing. If they scaled its observations, it may "
     "play no better than chance. Load them too: PPO.load(path, env=VecNormalize.load(statistics_path, envs))"
@@ -140,6 +140,24 @@ class SB3Agent:
             reward: Its reward, which is ignored.
         """
 
+    def observe(
+        self, observation: ArrayLike, action: int, reward: float, next_observation: ArrayLike, terminated: bool
+    ) -> None:
+        """Note where an episode of a Markov decision process (MDP) ends, as a recurrent network then forgets it.
+
+        Args:
+            observation: The observation before the step, which is ignored.
+            action: The action that was taken, which is ignored.
+            reward: Its reward, which is ignored.
+            next_observation: The observation after the step. If `act` gets another, the episode was truncated.
+            terminated: Whether the step ended the episode.
+        """
+        self.update(action, reward)
+        if self._episodes is not None:
+            self._episodes.expected = np.array(next_observation)[None]
+            if terminated:
+                self._episodes.forget()
+
     @contextmanager
     def playing_many(
         self, infos: Sequence[Info], seeds: Sequence[int | None]
@@ -165,7 +183,7 @@ class SB3Agent:
         elif self.horizon not in (None, horizon):
             raise ValueError(f"the model was trained for a horizon of {self.horizon:,}, but the env has {horizon:,}")
         self.policy.set_training_mode(False)
-        return _Episodes(self, shape, self._normaliser, seeds)
+        return _Episodes(self, shape, self._normaliser, seeds, infos[0].get("episode_length"))
 
 
 def _has_its_training_env(model: BaseAlgorithm) -> bool:
@@ -194,15 +212,26 @@ class _Episodes:
         shape: tuple[int, ...] | None,
         normaliser: VecNormalize | None,
         seeds: Sequence[int | None],
+        episode_length: int | None,
     ) -> None:
         self._agent = agent
         self._shape = shape
         self._normaliser = normaliser
         self._rngs = [agent_generator(seed) for seed in seeds]
         self._noise: list[Floats] = []  # Gumbel noise for the next rounds, last first
+        self._episode_length = episode_length  # of an MDP
+        self.forget()
+
+    def forget(self) -> None:
         self._recurrent_state: tuple[torch.Tensor, torch.Tensor] | None = None
+        self._steps = 0
+        self.expected: Observation | None = None  # the next observations, if the episode goes on
 
     def act(self, observations: Observation) -> Integers:
+        is_cut_short = self.expected is not None and not np.array_equal(observations, self.expected)
+        if is_cut_short or self._steps == self._episode_length:
+            self.forget()
+        self._steps += 1
         policy = self._agent.policy
         if observations.shape[1:] != self._shape:
             raise ValueError(

@@ -15,6 +15,12 @@ class RegretCallback(BaseCallback):
 
     def _on_step(self) -> bool:
         for done, info in zip(self.locals["dones"], self.locals["infos"], strict=True):
-            if done:
-                self.logger.record_mean("rollout/regret", info["cumulative_regret"])
+            if not done:
+                continue
+            if "cumulative_regret" not in info:
+                raise ValueError(
+                    "RegretCallback needs the regret in each step's info, which a learner's env hides. Leave it out "
+                    "there, as the benchmark logs the regret itself"
+                )
+            self.logger.record_mean("rollout/regret", info["cumulative_regret"])
         return True
