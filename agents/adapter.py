@@ -9,7 +9,7 @@ import operator
 import os
 import struct
 import warnings
-from collections import defaultdict, deque
+from collections import ChainMap, defaultdict, deque
 from collections.abc import Callable
 from typing import Generic, NoReturn, cast
 
@@ -24,7 +24,7 @@ LATE_REWARD = (
 )
 
 
-class _CheckedInfo(dict[str, object]):
+class _CheckedInfo(ChainMap[str, object]):
     def __missing__(self, key: str) -> NoReturn:
         raise ValueError(f"reset() needs the info of env.reset(), but {key!r} is missing")
 
@@ -53,7 +53,7 @@ class PolicyAgent(Generic[StateT]):
         """
         self._policy_functions = self.to_policy()
         self._rng = agent_generator(seed)
-        info = _CheckedInfo(info)
+        info = _CheckedInfo(cast(dict[str, object], info))  # no copy, as a benchmark's info notes what is read
         self._action_count = np.asarray(info["offline_counts"]).shape[-1]
         self._state = self._policy_functions.init(info, self._rng)
         self._is_bernoulli = info.get("reward_law") == "bernoulli"

@@ -127,6 +127,7 @@ class OfflineEnv(gymnasium.Env[Observation, int]):
         self._t: int | None = None
         self._calls = 0
         self._kept_draw: Draw[Any] | None = None  # an episodic env's problem
+        self._run_seed: int | None = None  # within `one_run`
 
     @property
     def instance(self) -> Truth:
@@ -154,6 +155,11 @@ class OfflineEnv(gymnasium.Env[Observation, int]):
     def run_regret(self) -> float:
         """The regret of this run, over all its episodes so far."""
         return self._regret
+
+    @property
+    def latest_outcome(self) -> tuple[Observation, float]:
+        """The observation and the reward of the last step, as they were before any wrapper."""
+        return self._observe_run(), self._reward
 
     @property
     def calls(self) -> int:
@@ -186,10 +192,12 @@ class OfflineEnv(gymnasium.Env[Observation, int]):
             "transition_bound", "reward_range" and "episode_length".
         """
         seed = None if seed is None else whole_number("seed", seed, 0, MAX_SEED)
-        super().reset(seed=seed)
         self._calls += 1
         self._episodic = self.problem_spec.episodic
         option = _option("problem_seed" if self._episodic else "instance", options)
+        if self._run_seed is not None:
+            seed, option = self._within_run(option)
+        super().reset(seed=seed)
         if self._t is None or seed is not None or option is not None or not self._episodic:
             self._start_run(int.from_bytes(self.np_random.bytes(16)) if seed is None else seed, option)
         self._run_draw.dynamics.initial(self._run_draw.params, self._noise, self._run_state)
@@ -221,6 +229,7 @@ class OfflineEnv(gymnasium.Env[Observation, int]):
         )
         self._calls += 1
         self._t += 1
+        self._reward = reward
         self._regret += regret
         self._episode_regret += regret
         self._run_counts[action] += 1
@@ -244,20 +253,37 @@ class OfflineEnv(gymnasium.Env[Observation, int]):
         return scene.text() if self.render_mode == "ansi" else scene.image()
 
     @contextmanager
-    def problem_kept(self) -> Iterator[None]:
-        """After the block, an episodic env is the MDP that it was before, whatever problems the block drew."""
+    def one_run(self, seed: int) -> Iterator[None]:
+        """The block is the run of this seed, whatever seeds a wrapper gives to `reset`.
+
+        Afterwards, an episodic env is the MDP that it was before.
+        """
         kept = self._kept_draw
+        self._run_seed = seed
+        self._t = None
         try:
             yield
         finally:
+            self._run_seed = None
             if kept is not None and kept is not self._kept_draw:
                 self._keep(kept)
 
     def __copy__(self) -> Self:
         """An env of the same problem, whose episodes are its own."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _t=None, _np_random=None, _noise=noise_generator())
+        vars(twin).update(vars(self), _t=None, _run_seed=None, _np_random=None, _noise=noise_generator())
         return twin
+
+    def _within_run(self, option: object) -> tuple[int | None, object]:
+        """The seed and the option that a reset has within `one_run`."""
+        if not self._episodic:
+            return self._run_seed, option
+        if self._t is None:
+            self._run_problem = self._run_seed if option is None else option
+            return self._run_seed, self._run_problem
+        if option not in (None, self._run_problem):
+            raise ValueError("a run plays one MDP, but a wrapper asked for another problem_seed between its episodes")
+        return None, None
 
     def _keep(self, draw: Draw[ParamsT]) -> Draw[ParamsT]:
         self._kept_draw = draw
@@ -318,7 +344,9 @@ def _option(name: str, options: object) -> object:
 
 def copied(info: Info) -> Info:
     """Gymnasium asks that no two infos share an array."""
-    return {name: value.copy() if isinstance(value, np.ndarray) else value for name, value in info.items()}
+    twin = info.copy()  # of the same class
+    twin.update({name: value.copy() for name, value in info.items() if isinstance(value, np.ndarray)})
+    return twin
 
 
 def offline_env_in(env: object) -> OfflineEnv:

@@ -8,7 +8,7 @@ import offline_bandit_env
 from agents.benchmark.processes import entry_points
 from agents.benchmark.snapshot import agent_digest, attributes_digest, plain_settings, public
 from agents.engine.fingerprint import files_digest, fingerprint, is_library, is_ours
-from agents.engine.gym_loop import Wrapper, wrappers_of
+from agents.engine.wrapped_log import Wrapper, wrappers_of
 from agents.results.result import Result, Setup
 from offline_bandit_env.core import Streams, offline_env_in
 

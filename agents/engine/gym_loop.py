@@ -4,21 +4,19 @@ import copy
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Protocol, TypeAlias, TypeGuard
+from typing import Protocol, TypeGuard
 
-import gymnasium
 import numpy as np
-from gymnasium.wrappers import NormalizeObservation, NormalizeReward, OrderEnforcing, PassiveEnvChecker
+from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from agents.core import Agent, Integers
 from agents.engine.learner_loop import play_learner
 from agents.engine.measured_run import MeasuredRun
 from agents.engine.metrics import Metrics, Place, Schedule
+from agents.engine.wrapped_log import wrappers_of
 from agents.learners import Learner
 from offline_bandit_env.checks import takes
 from offline_bandit_env.core import GymEnv, Info, Observation, OfflineEnv, offline_env_in
-
-Wrapper: TypeAlias = gymnasium.Wrapper[object, object, object, object]
 
 
 class Network(Protocol):
@@ -52,7 +50,7 @@ def run_gym_loop(
                 attributes.update(copy.deepcopy(first | {"env": None}), env=first["env"])
             place.seed = seed
             place.round = 0
-            with fresh(seed), offline_env_in(env).problem_kept():
+            with fresh(seed), offline_env_in(env).one_run(seed):
                 measured = MeasuredRun(env, schedule.checkpoints.tolist(), place, metrics, run)
                 if isinstance(agent, Learner):
                     play_learner(agent, measured)
@@ -64,15 +62,6 @@ def run_gym_loop(
         for attributes, first in zip(normalisers, given, strict=True):
             attributes.update(first)
     return metrics
-
-
-def wrappers_of(env: GymEnv) -> list[Wrapper]:
-    """From the outermost on, less the two that `gymnasium.make` adds and that change nothing."""
-    if not isinstance(env, gymnasium.Wrapper):
-        return []
-    if type(env) in (OrderEnforcing, PassiveEnvChecker):
-        return wrappers_of(env.env)
-    return [env, *wrappers_of(env.env)]
 
 
 def is_plain(env: GymEnv) -> bool:

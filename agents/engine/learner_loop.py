@@ -6,17 +6,25 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
 from typing import NoReturn, SupportsFloat
 
 import gymnasium
 import numpy as np
+from gymnasium.vector import SyncVectorEnv
 
 from agents.engine.measured_run import MeasuredRun
+from agents.engine.wrapped_log import Wrapper, wrappers_of
 from agents.learners import Learner
-from offline_bandit_env.core import Info, copied, offline_env_in
+from offline_bandit_env.core import GymEnv, Info, copied, offline_env_in
 from offline_bandit_env.transitions import CONSTANT_OBSERVATION, learner_space
 
-MAX_ABANDONED = 20  # a checker, or each new call of a library's `learn`, abandons an episode or so
+# Of a run's steps, so many may lie in abandoned episodes. A checker, or each call of a library's `learn`, leaves a few.
+MAX_ABANDONED_SHARE = 0.1
+MAX_ABANDONED_OF_A_SHORT_RUN = 20
 FIRST_REPORT_SECONDS = 2.0
 REPORT_SECONDS = 15.0
 _last_report = -REPORT_SECONDS  # of this process, so that many short runs do not each print a line
@@ -33,26 +41,33 @@ class LearnerEnv(gymnasium.Env[object, int]):
         self.observation_space = copy.deepcopy(learner_space(run.env))
         self.action_space = copy.deepcopy(run.env.action_space)
         self.action_space.seed(seed)
+        self.observation_space.seed(seed)
+        self.np_random = np.random.default_rng([seed, 1])  # for wrappers, and apart from the spaces' stream
         self._run = run
         self._inner = offline_env_in(run.env)
         self._calls = self._inner.calls
-        self._abandoned = 0  # episodes
+        self._abandoned_steps = 0
+        self._episode_start = 0  # in the run's steps
+        self._wrappers: list[Wrapper] = []  # the learner's own, of the last reset
+        self._info = run.first_info  # as it must be behind those
         self._observation = run.first_observation
         self._is_under_way = False  # whether the learner may step
-        self._is_at_start = True  # of an episode
         self._report_at = max(time.monotonic() + FIRST_REPORT_SECONDS, _last_report + REPORT_SECONDS)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[object, Info]:
         """Start the next episode. The run's own seed fixes the problem and the noise, whatever is given here."""
-        super().reset(seed=seed)
-        if self._run.spec.episodic and not self._is_at_start:
+        wrappers = self._calling_wrappers()
+        if wrappers != self._wrappers:
+            self._wrappers = wrappers
+            self._info = self._run.log.info(wrappers)
+        if self._run.spec.episodic and self._run.steps > self._episode_start:
             self._check_sole_use()
             self._count_if_abandoned()
             self._observation, _ = self._run.env.reset()
             self._calls = self._inner.calls
-        self._is_at_start = True
+        self._episode_start = self._run.steps
         self._is_under_way = True
-        return self._seen(self._observation), copied(self._run.first_info)
+        return self._seen(self._observation), copied(self._info)
 
     def step(self, action: int) -> tuple[object, SupportsFloat, bool, bool, Info]:
         """Take one of the run's steps. The info is empty."""
@@ -70,7 +85,6 @@ class LearnerEnv(gymnasium.Env[object, int]):
             raise ValueError("a learner takes each reward as that of its step, so it cannot play delayed rewards")
         if run.place.is_watched and time.monotonic() > self._report_at:
             self._report()
-        self._is_at_start = False
         if not run.spec.episodic:
             self._is_under_way = False
             return self._seen(before), reward, True, False, {}
@@ -89,11 +103,30 @@ class LearnerEnv(gymnasium.Env[object, int]):
 
     def _count_if_abandoned(self) -> None:
         """A learner that never leaves the first steps of an episode would dodge the regret of the others."""
-        self._abandoned += self._is_under_way
-        if self._abandoned > MAX_ABANDONED and self._run.steps < self._run.horizon:
+        run = self._run
+        if not self._is_under_way or run.steps == run.horizon:
+            return
+        self._abandoned_steps += run.steps - self._episode_start
+        if self._abandoned_steps > max(MAX_ABANDONED_SHARE * run.horizon, MAX_ABANDONED_OF_A_SHORT_RUN):
             raise ValueError(
-                f"the learner reset over {MAX_ABANDONED} episodes before they had ended, which hides regret"
+                f"the learner reset episodes before they had ended, which hides regret. They hold "
+                f"{self._abandoned_steps:,} of the run's {run.horizon:,} steps, and the limit is a tenth"
             )
+
+    def _calling_wrappers(self) -> list[Wrapper]:
+        """Those that `reset` was called through, from the outermost on. Nothing but the stack leads to them."""
+        outermost: GymEnv = self
+        frame = sys._getframe(2)  # noqa: SLF001
+        while frame.f_code.co_name in ("reset", "step") and frame.f_back:
+            caller = frame.f_locals.get("self")
+            if isinstance(caller, gymnasium.Wrapper) and caller.unwrapped is self:
+                outermost = caller
+            elif isinstance(caller, SyncVectorEnv) and sum(entry.unwrapped is self for entry in caller.envs) > 1:
+                raise ValueError(
+                    "a learner's env is in several entries of a vector env, which would share one episode; use one"
+                )
+            frame = frame.f_back
+        return wrappers_of(outermost)
 
     def _seen(self, observation: object) -> object:
         return copy.copy(CONSTANT_OBSERVATION if self._run.spec.observes_rewards else observation)
@@ -121,15 +154,21 @@ def play_learner(learner: Learner, run: MeasuredRun) -> None:
 @contextmanager
 def _repeatable(seed: int) -> Iterator[None]:
     """Seeds the global generators for the block. Torch gets one thread, as a small network is slower on more."""
+    torch = _torch()
     with ExitStack() as restore:
         restore.callback(random.setstate, random.getstate())
         restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
         random.seed(seed)
         np.random.seed(seed)  # noqa: NPY002
-        torch = sys.modules.get("torch")
         if torch is not None:
             restore.callback(torch.set_rng_state, torch.get_rng_state())
             restore.callback(torch.set_num_threads, torch.get_num_threads())
             torch.manual_seed(seed)
             torch.set_num_threads(1)
         yield
+
+
+@cache
+def _torch() -> ModuleType | None:
+    """Loaded if it is installed, as it would be too late to seed it once a learner had imported it."""
+    return import_module("torch") if find_spec("torch") else None

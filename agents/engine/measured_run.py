@@ -5,11 +5,12 @@ from typing import SupportsFloat
 import numpy as np
 
 from agents.engine.metrics import Metrics, Place
+from agents.engine.wrapped_log import WrappedLog
 from offline_bandit_env.core import GymEnv, Info, OfflineEnv, offline_env_in
 
 
 class MeasuredRun:
-    """Making it resets the env to the problem and the noise of `place.seed`."""
+    """Making it resets the env, which must be within `one_run`."""
 
     def __init__(self, env: GymEnv, checkpoints: list[int], place: Place, metrics: Metrics, run: int) -> None:
         self._inner = offline_env_in(env)
@@ -22,13 +23,15 @@ class MeasuredRun:
         self.spec = self._inner.problem_spec
         self.horizon = checkpoints[-1]
         self.steps = 0
-        options = {"options": {"problem_seed": place.seed}} if self.spec.episodic else {}
-        self.first_observation, self.first_info = env.reset(seed=place.seed, **options)
+        self.first_observation, info = env.reset(seed=place.seed)
+        self.log = WrappedLog(env, info)
+        self.first_info = self.log.info()
         metrics.start_run(run, self._inner.current_draw)
 
     def step(self, action: int) -> tuple[object, SupportsFloat, bool, bool, Info]:
         """As the env's."""
         observation, reward, terminated, truncated, info = self.env.step(action)
+        self.log.check_step(observation, None if "arrived" in info else reward)
         self.steps += 1
         metrics = self._metrics
         metrics.suboptimal_steps[self._run] += info["regret"] != 0

@@ -106,6 +106,9 @@ def init_fits(info: Info, arms: Arms, discounts_of: Discounts) -> Fits:
 
 def _offline_statistics(info: Info, arms: Arms) -> tuple[Floats, Floats]:
     """Σxxᵀ and Σrx over each arm's log."""
+    if not arms.offline_counts.any():
+        size = info.get("n_features", 1) + 1
+        return np.zeros((len(arms.pulls), size, size)), np.zeros((len(arms.pulls), size))
     rows = offline_rows(info)
     if rows is None:
         x = np.array([1.0, INTERCEPT])
@@ -113,8 +116,8 @@ def _offline_statistics(info: Info, arms: Arms) -> tuple[Floats, Floats]:
         return arms.offline_counts[:, None, None] * np.outer(x, x), np.outer(totals, x)
     grams = []
     moments = []
-    for arm, count in enumerate(arms.offline_counts):
-        own = np.flatnonzero(rows.actions == arm) if count else np.empty(0, dtype=np.intp)
+    for arm in range(len(arms.pulls)):
+        own = np.flatnonzero(rows.actions == arm)
         features = np.column_stack([rows.contexts.take(own, axis=0), np.full(len(own), INTERCEPT)])
         grams.append(features.T @ features)
         moments.append(rows.rewards[own] @ features)

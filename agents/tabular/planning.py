@@ -60,13 +60,16 @@ def init_tables(info: Info, reads_log: bool) -> Tables:
     """Before the first step."""
     has_states = "episode_length" in info
     counts = np.asarray(info["offline_counts"])
-    arrivals = np.array(info["offline_transition_counts"] if has_states else counts, float).reshape(counts.size, -1)
-    totals = np.ravel(counts * info["offline_sample_means"]).astype(float)
-    n_states = arrivals.shape[1]
+    n_states = counts.shape[-2] if has_states else 1
+    arrivals = np.zeros((counts.size, n_states))
+    totals = np.zeros(counts.size)
+    if reads_log:
+        arrivals[:] = np.reshape(info["offline_transition_counts"] if has_states else counts, arrivals.shape)
+        totals[:] = np.ravel(counts * info["offline_sample_means"])
     lowest, highest = info["reward_range"] if has_states else (-math.inf, math.inf)
     return Tables(
         online=samples_of(0 * arrivals, np.zeros(counts.size)),
-        offline=samples_of(arrivals, totals) if reads_log else samples_of(0 * arrivals, np.zeros(counts.size)),
+        offline=samples_of(arrivals, totals),
         action_values=np.zeros((info.get("episode_length", 1), n_states, counts.shape[-1])),
         next_values=np.zeros(n_states),
         planned_visits=np.zeros(counts.size),

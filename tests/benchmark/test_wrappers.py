@@ -67,9 +67,7 @@ def test_a_result_records_its_wrappers(tmp_path):
 
 
 @pytest.mark.parametrize("wrap", [NormalizeReward, lambda env: TransformReward(env, abs)])
-def test_scaled_rewards_get_a_warning(wrap):
-    with pytest.warns(UserWarning, match="not the offline log, V or σ"):
-        benchmark(wrap(quiet()), ["ucb1"], runs=1)
+def test_delayed_rewards_cannot_be_scaled_as_a_sum(wrap):
     with pytest.raises(ValueError, match="put it inside DelayedRewards"):
         benchmark(wrap(DelayedRewards(quiet(), 1)), ["ucb1"], runs=1)
 
@@ -91,7 +89,7 @@ def test_bad_wrappers(wrapper, argument, cause):
         benchmark(wrapper(quiet(), argument), ["ucb1"], runs=1)
 
 
-@pytest.mark.filterwarnings("ignore:NormalizeReward changes")
+@pytest.mark.filterwarnings("ignore:the agent reads σ")
 def test_a_normaliser_learns_nothing_from_earlier_runs():
     def normalised():
         return NormalizeReward(make(scenario="tight", horizon=200))

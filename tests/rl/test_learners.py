@@ -18,7 +18,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from agents import learner, make_agent
 from agents.benchmark import benchmark, load_result
 from agents.engine import learner_loop
-from agents.rl import SB3Agent
+from agents.rl import RegretCallback, SB3Agent
 from agents.rl.replay import BalancedBuffer, fill
 from agents.studies import run_suite
 from offline_bandit_env import to_minari
@@ -164,13 +164,18 @@ def in_processes(env, steps, seed):
     __import__("pickle").dumps(env)
 
 
+@learner
+def with_the_callback(env, steps, seed):
+    PPO("MlpPolicy", env).learn(steps, RegretCallback())
+
+
 @pytest.mark.parametrize(
     ("mistake", "cause"),
     [
         (lambda: benchmark(make(), [at_random(stop=7)]), "returned after step 7, but must take all 10,000.*at_random"),
         (lambda: benchmark(make_mdp(), [at_random(bad_step=13)]), "action -1 .*agent at_random, .*in round 13"),
         (lambda: benchmark(make(), [never_resets]), r"call env.reset\(\) before each episode.*in round 2"),
-        (lambda: benchmark(make_mdp(), [always_resets]), "reset over 20 episodes before they had ended"),
+        (lambda: benchmark(make_mdp(), [always_resets]), "reset episodes before they had ended"),
         (lambda: evaluating_on(make_contextual()), "reset or stepped from outside"),
         (lambda: benchmark(make(), [evaluating_on]), "add @learner"),
         (lambda: benchmark(make_mdp(), ["dqn[log=prefill,max_rows=5]"]), "an episode of the log has 10 rows"),
@@ -185,6 +190,10 @@ def in_processes(env, steps, seed):
         (lambda: benchmark(make(), ["dqn[log=clone]"]), "unknown log 'clone'"),
         (lambda: benchmark(make(), ["ppo[width=0.5]"]), "width must be a whole number"),
         (lambda: benchmark(make(), ["ppo[gamma=1]"]), "ppo has no option 'gamma'"),
+        (lambda: benchmark(make(), ["dqn[width=1000000]"]), "width must be .*4,096"),
+        (lambda: benchmark(make(), ["ppo[n_steps=1000000000]"]), "n_steps must be .*1,000,000"),
+        (lambda: benchmark(make(), ["ppo[ent_coef=inf]"]), "ent_coef must be .*at most 100"),
+        (lambda: benchmark(make_mdp(), [with_the_callback]), "RegretCallback needs the regret .*learner's env hides"),
     ],
 )
 def test_mistakes_are_named(mistake, cause):
