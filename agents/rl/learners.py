@@ -15,7 +15,7 @@ from agents.adapter import check_option
 from agents.learners import Learner
 from agents.rl.log_check import LogCheck
 from agents.rl.replay import BalancedBuffer, fill
-from agents.rl.reward_scale import may_hide_a_penalty, reward_scale
+from agents.rl.reward_scale import reward_scale, sample_size
 from offline_bandit_env import Transitions
 from offline_bandit_env.checks import unknown_name, whole_number
 from offline_bandit_env.core import GymEnv
@@ -23,7 +23,6 @@ from offline_bandit_env.core import GymEnv
 MAX_WHOLE = 10**9
 LEAST_NOISE = 0.05  # of scaled rewards; a network's own errors are about as large
 MAX_BUFFER = 10**6  # of online steps
-MAX_RANDOM_STEPS = 100  # that show the rewards' scale where no log does
 LIMITS = {"width": 4096, "batch_size": 10_000, "n_steps": 10**6}  # beyond which memory runs out
 MAX_ENT_COEF = 100
 
@@ -63,8 +62,8 @@ class NetworkLearner(Learner):
         _, info = env.reset()
         log = None if self.log == "ignore" else (info["offline_data"].transitions(self.max_rows) or None)
         sample = log
-        random_steps = min(steps // 20, MAX_RANDOM_STEPS)
-        if log is None and random_steps and may_hide_a_penalty(info):
+        random_steps = min(steps // 20, sample_size(info))
+        if log is None and random_steps:
             sample = _random_steps(env, random_steps)
             steps -= random_steps
         scale = reward_scale(info, sample)

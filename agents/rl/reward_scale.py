@@ -25,18 +25,21 @@ class RewardScale(NamedTuple):
         return np.asarray((np.maximum(np.asarray(rewards, float), self.floor) - self.centre) / self.unit)
 
 
-def may_hide_a_penalty(info: Info) -> bool:
-    """Whether the scale depends on a sample of the rewards."""
-    return "reward_range" in info and bool(np.ptp(info["reward_range"]) > NOISY_RANGE * info["sigma"])
+def sample_size(info: Info) -> int:
+    """The random steps that the scale needs where there is no log."""
+    if "reward_range" not in info:
+        return 0 if info["reward_law"] == "bernoulli" else 10
+    return 100 if np.ptp(info["reward_range"]) > NOISY_RANGE * info["sigma"] else 0
 
 
 def reward_scale(info: Info, sample: Transitions | None) -> RewardScale:
     """An MDP's mean rewards are brought to ±0.5. A bandit's have no known range, so its noise is brought to 0.5.
 
-    A constant may be taken from an MDP's rewards only because all its episodes are equally long, in the log too.
+    A constant may be taken from the rewards only because all episodes are equally long, in the log too.
     """
     if "reward_range" not in info:
-        return RewardScale(0.0, 2 * info["sigma"])
+        nearest_to_zero = np.clip(0, sample.rewards.min(), sample.rewards.max()) if sample else 0
+        return RewardScale(float(nearest_to_zero), 2 * info["sigma"])
     lowest, highest = info["reward_range"]
     robust = _without_penalties(info, sample) if sample else None
     return robust or RewardScale((lowest + highest) / 2, (highest - lowest) or 1.0)

@@ -5,7 +5,7 @@ import textwrap
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import make_mdp
+from helpers import make, make_mdp
 from sb3_contrib import RecurrentPPO
 
 from agents import learner
@@ -46,6 +46,13 @@ def test_a_penalty_still_outweighs_what_an_episode_can_earn(trap):
     tables = {"transitions": transitions, "rewards": rewards, "offline_rewards": rewards}
     env = make_mdp(**tables, episode_length=6, sigma=0.1, offline_episodes=100, log_epsilon=1, horizon=12)
     assert regret_of(env, f"dqn[log=prefill,{QUICK},target_steps=20,warm_eps=0,exploration_final_eps=0]") < 20
+
+
+@pytest.mark.parametrize("log", ["ignore", "prefill"])
+def test_a_bandits_rewards_may_lie_far_from_zero(log):
+    means = 1000 + np.array([0, 0, 1, 0])
+    env = make(online_means=means, offline_means=means, offline_counts=50, sigma=0.25, horizon=300)
+    assert regret_of(env, f"dqn[log={log},{QUICK},online_steps=100]") < 60  # at random, it would be 225
 
 
 def test_auto_keeps_a_right_log_under_a_time_limit():

@@ -271,7 +271,7 @@ def test_a_log_goes_to_minari_and_comes_back_the_same(tmp_path, monkeypatch):
     for name, arguments in {"episodes": {"offline_episodes": 30}, "samples": {"offline_counts": 2}}.items():
         env = make_mdp(**arguments)
         to_minari(env, f"shop/{name}-v0")
-        again = make_mdp(offline_log=minari.load_dataset(f"shop/{name}-v0"))
+        again = make_mdp(scenario="mdp-loose", offline_log=minari.load_dataset(f"shop/{name}-v0"))
         assert again.reset()[1]["offline_data"].transitions() == env.reset()[1]["offline_data"].transitions()
     digits = make_contextual(scenario="digits", offline_counts=25, log_epsilon=0.3)
     log = digits.reset(seed=3)[1]["offline_data"]
