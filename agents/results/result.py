@@ -44,6 +44,7 @@ class AgentRecord(NamedTuple):
     mean_pulls: Floats | None = None  # one row per checkpoint; if it is None, the note says why
     note: str | None = None
     policy: str | None = None  # its name, if it is built in
+    replays: bool = True  # whether its seeds still give its runs; if not, the note says why
 
     @property
     def regret(self) -> Floats:
@@ -206,7 +207,10 @@ class Result:
         """
         from agents.benchmark.replay import replay_run
 
-        regret = self._full_record(label).regret
+        record = self._record(label)
+        if not record.replays:
+            raise ValueError(f"{label} {record.note}; run the benchmark again")
+        regret = record.regret
         run = int(regret.argmax()) if run is None else whole_number("run", run, 0, len(regret) - 1)
         return replay_run(self, label, run, env, agent)
 

@@ -22,6 +22,7 @@ _NOTE_ON_VERSION_1 = (
     "was played by release 0.1.0, which drew other numbers from its seeds, and did not record pulls, simple regret or "
     "whether V was valid"
 )
+_NOTE_ON_RIVERSWIM = "played an earlier riverswim, with other transitions and the optimal return 4.85"
 
 
 def encode_result(result: Result) -> bytes:
@@ -88,10 +89,12 @@ def upgrade(document: dict[str, Any]) -> dict[str, Any]:
         document["env_id"] = kind_of_settings(document["settings"]).env_id
     for fields in document["agents"].values():
         if version < 2:
-            fields |= {"mean_pulls": None, "policy": None, "note": _NOTE_ON_VERSION_1}
+            fields |= {"mean_pulls": None, "policy": None, "replays": False, "note": _NOTE_ON_VERSION_1}
         if version < 3:
             metrics = {name: fields.pop(name, None) for name in _METRICS_BEFORE_3}
             fields["metrics"] = {name: values for name, values in metrics.items() if values is not None}
+        if version < 4 and document["settings"].get("scenario") == "riverswim":
+            fields |= {"replays": False, "note": ", and ".join(filter(None, [fields["note"], _NOTE_ON_RIVERSWIM]))}
         fields["options"] = earlier_defaults(fields["policy"], version) | fields["options"]
     return document | {"version": FORMAT_VERSION}
 

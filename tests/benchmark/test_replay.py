@@ -75,6 +75,13 @@ def test_a_version_2_result_gets_the_options_that_came_later(tmp_path):
     assert result.replay("ada-ucb").regret[-1] == pytest.approx(result.regret["ada-ucb"].max())
 
 
+def test_a_result_on_the_earlier_riverswim_opens_and_is_not_replayed_on_todays():
+    result = load_result(SAMPLES / "result-v3-riverswim.json")
+    assert result.regret["min-ucbvi"].tolist() == [0, 0]  # so the regret would not tell the two chains apart
+    with pytest.raises(ValueError, match="earlier riverswim"):
+        result.replay("min-ucbvi")
+
+
 def test_a_stored_name_is_never_imported(tmp_path):
     document = json.loads((SAMPLES / "result-v4.json").read_text())
     document["agents"]["ada-ucb"]["policy"] = "agents:AdaUCB"
