@@ -14,7 +14,6 @@ from joblib import Parallel, delayed
 from numpy.random import Generator
 
 from agents.live import Experiment, advise_bound, readout
-from offline_bandit_env import read_log
 from offline_bandit_env.checks import Floats
 
 LOOKS = 50
@@ -36,15 +35,15 @@ def looks_until_winner(
     min_share: float,
     swing: float = 0,
 ) -> float:
-    """One experiment with batches of 1,000. `swing` moves the base rate of each batch, which is then a period."""
+    """One experiment with batches of 1,000. `swing` moves the base rate of each batch."""
     arms = [str(arm) for arm in range(len(rates))]
     log = log_rates and pl.DataFrame({"arm": arms, "views": 20_000, "clicks": rng.binomial(20_000, log_rates)})
-    experiment = Experiment(log, bound, arms=arms, min_share=min_share, seed=int(rng.integers(2**32)))
+    experiment = Experiment(log, bound, arms=arms, min_share=min_share, seed=int(rng.integers(2**32)), aim="reward")
     for look in range(1, LOOKS + 1):
         pulls = list(experiment.allocation().values())
         clicks = rng.binomial(pulls, np.add(rates, rng.uniform(-swing, swing)))
         for arm, views, clicked in zip(arms, pulls, clicks, strict=True):
-            experiment.record(arm, clicked, period=look if swing else "", count=views)
+            experiment.record(arm, successes=int(clicked), count=views)
         if experiment.winner() is not None:
             return look
     return math.inf
@@ -61,7 +60,10 @@ def names_a_winner(rng: Generator, binary: bool, log_means: Sequence[float], log
     for _ in range(20):
         for arm in "ab":
             rewards = rng.binomial(1, 0.1, 500) if binary else rng.normal(0.1, 0.3, 500)
-            experiment.record(arm, float(rewards.sum()), count=500, sd=None if binary else rewards.std(ddof=1))
+            if binary:
+                experiment.record(arm, successes=int(rewards.sum()), count=500)
+            else:
+                experiment.record(arm, mean=rewards.mean(), count=500, sd=rewards.std(ddof=1))
         if experiment.winner() is not None:
             return True
     return False
@@ -82,7 +84,7 @@ def lifts_hold(rng: Generator, rates: Sequence[float], log_rates: Sequence[float
 
 def _play_a_day(experiment: Experiment, rng: Generator, pulls: Iterable[int], rates: Any, day: int) -> None:
     for arm, views, rate in zip(experiment.arms, pulls, rates, strict=True):
-        experiment.record(arm, rng.binomial(views, rate), count=views, period=day)
+        experiment.record(arm, successes=rng.binomial(views, rate), count=views, period=day)
 
 
 def beats_control(rng: Generator) -> bool:
@@ -137,12 +139,12 @@ def checks_withhold_a_winner(rng: Generator, even: bool, lift: float = 0.1) -> b
         users = rng.multinomial(10_000, np.outer([0.3, 0.7], shares).ravel()).reshape(2, 2)
         orders = rng.binomial(users, np.outer([0.075, 0.025], [1, 1 + lift]) * (2 if day % 7 > 4 else 1))
         for device, arm in np.ndindex(2, 2):
-            unchecked.record("ab"[arm], int(orders[device, arm]), count=int(users[device, arm]), period=day)
+            unchecked.record("ab"[arm], successes=int(orders[device, arm]), count=int(users[device, arm]), period=day)
             rows.append((day, ("desktop", "mobile")[device], "ab"[arm], users[device, arm], orders[device, arm]))
         if unchecked.winner() == "b":
             log = pl.DataFrame(rows, ["day", "device", "arm", "users", "orders"], orient="row")
             with warnings.catch_warnings(action="ignore"):
-                checked = Experiment(online_log=read_log(log, period="day"), split="even" if even else None)
+                checked = Experiment(online_log=log, split="even" if even else None)
             if checked.winner() is None:
                 return True
     return False
@@ -193,8 +195,8 @@ def print_row(*cells: object) -> None:
 def print_readouts(runs: int) -> None:
     rates, misleading = [0.040, 0.042, 0.046, 0.038], [0.046, 0.042, 0.040, 0.044]
     trials: dict[str, tuple[Any, ...]] = {
-        "All lifts hold, with V = 0.006": (runs, partial(lifts_hold, bias_bound=0.006), rates, misleading),
-        "All lifts hold, with `auto-ucb`": (runs, partial(lifts_hold, agent="auto-ucb"), rates, misleading),
+        "All lifts hold, with V = 0.006": (runs // 4, partial(lifts_hold, bias_bound=0.006), rates, misleading),
+        "All lifts hold, with `auto-ucb`": (runs // 4, partial(lifts_hold, agent="auto-ucb"), rates, misleading),
         "4.6% is shown to beat 4.0%, on an even split": (runs, beats_control),
         "A quick 4.0% wins against a slow 4.4%": (runs, quick_arm_wins),
         "A winner between equal revenues, from single rewards": (runs, revenue_has_a_winner, 100, False),
@@ -208,17 +210,20 @@ def print_readouts(runs: int) -> None:
 
 
 def print_checks(runs: int) -> None:
-    trials: dict[str, Callable[[Generator], bool]] = {
+    slow: dict[str, Callable[[Generator], bool]] = {
         "A true winner is withheld at some look, on an even split": partial(checks_withhold_a_winner, even=True),
         "The same, on the agent's shares": partial(checks_withhold_a_winner, even=False),
+    }
+    trials = slow | {
         "A fading lift has no winner on day 7": partial(fade_is_doubted, days=7),
         "The same, on day 14": partial(fade_is_doubted, days=14),
         "Equal clicks per view get a winner, with `--unit`": partial(clicks_per_view_have_a_winner, unit="user"),
         "The same, with `--unit none`": partial(clicks_per_view_have_a_winner, unit="none"),
     }
-    print("\n| Event | Share |\n|---|--:|")
+    print("\n| Event | Experiments | Share |\n|---|--:|--:|")
     for name, trial in trials.items():
-        print_row(name, f"{outcomes(runs, trial).mean():.1%}")
+        own_runs = runs // 4 if name in slow else runs
+        print_row(name, f"{own_runs:,}", f"{outcomes(own_runs, trial).mean():.1%}")
 
 
 def print_winners(runs: int) -> None:
@@ -227,7 +232,7 @@ def print_winners(runs: int) -> None:
         "Two equal arms, `min_share=0.2`": (equal[:2], None, math.inf, 0.2, 0.0),
         "Equal arms at 1%, no log": (rare, None, math.inf, 0.0, 0.0),
         "Two equal arms, a log biased by the full V = 0.01, `min_share=0.2`": (equal[:2], [0.11, 0.09], 0.01, 0.2, 0.0),
-        "Equal arms, base rate swings by ±0.05, periods, `min_share=0.1`": (equal, None, math.inf, 0.1, 0.05),
+        "Equal arms, base rate swings by ±0.05, `min_share=0.1`": (equal, None, math.inf, 0.1, 0.05),
         "12% against 10%, no log, `min_share=0.2`": (gap, None, math.inf, 0.2, 0.0),
         "The same with a true log and V = 0.005": (gap, gap, 0.005, 0.2, 0.0),
         "12% against 10%, no log, no `min_share`": (gap, None, math.inf, 0.0, 0.0),

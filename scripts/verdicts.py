@@ -1,15 +1,24 @@
 """Simulate how soon each aim names a winner, how often it is wrong, and how well `plan` foresees it."""
 
 import argparse
+import io
+import json
 import math
+from collections.abc import Callable
+from contextlib import redirect_stderr, redirect_stdout
+from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 from calibration import outcomes, print_row
 from numpy.random import Generator
+from typer.main import get_command
 
 from agents.benchmark import benchmark
+from agents.cli import app
 from agents.live import Experiment, plan
-from agents.live.settings import default_agent
 from offline_bandit_env import Log
 from offline_bandit_env.checks import MAX_HORIZON, Floats
 from offline_bandit_env.registry import make_env
@@ -18,6 +27,13 @@ from offline_bandit_env.suites import flights_tasks
 PERIODS = 8
 BASE_RATE = 0.2
 EVEN = "auto-top-two[even=true,use_log=false]"
+DAYS = 21
+DAILY = 8000
+BASE_RATES = {
+    "Rises from 2% to 4%": np.linspace(0.02, 0.04, DAYS),
+    "Falls from 4% to 2%": np.linspace(0.04, 0.02, DAYS),
+    "2% on weekdays, 4% at weekends": np.where(np.arange(DAYS) % 7 > 4, 0.04, 0.02),
+}
 
 
 def weekly_log(rng: Generator, rates: Floats, visitors: int) -> Log:
@@ -48,7 +64,6 @@ def batches_to_a_winner(
     experiment = Experiment(
         log,
         arms=arms,
-        agent=default_agent(has_log=log is not None, has_bound=False),
         aim="reward" if aim == "even" else aim,
         batch=min(batch, MAX_HORIZON),
         min_share=min_share,
@@ -58,10 +73,10 @@ def batches_to_a_winner(
         visitors = [batch // len(arms)] * len(arms) if aim == "even" else list(experiment.allocation().values())
         orders = rng.binomial(visitors, rates + rates.mean() * (0.36 if day % 7 > 4 else -0.14))
         for arm, count, successes in zip(arms, visitors, orders, strict=True):
-            experiment.record(arm, successes, count=count, period=day)
+            experiment.record(arm, successes=int(successes), count=count, period=day)
         winner = experiment.winner()
         if winner is not None:
-            return day if (rates[int(winner)] > np.delete(rates, int(winner))).all() else -day
+            return day if _is_best(rates, winner) else -day
     return math.inf
 
 
@@ -81,6 +96,60 @@ def among_five_arms(rng: Generator, history: str, aim: str) -> float:
     gap = max(np.diff(np.sort(rates))[-1], 1e-4)
     batch = int(8 * BASE_RATE / gap**2)  # about a fifteenth of what an even split needs
     return batches_to_a_winner(rng, rates, None if history == "none" else log, aim, batch, most=150)
+
+
+def by_experiment(rng: Generator, rates: Floats, aim: str | None) -> float:
+    """The day of the winner, which is negative for a wrong one. `rates` has one row per day, and no period is given."""
+    experiment = Experiment(arms=map(str, range(rates.shape[1])), batch=DAILY, aim=aim)
+    for day, todays in enumerate(rates, 1):
+        for arm, visitors in experiment.allocation().items():
+            experiment.record(arm, rng.binomial(visitors, todays[int(arm)]), count=visitors)
+        winner = experiment.winner()
+        if winner is not None:
+            return day if _is_best(todays, winner) else -day
+    return math.inf
+
+
+def by_next(rng: Generator, rates: Floats, aim: str | None) -> float:
+    """The same through `offline-bandit next`, on a file that gets each day's rows."""
+    with TemporaryDirectory() as folder:
+        file = Path(folder, "daily.csv")
+        rows = ["date,variant,visitors,clicks"]
+        decision = _next("--arms", ",".join(map(str, range(rates.shape[1]))), aim=aim)
+        for day, todays in enumerate(rates, 1):
+            for arm, visitors in decision["allocation"].items():
+                rows.append(f"2026-03-{day:02},{arm},{visitors},{rng.binomial(visitors, todays[int(arm)])}")
+            file.write_text("\n".join(rows))
+            decision = _next("--online", str(file), aim=aim)
+            if decision["winner"] is not None:
+                return day if _is_best(todays, decision["winner"]) else -day
+    return math.inf
+
+
+def _next(*arguments: str, aim: str | None) -> Any:
+    with redirect_stdout(io.StringIO()) as printed, redirect_stderr(io.StringIO()):
+        options = ["--batch", str(DAILY), "--json", *(["--aim", aim] if aim else [])]
+        _command()(["next", *arguments, *options], standalone_mode=False)
+    return json.loads(printed.getvalue())
+
+
+@cache
+def _command() -> Any:
+    return get_command(app)
+
+
+def _is_best(rates: Floats, arm: str) -> bool:
+    return bool((rates[int(arm)] > np.delete(rates, int(arm))).all())
+
+
+def print_defaults(runs: int, trial: Callable[..., float]) -> None:
+    print("\n| Base rate | 2 arms, winner | 2 arms, reward | 4 arms, winner | 4 arms, reward |\n|---|--:|--:|--:|--:|")
+    for name, rates in BASE_RATES.items():
+        cases = [(np.outer(rates, np.ones(n_arms)), aim) for n_arms in (2, 4) for aim in (None, "reward")]
+        print_row(name, *(f"{np.isfinite(outcomes(runs, trial, *case)).mean():.1%}" for case in cases))
+    days = outcomes(runs, trial, np.tile([0.026, 0.030, 0.029, 0.036], (DAYS, 1)), None)
+    right = np.mean((days > 0) & (days <= DAYS))
+    print(f"The best of four wins in {right:.1%}, in a median of {np.median(abs(days)):g} days.", flush=True)
 
 
 def print_errors(runs: int) -> None:
@@ -140,7 +209,14 @@ def print_identifiers(runs: int) -> None:
 
 
 if __name__ == "__main__":
-    tables = {"errors": print_errors, "traffic": print_traffic, "plans": print_plans, "identifiers": print_identifiers}
+    tables: dict[str, Callable[[int], None]] = {
+        "experiment": partial(print_defaults, trial=by_experiment),
+        "next": partial(print_defaults, trial=by_next),
+        "errors": print_errors,
+        "traffic": print_traffic,
+        "plans": print_plans,
+        "identifiers": print_identifiers,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1000, help="simulations for a figure")
     parser.add_argument("--table", choices=tables, help="print only this table")

@@ -12,6 +12,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable
 from importlib.metadata import version
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -19,8 +20,10 @@ from typer.core import TyperCommand
 
 from agents.cli.advise import advise
 from agents.cli.catalogue import list_names
+from agents.cli.config import read_config, takes_config
 from agents.cli.demo import demo
 from agents.cli.inspect import inspect
+from agents.cli.logs import READING_OPTIONS
 from agents.cli.next_batch import next_batch
 from agents.cli.output import warn
 from agents.cli.paper import paper
@@ -33,15 +36,22 @@ from agents.cli.train import train
 
 
 class _Command(TyperCommand):
-    """Of an option that is given twice, the parser keeps the last value in silence."""
+    """A command that reads --config, and lets no option be dropped in silence."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        *_, seen = self.make_parser(ctx).parse_args(list(args))
+        values, _, seen = self.make_parser(ctx).parse_args(list(args))
         for option in [option for option, times in Counter(seen).items() if times > 1 and not option.multiple]:
-            if option.name in ("offline", "online"):
-                raise ValueError(f"{option.opts[0]} is given twice, and takes one file; put all the rows in one")
+            if option.name in ("offline", "online", "config"):
+                raise ValueError(f"{option.opts[0]} is given twice, and takes one file; put it all in one")
             warn(f"{option.opts[0]} is given twice, and only the last is used")
-        return super().parse_args(ctx, args)
+        if "config" in values:
+            ctx.default_map = read_config(Path(values["config"]), str(self.name), ctx.parent.command.commands)
+        rest = super().parse_args(ctx, args)
+        if not any(ctx.params.get(log) for log in ("offline", "online", "file")):
+            unused = [option.opts[0] for option in seen if option.name in READING_OPTIONS]
+            if unused:
+                raise ValueError(f"{unused[0]} is for reading a log, and none is given")
+        return rest
 
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -60,7 +70,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "sweep": sweep,
 }
 for _name, _function in _COMMANDS.items():
-    app.command(_name, cls=_Command)(_function)
+    app.command(_name, cls=_Command)(takes_config(_function))
 
 
 def _print_version(wanted: bool) -> None:

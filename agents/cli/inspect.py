@@ -16,11 +16,10 @@ def inspect(
     file: Annotated[Path, typer.Argument(help="CSV, TSV, JSON Lines, Parquet or Excel.")],
     *,
     read: Reader,
-    period: options.PeriodColumn = None,
     json: options.Json = False,
 ) -> None:
     """Show what is read from a log."""
     with json_document(json) as document:
-        log = read(file, period=period)
+        log = read(file)
         document.update(log_document(log))
         show(log_report(log))

@@ -1,6 +1,6 @@
 """Reading a log for a command, which always says what it took."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
@@ -11,16 +11,24 @@ import typer
 from agents.cli.output import say, warn
 from agents.reporting.log_report import how_it_was_read
 from offline_bandit_env import Log, read_log
-from offline_bandit_env.logs.options import MisfitError
+from offline_bandit_env.logs.options import NONE, PERIOD_OPTIONS, MisfitError, flag_of
 
 # By their keywords in `read_log`.
-_OPTIONS = {
+READING_OPTIONS = {
     "arm": typer.Option("--arm", metavar="COLUMN", help="The log's column of arm names."),
     "reward": typer.Option("--reward", metavar="COLUMN", help="The log's column of rewards."),
     "count": typer.Option(
         "--count", metavar="COLUMN", help="The column that counts a row's events, or none if a row is one."
     ),
-    "reward_is": typer.Option(metavar="total|mean|percent", help="What the reward is, beside a count."),
+    "period": typer.Option(
+        "--period",
+        metavar="COLUMN",
+        help="The column of days or weeks, or none; by default the only one of dates. If two logs differ, OLD,NEW.",
+    ),
+    "reward_is": typer.Option(
+        metavar="successes|rate|percent|total|mean",
+        help="What the reward is, beside a count. The first three are for rewards of 0 and 1.",
+    ),
     "decimal": typer.Option(metavar=".|,", help="The decimal mark, if the log leaves it open."),
     "sheet": typer.Option(help="The worksheet, if an Excel file has several."),
     "empty": typer.Option(metavar="zero|skip", help="Whether a blank reward is 0, or unknown."),
@@ -48,7 +56,7 @@ _FOR_EITHER = {"totals", "unit", "where", "converted", "timezone", "success"}
 # The options that go when another is not applied.
 _DEPENDENTS = {
     "converted": ("exposed", "window", "as_of"),
-    "period": ("period_length", "since", "until", "timezone"),
+    "period": PERIOD_OPTIONS,
     "unit": ("unit_reward",),
 }
 _TYPES = {"where": list[str], "window": float}
@@ -74,22 +82,21 @@ class Reader:
         """The options for a table that is no log, which takes no others."""
         for name, value in self.options.items():
             if value and name not in allowed:
-                raise ValueError(f"{_flag(name)} is for reading a log, which needs a file and --period")
+                raise ValueError(f"{flag_of(name)} is for reading a log, which needs a file and --period")
         return {name: self.options[name] for name in allowed}
 
-    def pair(
-        self, offline: Path | None, online: Path | None, period: str | None = None, by: str | None = None
-    ) -> tuple[Log | None, Log | None]:
+    def pair(self, offline: Path | None, online: Path | None, by: str | None = None) -> tuple[Log | None, Log | None]:
         """The old log and the new one. An old log may always lack the period, and beside a new one the segments."""
         if offline and online:
-            return self._both(offline, online, period, by)
+            return self._both(offline, online, by)
         if offline:
-            return self._leniently(offline, {"period"}, period=period, by=by), None
+            return self._leniently(offline, {"period"}, by=by), None
         if online:
-            return None, self(online, period=period, by=by)
+            return None, self(online, by=by)
         return None, None
 
-    def _both(self, offline: Path, online: Path, period: str | None, by: str | None) -> tuple[Log, Log]:
+    def _both(self, offline: Path, online: Path, by: str | None) -> tuple[Log, Log]:
+        period = self.options["period"]
         old_totals = new_totals = self.options["totals"]
         either = _FOR_EITHER
         if old_totals and "," in old_totals:
@@ -101,9 +108,8 @@ class Reader:
             if not (error.option == "period" and period and "," in period):
                 raise
             period, named = period.split(",", 1)  # no column has the whole name
-            new_period = None if named in ("", "none") else named
-            new = self._leniently(online, either, period=new_period, by=by, totals=new_totals)
-        may_lack = {"period", "by", *either}
+            new = self._leniently(online, either, period=named or NONE, by=by, totals=new_totals)
+        may_lack = {"period", "period_length", "by", *either}
         old = self._leniently(offline, may_lack, period=period, by=by, totals=old_totals, since=None, until=None)
         if "totals" in either - self._not_applied:
             _check_same_totals(old, new)
@@ -117,7 +123,7 @@ class Reader:
             if error.option not in may_lack - self._not_applied:
                 raise
             if error.option != "by":  # an old log is not expected to have the segments
-                warn(f"--{error.option} is not applied to {file.name}. {error}")
+                warn(f"{flag_of(error.option)} is not applied to {file.name}. {error}")
             self._not_applied.add(error.option)
             left_out = dict.fromkeys([error.option, *_DEPENDENTS.get(error.option, ())])
             return self._leniently(file, may_lack, **more | left_out)
@@ -129,12 +135,8 @@ def as_flags(options: Mapping[str, object]) -> list[str]:
     for name, given in options.items():
         for value in given if isinstance(given, list) else [given]:
             if value is not None:
-                words += [_flag(name), str(value)]
+                words += [flag_of(name), str(value)]
     return words
-
-
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
 
 
 def _check_same_totals(old: Log, new: Log) -> None:
@@ -147,16 +149,22 @@ def _check_same_totals(old: Log, new: Log) -> None:
     )
 
 
-def reads_logs(command: Callable[..., None]) -> Callable[..., None]:
+def reads_whole_logs(command: Callable[..., None]) -> Callable[..., None]:
+    """As `reads_logs`, for a command that has no use for a choice of periods."""
+    return reads_logs(command, without=PERIOD_OPTIONS)
+
+
+def reads_logs(command: Callable[..., None], without: Collection[str] = ()) -> Callable[..., None]:
     """Offer the reading options in place of the keyword `read`, which gets a reader that heeds them."""
+    offered_options = {name: option for name, option in READING_OPTIONS.items() if name not in without}
 
     @wraps(command)
     def with_options(**given: object) -> None:
-        command(read=Reader({name: given.pop(name) for name in _OPTIONS}), **given)
+        command(read=Reader({name: given.pop(name) for name in offered_options}), **given)
 
     # Typer has no option groups, and takes a command's options from its signature.
     group = []
-    for name, option in _OPTIONS.items():
+    for name, option in offered_options.items():
         kind = _TYPES.get(name, str) | None
         group.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option]))
     own = signature(command).parameters.values()

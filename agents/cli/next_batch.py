@@ -18,15 +18,18 @@ def next_batch(
     batch: Annotated[int, typer.Option(help="The traffic to split.")] = 1000,
     agent: Annotated[
         str | None,
-        typer.Option(help="A name from `list`. By default auto-ucb for an old log with no V, else ada-min-ucb."),
+        typer.Option(help="For --aim reward. By default auto-ucb for an old log with no V, else ada-min-ucb."),
     ] = None,
     aim: Annotated[
-        str, typer.Option(metavar="reward|winner", help="Whether the shares seek reward, or the quickest verdict.")
-    ] = "reward",
+        str | None,
+        typer.Option(
+            metavar="winner|reward",
+            help="Whether the shares seek the quickest verdict, or reward. With --agent or V, the default is reward.",
+        ),
+    ] = None,
     min_share: options.MinShare = 0.0,
-    period: options.Periods = None,
     arms: options.ArmNames = None,
-    goal: options.Goal = "max",
+    goal: options.Goal = None,
     cap: options.Cap = None,
     horizon: Annotated[int | None, typer.Option(help="All the experiment's traffic, if known.")] = None,
     alpha: options.Alpha = 0.05,
@@ -47,7 +50,6 @@ def next_batch(
     if agent and aim == "winner":
         raise ValueError("--agent chooses how to seek reward, so it cannot be given with --aim winner")
     keywords = Keywords(
-        aim=aim,
         min_share=min_share,
         batch=batch,
         horizon=horizon,
@@ -60,7 +62,8 @@ def next_batch(
         accept=accept or (),
     )
     with json_document(json) as document:
-        old, new = read.pair(offline, online, period, by)
-        decision = NextBatch(old, new, options.parse_bound(bias_bound), options.parse_arms(arms), agent, keywords)
+        old, new = read.pair(offline, online, by)
+        names = options.parse_arms(arms, old, new)
+        decision = NextBatch(old, new, options.parse_bound(bias_bound), names, aim, agent, keywords)
         document.update(decision.document())
         show(decision.report())

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from offline_bandit_env import Log
 from offline_bandit_env.bias_bound import BiasBound, values_by_arm
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document; all else goes to standard error.")]
@@ -25,21 +26,15 @@ Bound = Annotated[
     ),
 ]
 
-PeriodColumn = Annotated[
-    str | None, typer.Option("--period", metavar="COLUMN", help="The log's column of days or weeks.")
-]
 Sigma = Annotated[float | None, typer.Option(help="The standard deviation of one reward, if the log lacks it.")]
-Goal = Annotated[str, typer.Option(metavar="max|min", help="Whether a higher or a lower reward is better.")]
+Goal = Annotated[
+    str | None,
+    typer.Option(metavar="max|min", help="Whether more reward is better, or less. A gain such as clicks needs none."),
+]
 Cap = Annotated[
     float | None, typer.Option(help="Count any larger reward as this much. inf vouches that no cap is needed.")
 ]
 Alpha = Annotated[float, typer.Option(help="The largest probability of a wrong verdict.")]
-Periods = Annotated[
-    str | None,
-    typer.Option(
-        "--period", metavar="COLUMN", help="The logs' column of days or weeks. If they differ, OLD,NEW or OLD,none."
-    ),
-]
 Split = Annotated[
     str | None, typer.Option(metavar="even|A=0.9,B=0.1", help="The planned shares, to check the counts against.")
 ]
@@ -47,13 +42,36 @@ Accept = Annotated[
     list[str] | None, typer.Option(metavar="changing-lift|moved-shares", help="Give a verdict in spite of this doubt.")
 ]
 MinShare = Annotated[float, typer.Option(help="The least share of any arm.")]
-ArmNames = Annotated[str | None, typer.Option("--arms", help="The arms in play, between commas; by default the logs'.")]
+ArmNames = Annotated[
+    list[str] | None,
+    typer.Option("--arms", help="The arms in play, between commas or repeated; by default those of the new log."),
+]
 OfflineLog = Annotated[Path | None, typer.Option("--offline", metavar="FILE", help="The old log.")]
 
 
-def parse_arms(text: str | None) -> list[str] | None:
-    """The names between the commas of --arms."""
-    return None if text is None else [name.strip() for name in text.split(",")]
+def parse_arms(texts: list[str] | None, *logs: Log | None) -> list[str] | None:
+    """The names in --arms. One with a comma stays whole if it is quoted, or if a log has it."""
+    if not texts:
+        return None
+    logged = {arm for log in logs if log for arm in log.arms}
+    with_commas = sorted((arm for arm in logged if "," in arm), key=len, reverse=True)
+    whole_names = "".join(f"{re.escape(arm)}|" for arm in with_commas)
+    name = re.compile(rf'(^|,)(\s*)(?:"((?:[^"]|"")*)"|({whole_names}[^,]*?))\s*(?=,|$)')
+    arms: list[str] = []
+    for text in texts:
+        found = name.findall(text)
+        names = [quoted.replace('""', '"') or bare for _, _, quoted, bare in found]
+        is_spaced = [bool(space) for comma, space, _, _ in found if comma]
+        is_unknown = any(space and bare and bare not in logged for _, space, _, bare in found)
+        if is_unknown and len(texts) > 1 and all(is_spaced) and '"' not in text:
+            names = [text.strip()]
+        elif is_unknown and (len(set(is_spaced)) > 1 or logged):
+            raise ValueError(
+                f"--arms {text!r} has unknown arms after a comma and a space, which may be parts of one name. Put such "
+                "a name in double quotes, or leave out the spaces between names"
+            )
+        arms += names
+    return arms
 
 
 def parse_bound(text: str | None) -> BiasBound | None:

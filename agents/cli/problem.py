@@ -10,6 +10,7 @@ from agents.cli.options import parse_bound
 from agents.cli.output import warn
 from agents.reporting.wording import NO_BOUND
 from offline_bandit_env.core import OfflineEnv
+from offline_bandit_env.logs.log import goal_for
 from offline_bandit_env.registry import make_env
 
 LogNoise = Annotated[float | None, typer.Option(help="For digits: the share of the log's labels that are wrong.")]
@@ -25,13 +26,15 @@ def env_of(
     online: Path | None,
     read: Reader,
     bound: str | None,
+    goal: str | None,
     **arguments: object,
 ) -> OfflineEnv:
     """From a scenario's name or from two logs. The other keywords are the env's."""
     if offline and not online:
         raise ValueError("--offline needs --online, the log that online rewards come from. With one log, use advise")
     old, new = read.pair(offline, online)
-    env = make_env(scenario, offline_log=old, online_log=new, bias_bound=parse_bound(bound), **arguments)
+    arguments.update(bias_bound=parse_bound(bound), goal=goal_for(goal, new, old))
+    env = make_env(scenario, offline_log=old, online_log=new, **arguments)
     if offline and bound is None:
         warn(NO_BOUND)
     return env

@@ -20,12 +20,11 @@ def readout(
     control: Annotated[
         str | None, typer.Option(metavar="ARM", help="Lifts are from this arm; by default control, or the first.")
     ] = None,
-    goal: options.Goal = "max",
+    goal: options.Goal = None,
     cap: options.Cap = None,
     by: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Compare within each value of this column, and show each.")
     ] = None,
-    period: options.Periods = None,
     arms: options.ArmNames = None,
     bias_bound: options.Bound = None,
     alpha: options.Alpha = 0.05,
@@ -49,9 +48,9 @@ def readout(
     settings: dict[str, Any] = {"control": control, "goal": goal, "alpha": alpha, "split": split}
     settings.update(cap=cap, sigma=sigma, accept=accept or ())
     with json_document(json) as document:
-        old, new = read.pair(offline, online, period, by)
+        old, new = read.pair(offline, online, by)
         bound = options.parse_bound(bias_bound)
-        result = Experiment(old, bound, online_log=new, arms=options.parse_arms(arms), **settings).readout()
+        result = Experiment(old, bound, online_log=new, arms=options.parse_arms(arms, old, new), **settings).readout()
         if by is not None:
             result = with_segments(result, online, by, read.used[online], settings)
         document.update(readout_document(result))

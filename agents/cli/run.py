@@ -9,18 +9,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agents.cli import options
-from agents.cli.logs import Reader, reads_logs
+from agents.cli.logs import Reader, reads_whole_logs
 from agents.cli.options import Arms, Bound, Jobs, Json, Runs, Seed
 from agents.cli.output import json_document, say, show
 from agents.cli.problem import LogEpsilon, LogNoise, OnlineLog, env_of
 from agents.registry import IDENTIFIERS
-from agents.reporting.wording import direction
 
 if TYPE_CHECKING:
     from agents.benchmark import Result
 
 
-@reads_logs
+@reads_whole_logs
 def run(
     context: typer.Context,
     scenario: Annotated[str | None, typer.Option(help="A name from `list`, or module:function.")] = None,
@@ -43,7 +42,7 @@ def run(
     seed: Seed = 0,
     jobs: Jobs = 1,
     out: Annotated[Path | None, typer.Option(help="Save the results in a new numbered folder here.")] = None,
-    goal: options.Goal = "max",
+    goal: options.Goal = None,
     *,
     read: Reader,
     sigma: options.Sigma = None,
@@ -54,8 +53,10 @@ def run(
     from agents.results.result import summary_by_agent
 
     with json_document(json) as document:
-        given = {"horizon": horizon, "n_arms": n_arms, "sigma": sigma, "goal": goal}
-        env = env_of(scenario, offline, online, read, bias_bound, log_noise=log_noise, log_epsilon=log_epsilon, **given)
+        given = {"horizon": horizon, "n_arms": n_arms, "sigma": sigma}
+        env = env_of(
+            scenario, offline, online, read, bias_bound, goal, log_noise=log_noise, log_epsilon=log_epsilon, **given
+        )
         if agents is None:
             agents = IDENTIFIERS if identify else env.problem_spec.default_agents
         show_once = cache(_show_result)  # a full disk may stop the report after the table
@@ -64,9 +65,7 @@ def run(
             result = run_benchmark(env, agents, runs, seed, jobs, batch, output, identify)
         if out is None:
             _show_result(result)
-        if online:
-            say(direction(goal))
-        document.update(agents=summary_by_agent(result), settings=result.settings, goal=goal)
+        document.update(agents=summary_by_agent(result), settings=result.settings, goal=goal or "max")
         if out:
             document["out"] = result.folder
             say(f"Saved in {result.folder}. Open its report.html, or run: tensorboard --logdir {out}")

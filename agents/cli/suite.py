@@ -12,13 +12,17 @@ from agents.cli import options
 from agents.cli.logs import Reader, reads_logs
 from agents.cli.output import json_document, keeping_cells, say, show
 from agents.registry import SUITE_AGENTS
+from offline_bandit_env.logs.log import goal_for
 
 
 @reads_logs
 def suite(
     file: Annotated[
         Path | None,
-        typer.Argument(help="A table with the columns problem, site, arm, n, mean and sd. By default, real flights."),
+        typer.Argument(
+            help="A table with the columns problem, site, arm, n, mean and sd, or a log whose periods are the sites. "
+            "By default, real flights."
+        ),
     ] = None,
     tasks: Annotated[
         str | None,
@@ -34,9 +38,6 @@ def suite(
     runs: options.Runs = 100,
     seed: options.Seed = 0,
     ordered: Annotated[bool, typer.Option("--ordered", help="A site's log holds only the earlier sites.")] = False,
-    period: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Read the file as a log, with this column's values as sites.")
-    ] = None,
     bias_bound: Annotated[
         str | None,
         typer.Option(metavar="V", help="For agents that read V, in place of the advised one; oracle is hindsight."),
@@ -44,7 +45,7 @@ def suite(
     out: Annotated[Path | None, typer.Option(help="A folder for the report. Finished tasks there are reused.")] = None,
     jobs: options.Jobs = -1,
     scheduler: options.Scheduler = None,
-    goal: options.Goal = "max",
+    goal: options.Goal = None,
     *,
     read: Reader,
     json: options.Json = False,
@@ -53,19 +54,18 @@ def suite(
     from agents.reporting.suite_report import suite_report
     from agents.studies.suite import run_suite, suite_document
 
-    if period and not file:
-        raise ValueError("--period needs a file")
     play = partial(
-        run_suite, reference=reference, horizon=horizon, runs=runs, seed=seed, ordered=ordered, goal=goal, progress=True
+        run_suite, reference=reference, horizon=horizon, runs=runs, seed=seed, ordered=ordered, progress=True
     )
     with json_document(json) as document:
-        table = read(file, period=period) if file and period else file
-        reading = {} if period else read.only("sheet", "decimal")
+        log = read(file) if file and _is_log(file, read) else None
+        if log and len(log.periods) < 2:
+            raise ValueError(f"{file} is no table of sites, and has no periods to take as sites. Give --period")
+        reading = {} if log else read.only("sheet", "decimal")
+        play = partial(play, log or file, goal=goal_for(goal, log), **reading)
         bound = options.parse_bound(bias_bound)
         with _showing_unsaved_scores(), keeping_cells(out):
-            result = play(
-                table, agents, tasks=tasks, bias_bound=bound, jobs=jobs, scheduler=scheduler, out=out, **reading
-            )
+            result = play(agents, tasks=tasks, bias_bound=bound, jobs=jobs, scheduler=scheduler, out=out)
         document.update(suite_document(result))
         show(suite_report(result))
         if out:
@@ -73,6 +73,12 @@ def suite(
             say(f"{result.settings['reused']:,} tasks were reused. The report is {document['report']}")
         else:
             say("Nothing was saved. For a report with a plot of every task, add --out DIR.")
+
+
+def _is_log(file: Path, read: Reader) -> bool:
+    from offline_bandit_env.logs.sites import names_sites  # Polars is slow to load
+
+    return bool(read.options["period"]) or not names_sites(file, read.options["sheet"])
 
 
 @contextmanager

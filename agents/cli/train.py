@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agents.cli import options
-from agents.cli.logs import Reader, as_flags, reads_logs
+from agents.cli.logs import Reader, as_flags, reads_whole_logs
 from agents.cli.options import Arms, Bound, Json, Seed
 from agents.cli.output import json_document, say, warn
 from agents.cli.problem import OnlineLog, env_of
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from agents.rl.training import Training
 
 
-@reads_logs
+@reads_whole_logs
 def train(
     out: Annotated[Path, typer.Option(help="Save the model in a new numbered folder here.")],
     algo: Annotated[str, typer.Option(help="ppo, a2c or dqn.")] = "ppo",
@@ -37,7 +37,7 @@ def train(
     bias_bound: Bound = None,
     steps: Annotated[int, typer.Option(help="Env steps to train for, rounded up to a whole rollout.")] = 2_000_000,
     seed: Seed = 0,
-    goal: options.Goal = "max",
+    goal: options.Goal = None,
     *,
     read: Reader,
     sigma: options.Sigma = None,
@@ -50,8 +50,8 @@ def train(
     if not (scenario or offline or online):
         scenario = "mixed"
     with json_document(json) as document:
-        given = {"sigma": sigma, "horizon": horizon, "n_arms": n_arms, "goal": None if goal == "max" else goal}
-        env = env_of(scenario, offline, online, read, bias_bound, **given)
+        given = {"sigma": sigma, "horizon": horizon, "n_arms": n_arms}
+        env = env_of(scenario, offline, online, read, bias_bound, goal, **given)
         warning = hindsight_warning(env, scenario or "a pair of logs")
         if warning:
             warn(warning)
@@ -60,6 +60,7 @@ def train(
         document.update(training.description, out=training.folder)
         say(f"Trained for {document['seconds']:.0f} s and saved in {training.folder}. To compare:")
         problem = {"scenario": scenario, "offline": offline, "online": online, "bias_bound": bias_bound, **given}
+        problem["goal"] = goal
         flags = as_flags({**problem, **read.options, "agents": f"rl:{training.folder},min-ucb"})
         say(shlex.join(["offline-bandit", "run", *flags]))
 

@@ -82,6 +82,8 @@ def relative_lifts(data: AnalysisSet, lifts: Intervals) -> Intervals:
         estimate = lifts.estimate / base
         low = _fieller_end(estimate, (lifts.low - lifts.estimate) / base, share)
         high = _fieller_end(estimate, (lifts.high - lifts.estimate) / base, share)
+    if not data.raw_online.may_be_negative:
+        low = low.clip(min=-1)
     is_bounded = np.isfinite(low + high)
     return Intervals(estimate, np.where(is_bounded, low, np.nan), np.where(is_bounded, high, np.nan))
 

@@ -46,7 +46,11 @@ def confounding_doubt(
                 is_shaken &= is_clear | (within.size > LITTLE_OVERLAP * overall.size)
             if is_shaken[rivals].any() or (is_reversed & is_clear).any():
                 effect = "reverses the order" if is_reversed.any() else "leaves no winner"
-                return f"{log.source}: the totals favour {arms[arm]}, but {_advice(log, split, effect)}"
+                rival = int(cut.argmax())
+                unit, points = (100, " points") if statistics.binary else (1, "")
+                lead = f"“{arms[arm]}” over “{arms[rival]}” by {unit * overall.gap[rival]:.2g}{points}"
+                effect += f", with a lead of {unit * within.gap[rival]:+.2g}{points}"
+                return f"{log.source}: the totals favour {lead}, but {_advice(log, split, effect)}"
     return None
 
 

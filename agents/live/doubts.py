@@ -8,6 +8,7 @@ import numpy as np
 
 from agents.live.analysis import current_winner, gains_over_control, offline_winner, online_winner
 from agents.live.confounding import confounding_doubt, stratified
+from agents.live.dispersion import dispersion_doubt
 from agents.live.heterogeneity import changing_lift_doubt
 from agents.live.sample_ratio import sample_ratio_doubt
 from agents.live.settings import CHANGING_LIFT, MOVED_SHARES
@@ -27,13 +28,16 @@ class Verdict(NamedTuple):
 
 
 def checked_verdict(data: AnalysisSet) -> Verdict:
-    """The winner, with any doubts of heavy tails, a changing lift or a sample ratio mismatch."""
+    """The winner, with any doubts of heavy tails, overdispersion, a changing lift or a sample ratio mismatch."""
     settings = data.settings
     winner = current_winner(data)
     found = []
     if data.online.sizes.any():
         found.append(tail_doubt(data.raw_online, data.arms, settings.cap))
-        found.append(_changing_lift(data, winner, data.raw_online))
+        doubt = None
+        if data.assumes_successes:
+            doubt = dispersion_doubt(data.raw_online, bool(_online_claims(data, winner)))
+        found.append(doubt or _changing_lift(data, winner, data.raw_online))
     elif winner is not None:
         found.append(tail_doubt(data.raw_offline, data.arms, settings.cap))
     if settings.split is not None:

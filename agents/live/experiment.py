@@ -3,7 +3,6 @@
 A worker that only assigns users must start quickly, so all that needs SciPy or Numba is loaded on first use.
 """
 
-import math
 import os
 import secrets
 import threading
@@ -16,12 +15,14 @@ import numpy as np
 from agents.bandit.auto import LogBelief
 from agents.live import stored
 from agents.live.assignment import assign
-from agents.live.settings import Settings, Split, arm_names, arms_in_play
+from agents.live.settings import Settings, Split, aim_and_agent, arm_names, arms_in_play
 from agents.live.state import State
 from agents.live.statistics import UNKNOWN_NOISE, lacks_noise_estimate
+from agents.options import resolved_spec
 from agents.results.readout import Readout
 from offline_bandit_env import read_log
 from offline_bandit_env.bias_bound import BiasBound
+from offline_bandit_env.logs.log import goal_for
 
 if TYPE_CHECKING:
     from agents.live.doubts import Verdict
@@ -41,11 +42,12 @@ class Experiment:
             verdict sooner, but cannot raise the online test's probability of a wrong winner above `alpha`.
         bias_bound: The bias bound V, which is the most by which an arm's mean may have moved since the offline log. It
             is one value, a list, or a dict by arm name. A value is a number, or a share of the logged mean such as
-            "10%". Infinity or None means no bound.
+            "10%". With None, the experiment learns how far to trust the log. With infinity, the shares ignore it.
         online_log: The experiment's own rewards so far, in the same forms as `offline_log`.
-        arms: The arms' names. None means those of the two logs.
-        agent: The name of the built-in K-armed agent that sets the shares, with any options in brackets. The default
-            uses the offline log only with a `bias_bound`, whereas "auto-ucb" needs none.
+        arms: The arms' names. None means those of the online log or, until it has two, of both logs.
+        agent: The name of the built-in K-armed agent that sets the shares, with any options in brackets. None
+            means "auto-top-two" for the aim "winner". For "reward" it means "auto-ucb" if there is an offline log and
+            no `bias_bound`, and otherwise "ada-min-ucb" with its guard.
         min_share: The smallest share of the traffic that each arm gets, at most 1 divided by the number of arms.
         batch: The number of pulls that one set of shares serves.
         horizon: The total number of pulls in the experiment. None means ten times the traffic up to the end of the next
@@ -54,10 +56,12 @@ class Experiment:
             rewards are not just 0 and 1.
         alpha: The significance level, at most 0.5. It bounds the probability of a wrong winner, and that of any lift
             lying outside its confidence interval.
-        seed: The seed of the assignment of users, and of the draws of a randomised agent.
+        seed: The seed of the assignment of users, and of the draws of a randomised agent. None counts as 0, but an
+            experiment with neither a seed nor a name draws its users afresh each time.
         name: A name that salts the assignment, so that experiments with different names split the same users
-            independently.
-        goal: "max" if a higher reward is better, or "min" if a lower one is.
+            independently. Assignment by key needs one.
+        goal: "max" if a higher reward is better, or "min" if a lower one is. None means "max", and is refused if a
+            log's rewards have a heading that is not known to be a gain.
         control: The arm that lifts are measured from. None means the arm named "control", or else the first.
         cap: The value at which rewards are capped (winsorised). With None there is no cap, and heavy tails withhold the
             verdict. `math.inf` declares that no cap is needed.
@@ -67,14 +71,15 @@ class Experiment:
             With None, there is no such check.
         accept: The doubts that should not withhold the verdict, as one name or a list. "changing-lift" is a lift that
             differs between periods, and "moved-shares" is a risk of Simpson's paradox.
-        aim: "reward" for the shares that earn the most, which `agent` sets. "winner" is for those that bring the
-            quickest verdict, which "auto-top-two" sets in place of any other agent.
+        aim: "winner" for the shares that bring the quickest verdict, which "auto-top-two" sets in place of any other
+            agent. "reward" is for those that earn the most. None means "winner", unless an `agent` or a `bias_bound`
+            is given. Under either aim, a winner gets all the traffic that `min_share` leaves.
 
     Example:
         >>> from agents.live import Experiment
         >>> experiment = Experiment(arms=["control", "new"], name="checkout")
-        >>> experiment.record("control", 500, count=10_000, period="2026-03-01")
-        >>> experiment.record("new", 700, count=10_000, period="2026-03-01")
+        >>> experiment.record("control", successes=500, count=10_000)
+        >>> experiment.record("new", successes=700, count=10_000)
         >>> experiment.winner()
         'new'
         >>> round(experiment.readout().arms["new"].lift, 3)
@@ -84,39 +89,44 @@ class Experiment:
     def __init__(
         self,
         offline_log: object = None,
-        bias_bound: BiasBound | None = math.inf,
+        bias_bound: BiasBound | None = None,
         *,
         online_log: object = None,
         arms: Iterable[str] | None = None,
-        agent: str = "ada-min-ucb",
+        agent: str | None = None,
         min_share: float = 0.0,
         batch: int = 1000,
         horizon: int | None = None,
         sigma: float | None = None,
         alpha: float = 0.05,
-        seed: int = 0,
+        seed: int | None = None,
         name: str | None = None,
-        goal: str = "max",
+        goal: str | None = None,
         control: str | None = None,
         cap: float | None = None,
         window: int | None = None,
         split: Split | None = None,
         accept: str | Iterable[str] = (),
-        aim: str = "reward",
+        aim: str | None = None,
     ) -> None:
         from agents.live.doubts import doubt_about_logs, misleading_old_log
         from agents.live.shares import live_agent
 
+        if agent is not None:
+            live_agent(agent)  # refuses a bad name before the logs are read
+        old = None if offline_log is None else read_log(offline_log)
+        new = None if online_log is None else read_log(online_log)
+        aim, agent = aim_and_agent(aim, agent, old is not None, bias_bound is not None)
         settings = Settings(
-            agent=agent,
+            agent=resolved_spec(agent),
             min_share=min_share,
             batch=batch,
             horizon=horizon,
             sigma=sigma,
             alpha=alpha,
-            seed=seed,
+            seed=0 if seed is None else seed,
             name=name,
-            goal=goal,
+            goal=goal_for(goal, new, old),
             control=control,
             cap=cap,
             window=window,
@@ -124,12 +134,8 @@ class Experiment:
             accept=accept,
             aim=aim,
         ).checked()
-        live_agent(agent)  # refuses a bad name before the logs are read
-        old = None if offline_log is None else read_log(offline_log)
-        new = None if online_log is None else read_log(online_log)
-        names = arms_in_play(arms, old.arms if old else (), new.arms if new else ())
-        state = State.of_logs(settings, names, old, new, bias_bound)
-        self._start(state, os.getpid())
+        state = State.of_logs(settings, arms_in_play(arms, old, new), old, new, bias_bound)
+        self._start(state, os.getpid() if name or seed is not None else None)
         self._warn_of_short_periods()
         if lacks_noise_estimate([state.offline, state.online], settings.sigma):
             raise ValueError(UNKNOWN_NOISE)
@@ -179,8 +185,8 @@ class Experiment:
         """Assign one user to an arm, according to the current shares.
 
         Args:
-            key: An identifier, such as a user's id. The same key gets the same arm until the shares change. With None,
-                each call draws afresh.
+            key: An identifier, such as a user's id. The same key gets the same arm until the shares change. It needs
+                the experiment to have a `name`. With None, each call draws afresh.
             among: The names of the arms that may be chosen, or None for all. Their shares are scaled to add up to 1, or
                 made equal if all are 0.
 
@@ -194,17 +200,23 @@ class Experiment:
                 shares = {arm: shares[arm] for arm in allowed if arm in shares}
                 if not shares:
                     raise ValueError("among is empty, or holds only removed arms, so there is no arm to choose")
-            settings = self._state.settings
-            salt: list[object] = [settings.seed] if settings.name is None else [settings.seed, settings.name]
-            return assign(shares, salt, self._next_ticket() if key is None else str(key))
+            salt = self._state.salt
+            if key is None:
+                return assign(shares, salt or [self._state.settings.seed], self._next_ticket())
+            if salt is None:
+                raise ValueError(
+                    "choose(key) needs Experiment(name=...), or each user would get the same arm in every experiment"
+                )
+            return assign(shares, salt, str(key))
 
     def record(
         self,
         arm: str,
         reward: float | None = None,
         *,
-        period: Hashable = "",
+        period: Hashable = None,
         count: int = 1,
+        successes: int | None = None,
         mean: float | None = None,
         sd: float | None = None,
     ) -> None:
@@ -212,19 +224,26 @@ class Experiment:
 
         Args:
             arm: The arm's name.
-            reward: The reward or, with `count`, the sum of the rewards. For rewards of 0 and 1, that is the number of
-                successes.
-            period: The period of the pulls, such as their date. Arms are compared within periods. A timestamp is cut to
-                its date.
+            reward: The reward or, with `count`, the sum of the rewards. A whole sum with no `sd` is taken as a number
+                of successes. Unless the experiment has had successes already, a verdict then waits until the batches
+                are seen to vary as such numbers do.
+            period: The period of the pulls, such as their date. A timestamp is cut to its date. Arms are compared
+                within periods, and a new one also starts whenever the shares have changed.
             count: The number of pulls. With 0, the call only marks that the period has begun, which can close the
                 attribution window of an earlier one.
+            successes: The number of rewards that are 1, where all others are 0, in place of `reward`.
             mean: The mean of the rewards, in place of `reward`. It needs `sd`.
             sd: The sample standard deviation of several rewards that are not just 0 and 1. With None, they are
                 successes and failures, unless the experiment has other rewards, in which case its `sigma` is used.
         """
         with self._lock:
             periods_before = len(self._state.online.periods)
-            self._state.record(arm, reward, period, count, mean, sd)
+            if successes is None:
+                self._state.record(arm, reward, period, count, mean, sd)
+            elif reward is None and mean is None and sd is None:
+                self._state.record_successes(arm, successes, period, count)
+            else:
+                raise ValueError("successes takes the place of reward, mean and sd")
             self._forget_results()
             if periods_before < MANY_PERIODS == len(self._state.online.periods):
                 self._warn_of_short_periods()
@@ -287,9 +306,17 @@ class Experiment:
 
         with self._lock:
             winner = self._current_verdict().winner
-            return make_readout(
-                self._state.analysis_set(), winner, self.doubts, self._state.left_out, self._state.metric
-            )
+            return make_readout(self._state, winner, self.doubts)
+
+    def verdict_in_reach(self) -> bool:
+        """Say whether the present shares would bring a winner within the horizon, if the observed gaps are real."""
+        from agents.live.shares import horizon_of
+        from agents.live.summary import more_traffic
+
+        with self._lock:
+            data = self._state.analysis_set()
+            needed = more_traffic(data, np.array(list(self._current_shares().values())))
+            return self.winner() is not None or (needed or np.inf) <= horizon_of(data) - data.online.sizes.sum()
 
     def contradicted_arms(self) -> list[str]:
         """Return the names of the arms whose online rewards clearly violate their bias bound.
@@ -328,7 +355,7 @@ class Experiment:
             text: The output of `to_json`, from this or an earlier release.
         """
         experiment = cls.__new__(cls)
-        experiment._restore(text)  # noqa: SLF001 - our own instance, made without __init__
+        experiment._start(stored.loads(text), process=None)  # noqa: SLF001 - our own instance, made without __init__
         return experiment
 
     def __getstate__(self) -> dict[str, object]:
@@ -342,26 +369,22 @@ class Experiment:
         self._lock = threading.RLock()
         self._process = process  # the one that `_ticket` belongs to
         self._ticket = 0
-        self._forget_results()
-
-    def _restore(self, text: str | bytes) -> None:
-        state, shares = stored.loads(text)
-        self._start(state, process=None)
-        self._shares = shares
-        # Format version 1 stored no shares, and knew no such limit. It keeps its shares until its first change.
-        self._limits_cold_arms = shares is not None
+        self._shares = state.latest_shares
+        self._verdict: Verdict | None = None
 
     def _forget_results(self) -> None:
         self._shares = None
-        self._verdict: Verdict | None = None
-        self._limits_cold_arms = True
+        self._verdict = None
 
     def _current_shares(self) -> dict[str, float]:
         if self._shares is None:
             from agents.live.shares import next_shares
 
-            shares = next_shares(self._state.analysis_set(), self._limits_cold_arms)
-            self._shares = dict(zip(self.arms, shares.tolist(), strict=True))
+            data = self._state.analysis_set()
+            # A verdict from the old log alone rests on V, which the traffic has yet to test.
+            winner = self._current_verdict().winner if data.online.sizes.any() and not self.doubts else None
+            self._shares = dict(zip(self.arms, next_shares(data, winner).tolist(), strict=True))
+            self._state.latest_shares = self._shares
         return self._shares
 
     def _current_verdict(self) -> "Verdict":
@@ -381,7 +404,7 @@ class Experiment:
 
     def _warn_of_short_periods(self) -> None:
         online = self._state.online
-        if online.adjusted().sizes.sum() < 0.1 * online.sizes.sum():
+        if online.adjusted().sizes.sum() < 0.1 * online.sizes.sum() and self._current_verdict().winner is None:
             warnings.warn(
                 "few periods hold two arms, so little of the online log can be used; use longer periods", stacklevel=3
             )

@@ -106,9 +106,9 @@ def _in_words(pair: Statistics, lifts: Lifts, arm: str, rival: str) -> str:
     late = _lift_as_text(pair, lifts.periods[half:])
     unusual = lifts.periods[int(lifts.squared_residuals.argmax())]
     return (
-        f"the lift of {arm} over {rival} is changing: it averages {early} in the first half of the periods and {late} "
-        f"in the second, and {unusual} stands out most. Leave out faulty or early periods with --since or --until, or "
-        f"give --accept {CHANGING_LIFT} for a verdict on the average of the periods run"
+        f"the lift of “{arm}” over “{rival}” is changing: it averages {early} in the first half of the periods and "
+        f"{late} in the second, and {unusual} stands out most. Leave out faulty or early periods with --since or "
+        f"--until, or give --accept {CHANGING_LIFT} for a verdict on the average of the periods run"
     )
 
 

@@ -1,7 +1,7 @@
 """How long an experiment will take, by simulating its shares and the rule that names the winner."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,21 +10,22 @@ from numpy.random import Generator
 
 from agents.bandit.evidence import Contrast, plain_evidence, staked_evidence, stakes_of
 from agents.bandit.top_two import outlook_in
-from agents.live.settings import Settings, check_aim, default_agent
+from agents.live.settings import Settings, aim_and_agent
 from agents.live.shares import next_shares
 from agents.live.state import AnalysisSet, State
 from agents.live.statistics import UNKNOWN_NOISE, lacks_noise_estimate, log_info
 from agents.live.stopping import forecasts_of
-from offline_bandit_env import read_log
+from offline_bandit_env import Log, read_log
 from offline_bandit_env.bias_bound import BiasBound
 from offline_bandit_env.checks import MAX_COUNT, Floats, real_number, whole_number
+from offline_bandit_env.logs.log import goal_for
 
 EVEN_RUNS = 2000
 ADAPTIVE_RUNS = 150  # each of which works out its own shares
 MAX_ARMS = 100
-# Far into an experiment, looks are these shares of its length apart.
-EVEN_LOOK_GROWTH = 0.01
-ADAPTIVE_LOOK_GROWTH = 0.05
+# Far into an experiment, looks and changes of the shares are these parts of its length apart.
+LOOK_GROWTH = 0.01
+SHARES_GROWTH = 0.05
 SLICES = 200  # in which an agent hands out a batch
 PATIENCE = 10  # adaptive shares are followed for this many times an even split's median
 RESOLUTION = 1e-12  # a smaller relative lift is lost when real rewards are added up
@@ -60,6 +61,7 @@ class World(NamedTuple):
     start: AnalysisSet
     means: Floats
     sigma: float | None  # None for rewards of 0 and 1
+    has_bound: bool
 
     @property
     def best(self) -> int:
@@ -78,7 +80,7 @@ def plan(
     n_arms: int = 2,
     batch: int = 1000,
     *,
-    goal: str = "max",
+    goal: str | None = None,
     sigma: float | None = None,
     alpha: float = 0.05,
     seed: int = 0,
@@ -97,8 +99,8 @@ def plan(
         lift: The minimum detectable effect, which is the absolute difference by which the best arm is better. With an
             offline log, that arm is the log's best. With None, the arms differ as the log suggests.
         n_arms: The number of arms, including the control. An offline log supplies its own.
-        batch: The number of visitors between two looks, over all arms.
-        goal: "max" if a higher reward is better, or "min" if a lower one is.
+        batch: The number of pulls between two looks, over all arms.
+        goal: "max" if a higher reward is better, or "min" if a lower one is. None is as in `Experiment`.
         sigma: The standard deviation of a reward. With None, rewards are 0 and 1, or as in the offline log.
         alpha: The significance level, which is the largest probability of a wrong winner.
         seed: The seed of the simulation.
@@ -111,17 +113,22 @@ def plan(
     Returns:
         The number of batches until a verdict, and the reward that is lost on the way.
     """
-    settings = Settings("", min_share, batch, None, sigma, alpha, seed, goal=goal)
-    world = world_of(settings, rate, lift, n_arms, offline_log, bias_bound)
+    old = None if offline_log is None else read_log(offline_log)
+    settings = Settings(min_share=min_share, batch=batch, sigma=sigma, alpha=alpha, seed=seed, goal=goal_for(goal, old))
+    world = world_of(settings, rate, lift, n_arms, old, bias_bound)
     even = simulate_even_split(world)
     return even if aim is None else simulate_aim(world, aim, even)
 
 
 def world_of(
-    settings: Settings, rate: float | None, lift: float | None, n_arms: int, log: object, bias_bound: BiasBound | None
+    settings: Settings,
+    rate: float | None,
+    lift: float | None,
+    n_arms: int,
+    old: Log | None,
+    bias_bound: BiasBound | None,
 ) -> World:
     """Check the arguments of `plan`, and work out the true means."""
-    old = None if log is None else read_log(log)
     n_arms = whole_number("n_arms", n_arms, 2, MAX_ARMS)
     if old is None and (rate is None or lift is None):
         raise ValueError("give a rate and a lift, or an old log to take them from")
@@ -131,14 +138,14 @@ def world_of(
         raise ValueError(f"the old log has {len(old.arms)} arms, so n_arms cannot be {n_arms}")
     arms = list(old.arms) if old else [str(arm) for arm in range(n_arms)]
     whole_number("the number of arms", len(arms), 2, MAX_ARMS)
-    settings = settings._replace(agent=default_agent(old is not None, bias_bound is not None)).checked()
+    settings = settings.checked()
     start = State.of_logs(settings, arms, old, None, bias_bound).analysis_set()
     if lacks_noise_estimate([start.offline], settings.sigma):
         raise ValueError(UNKNOWN_NOISE)
     sigma = settings.sigma
     if sigma is None and not start.offline.binary:
         sigma = log_info(start.offline, start.offline, None)["sigma"]
-    world = World(start, _means(start, rate, lift), sigma)
+    world = World(start, _means(start, rate, lift), sigma, bias_bound is not None)
     _check_means(world)
     return world
 
@@ -172,7 +179,7 @@ def _check_means(world: World) -> None:
     if gap == 0:
         raise ValueError("no arm leads in the old log, so give the lift to plan for, as --lift")
     if not 50 * len(means) * variance < MAX_COUNT * gap**2:
-        raise ValueError(f"a lift of {gap:g} would need more than the limit of {MAX_COUNT:,} visitors")
+        raise ValueError(f"a lift of {gap:g} would need more than the limit of {MAX_COUNT:,} pulls")
 
 
 class _Runs:
@@ -234,11 +241,11 @@ def _quantile(looks: Floats, share: float) -> int | None:
     return int(look) if np.isfinite(look) else None
 
 
-def _looks(growth: float, first: int = 1) -> Iterator[tuple[int, int]]:
+def _looks(first: int = 1) -> Iterator[tuple[int, int]]:
     """The number of each batch that is followed by a look, and how many batches that look is after the last."""
     look = 0
     while True:
-        batches = max(1 + int(growth * look), first - look)
+        batches = max(1 + int(LOOK_GROWTH * look), first - look)
         look += batches
         yield look, batches
 
@@ -247,7 +254,7 @@ def simulate_even_split(world: World) -> Plan:
     """Until nineteen in twenty have a verdict."""
     runs = _Runs(world, EVEN_RUNS)
     n_arms = len(world.means)
-    for look, _ in _looks(EVEN_LOOK_GROWTH, _first_look(world)):
+    for look, _ in _looks(_first_look(world)):
         runs.play(look * world.start.settings.batch // n_arms - runs.counts, look)
         if np.isfinite(runs.won).mean() >= 0.95:
             break
@@ -261,25 +268,37 @@ def _first_look(world: World) -> int:
     return int(len(means) * variance / (means.max() - np.sort(means)[-2]) ** 2 / world.start.settings.batch)
 
 
-def simulate_aim(world: World, aim: str, even: Plan) -> Plan:
-    """With the shares that `next` would give. `even` is the plan for an even split."""
+def simulate_aim(world: World, aim: str, even: Plan, report: Callable[[int], None] = lambda percent: None) -> Plan:
+    """With the shares that `next` would give. `even` is the even split's plan, and `report` gets the percent done."""
+    start = world.start
+    aim, agent = aim_and_agent(aim, None, bool(start.offline.sizes.any()), world.has_bound)
+    settings = start.settings._replace(aim=aim, agent=agent, sigma=world.sigma)
+    if math.isclose(settings.min_share * len(world.means), 1):
+        return even
     runs = _Runs(world, ADAPTIVE_RUNS)
-    settings = world.start.settings._replace(aim=check_aim(aim), sigma=world.sigma)
     rng = np.random.default_rng([settings.seed, 1])
     assert even.batches is not None
-    growth = ADAPTIVE_LOOK_GROWTH if even.batches < 100 else 4 * ADAPTIVE_LOOK_GROWTH
-    for look, batches in _looks(growth):
-        visitors = np.zeros_like(runs.counts)
-        for run in np.flatnonzero(np.isinf(runs.won)):
-            own = settings._replace(batch=batches * settings.batch, seed=int(rng.integers(2**32)))
-            shares = next_shares(_so_far(world, own, runs.counts[run], runs.totals[run]), True, SLICES)
-            visitors[run] = np.rint(shares * own.batch)
-        runs.play(visitors, look)
-        if np.isfinite(runs.won).mean() >= 0.95 or look >= PATIENCE * even.batches:
+    growth = SHARES_GROWTH if even.batches < 100 else 4 * SHARES_GROWTH
+    last_look = PATIENCE * even.batches
+    shares = np.zeros_like(runs.counts)
+    due = np.zeros_like(runs.counts)  # the pulls so far, before they are rounded
+    planned_until = 0
+    for look, batches in _looks():
+        is_running = np.isinf(runs.won)
+        if look > planned_until:
+            served = max(batches, 1 + int(growth * (look - 1)))
+            planned_until = look - batches + served
+            for run in np.flatnonzero(is_running):
+                own = settings._replace(batch=served * settings.batch, seed=int(rng.integers(2**32)))
+                shares[run] = next_shares(_so_far(world, own, runs.counts[run], runs.totals[run]), None, SLICES)
+        due += is_running[:, None] * shares * batches * settings.batch
+        runs.play(np.rint(due) - runs.counts, look)
+        report(int(100 * math.log(look, max(look, last_look))))  # the shares change ever more seldom
+        if np.isfinite(runs.won).mean() >= 0.95 or look >= last_look:
             break
     return runs.plan(look)
 
 
 def _so_far(world: World, settings: Settings, counts: Floats, totals: Floats) -> AnalysisSet:
     online = replace(world.start.online, periods=[""], counts=counts[None], totals=totals[None], binary=not world.sigma)
-    return world.start._replace(settings=settings, online=online)
+    return world.start._replace(settings=settings, online=online, pulled=online)

@@ -5,6 +5,7 @@ from scipy.special import chdtrc
 
 from agents.live.settings import Split
 from agents.live.statistics import Statistics
+from agents.reporting.wording import named
 
 LEVEL = 0.001  # strict, as the test runs at every look
 _REMEDY = "Find the cause, or correct or omit --split"
@@ -17,7 +18,7 @@ def sample_ratio_doubt(statistics: Statistics, arms: list[str], removed: list[st
         split = dict.fromkeys(arms, 1.0)
     unplanned = [arm for arm in arms if counts[arm] and not split.get(arm)]
     if unplanned:
-        return f"{', '.join(unplanned[:10])} had traffic, which --split does not plan for. {_REMEDY}"
+        return f"{named(*unplanned)} had traffic, which --split does not plan for. {_REMEDY}"
     planned = {arm: share for arm, share in split.items() if share and arm not in (*removed, *statistics.omitted_arms)}
     observed = np.array([counts.get(arm, 0.0) for arm in planned])
     if len(planned) < 2 or not observed.any():
@@ -28,6 +29,7 @@ def sample_ratio_doubt(statistics: Statistics, arms: list[str], removed: list[st
         return None
     short = int(np.where(observed < expected, excess, -1).argmax())
     return (
-        f"a sample ratio mismatch: {list(planned)[short]} has {observed[short] / observed.sum():.2%} of the traffic, "
-        f"where --split plans {expected[short] / observed.sum():.2%}. Users may be missing from its log. {_REMEDY}"
+        f"a sample ratio mismatch: “{list(planned)[short]}” has {observed[short] / observed.sum():.2%} of the "
+        f"traffic, where --split plans {expected[short] / observed.sum():.2%}. Users may be missing from its log. "
+        f"{_REMEDY}"
     )

@@ -45,7 +45,8 @@ def with_segments(
     whole: Readout, source: object, by: str, reading: dict[str, Any], settings: dict[str, Any]
 ) -> Readout:
     """Add a read-out per value of `by`. `reading` and `settings` are the keywords that the whole was made with."""
-    from offline_bandit_env.logs.where import values_of  # Polars is slow to load
+    from agents.live.summary import withheld  # SciPy and Polars are slow to load
+    from offline_bandit_env.logs.where import values_of
 
     wanted = conditions(reading.get("where"))
     values = values_of(source, by, wanted, reading.get("sheet"))
@@ -66,5 +67,6 @@ def with_segments(
                 continue  # the segment has no rows in the periods kept
             if log.counts.any() or value:  # a note below the table has no segment, and no pulls
                 part = Experiment(online_log=log, alpha=whole.alpha / len(values), **shared)
-                segments[value or "(blank)"] = part.readout()
+                found = part.readout()
+                segments[value or "(blank)"] = withheld(found, found.doubts or whole.doubts) if whole.doubts else found
     return replace(whole, by=by, segments=segments)

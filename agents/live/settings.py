@@ -6,13 +6,15 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple, TypeAlias
 
+from agents.options import parse_spec, spec_text
+from offline_bandit_env import Log
 from offline_bandit_env.bias_bound import values_by_arm
 from offline_bandit_env.checks import MAX_HORIZON, check_goal, check_sigma, real_number, unknown_name, whole_number
 from offline_bandit_env.logs.periods import dates_of
 
 MAX_ARMS = 1_000
 EVEN = "even"
-AIMS = ("reward", "winner")
+AIMS = ("winner", "reward")
 VERDICT_AGENT = "auto-top-two"
 # The doubts that can be accepted.
 CHANGING_LIFT = "changing-lift"
@@ -24,13 +26,13 @@ Split: TypeAlias = str | Mapping[str, float]  # once checked, the only text is E
 class Settings(NamedTuple):
     """The keywords of `Experiment`, which explains them. The fields' names are part of the stored format."""
 
-    agent: str
-    min_share: float
-    batch: int
-    horizon: int | None
-    sigma: float | None
-    alpha: float
-    seed: int
+    agent: str = VERDICT_AGENT  # the one that sets the shares
+    min_share: float = 0.0
+    batch: int = 1000
+    horizon: int | None = None
+    sigma: float | None = None
+    alpha: float = 0.05
+    seed: int = 0
     name: str | None = None
     goal: str = "max"
     control: str | None = None
@@ -38,12 +40,8 @@ class Settings(NamedTuple):
     window: int | None = None
     split: Split | None = None
     accept: str | Iterable[str] = ()
-    aim: str = "reward"
-
-    @property
-    def sharing_agent(self) -> str:
-        """The agent that sets the shares."""
-        return VERDICT_AGENT if self.aim == "winner" and not self.agent.startswith(VERDICT_AGENT) else self.agent
+    aim: str = "winner"
+    guard: bool = True  # whether arms that the old log rules out still get some traffic
 
     @property
     def minimises(self) -> bool:
@@ -73,6 +71,7 @@ class Settings(NamedTuple):
             split=None if self.split is None else _checked_split(self.split),
             accept=_checked_doubts(self.accept),
             aim=check_aim(self.aim),
+            guard=bool(self.guard),
         )
 
     def check_room_for(self, n_arms: int) -> None:
@@ -90,9 +89,18 @@ def check_aim(aim: object) -> str:
     return str(aim)
 
 
-def default_agent(has_log: bool, has_bound: bool) -> str:
-    """The one with which `next` seeks reward."""
-    return "auto-ucb" if has_log and not has_bound else "ada-min-ucb"
+def aim_and_agent(aim: str | None, agent: str | None, has_log: bool, has_bound: bool) -> tuple[str, str]:
+    """What the shares seek, and the agent that sets them, where the user gave only one of the two or neither."""
+    if agent is not None and parse_spec(agent)[0] == VERDICT_AGENT:
+        return "winner", agent
+    if aim is None:
+        aim = "winner" if agent is None and not has_bound else "reward"
+    if check_aim(aim) == "winner":
+        return aim, VERDICT_AGENT
+    if agent is None:
+        agent = "auto-ucb" if has_log and not has_bound else "ada-min-ucb"
+    name, options = parse_spec(agent)
+    return aim, spec_text(name, {"guard": True} | options) if name == "ada-min-ucb" else agent
 
 
 def _checked_cap(cap: object) -> float:
@@ -146,23 +154,30 @@ def arm_names(what: str, arms: Iterable[str]) -> list[str]:
     return [str(arm) for arm in arms]
 
 
-def arms_in_play(arms: Iterable[str] | None, offline: tuple[str, ...], online: tuple[str, ...]) -> list[str]:
-    """The arms given, or else those of both logs. It warns where the logs and that list disagree."""
+def arms_in_play(arms: Iterable[str] | None, old: Log | None, new: Log | None) -> list[str]:
+    """The arms given, or else those of the new log, or until that compares any, those of both. It warns of the rest."""
+    offline = old.arms if old else ()
+    online = new.arms if new else ()
+    if offline and online and set(offline).isdisjoint(online):
+        raise ValueError(f"the logs share no arm: the old log has {offline[:5]}, and the new one {online[:5]}")
     logged = list(dict.fromkeys(offline + online))
-    if arms is None:
-        running = set(online)
-        idle = [arm for arm in offline if arm not in running]
-        if online and idle:
-            message = (
-                f"only in the old log, yet in play: {', '.join(idle[:10])}. To retire an arm, list the others in --arms"
-            )
-            warnings.warn(f"{message} (arms= in Python)", stacklevel=3)
-        return logged
-    names = arm_names("arms", arms)
+    if arms is not None:
+        names = distinct_names(arms)
+        reason = "they are not among the arms"
+    else:
+        running = set(online if len(online) > 1 else logged)
+        names = [arm for arm in logged if arm in running]
+        reason = "the new log lacks them and --arms (arms= in Python) does not list them"
     listed = set(names)
-    if len(listed) < len(names) or "" in listed:
-        raise ValueError(f"arms must be different, non-empty names, not {names!r:.80}")
     unused = [arm for arm in logged if arm not in listed]
     if unused:
-        warnings.warn(f"left out, as they are not among the arms: {', '.join(unused[:10])}", stacklevel=3)
+        warnings.warn(f"left out, as {reason}: {', '.join(map(repr, unused[:10]))}", stacklevel=3)
+    return names
+
+
+def distinct_names(arms: Iterable[str]) -> list[str]:
+    """The arms' names as text, or an error if one is blank or stands twice."""
+    names = arm_names("arms", arms)
+    if len(set(names)) < len(names) or "" in names:
+        raise ValueError(f"arms must be different, non-empty names, not {names!r:.80}")
     return names

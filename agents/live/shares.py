@@ -9,13 +9,11 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from agents.adapter import PolicyAgent, agent_generator
+from agents.adapter import PolicyAgent, agent_generator, may_read_bound
 from agents.bandit.adaptive import AdaMinUCB, contradicts_bound
 from agents.bandit.arms import CONSTANT_OBSERVATION, ArmsStateT, Select
 from agents.bandit.auto import AutoUCB, LogBelief, belief_of
-from agents.bandit.top_two import AutoTopTwo
 from agents.benchmark.specs import resolve_agents
-from agents.core import Info
 from agents.engine.arguments import Stream
 from agents.engine.compiler import compile_for
 from agents.live.state import AnalysisSet
@@ -28,6 +26,9 @@ SLICES_PER_ARM = 10
 # An unknown horizon is taken as this many times the traffic up to the end of the next batch.
 HORIZON_FACTOR = 10
 COLD_SHARE = 0.5  # the most that arms with no data take together, while others have data
+GUARDED_AGENT = "ada-min-ucb[guard=true]"
+GUARD_SHARE = 0.25  # of its shares, which another agent that trusts V must give too
+FIRST_SHARE = 0.02  # of the traffic, split evenly, so that every arm appears in the new log
 
 
 def live_agent(spec: str) -> PolicyAgent[Any]:
@@ -41,17 +42,44 @@ def live_agent(spec: str) -> PolicyAgent[Any]:
     return agent
 
 
-def next_shares(data: AnalysisSet, limit_cold_arms: bool, least_slices: int = MIN_SLICES) -> Floats:
-    """Each arm's share of the next batch. An arm that contradicts its bias bound is planned without one."""
-    if np.isfinite(data.bound).any():
-        data = data._replace(bound=np.where(np.isin(data.arms, contradicted_arms(data)), math.inf, data.bound))
-    shares = _shares_among(data, np.full(len(data.arms), True), least_slices)
+def next_shares(data: AnalysisSet, winner: int | None = None, least_slices: int = MIN_SLICES) -> Floats:
+    """Each arm's share of the next batch. A winner gets all that `min_share` leaves."""
+    settings = data.settings
+    if winner is not None:
+        return with_floor(np.eye(1, len(data.arms), winner)[0], settings.min_share)
+    shares = agent_shares(data, least_slices)
     cold = data.offline.sizes + data.online.sizes == 0
     cold_share = shares[cold].sum()
-    if limit_cold_arms and not cold.all() and cold_share > COLD_SHARE:
+    if not cold.all() and cold_share > COLD_SHARE:
         shares[cold] *= COLD_SHARE / cold_share
-        shares[~cold] = (1 - COLD_SHARE) * _shares_among(data, ~cold, least_slices)
-    return with_floor(shares, data.settings.min_share)
+        shares[~cold] = (1 - COLD_SHARE) * agent_shares(data, least_slices, ~cold)
+    if settings.guard:
+        shares = with_floor(shares, _guard_floors(data, least_slices))
+    return with_floor(shares, settings.min_share)
+
+
+def agent_shares(data: AnalysisSet, least_slices: int = MIN_SLICES, among: NDArray[np.bool_] | None = None) -> Floats:
+    """The agent's own shares, among some arms or all. An arm that contradicts its bias bound is planned without one."""
+    if np.isfinite(data.bound).any():
+        data = data._replace(bound=np.where(np.isin(data.arms, contradicted_arms(data)), math.inf, data.bound))
+    if among is not None:
+        if among.sum() == 1:
+            return np.ones(1)
+        offline = data.offline.of_arms(among)
+        data = data._replace(offline=offline, online=data.online.of_arms(among), bound=data.bound[among])
+    agent = live_agent(data.settings.agent)
+    state, rng = resume(agent, data)
+    return _planned_shares(agent, state, rng, data.settings.batch, least_slices)
+
+
+def _guard_floors(data: AnalysisSet, least_slices: int) -> Floats:
+    """The least shares, with which no old log and no V can hide an arm for ever."""
+    floors = (data.pulled.sizes == 0) * FIRST_SHARE / len(data.arms)
+    agent = live_agent(data.settings.agent)
+    if np.isfinite(data.bound).any() and may_read_bound(agent) and not getattr(agent, "guard", False):
+        guarded = data._replace(settings=data.settings._replace(agent=GUARDED_AGENT))
+        floors = np.maximum(floors, GUARD_SHARE * agent_shares(guarded, least_slices))
+    return np.asarray(floors)
 
 
 def contradicted_arms(data: AnalysisSet) -> list[str]:
@@ -62,39 +90,26 @@ def contradicted_arms(data: AnalysisSet) -> list[str]:
 
 def belief_about_log(data: AnalysisSet) -> LogBelief | None:
     """The posterior of `auto-ucb` about the old log's bias, or None if there is no log."""
-    agent = live_agent(data.settings.sharing_agent)
-    if isinstance(agent, AutoTopTwo):
-        agent = AutoUCB(anytime=True)  # whose posterior it draws from
-    if not isinstance(agent, AutoUCB):
-        raise ValueError(f"log_belief() needs agent='auto-ucb', and this experiment has {data.settings.agent}")
-    state, _ = resume(agent, data)
+    agent = live_agent(data.settings.agent)
+    state, _ = resume(agent if isinstance(agent, AutoUCB) else AutoUCB(anytime=True), data)
     belief = belief_of(state)
     if belief is not None and data.settings.minimises:
         return belief._replace(shift=-belief.shift)
     return belief
 
 
-def _shares_among(data: AnalysisSet, among: NDArray[np.bool_], least_slices: int) -> Floats:
-    agent = live_agent(data.settings.sharing_agent)
-    part = data._replace(
-        offline=data.offline.of_arms(among), online=data.online.of_arms(among), bound=data.bound[among]
-    )
-    state, rng = resume(agent, part)
-    return _planned_shares(agent, state, rng, data.settings.batch, least_slices)
-
-
-def _agent_info(data: AnalysisSet) -> Info:
-    """What an env's `reset` would tell an agent about this problem."""
+def horizon_of(data: AnalysisSet) -> float:
+    """All the experiment's pulls, as they were given or are taken to be."""
     settings = data.settings
-    played = data.online.sizes.sum() + settings.batch
-    horizon = HORIZON_FACTOR * played if settings.horizon is None else max(settings.horizon, played)
-    return {**log_info(data.offline, data.online, settings.sigma), "bias_bound": data.bound, "horizon": horizon}
+    played = float(data.online.sizes.sum() + settings.batch)
+    return HORIZON_FACTOR * played if settings.horizon is None else max(settings.horizon, played)
 
 
 def resume(agent: PolicyAgent[ArmsStateT], data: AnalysisSet) -> tuple[ArmsStateT, Generator]:
     """The state in which the online rewards would have left the agent."""
     rng = agent_generator(data.settings.seed)
-    state = agent.to_policy().init(_agent_info(data), rng)
+    info = log_info(data.offline, data.online, data.settings.sigma)
+    state = agent.to_policy().init({**info, "bias_bound": data.bound, "horizon": horizon_of(data)}, rng)
     sizes, means = data.online.adjusted()
     state.arms.pulls[:] = sizes
     state.arms.counts[:] = sizes
@@ -137,12 +152,12 @@ def _planner(select: Select[ArmsStateT], defer: Callable[[ArmsStateT, int, float
     return plan
 
 
-def with_floor(shares: Floats, floor: float) -> Floats:
+def with_floor(shares: Floats, floor: float | Floats) -> Floats:
     """Raise every share to `floor`, at the cost of the others in proportion."""
     raised = np.zeros(len(shares), dtype=bool)
     while not raised.all():
         rest = shares[~raised].sum()
-        scaled = np.where(raised, floor, shares * (1 - floor * raised.sum()) / (rest if rest else 1))
+        scaled = np.where(raised, floor, shares * (1 - (floor * raised).sum()) / (rest if rest else 1))
         if not (scaled < floor).any():
             return scaled
         raised |= scaled < floor

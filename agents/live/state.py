@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agents.live.batches import OpenPeriod
 from agents.live.settings import Settings, day_numbers
 from agents.live.statistics import Statistics
 from agents.live.tails import capped
 from offline_bandit_env import Log
 from offline_bandit_env.bias_bound import BiasBound, resolve_bound
 from offline_bandit_env.checks import MAX_COUNT, Floats, real_number, unknown_name, whole_number
+from offline_bandit_env.logs.log import UNNAMED_PULLS
 from offline_bandit_env.logs.periods import day_of
 
 LONGEST_PAUSE = 366  # days
@@ -34,6 +36,7 @@ class AnalysisSet(NamedTuple):
     pulled: Statistics  # `raw_online`, with the periods whose window is open
     alpha: float  # the share of α that the arms in play have
     offline_alpha: float  # the same, for a verdict from the old log alone
+    assumes_successes: bool
 
     @property
     def control(self) -> int:
@@ -61,6 +64,11 @@ class State:
     removed: list[str] = field(default_factory=list)
     left_out: int = 0  # rows of the online log whose window was open when it was read
     metric: str = UNNAMED_METRIC
+    pulls_are: str = UNNAMED_PULLS
+    salt: list[object] | None = None  # of the keys; None if the experiment cannot assign by key
+    assumes_successes: bool = False  # whether a whole total was taken as a number of successes, unasked
+    open_period: OpenPeriod = field(default_factory=OpenPeriod)
+    latest_shares: dict[str, float] | None = None  # the last that were handed out
 
     def __post_init__(self) -> None:
         if self.settings.control is not None and self.settings.control not in self.arms:
@@ -79,7 +87,12 @@ class State:
         bound = resolve_bound(math.inf if bias_bound is None else bias_bound, arms, offline.means)
         doubts = [doubt for log in (old, new) if log for doubt in log.doubts]
         state = cls(settings, arms, offline, online, bound, doubts)
-        state.metric = _metric_of(new or old)
+        described = new if new and new.arms else old or new
+        if described:
+            state.metric = _metric_of(described)
+            state.pulls_are = described.detail.pulls_are
+        if settings.name:
+            state.salt = [settings.seed, settings.name]
         state.infer_reward_type()
         if new and new.detail.open_pulls is not None:
             if settings.window is not None:
@@ -127,13 +140,14 @@ class State:
             # Arms are left out after a look at the data, so α stays shared among all that had traffic.
             alpha=settings.alpha * len(arms) / len({*self.arms, *self.online.omitted_arms}),
             offline_alpha=settings.alpha * len(arms) / len({*self.arms, *self.offline.omitted_arms}),
+            assumes_successes=self.assumes_successes and self.online.binary,
         )
 
     def record(
         self, arm: str, reward: float | None, period: Hashable, count: int, mean: float | None, sd: float | None
     ) -> None:
         """Check and add one reward or a batch, as `Experiment.record` describes."""
-        position = self.arms.index(self.known_arm(arm))
+        arm = self.known_arm(arm)
         count = whole_number("count", count, 0, MAX_COUNT)
         if mean is not None and (reward is not None or sd is None):
             raise ValueError("mean takes the place of the reward, and needs sd beside it")
@@ -146,11 +160,16 @@ class State:
             whole_number(f"the successes in {count:,} pulls", total, 0, count)
         if count == 1:
             total = min(total, self.settings.largest_reward)
-        day = day_of(period)
-        if self.settings.window is not None and day not in self.online.periods:
-            self._begin_day(day)
-        if count:
-            self.online.add(day, position, total, count, sd)
+        is_guess = count > 1 and sd is None and total > 0 and not self._has_successes()
+        self._add(arm, period, total, count, sd)
+        self.assumes_successes |= is_guess
+
+    def record_successes(self, arm: str, successes: int, period: Hashable, count: int) -> None:
+        """Check and add a batch of rewards that are known to be 0 and 1."""
+        arm = self.known_arm(arm)
+        count = whole_number("count", count, 0, MAX_COUNT)
+        self._check_cap(1.0 if successes else 0.0)
+        self._add(arm, period, whole_number(f"the successes in {count:,} pulls", successes, 0, count), count, None)
 
     def record_late(self, arm: str, reward: float, period: Hashable, count: int) -> bool:
         """Check and add late conversions, as `Experiment.record_late` describes. Returns whether anything changed."""
@@ -201,10 +220,41 @@ class State:
                     f"this experiment's rewards are not all 0 or 1, so {total:g} in {count:,} pulls is no number of "
                     "successes; give sd, the standard deviation of those rewards"
                 )
-        largest_possible = 1 if sd is None else math.inf
-        if self.settings.largest_reward < largest_possible and (total or sd):
-            raise ValueError("a batch cannot be capped. Record single rewards, or cap them yourself and give no cap")
+        if total or sd:
+            self._check_cap(1.0 if sd is None else math.inf)
         return sd
+
+    def _has_successes(self) -> bool:
+        return any(log.binary and log.totals.any() for log in (self.offline, self.online))
+
+    def _check_cap(self, largest_possible: float) -> None:
+        if self.settings.largest_reward < largest_possible:
+            raise ValueError("a batch cannot be capped. Record single rewards, or cap them yourself and give no cap")
+
+    def _add(self, arm: str, period: Hashable, total: float, count: int, sd: float | None) -> None:
+        day = "" if period is None else day_of(period)
+        if self.settings.window is not None:  # a late conversion must find its pull, so a day stays whole
+            if day not in self.online.periods:
+                self._begin_day(day)
+        elif count:
+            day = self._period_for(day, arm, count)
+        if count:
+            self.online.add(day, self.arms.index(arm), total, count, sd)
+
+    def _period_for(self, name: str, arm: str, count: int) -> str:
+        """The name of the row that takes this record. It begins a new row if the open period has ended."""
+        periods = self.online.periods
+        if name == self.open_period.name:
+            begins = self.open_period.ends_before(arm, count, self.latest_shares, len(self.arms))
+        elif name and name in periods:
+            return name
+        else:
+            begins = True
+        if begins:
+            self.open_period = OpenPeriod(name, self.latest_shares)
+            self.online.add_row(name or f"batch {len(periods) + 1}")
+        self.open_period.add(arm, count)
+        return periods[-1]
 
     def _begin_day(self, day: str) -> None:
         """Even with no pulls, a new day closes the window of an old one."""
@@ -214,10 +264,8 @@ class State:
         self.online.row_of(day)
 
 
-def _metric_of(log: Log | None) -> str:
+def _metric_of(log: Log) -> str:
     """By the heading of its rewards."""
-    if log is None:
-        return UNNAMED_METRIC
     if "converted" in log.columns:
         return "the conversion rate"
     if "reward" not in log.columns or log.columns["reward"].casefold() in ("reward", "mean"):

@@ -16,8 +16,9 @@ from offline_bandit_env.logs.periods import are_in_time_order
 
 MIN_REWARDS_FOR_NOISE = 30
 UNKNOWN_NOISE = (
-    "the rewards are not all 0 or 1, and the log does not show how much one varies; "
-    "add an sd column, or give sigma, the standard deviation of one reward (--sigma)"
+    "the rewards are not known to be 0 or 1, and the log does not show how much one varies; "
+    "add an sd column, or give sigma, the standard deviation of one reward (--sigma). If each reward is 0 or 1, give "
+    "--reward-is successes beside totals, or --reward-is rate beside means"
 )
 
 
@@ -32,13 +33,14 @@ class Adjusted(NamedTuple):
 class Statistics:
     """The sufficient statistics of a log. The fields' names are part of the stored format."""
 
-    periods: list[str]  # a name repeats if the period is split into segments
+    periods: list[str]  # a name repeats if the period is split into segments, or its shares changed
     counts: Floats  # one row per period, one column per arm
     totals: Floats
     squares: Floats  # each arm's sum of squared deviations from its mean; NaN if its log did not say
     binary: bool
     largest: Floats  # each arm's largest reward; NaN if its log did not say
     omitted_arms: list[str] = field(default_factory=list)  # they had traffic in the log, and were left out
+    may_be_negative: bool = False
 
     @classmethod
     def of(cls, log: Log | None, arms: list[str]) -> "Statistics":
@@ -62,7 +64,9 @@ class Statistics:
         pulled = [arm for arm, count in zip(log.arms, log.counts, strict=True) if count]
         omitted = [arm for arm in (*pulled, *log.detail.omitted_arms) if arm not in in_play]
         periods = list(log.detail.whole_periods or log.periods)
-        return cls(periods, counts, totals, squares, log.binary, largest, omitted)
+        events = log.detail.events
+        may_be_negative = not log.binary and (events is None or bool(events.rewards.min() < 0))
+        return cls(periods, counts, totals, squares, log.binary, largest, omitted, may_be_negative)
 
     @property
     def sizes(self) -> Floats:
@@ -102,6 +106,7 @@ class Statistics:
             within = (count - 1) * sd**2
             largest = mean if sd == 0 else np.nan
             self.binary = False
+        self.may_be_negative |= total < 0 or (count > 1 and bool(sd))
         between = size * count / (size + count) * (mean - self.totals[:, arm].sum() / max(size, 1)) ** 2
         self.squares[arm] += between + within
         self.counts[row, arm] += count
@@ -112,7 +117,7 @@ class Statistics:
         """Whether the arm may have `count` pulls in this period whose reward is still 0."""
         if period not in self.periods:
             return False
-        row = self.periods.index(period)
+        row = self.row_of(period)
         converted = self.totals[row, arm] if self.binary else 0
         return bool(self.counts[row, arm] >= count + converted)
 
@@ -122,15 +127,22 @@ class Statistics:
         self.squares[arm] += gain * (reward - (2 * self.totals[:, arm].sum() + gain) / self.counts[:, arm].sum())
         self.totals[self.row_of(period), arm] += gain
         self.binary &= reward == 1
+        self.may_be_negative |= reward < 0
         self.largest[arm] = np.maximum(self.largest[arm], reward)
 
     def row_of(self, period: str) -> int:
-        """The period's first row, which is added if the period is new."""
-        if period not in self.periods:
-            self.periods.append(period)
-            self.counts = np.pad(self.counts, ((0, 1), (0, 0)))
-            self.totals = np.pad(self.totals, ((0, 1), (0, 0)))
-        return self.periods.index(period)
+        """The period's last row, which is added if the period is new."""
+        for row in reversed(range(len(self.periods))):
+            if self.periods[row] == period:
+                return row
+        self.add_row(period)
+        return len(self.periods) - 1
+
+    def add_row(self, period: str) -> None:
+        """Append a row with no rewards."""
+        self.periods.append(period)
+        self.counts = np.pad(self.counts, ((0, 1), (0, 0)))
+        self.totals = np.pad(self.totals, ((0, 1), (0, 0)))
 
     def of_arms(self, kept: list[int] | list[bool] | NDArray[np.bool_]) -> "Statistics":
         """Those of some arms, given by their positions or by a mask."""

@@ -40,15 +40,17 @@ def contrast(statistics: Statistics, arm: int, sigma: float | None) -> Contrast[
     If the arms are equal, the weighted sum moves as a Brownian motion, provided that a period has one base rate,
     or that the split inside it does not follow the base rate. Totals or shares that change with it break that.
     """
-    counts = statistics.counts
-    totals = statistics.totals
+    # A winner runs alone, and those periods must not move its verdict.
+    compared = statistics.of_periods(np.flatnonzero(np.count_nonzero(statistics.counts, axis=1) > 1).tolist())
+    counts = compared.counts
+    totals = compared.totals
     means = totals / np.maximum(counts, 1)
     both = np.maximum(counts[:, [arm]] + counts, 1)
     weights = counts[:, [arm]] * counts / both
     size = weights.sum(axis=0)
     weights /= np.where(size > 0, size, 1)
     gap = (weights * (means[:, [arm]] - means)).sum(axis=0)
-    own = np.nan_to_num(noise_variances([statistics], None))
+    own = np.nan_to_num(noise_variances([compared if statistics.binary else statistics], None))
     noise = np.maximum(np.maximum(own, own[arm]), 0 if sigma is None or statistics.binary else sigma**2)
     if statistics.binary:  # the periods in which the two met may be the noisy ones
         rates = ((totals[:, [arm]] + totals) / both).clip(0, 1)
@@ -58,7 +60,7 @@ def contrast(statistics: Statistics, arm: int, sigma: float | None) -> Contrast[
         rounding = np.finfo(float).eps * (weights * (abs(totals[:, [arm]]) + abs(totals))).sum(axis=0)
         gap = np.where((abs(gap) <= rounding) & (noise <= rounding**2), 0.0, gap)
     # If the arms are equal, their gap is noise too. This keeps a few like rewards from seeming certain.
-    sizes = statistics.sizes
+    sizes = compared.sizes
     larger = np.maximum(sizes, sizes[arm]) / np.maximum(sizes + sizes[arm], 1)
     return Contrast(gap, size, np.maximum(noise + (larger * gap) ** 2, NO_NOISE))
 

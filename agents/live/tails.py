@@ -33,9 +33,9 @@ def tail_doubt(statistics: Statistics, arms: list[str], cap: float | None) -> st
         return None
     arm = suspects[0]
     if lone[arm]:
-        finding = f"carry the total of {arms[arm]}: one is {statistics.largest[arm]:,g}"
+        finding = f"carry the total of “{arms[arm]}”: one is {statistics.largest[arm]:,g}"
     else:
-        finding = f"may carry the total of {arms[arm]}: their SD is {np.sqrt(variances[arm]):.3g}"
+        finding = f"may carry the total of “{arms[arm]}”: their SD is {np.sqrt(variances[arm]):.3g}"
     remedy = "Give a lower --cap" if cap else "Give --cap X to compare rewards capped at X (cap= in Python)"
     return (
         f"a few large rewards {finding}, and their mean is {means[arm]:.3g}. {remedy}, or --cap inf if you know that "

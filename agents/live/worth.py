@@ -14,6 +14,7 @@ from scipy.optimize import isotonic_regression
 
 from agents.benchmark import benchmark
 from agents.live.drift import reward_variances
+from agents.live.shares import GUARDED_AGENT
 from agents.reporting.plots import add_legend, draw_band, finish_axes, new_figure
 from agents.reporting.progress import with_progress
 from offline_bandit_env import Instance, Log, OfflineBiasedBanditEnv
@@ -58,7 +59,7 @@ def log_worth(
     seed: int,
     jobs: int,
 ) -> Worth:
-    """Compare the agents that `next` uses with a log with the one that it uses without.
+    """Compare the agents with which `next` seeks reward from a log, with the one that it uses without.
 
     For ada-min-ucb, each mean moves uniformly within `bound`, or within the V being tried where that is smaller. For
     auto-ucb, the periods of the log and then the new one move by the `drifts` that `split_drift` measured.
@@ -109,8 +110,8 @@ def log_worth(
     if log.binary:  # no rate moves by more than 1
         unit = min(unit, 1 / _BOUNDS[-1])
     bounds = (unit * _BOUNDS).tolist()
-    cases = [("ada-min-ucb", partial(world, bound, told)) for told in (1, *UNDERSTATED)]
-    cases += [("ada-min-ucb", partial(world, np.full(n_arms, reach), 1)) for reach in bounds]
+    cases = [(GUARDED_AGENT, partial(world, bound, told)) for told in (1, *UNDERSTATED)]
+    cases += [(GUARDED_AGENT, partial(world, np.full(n_arms, reach), 1)) for reach in bounds]
     own, *others = with_progress(starmap(saving, cases), len(cases), "Simulating")
     understated = others[: len(UNDERSTATED)]
     curve = others[len(UNDERSTATED) :]
@@ -173,7 +174,7 @@ def worth_figure(worth: Worth) -> Figure:
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    title = f"What the log saves over {worth.horizon:,} visitors"
+    title = f"What the log saves over {worth.horizon:,} pulls"
     finish_axes(axes, title, "Bias bound V", "Lost reward saved, against ignoring the log")
     add_legend(figure, lines, columns=2)
     return figure

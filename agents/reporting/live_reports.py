@@ -7,10 +7,11 @@ from typing import Protocol
 import numpy as np
 
 from agents.reporting.report import Note, Plot, Report, Section, Table, notes
-from agents.reporting.wording import direction, probability_text
+from agents.reporting.wording import named, probability_text
 from agents.results.readout import Readout
+from offline_bandit_env.logs.periods import dates_of
 
-SPLITS = {"even": "An even split", "winner": "--aim winner", "reward": "--aim reward"}
+SPLITS = {"even": "An even split", "winner": "--aim winner, the default", "reward": "--aim reward"}
 
 
 class Planned(Protocol):
@@ -22,7 +23,7 @@ class Planned(Protocol):
     def _asdict(self) -> dict[str, int | None]: ...
 
 
-def plan_report(plans: Mapping[str, Planned], means: Mapping[str, float], best: str, batch: int, goal: str) -> Report:
+def plan_report(plans: Mapping[str, Planned], means: Mapping[str, float], best: str, batch: str) -> Report:
     """How long a verdict takes under each way of splitting the traffic, if the arms have these true means."""
 
     def batches(plan: Planned, figure: str) -> str:
@@ -35,10 +36,10 @@ def plan_report(plans: Mapping[str, Planned], means: Mapping[str, float], best: 
     ]
     others = sorted({f"{mean:.4g}" for arm, mean in means.items() if arm != best}, key=float)
     against = others[0] if len(others) == 1 else f"{others[0]} to {others[-1]}"
-    name = "the best" if best.isdecimal() else f"{best}, the old log's leader,"
+    name = "the best" if best.isdecimal() else f"{named(best)}, the old log's leader,"
     lines = [
         f"This supposes {len(means)} arms, of which {name} has a true mean of {means[best]:.4g}, against {against}. "
-        f"A batch is {batch:,} visitors. {direction(goal)}",
+        f"A batch is {batch}.",
         "The reward lost, in clicks, orders or whatever a reward counts, is what the worse arms cost on average, until "
         "the verdict or the last batch shown.",
     ]
@@ -65,14 +66,15 @@ def readout_report(readout: Readout, name: str, draw: Callable[[Readout], Sequen
         sections.append(Section("What the old log contributed", notes(_old_log(readout))))
     sections += [section(f"{readout.by}: {segment}", part) for segment, part in readout.segments.items()]
     sections.append(Section("How to read this", notes(_glossary(readout))))
-    return Report(f"Read-out of {name}: {readout.metric}", sections)
+    direction = ", where lower is better" if readout.goal == "min" else ""
+    return Report(f"Read-out of {name}: {readout.metric}{direction}", sections)
 
 
-def goal_and_cap(goal: str, cap: float | None) -> list[str]:
-    """Says which rewards are better, and whether they were capped."""
+def cap_in_words(cap: float | None) -> list[str]:
+    """Says so if the rewards were capped."""
     if cap is None or cap == math.inf:
-        return [direction(goal)]
-    return [direction(goal), f"The verdict is about capped means: any reward above {cap:,g} counts as {cap:,g}."]
+        return []
+    return [f"The verdict is about capped means: any reward above {cap:,g} counts as {cap:,g}."]
 
 
 def _is_stratified(readout: Readout) -> bool:
@@ -96,20 +98,22 @@ def _arms_tables(readout: Readout) -> list[Table]:
     def shown(value: float, sign: str = "", ending: str = "") -> str:
         return "n/a" if math.isnan(value) else f"{unit * value:{sign},.{decimals}f}{ending}"
 
+    counted = readout.pulls_are.capitalize()
     rows = []
     for name, arm in readout.arms.items():
-        row = {"Arm": name, "Visitors": f"{arm.count:,}", "Mean": shown(arm.mean, ending=percent)}
+        row = {"Arm": name, counted: f"{arm.count:,}", "Mean": shown(arm.mean, ending=percent)}
         interval = "" if math.isnan(arm.low) else f" ({shown(arm.low, '+')} to {shown(arm.high, '+')})"
         row["Lift"] = "control" if name == readout.control else _lift_in_percent(readout, name)
         if _is_stratified(readout):
             row["Adjusted mean"] = shown(readout.adjusted_means[name], ending=percent)
         row["Difference"] = "" if name == readout.control else shown(arm.lift, "+", points) + interval
-        row["Probability of being best"] = probability_text(arm.chance_best)
-        if readout.log:
-            row["With the old log"] = probability_text(readout.chances_best_with_log[name])
-        row["Expected loss"] = shown(arm.expected_loss, ending=points)
+        if not readout.doubts:
+            row["Probability of being best"] = probability_text(arm.chance_best)
+            if readout.log:
+                row["With the old log"] = probability_text(readout.chances_best_with_log[name])
+            row["Expected loss"] = shown(arm.expected_loss, ending=points)
         rows.append(row)
-    first = ["Arm", "Visitors", "Mean", "Lift"]
+    first = ["Arm", counted, "Mean", "Lift"]
     second = ["Arm", *(heading for heading in rows[0] if heading not in first)]
     return [Table(headings, [[row[heading] for heading in headings] for row in rows]) for headings in (first, second)]
 
@@ -134,7 +138,7 @@ def _headline(readout: Readout) -> str:
     if readout.doubts:
         return "No verdict is given until the doubts below are settled."
     if readout.winner is not None:
-        return f"The winner is {readout.winner}."
+        return f"The winner is “{readout.winner}”."
     choice = "" if readout.recommended is None else f" If you must choose now, choose “{readout.recommended}”."
     if readout.beats_control:
         verb = "beats" if len(readout.beats_control) == 1 else "beat"
@@ -151,16 +155,16 @@ def _verdict(readout: Readout) -> list[str]:
     if readout.winner is not None:
         return lines
     if not any(arm.count for arm in readout.arms.values()):
-        return [*lines, "No visitor's window has closed yet." if readout.open_pulls else "There are no new data yet."]
+        return [*lines, "No window has closed yet." if readout.open_pulls else "There are no new data yet."]
     if not readout.beats_control:
         lines.append(f"No arm has been proved better than “{readout.control}”.")
     if not readout.more_traffic:
-        return [*lines, "No arm leads clearly enough to tell how many more visitors a winner will need."]
-    waiting = " The visitors who may still convert will count towards that." if readout.open_pulls else ""
+        return [*lines, f"No arm leads clearly enough to tell how many more {readout.pulls_are} a winner will need."]
+    waiting = " Those that may still convert will count towards that." if readout.open_pulls else ""
     return [
         *lines,
-        f"If today's gaps are real, a winner needs about {readout.more_traffic:,} more visitors, split evenly. Early "
-        f"gaps are often larger than the true ones.{waiting}",
+        f"If today's gaps are real, a winner needs about {readout.more_traffic:,} more {readout.pulls_are}, split "
+        f"evenly. Early gaps are often larger than the true ones.{waiting}",
     ]
 
 
@@ -221,46 +225,59 @@ def _harms(readout: Readout) -> list[str]:
         f"Where {readout.by} is {segment}, “{name}” is proved worse than “{readout.control}”."
         for segment, part in readout.segments.items()
         for name, arm in part.arms.items()
-        if max(sign * arm.low, sign * arm.high) < 0 and not part.doubts
+        if max(sign * arm.low, sign * arm.high) < 0
     ]
 
 
 def _scope(readout: Readout) -> list[str]:
     """What the verdict is about."""
-    lines = goal_and_cap(readout.goal, readout.cap)
+    lines = _dates(readout) + cap_in_words(readout.cap)
     if _is_stratified(readout):
         lines.append(
             f"Arms are compared within each {_strata(readout)}, so a lift can differ from the gap between two means. "
             "The adjusted means are those to expect if all arms had had the same mix of traffic."
         )
     if readout.open_pulls:
-        lines.append(f"{readout.open_pulls:,} recent visitors may still convert, and are not counted yet.")
+        lines.append(f"{readout.open_pulls:,} recent {readout.pulls_are} may still convert, and are not counted yet.")
     return lines
+
+
+def _dates(readout: Readout) -> list[str]:
+    first = readout.first_period
+    last = readout.last_period
+    if not first:
+        return []
+    span = first if first == last else f"{first} to {last}"
+    return [f"The data are from {span}." if dates_of([first, last]) else f"The data are from the periods {span}."]
 
 
 def _old_log(readout: Readout) -> list[str]:
     log = readout.log
     assert log is not None
     leader = f", in which “{log['favourite']}” did best" if log["favourite"] else ""
-    lines = [f"The old log has {log['samples']:,} visitors{leader}."]
-    if any(arm.count for arm in readout.arms.values()):
+    lines = [f"The old log has {log['samples']:,} {readout.pulls_are}{leader}."]
+    if any(arm.count for arm in readout.arms.values()) and not readout.doubts:
         lines[0] += f" Given the new data, it still applies with a probability of {probability_text(log['trust'])}."
     without = log["more_traffic_without"]
     if log["hastened_the_winner"]:
-        lines.append("It brought the verdict sooner: the new data alone would not name a winner yet.")
+        lines.append(
+            "It brought the verdict sooner: the new data alone would not name a winner yet. So the winner's interval, "
+            "which owes nothing to the log, may still include 0."
+        )
     elif readout.winner is not None:
         lines.append("By now, the new data would name the same winner without it.")
     elif readout.more_traffic and without and without != readout.more_traffic:
-        lines.append(f"Without it, a winner would need about {without:,} more visitors, not {readout.more_traffic:,}.")
+        needed = f"{without:,} more {readout.pulls_are}, not {readout.more_traffic:,}"
+        lines.append(f"Without it, a winner would need about {needed}.")
         if without < readout.more_traffic:
             lines[-1] += (
                 " That is the price of a log that misled. To drop it now, having seen this, would weaken the proof."
             )
     if log["missing_arms"]:
-        lines.append(f"It has nothing on {', '.join(log['missing_arms'])}.")
+        lines.append(f"It has nothing on {named(*log['missing_arms'])}.")
     if log["contradicted_arms"]:
         lines.append(
-            f"On {', '.join(log['contradicted_arms'])}, the new data lie further from it than its bias bound allows."
+            f"On {named(*log['contradicted_arms'])}, the new data lie further from it than its bias bound allows."
         )
     lines.append(
         "An old log can hasten or delay the verdict, but cannot make a wrong winner likelier. It plays no part in the "
@@ -272,12 +289,16 @@ def _old_log(readout: Readout) -> list[str]:
 def _glossary(readout: Readout) -> list[str]:
     within = f", in the same {_strata(readout)}" if _is_stratified(readout) else ""
     lines = [
-        f"An arm is one of the versions under test. Its lift is its change against {readout.control} in "
-        f"percent{within}. The difference is the same change in the metric's own units.",
+        f"An arm is one of the versions under test. Its lift is its change against “{readout.control}” in "
+        f"percent{within}. The difference is the same change in the metric's own units."
+    ]
+    if readout.doubts:
+        return [*lines, "Confidence intervals and probabilities are left out while there is a doubt."]
+    lines += [
         "The ranges in brackets are confidence intervals. With a probability of at least "
         f"{100 - 100 * readout.alpha:.4g}%, every true value stays in its range, however often you look.",
         "The probability of being best is a guide for a choice that cannot wait. It is no proof, and no traffic share.",
-        "The expected loss is what choosing that arm now is likely to cost per visitor, against the best arm.",
+        "The expected loss is how far that arm's mean is likely to fall short of the best arm's.",
     ]
     if any(math.isnan(lift.estimate) and readout.arms[arm].count for arm, lift in readout.relative_lifts.items()):
         lines.append("A lift in percent needs a control whose mean is above 0. Otherwise it is n/a.")

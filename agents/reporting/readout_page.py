@@ -32,7 +32,9 @@ def write_readout(folder: Path, readout: Readout, name: str, recipe: str) -> Pat
 
 
 def _plots(readout: Readout) -> list[Plot]:
-    figures = {"lift": _lift_figure(readout), "probability of being best": _probability_figure(readout)}
+    figures = {}
+    if not readout.doubts:
+        figures = {"lift": _lift_figure(readout), "probability of being best": _probability_figure(readout)}
     if readout.course:
         figures["lift so far"] = _lift_by_period(readout, readout.course)
         figures["share of the traffic by period"] = _shares_by_period(readout, readout.course)
@@ -49,7 +51,7 @@ def _lift_figure(readout: Readout) -> Figure:
         arm = readout.arms[name]
         if name in readout.beats_control:
             colour = _BETTER
-        elif max(sign * arm.low, sign * arm.high) < 0 and not readout.doubts:
+        elif max(sign * arm.low, sign * arm.high) < 0:
             colour = _WORSE
         else:
             colour = _UNDECIDED
@@ -60,7 +62,7 @@ def _lift_figure(readout: Readout) -> Figure:
     axes.locator_params(axis="x", nbins=6)
     difference = "Percentage points" if readout.binary else "Difference"
     label = f"{'Percent' if is_relative else difference}; {'left' if sign < 0 else 'right'} is better"
-    finish_axes(axes, f"Lift over {shortened(readout.control, 16)}, with its interval", label, "")
+    finish_axes(axes, f"Lift over “{shortened(readout.control, 16)}”, with its interval", label, "")
     return figure
 
 
@@ -78,7 +80,7 @@ def _probability_figure(readout: Readout) -> Figure:
 
 def _lift_by_period(readout: Readout, course: Course) -> Figure:
     lifts = 100 * course.lifts if course.is_relative else course.lifts
-    title = f"Lift over {shortened(readout.control, 16)} so far"
+    title = f"Lift over “{shortened(readout.control, 16)}” so far"
     return _timeline(readout, course.periods, lifts, title, "Percent" if course.is_relative else "Difference")
 
 

@@ -4,7 +4,6 @@ import math
 
 from agents.reporting.report import Report, Section, Table, notes
 from agents.reporting.tables import hindsight_mark
-from agents.reporting.wording import direction
 from agents.results.scores import FEW_PROBLEMS, Score, SuiteResult
 
 _HEADINGS = ("Agent", "Score", "95% interval", "Paired difference from the best", "Tasks lost")
@@ -61,7 +60,6 @@ def _about_the_tasks(result: SuiteResult) -> list[str]:
     return [
         "All rewards are 0 or 1." if binary == len(result.tasks) else rewards,
         "A task's true means are sample means, whose noise looks like drift.",
-        direction(result.settings["goal"]),
     ]
 
 

@@ -23,11 +23,14 @@ def describe_versions(versions: Mapping[str, str]) -> str:
     return ", ".join(f"{library} {version}" for library, version in versions.items())
 
 
-def direction(goal: str) -> str:
-    """Says whether higher or lower rewards were taken as better."""
-    if goal == "min":
-        return "Lower was taken as better."
-    return "Higher was taken as better; if lower is, give --goal min."
+def named(*arms: str) -> str:
+    """Arms' names within a sentence. A long list is cut short."""
+    return ", ".join(f"“{arm}”" for arm in arms[:10]) + (", …" if len(arms) > 10 else "")
+
+
+def quoted_arm(arm: str) -> str:
+    """As --arms takes a name that may hold a comma."""
+    return '"{}"'.format(arm.replace('"', '""')) if {",", '"'} & set(arm) else arm
 
 
 def probability_text(probability: float) -> str:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 class ArmReadout(NamedTuple):
     """The figures of one arm in a `Readout`, from the online rewards alone.
 
-    A figure that cannot be known yet is NaN.
+    A figure that cannot be known yet is NaN. So are the interval and the posterior figures while there is a doubt.
 
     Attributes:
         count: The number of rewards.
@@ -46,7 +46,7 @@ class Course(NamedTuple):
     """How an experiment went. Each array has one row per period, and one column per arm."""
 
     periods: list[str]
-    shares: Floats  # of that period's visitors
+    shares: Floats  # of that period's pulls
     lifts: Floats  # over the control, in all periods up to that one
     is_relative: bool  # whether they are shares of the control's mean
 
@@ -82,6 +82,9 @@ class Readout:
         relative_lifts: Each arm's lift as a share of the control's mean, with the fields `estimate`, `low` and `high`.
             The confidence interval is NaN unless that mean is clearly above 0.
         metric: The name of the reward, from the log's column headings.
+        pulls_are: What the counts count, such as "visitors" or "emails", from those headings too.
+        first_period: The name of the earliest period in the analysis, such as its date, or "" if it has none.
+        last_period: That of the latest.
     """
 
     arms: dict[str, ArmReadout]
@@ -104,6 +107,9 @@ class Readout:
     chances_best_with_log: dict[str, float] = field(default_factory=dict)
     relative_lifts: dict[str, Interval] = field(default_factory=dict)
     metric: str = ""
+    pulls_are: str = ""
+    first_period: str = ""
+    last_period: str = ""
     course: Course | None = field(default=None, repr=False)  # for the page; None with one period
 
     def to_frame(self) -> "pl.DataFrame":

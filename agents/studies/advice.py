@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from agents.benchmark.runner import MAX_RUNS
 from agents.live.drift import advise_bound, split_drift
-from agents.live.settings import default_agent
 from agents.live.worth import NEGLIGIBLE, Saving, Worth, arms_within_noise, log_worth, worth_figure
 from agents.reporting.plots import encode_figure
 from agents.reporting.report import Report, Section, Table, notes
-from agents.reporting.wording import amount, direction
+from agents.reporting.wording import amount
 from agents.storage import new_run_folder, write_atomically
 from offline_bandit_env import Log
 from offline_bandit_env.bias_bound import BiasBound, resolve_bound
@@ -52,7 +51,7 @@ class Advice:
             "arms_within_noise": self.close_arms,
             "horizon": savings.horizon,
             "goal": self.goal,
-            "agent": default_agent(has_log=True, has_bound=self.bound_was_given),
+            "agent": "ada-min-ucb" if self.bound_was_given else "auto-ucb",
             "saving": self._saving_of_next._asdict(),
             "saving_with_bound": savings.at_own_bound._asdict(),
             "saving_ends_at": savings.ends_at,
@@ -65,9 +64,9 @@ class Advice:
         saving = self._saving_of_next
         use = "with this V" if self.bound_was_given else "with no V"
         lines = [
-            f"Over {self.savings.horizon:,} visitors, the worse arms cost an experiment that ignores the log about "
-            f"{saving.regret_without_log:,.1f} in total reward. The log, as next uses it {use}, saves "
-            f"{_share(saving)} of that."
+            f"Over {self.savings.horizon:,} {self.log.detail.pulls_are}, the worse arms cost an experiment that "
+            f"ignores the log about {saving.regret_without_log:,.1f} in total reward. The log, as next --aim reward "
+            f"uses it {use}, saves {_share(saving)} of that."
         ]
         if self.drift:
             lines += _drift_in_words(self.drift, self.log.binary)
@@ -77,7 +76,7 @@ class Advice:
                 lines[-1] += " That is no more than with no V, so give none."
         elif self.savings.without_bound:
             lines.append(f"With no V, it saves {_share(self.savings.without_bound)}, if it drifts as it did before.")
-        lines += [_end_of_saving(self.savings), _cost_of_a_small_bound(self.savings), direction(self.goal)]
+        lines += [_end_of_saving(self.savings), _cost_of_a_small_bound(self.savings)]
         warnings = []
         if self.close_arms:
             names = ", ".join(self.close_arms[:10])
@@ -107,7 +106,7 @@ class Advice:
             [name, f"{count:,}", f"{mean:.4g}" if count else "", *(f"{bound[name]:.3g}" for bound in bounds.values())]
             for name, count, mean in zip(self.log.arms, self.log.counts, self.log.means, strict=True)
         ]
-        return Table(["Arm", "Visitors", "Mean", *bounds], rows)
+        return Table(["Arm", self.log.detail.pulls_are.capitalize(), "Mean", *bounds], rows)
 
 
 def measure_drift(log: Log, coverage: float, sigma: float | None) -> Drift:
@@ -176,6 +175,6 @@ def _cost_of_a_small_bound(savings: Worth) -> str:
         losses.append(f"{(1 - at.share) * at.regret_without_log:,.1f} with {bound}")
     own = savings.at_own_bound
     return (
-        "A smaller V is a gamble, as it can lock in a wrong arm. If the means move as far as V allows, the loss is "
+        "If the means move as far as V allows, the loss is "
         f"{(1 - own.share) * own.regret_without_log:,.1f} with this V, {' and '.join(losses)}."
     )

@@ -1,39 +1,41 @@
 """The next batch of a live experiment that is kept in two logs, and its verdict so far."""
 
 import math
+import shlex
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import TypedDict
 
 from agents.adapter import may_read_bound
 from agents.bandit.auto import AutoUCB, LogBelief
 from agents.bandit.top_two import AutoTopTwo
 from agents.live import Experiment
-from agents.live.settings import VERDICT_AGENT, default_agent
+from agents.live.settings import MOVED_SHARES, aim_and_agent
 from agents.live.shares import live_agent
-from agents.reporting.live_reports import goal_and_cap
+from agents.options import parse_spec
+from agents.reporting.live_reports import cap_in_words
 from agents.reporting.report import Report, Section, Table, notes
-from agents.reporting.wording import NO_BOUND, amount, probability_text
+from agents.reporting.wording import NO_BOUND, amount, named, probability_text, quoted_arm
 from offline_bandit_env import Log
 from offline_bandit_env.bias_bound import BiasBound
-from offline_bandit_env.logs.log import quoted
+from offline_bandit_env.logs.log import UNNAMED_PULLS, goal_for, quoted
 
 STRAY_SHARE = 0.01  # an arm with less than this share of the busiest arm's pulls may be a fault of the logging
+UNEVEN = 1.1  # pulls in this ratio did not come from even shares
 
 
 class Keywords(TypedDict):
     """Those that go to `Experiment` as they are."""
 
-    aim: str
     min_share: float
     batch: int
     horizon: int | None
     sigma: float | None
     alpha: float
     seed: int
-    goal: str
+    goal: str | None
     cap: float | None
     split: str | None
     accept: Sequence[str]
@@ -47,7 +49,8 @@ class NextBatch:
     online: Log | None
     bias_bound: BiasBound | None
     arms: Sequence[str] | None
-    agent: str | None  # by default auto-ucb for an old log with no bound, and else ada-min-ucb
+    aim: str | None
+    agent: str | None
     keywords: Keywords
 
     def document(self) -> dict[str, object]:
@@ -58,9 +61,9 @@ class NextBatch:
             "probabilities": experiment.probabilities(),
             "winner": experiment.winner(),
             "contradicted_arms": experiment.contradicted_arms(),
-            "agent": self._agent,
-            "aim": self.keywords["aim"],
-            "goal": self.keywords["goal"],
+            "agent": self.agent or parse_spec(self._agent)[0],
+            "aim": self._aim,
+            "goal": goal_for(self.keywords["goal"], self.online, self.offline),
             "cap": self.keywords["cap"],
             "doubts": experiment.doubts,
             "winner_rests_on_bound": experiment.winner() is not None and not self._has_rewards,
@@ -76,11 +79,11 @@ class NextBatch:
         pulls = self._experiment.allocation()
         rows = [[arm, f"{shares[arm]:.1%}", f"{pulls[arm]:,}"] for arm in sorted(shares, key=lambda arm: -shares[arm])]
         lines = []
-        if self.offline and self._belief:
+        if self.offline and self._belief and not (self._experiment.doubts or self._experiment.winner()):
             lines.append(_belief_in_words(self._belief, self.offline, self._has_rewards))
         lines += self._verdict()
-        lines += goal_and_cap(self.keywords["goal"], self.keywords["cap"])
-        table = Table(["Arm", "Share of traffic", "Visitors"], rows)
+        lines += cap_in_words(self.keywords["cap"])
+        table = Table(["Arm", "Share of traffic", self._pulls_are.capitalize()], rows)
         return Report("", [Section("", [table, *notes(lines)])], self._warnings())
 
     @property
@@ -88,10 +91,16 @@ class NextBatch:
         return self.offline is not None and self.bias_bound is None
 
     @property
+    def _aim(self) -> str:
+        return aim_and_agent(self.aim, self.agent, self.offline is not None, self.bias_bound is not None)[0]
+
+    @property
     def _agent(self) -> str:
-        if self.keywords["aim"] == "winner":
-            return VERDICT_AGENT
-        return self.agent or default_agent(self.offline is not None, self.bias_bound is not None)
+        return aim_and_agent(self.aim, self.agent, self.offline is not None, self.bias_bound is not None)[1]
+
+    @property
+    def _pulls_are(self) -> str:
+        return next((log.detail.pulls_are for log in (self.online, self.offline) if log and log.arms), UNNAMED_PULLS)
 
     @cached_property
     def _experiment(self) -> Experiment:
@@ -108,9 +117,27 @@ class NextBatch:
         return any(self._online_pulls().values())
 
     def _start(self, arms: Sequence[str] | None) -> Experiment:
-        return Experiment(
-            self.offline, self.bias_bound, online_log=self.online, arms=arms, agent=self._agent, **self.keywords
+        start = partial(
+            Experiment, self.offline, self.bias_bound, arms=arms, aim=self.aim, agent=self.agent, **self.keywords
         )
+        experiment = start(online_log=self.online)
+        if self.online and experiment.winner() and self._hides_moved_shares(self.online):
+            doubt = (
+                f"{self.online.source} has no periods, and its arms had unequal shares. If those moved, totals can "
+                f"favour a worse arm. Add a column of dates, or give --accept {MOVED_SHARES} if they never did"
+            )
+            warnings.warn(doubt, stacklevel=2)
+            with warnings.catch_warnings(action="ignore"):
+                return start(online_log=replace(self.online, doubts=(doubt,)))
+        return experiment
+
+    def _hides_moved_shares(self, log: Log) -> bool:
+        """This command moves the shares, and a log of one period cannot show what that did."""
+        is_settled = MOVED_SHARES in self.keywords["accept"] or self.keywords["split"] or "period" in log.columns
+        if is_settled or len(set(log.detail.whole_periods)) > 1 or not log.counts.any():
+            return False
+        counts = log.counts[log.counts > STRAY_SHARE * log.counts.max()]
+        return len(counts) < 2 or bool(counts.max() > UNEVEN * counts.min() + 3 * math.sqrt(counts.sum()))
 
     def _online_pulls(self) -> dict[str, int]:
         logged = dict(zip(self.online.arms, self.online.counts, strict=True)) if self.online else {}
@@ -120,24 +147,38 @@ class NextBatch:
         winner = self._experiment.winner()
         if winner is not None and not self._has_rewards:
             return [
-                f"Winner by the old log alone: {winner}. This rests wholly on V: if a mean has moved further, it may "
-                "be wrong. Once there are online rewards, they decide."
+                f"Winner by the old log alone: {named(winner)}. This rests wholly on V: if a mean has moved further, "
+                "it may be wrong. Once there are online rewards, they decide."
             ]
         if winner is not None:
             alpha = self.keywords["alpha"]
-            return [f"Winner: {winner}. This test names a wrong winner in at most {100 * alpha:.3g}% of experiments."]
+            level = f"This test names a wrong winner in at most {100 * alpha:.3g}% of experiments."
+            return [f"Winner: {named(winner)}. {level}", *self._against_the_totals(winner)]
         if self._experiment.doubts:
             return ["No winner is named, and the shares may be wrong, until an option settles each doubt."]
         obstacle = self._held_up()
         if obstacle:
             return [f"No winner yet. {obstacle}"]
         shares = self._experiment.probabilities()
-        if self.keywords["aim"] == "reward" and min(shares.values()) < 0.5 / len(shares):
+        is_starving = self._aim == "reward" and min(shares.values()) < 0.5 / len(shares)
+        if is_starving and not self._experiment.verdict_in_reach():
             return [
-                "No winner yet.",
-                "The shares aim at reward, not at proof. For a verdict sooner, give --aim winner.",
+                "No winner yet, and at these shares a verdict is out of reach. They aim at reward, not at proof. For a "
+                "verdict, give --aim winner."
             ]
         return ["No winner yet."]
+
+    def _against_the_totals(self, winner: str) -> list[str]:
+        """Explains a winner that does not have the best plain mean."""
+        found = self._experiment.readout()
+        sign = -1 if found.goal == "min" else 1
+        favoured = max(found.arms, key=lambda arm: sign * found.arms[arm].mean)
+        if favoured == winner or not self.online or "period" not in self.online.columns:
+            return []
+        return [
+            f"The totals favour {named(favoured)}, which had its traffic in better periods. Comparing within each, as "
+            f"by --period {quoted(self.online.columns['period'])}, reverses the order."
+        ]
 
     def _held_up(self) -> str | None:
         """Says which arms with next to no traffic stand in the way of a verdict among the others."""
@@ -149,21 +190,22 @@ class NextBatch:
         with warnings.catch_warnings(action="ignore"):
             if self._start(others).winner() is None:
                 return None
-        listed = ", ".join(f"{arm} (visitors: {pulls[arm]:,})" for arm in strays[:10])
-        return f"The verdict is held up by {listed}. To leave that out, give --arms {quoted(','.join(others))}"
+        listed = ", ".join(f"{named(arm)} ({self._pulls_are}: {pulls[arm]:,})" for arm in strays[:10])
+        kept = shlex.quote(",".join(map(quoted_arm, others)))
+        return f"The verdict is held up by {listed}. To leave that out, give --arms {kept}"
 
     def _warnings(self) -> list[str]:
         found = []
         if self._log_lacks_bound and may_read_bound(live_agent(self._agent)):
             found.append(NO_BOUND)
         contradicted = self._experiment.contradicted_arms()
-        if self.keywords["aim"] == "winner" and self.bias_bound is not None:
+        if self._aim == "winner" and self.bias_bound is not None:
             found.append("with --aim winner, V bears on the verdict alone. The shares learn the drift from the log.")
-        if contradicted and self.keywords["aim"] == "winner":
-            found.append(f"the online rewards contradict V on {', '.join(contradicted[:10])}.")
+        if contradicted and self._aim == "winner":
+            found.append(f"the online rewards contradict V on {named(*contradicted)}.")
         elif contradicted:
             found.append(
-                f"the online rewards contradict V on {', '.join(contradicted[:10])}, so the log of those arms is "
+                f"the online rewards contradict V on {named(*contradicted)}, so the log of those arms is "
                 "ignored. V may be too small for the others too."
             )
         return found
@@ -172,8 +214,8 @@ class NextBatch:
 def _belief_in_words(belief: LogBelief, log: Log, has_rewards: bool) -> str:
     least = f"{_rounded(belief.worth.min()):,}"
     most = f"{_rounded(belief.worth.max()):,}"
-    visitors = most if least == most else f"{least} to {most}"
-    size = f"The old log counts for about as much as {visitors} new visitors per arm."
+    pulls = most if least == most else f"{least} to {most}"
+    size = f"The old log counts for about as much as {pulls} new {log.detail.pulls_are} per arm."
     own = amount(belief.arm_drift, log.binary)
     drift = f"In it, an arm moves by about {own} against the others from one period to the next."
     if math.isnan(belief.common_drift):

@@ -13,7 +13,7 @@ from offline_bandit_env.logs.cells import Cells, Names
 from offline_bandit_env.logs.columns import Roles
 from offline_bandit_env.logs.loading import HOUR, MAX_PERIODS
 from offline_bandit_env.logs.log import Detail, Events, Log, Split, SplitKind
-from offline_bandit_env.logs.options import ReadingOptions
+from offline_bandit_env.logs.options import NONE, ReadingOptions
 from offline_bandit_env.logs.periods import day_of, hour_of, longer_periods, periods_between
 from offline_bandit_env.logs.running import Steps
 from offline_bandit_env.logs.sources import Table
@@ -82,14 +82,14 @@ def add_up_running_totals(
     """An arm's last rows are its whole log, and their growth from step to step gives the periods."""
     last_rows = cells.at(steps.ends_arm[steps.of_row])._replace(periods=None, splits={})
     whole = add_up(table, roles, last_rows, binary, None)
-    if steps.lead and not cells.periods:
+    if steps.lead and not cells.periods and options.period != NONE:
         roles = replace(roles, period=steps.lead)
         cells = cells._replace(periods=cells.splits[steps.lead].renamed(day_of))
     growth = cells.at(steps.first_row)._replace(
         rewards=steps.changes(steps.totals),
         counts=steps.changes(steps.counts),
         sds=None,
-        splits={key: names.at(steps.first_row) for key, names in cells.splits.items() if key == roles.by},
+        splits={key: names.at(steps.first_row) for key, names in cells.splits.items()},
     )
     if growth.periods and options.since is not None:
         kept = periods_between(table.name, growth.periods.names, options.since, None)
@@ -107,8 +107,6 @@ def _strata(table: Table, roles: Roles, cells: Cells, period_length: str | None)
             longer = dict(zip(periods.names, longer_periods(table.name, periods.names, period_length), strict=True))
             periods = periods.renamed(longer.__getitem__).in_time_order()
         strata = Strata(periods.names, periods.names, periods.codes.astype(np.int64))
-    elif period_length:
-        raise ValueError(f"{table.name}: --period-length needs --period, the column of dates")
     if roles.by in cells.splits:
         segments = cells.splits[str(roles.by)]
         pairs, codes = np.unique(_crossed(strata.codes, segments), return_inverse=True)
@@ -216,8 +214,11 @@ def _fits(column: _Column, strata: Strata, cells: Cells) -> bool:
 def _joint_column(columns: list[_Column], strata: Strata, cells: Cells) -> _Column | None:
     """Two columns may together explain a lead that neither does alone."""
     parts = [column for column in columns if column.kind == "time"][:1]
-    parts += [column for column in columns if column.kind == "label" and _has_several_arms(column.values, cells)]
-    if len(parts) < 2 or math.prod(len(part.values.names) for part in parts) > MAX_PERIODS:
+    for column in columns:
+        fits = math.prod(len(part.values.names) for part in (*parts, column)) <= MAX_PERIODS
+        if column.kind == "label" and fits and _has_several_arms(column.values, cells):
+            parts.append(column)
+    if len(parts) < 2:
         return None
     codes = None
     for part in parts:

@@ -29,6 +29,7 @@ from offline_bandit_env.logs.sources import LINE, OVERFLOW, Table
 from offline_bandit_env.logs.vocabulary import Kind, kind_of
 
 _Scalar = TypeVar("_Scalar", bound=np.generic)
+NO_PERIOD = "has no period. Fill it in, or give --period none"
 MANY_BLANKS = 0.05  # from this share of the pulls on, what a blank means may decide the winner
 
 
@@ -124,8 +125,8 @@ def read_cells(table: Table, roles: Roles, sample: pl.DataFrame, options: Readin
     rows = _settle_blanks(table, roles, rows, options.empty)
     if roles.count and roles.reward_is != "total":
         rows = rows.with_columns(pl.col("reward") * pl.col("count"))
-    if roles.period:
-        table.refuse(rows, _has_no_period(rows), "has no period")
+    if roles.period and not roles.count:  # beside counts, such a row may be a subtotal
+        table.refuse(rows, _has_no_period(rows), NO_PERIOD)
     if roles.by:
         check_limit(table, "segments", len(_categories(rows[roles.by])), MAX_PERIODS)
     arms = _names(table, rows["arm"], "arms", MAX_ARMS)
@@ -147,13 +148,13 @@ def read_cells(table: Table, roles: Roles, sample: pl.DataFrame, options: Readin
 
 
 def _has_no_period(rows: pl.DataFrame) -> pl.Expr:
-    return _where_name(rows["period"], r"^\s*$") | pl.col("period").is_null()
+    return _where_name(rows["period"], r"^\s*$")
 
 
 def _between(table: Table, rows: pl.DataFrame, since: Period | None, until: Period | None) -> pl.DataFrame:
     if (since is None and until is None) or rows.is_empty():
         return rows
-    table.refuse(rows, _has_no_period(rows), "has no period")
+    table.refuse(rows, _has_no_period(rows), NO_PERIOD)
     periods = _names(table, rows["period"], "rows", MAX_ROWS)
     kept = periods_between(table.name, periods.names, since, until)
     return rows.filter(np.isin(periods.names, kept)[periods.codes])

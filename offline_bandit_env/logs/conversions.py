@@ -79,7 +79,7 @@ def doubt_late_conversions(table: Table, columns: Columns, roles: Roles) -> None
     sample = columns.sample
     rewarded = (to_number(pl.col(roles.reward), ".") != 0).fill_null(False)
     for key in [key for key in sample.columns if key not in (roles.reward, *roles.times)]:
-        has_time = pl.col(key).str.contains(f"{DATE}|^\\d{{4}}-\\d\\d-\\d\\dT|{UNIX_SECONDS}").fill_null(False)
+        has_time = pl.col(key).str.contains(f"{DATE}|{UNIX_SECONDS}").fill_null(False)
         if sample.select((has_time == rewarded).all() & has_time.any() & ~has_time.all()).item():
             exposed = quoted(table.columns[roles.times[0]])
             converted = quoted(table.columns[key])

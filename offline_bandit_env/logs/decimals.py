@@ -7,7 +7,7 @@ import polars as pl
 from offline_bandit_env.checks import MAX_MAGNITUDE
 from offline_bandit_env.logs.columns import SUCCESS_HINT, Roles
 from offline_bandit_env.logs.loading import NUMBER_ROLES
-from offline_bandit_env.logs.numbers import decimal_mark_shown, is_missing, reads_either_way, to_number
+from offline_bandit_env.logs.numbers import are_digits, decimal_mark_shown, is_missing, reads_either_way, to_number
 from offline_bandit_env.logs.sources import Table
 from offline_bandit_env.logs.vocabulary import Kind, kind_of
 
@@ -18,7 +18,8 @@ def parse_numbers(table: Table, roles: Roles, rows: pl.DataFrame, decimal: str |
     plain = rows.lazy().select(pl.col(texts).cast(pl.Float64, strict=False)).collect(engine="streaming")
     # Most columns are plain numbers. Only for the rest is each distinct cell looked at.
     styled = [role for role in texts if plain[role].null_count() > rows[role].null_count()]
-    if styled or decimal == "," or table.separator == ";" or roles.count:
+    may_have_groups = decimal == "," or table.separator == ";" or roles.count
+    if styled or (may_have_groups and not all(are_digits(rows[role]) for role in texts)):
         distinct = {role: rows[role].drop_nulls().unique() for role in texts}
         decimal = decimal or _decimal_mark(table, roles, rows, distinct)
         for role, cells in distinct.items():

@@ -48,10 +48,10 @@ def _name_columns(table: Table, roles: Roles, sample: pl.DataFrame, timezone: st
         if sample.select((as_day(time) != time).any()).item():
             names[HOUR] = time.str.head(13) if _is_iso(sample, roles.clock) else as_hour(time)
     if roles.period:
-        period = as_name(roles.period)
+        period = as_name(roles.period).fill_null("")
         names["period"] = as_local_day(table, roles.period, period, timezone) if timezone else as_day(period)
         if roles.count:
-            names[roles.period] = period.fill_null("")
+            names[roles.period] = period
     for key in roles.times:
         time = as_name(key).fill_null("")
         day = time.str.head(10) if _is_iso(sample, key) else as_day(time)
@@ -112,7 +112,11 @@ def check_limit(table: Table, what: str, found: int, tolerated: int) -> None:
     """Refuse a table with more arms, periods, segments or rows than are tolerated."""
     if found > tolerated:
         limit = {"arms": MAX_ARMS, "periods": MAX_PERIODS, "segments": MAX_PERIODS, "rows": MAX_ROWS}[what]
-        hint = "Add it up by arm first" if what == "rows" else "Is it the right column?"
+        hints = {
+            "rows": "Add it up by arm first",
+            "periods": "Name another column with --period, or give --period none",
+        }
+        hint = hints.get(what, "Is it the right column?")
         raise ValueError(f"{table.name} has more {what} than the limit of {limit:,}. {hint}")
 
 

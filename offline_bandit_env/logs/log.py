@@ -8,8 +8,9 @@ from typing import Literal, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from offline_bandit_env.checks import Floats, Integers
+from offline_bandit_env.checks import Floats, Integers, check_goal
 
+UNNAMED_PULLS = "observations"
 _Scalar = TypeVar("_Scalar", bound=np.generic)
 
 
@@ -45,6 +46,8 @@ class Detail:
     whole_periods: tuple[str, ...] = ()  # the log's periods without their segments, so that a name may repeat
     omitted_arms: tuple[str, ...] = ()  # those of the file that an option left out
     unlike_running: bool = False  # read as running totals, which the rows do not look like
+    is_gain: bool = True  # whether its headings show that higher is better
+    pulls_are: str = UNNAMED_PULLS  # such as visitors or emails
     open_pulls: int | None = None  # rows left out as their window was open; None if it was read with no window
 
     @cached_property
@@ -71,7 +74,7 @@ class Log:
         binary: Whether every reward is 0 or 1.
         shape: The kind of rows that were read, which is "events", "totals" or "summary".
         columns: The name of the column that was read for each role, such as "arm" or "reward".
-        periods: The periods' names. Without a period column, there is one period with an empty name.
+        periods: The periods' names. If the log has none, there is one period with an empty name.
         period_counts: The number of rewards, with one row per period and one column per arm.
         period_totals: The sum of the rewards, in the same layout.
         doubts: Warnings that the file may have been misread, each with the option that settles it. An experiment names
@@ -105,6 +108,19 @@ def samples_of(log: Log, arm: str) -> Floats:
     """An arm's single rewards in a log of events; none if the log lacks the arm."""
     is_pulled = arm in log.arms and log.counts[log.arms.index(arm)]
     return log.detail.samples[log.arms.index(arm)] if is_pulled else np.empty(0)
+
+
+def goal_for(goal: str | None, *logs: Log | None) -> str:
+    """The goal that was given. Without one it is "max", if the logs' headings show that higher is better."""
+    if goal is not None:
+        return check_goal(goal)
+    for log in logs:
+        if log and log.arms and not log.detail.is_gain:
+            raise ValueError(
+                f"{log.source}: is more of {log.columns['reward']!r} better, or less? Give --goal max or --goal min "
+                "(goal= in Python)"
+            )
+    return "max"
 
 
 def mirrored(log: Log) -> Log:

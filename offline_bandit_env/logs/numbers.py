@@ -17,6 +17,11 @@ def is_missing(cells: pl.Expr) -> pl.Expr:
     return cells.str.strip_chars().str.to_lowercase().is_in(MISSING).fill_null(True)
 
 
+def are_digits(cells: pl.Series) -> bool:
+    """Whether every cell is a whole number that has only one reading, as most are. That spares a slow parse."""
+    return bool(cells.str.contains(r"^[0-9]+$").all())
+
+
 def to_number(cells: pl.Expr, decimal: str) -> pl.Expr:
     """Null for a cell that is no number with this decimal mark."""
     text = cells.str.strip_chars().str.to_lowercase()

@@ -10,8 +10,9 @@ from offline_bandit_env.checks import real_number
 
 NONE = "none"  # in place of a column's name
 MAX_SEGMENTS = 30  # of a read-out
+PERIOD_OPTIONS = ("period_length", "since", "until", "timezone")
 CHOICES = {
-    "reward_is": ("total", "mean", "percent"),
+    "reward_is": ("successes", "rate", "percent", "total", "mean"),
     "decimal": (".", ","),
     "empty": ("zero", "skip"),
     "totals": ("running", "each"),
@@ -67,13 +68,15 @@ class ReadingOptions:
             raise ValueError(
                 "with --converted, each row is one pull and its times give the reward; give no reward or count"
             )
-        for name in ("since", "until", "timezone"):
-            if getattr(self, name) is not None and self.period is None:
-                raise ValueError(f"--{name} needs --period, the column of days or times")
         if self.unit_reward is not None and self.unit in (None, NONE):
             raise ValueError("--unit-reward needs --unit, the column of ids")
         if self.success is not None and self.reward is None:
             raise ValueError("--success needs --reward, the column that shows a success")
+
+    @property
+    def needing_periods(self) -> list[str]:
+        """The options that were given, and that work on periods."""
+        return [name for name in PERIOD_OPTIONS if getattr(self, name) is not None]
 
     @property
     def conversion_window(self) -> Window | None:
@@ -84,6 +87,11 @@ class ReadingOptions:
             raise ValueError("late conversions need all of --exposed COLUMN, --converted COLUMN and --window DAYS")
         days = real_number("window", self.window, 1e-6, 10_000)
         return Window(self.exposed, self.converted, days, None if self.as_of is None else str(self.as_of))
+
+
+def flag_of(name: str) -> str:
+    """How the command line spells a keyword."""
+    return f"--{name.replace('_', '-')}"
 
 
 def conditions(where: Where | None) -> dict[str, list[str]]:

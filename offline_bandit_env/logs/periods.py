@@ -14,7 +14,9 @@ UNIX_SECONDS = r"^(1\d{9})(?:\d{3}){0,3}(?:\.\d+)?$"  # or thousandths of them, 
 TIME_OF_DAY = r"(\d)(?:T\d\d.*|,?\s+(?:at )?\d{1,2}:\d\d.*)$"
 MINUTES = r":\d\d(:\d\d([.,]\d+)?)?"  # with any seconds
 EXCEL_TIME = r"^([45]\d{4})\.\d+$"  # days since 1900, and a fraction for the time of day
-DATE = r"^(\d{4}-\d\d-\d\d|\d{4}[/.]\d\d?[/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)\b"
+DATE = r"^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)(\b|T)"
+DIGITS_DATE = r"^20\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\.0)?$"  # such as 20260301
+WRITTEN_DATE = r"(?i)^\W*(\w+,? )?(\d\d?\W+)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W+\d"
 
 
 def day_of(period: object) -> str:
@@ -66,7 +68,8 @@ def longer_periods(source: str, periods: Sequence[str], length: str) -> list[str
     """The week or the month of each date. A week is named by its Monday, and a month by its first day."""
     days = dates_of(periods)
     if not days:
-        raise ValueError(f"{source}: --period-length needs dates, and the periods are such as {periods[0]!r}")
+        problem = f"--period-length needs dates, and the periods are such as {periods[0]!r}"
+        raise MisfitError("period_length", f"{source}: {problem}")
     if length == "week":
         return [str(day - timedelta(day.weekday())) for day in days]
     _check_days_or_months(source, periods)

@@ -10,16 +10,17 @@ import polars as pl
 
 from offline_bandit_env.checks import Floats
 from offline_bandit_env.logs.aggregation import add_up, add_up_running_totals
-from offline_bandit_env.logs.cells import Cells, read_cells
-from offline_bandit_env.logs.columns import Columns, Roles
+from offline_bandit_env.logs.cells import NO_PERIOD, Cells, Names, read_cells
+from offline_bandit_env.logs.columns import LARGE_COUNT, Columns, Roles
 from offline_bandit_env.logs.conversions import OPEN, doubt_late_conversions, with_conversions, with_waiting_arms
-from offline_bandit_env.logs.log import Log
-from offline_bandit_env.logs.options import MisfitError, ReadingOptions, conditions
+from offline_bandit_env.logs.loading import MAX_PERIODS
+from offline_bandit_env.logs.log import UNNAMED_PULLS, Log
+from offline_bandit_env.logs.options import NONE, MisfitError, ReadingOptions, conditions
 from offline_bandit_env.logs.overlaps import doubt_copies, without_subtotals
 from offline_bandit_env.logs.running import look_running, take_apart
 from offline_bandit_env.logs.sources import Table, open_table
 from offline_bandit_env.logs.units import doubt_repeated_ids, doubt_rows_of_units, merge_units
-from offline_bandit_env.logs.vocabulary import Kind, kind_of
+from offline_bandit_env.logs.vocabulary import Kind, counted_by, is_gain, is_loss, kind_of, means_successes
 from offline_bandit_env.logs.where import distinct_values, filtered, with_successes
 
 _RUNNING = "Give --totals running if each row includes the earlier periods, or --totals each"
@@ -65,7 +66,7 @@ def _read(source: object, options: ReadingOptions) -> Log:
         cells = read_cells(table, roles, columns.sample, options)
     _warn_of_near_twins(table, cells.arms.names)
 
-    binary = _is_binary(table, roles, cells, ask=options.reward_is is None)
+    binary = _is_binary(table, roles, cells, options.reward_is)
     if roles.count and len(cells.rewards):
         log = _from_totals(table, columns, roles, cells, binary, options)
     else:
@@ -73,7 +74,16 @@ def _read(source: object, options: ReadingOptions) -> Log:
     if window:
         log.detail.open_pulls = table.rows.select(pl.sum(OPEN)).collect().item()
     log.detail.omitted_arms = _omitted_arms(whole, roles, options, log)
+    heading = table.columns[roles.reward]
+    counts_successes = window is not None or options.success is not None
+    log.detail.is_gain = not is_loss(f"{heading} {options.success}") if counts_successes else is_gain(heading)
+    log.detail.pulls_are = _what_pulls_are(table, columns, roles)
     return log
+
+
+def _what_pulls_are(table: Table, columns: Columns, roles: Roles) -> str:
+    keys = [roles.unit or roles.count] if roles.unit or roles.count else columns.id_candidates(roles)[0]
+    return next(filter(None, (counted_by(table.columns[str(key)]) for key in keys)), UNNAMED_PULLS)
 
 
 def _check_totals(table: Table, columns: Columns, roles: Roles, totals: str | None) -> None:
@@ -102,13 +112,18 @@ def _from_totals(
     times = [key for key in cells.splits if key in (roles.period, *roles.times)]
     exact = roles.reward_is == "total"
     cells = cells.at(without_subtotals(table, cells, times, exact))
+    if cells.periods:
+        periods = cells.periods.used()
+        if "" in periods.names and cells.lines is not None:
+            raise ValueError(f"{table.at(cells.lines[periods.codes == periods.names.index('')][0])}: {NO_PERIOD}")
+        cells = cells._replace(periods=periods)
     if roles.unit:
         cells = merge_units(table, roles, cells, options.unit_reward, default=None)
         binary = cells.counts is None and _are_zero_or_one(cells.rewards)
         return add_up(table, roles, cells, binary, options.period_length)
     seem_running = options.totals != "each" and look_running(cells, times, exact)
     if options.totals == "running":
-        steps = take_apart(table, cells, times, roles.by)
+        steps = take_apart(table, cells, times)
         log = add_up_running_totals(table, roles, cells, steps, binary, options)
         log.detail.unlike_running = not (seem_running or steps.starts_arm.all())
         return log
@@ -118,7 +133,26 @@ def _from_totals(
         table.doubt(f"the rows look like running totals, yet they are added up. {_RUNNING}")
     elif options.totals is None and times:
         doubt_copies(table, cells)
+    if not (cells.periods or cells.splits or table.doubts or NONE in (options.period, options.unit)):
+        cells = cells._replace(periods=_appended_batches(cells))
     return add_up(table, roles, cells, binary, options.period_length)
+
+
+def _appended_batches(cells: Cells) -> Names | None:
+    """The periods of totals that were appended without their dates. One begins wherever an arm comes again."""
+    counts = np.asarray(cells.counts)
+    is_frequency_table = ((cells.rewards == 0) | (cells.rewards == counts)).all()
+    if is_frequency_table or np.median(counts) < LARGE_COUNT or len(counts) > MAX_PERIODS:
+        return None
+    batches: list[list[int]] = [[]]
+    for arm in cells.arms.codes.tolist():
+        if arm in batches[-1]:
+            batches.append([])
+        batches[-1].append(arm)
+    if len(batches) < 2 or min(len(batch) for batch in batches[:2]) < 2:  # the rows are sorted by arm
+        return None
+    numbers = np.arange(len(batches))
+    return Names(tuple(map(str, numbers + 1)), numbers.repeat([len(batch) for batch in batches]))
 
 
 def _omitted_arms(whole: Table, roles: Roles, options: ReadingOptions, log: Log) -> tuple[str, ...]:
@@ -135,25 +169,32 @@ def _are_zero_or_one(rewards: Floats) -> bool:
     return all(((part == 0) | (part == 1)).all() for part in (rewards[:1000], rewards))  # the first is quick
 
 
-def _is_binary(table: Table, roles: Roles, cells: Cells, ask: bool) -> bool:
+def _is_binary(table: Table, roles: Roles, cells: Cells, reward_is: str | None) -> bool:
+    """Whole totals may be sums of money, unless a heading, an option or a standard deviation says otherwise."""
     counts = cells.counts
     if counts is None:
         return _are_zero_or_one(cells.rewards)
-    kind = kind_of(table.columns[roles.reward])
-    successes = cells.rewards
-    rates = successes / np.maximum(counts, 1)
-    if ((rates < 0) | (rates > 1)).any():
-        if kind == Kind.RATE and ask:
+    heading = table.columns[roles.reward]
+    is_rate = kind_of(heading) == Kind.RATE or reward_is in ("rate", "percent")
+    rates = cells.rewards / np.maximum(counts, 1)
+    is_whole = np.isclose(cells.rewards, cells.rewards.round(), rtol=0, atol=1e-6)
+    misfits = (rates < 0) | (rates > 1) | ~(is_whole | is_rate)
+    if reward_is in ("successes", "rate"):
+        if misfits.any() and cells.lines is not None:
+            problem = f"{heading!r} cannot come from rewards of 0 and 1, as --reward-is {reward_is} says"
+            raise ValueError(f"{table.at(cells.lines[misfits.argmax()])}: {problem}")
+        return True
+    if misfits.any():
+        if is_rate and reward_is is None:
             table.doubt("a rate is outside [0, 1]. Give --reward-is percent, or --reward-is mean if it is right")
         return False
     if cells.sds is not None:
         known = np.isfinite(cells.sds) & (counts > 1)
         bernoulli_sds = np.sqrt(rates * (1 - rates) * counts / np.maximum(counts - 1, 1))
-        if not np.allclose(cells.sds[known], bernoulli_sds[known], rtol=0.05, atol=0.005):
-            return False
-    elif roles.may_hide_spread:
-        return False
-    return kind == Kind.RATE or (kind != Kind.AMOUNT and np.allclose(successes, successes.round(), rtol=0, atol=1e-6))
+        if known.any():
+            return bool(np.allclose(cells.sds[known], bernoulli_sds[known], rtol=0.05, atol=0.005))
+    is_frequency_table = roles.reward_is == "mean" and _are_zero_or_one(rates)
+    return is_frequency_table or reward_is == "percent" or means_successes(heading)
 
 
 def _warn_of_near_twins(table: Table, arms: tuple[str, ...]) -> None:

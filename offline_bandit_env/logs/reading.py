@@ -48,9 +48,10 @@ def read_log(
         arm: The column of arm names.
         reward: The column of rewards.
         count: The column with the number of events in a row, or "none" if each row is one event.
-        period: The column of periods, such as days or weeks. Timestamps are cut to their date. With None, the log is
-            one period.
-        reward_is: What the reward is beside a count, which is "total", "mean" or "percent".
+        period: The column of periods, such as days or weeks. Timestamps are cut to their date. With None, it is the
+            only column of dates, or one with a heading such as day or week. With "none", the log is one period.
+        reward_is: What the reward is beside a count, which is "successes", "rate" or "percent" for rewards of 0 and 1,
+            and "total" or "mean" for any rewards.
         decimal: The decimal mark, "." or ",".
         sheet: The name of the worksheet in an Excel file.
         empty: "zero" if a blank reward is 0, or "skip" if it is unknown. With None, its row is left out with a warning.
@@ -65,10 +66,10 @@ def read_log(
         as_of: The time of the export. Rows whose window is still open then are left out. None means the latest time in
             the file.
         period_length: "week" or "month", to group periods that are dates. A week starts on Monday.
-        since: The first period to keep, such as "2026-05-04". It needs `period`.
-        until: The last period to keep. It needs `period`.
+        since: The first period to keep, such as "2026-05-04".
+        until: The last period to keep.
         timezone: The time zone in which timestamps are cut to dates, such as "America/Los_Angeles". A time with no zone
-            is then taken as UTC. It needs `period`.
+            is then taken as UTC.
         by: A column of segments to stratify by, such as devices. Arms are then compared within each period and segment,
             which guards against Simpson's paradox.
         unit_reward: How to combine the rewards of one unit, which is "sum", "mean" or "max". None means "max" for
@@ -112,7 +113,7 @@ def read_log(
         success=success,
     )
     if isinstance(source, Log):
-        harmless = {"period": source.columns.get("period"), "converted": NONE}
+        harmless = {"period": source.columns.get("period", NONE), "converted": NONE}
         if any(value and value != harmless.get(name) for name, value in vars(options).items()):
             raise ValueError("this log has been read already; give the columns to the read_log call that made it")
         return source

@@ -46,12 +46,10 @@ def look_running(cells: Cells, times: Sequence[str], exact: bool) -> bool:
     return any(_looks_running(steps, exact, least) for steps, least in _orders(cells, times))
 
 
-def take_apart(table: Table, cells: Cells, times: Sequence[str], by: str | None) -> Steps:
+def take_apart(table: Table, cells: Cells, times: Sequence[str]) -> Steps:
     """The steps of a log that is said to hold running totals, less those that a later step corrects downwards."""
-    if by in cells.splits and by not in times:  # each segment of an arm runs up totals of its own
-        segments = cells.splits[str(by)]
-        series = cells.arms.codes.astype(np.int64) * len(segments.names) + segments.codes
-        cells = cells._replace(arms=cells.arms._replace(codes=series))
+    if times:
+        cells = cells._replace(arms=cells.arms._replace(codes=_series(cells, times)))
     problems = []
     orders = [steps for steps, _ in _orders(cells, times)]
     for steps in orders:
@@ -67,6 +65,21 @@ def take_apart(table: Table, cells: Cells, times: Sequence[str], by: str | None)
         if (steps.changes(np.bincount(steps.of_row).astype(float)) >= 0).all() and _looks_running(steps, False, STEPS):
             return _less_corrected(steps)
     raise MisfitError("totals", problems[0] + ("" if times else ". Name the column of times with --period"))
+
+
+def _series(cells: Cells, times: Sequence[str]) -> Integers:
+    """Each segment of an arm runs up totals of its own. A label that follows the time, such as a weekday, is none."""
+    moments = [cells.splits[key].codes for key in times]
+    segments = [cells.arms.codes]
+    for label in (names.codes for key, names in cells.splits.items() if key not in times):
+        if _distinct([*moments, *segments, label]).max() > _distinct([*moments, *segments]).max():
+            segments.append(label)
+    return _distinct(segments)
+
+
+def _distinct(columns: Sequence[NDArray[np.integer]]) -> Integers:
+    """A number from 0 on for each different row."""
+    return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
 
 
 def _looks_running(steps: Steps, exact: bool, least_steps: int) -> bool:
@@ -133,9 +146,8 @@ def _orders(cells: Cells, times: Sequence[str]) -> Iterator[tuple[Steps, int]]:
         for positions in candidates:
             rank = {distinct[position]: rank for rank, position in enumerate(positions)}
             first = np.array([rank.get(day, 0) for day in days])[cells.splits[lead].codes]
-            keys = np.column_stack([first, *within_a_day, cells.splits[lead].codes])
-            _, places = np.unique(keys, axis=0, return_inverse=True)
-            yield _steps(cells, lead, places.ravel()), 1 if order else 2
+            places = _distinct([first, *within_a_day, cells.splits[lead].codes])
+            yield _steps(cells, lead, places), 1 if order else 2
 
 
 def _ranks(keys: Sequence[list[int]]) -> Integers:

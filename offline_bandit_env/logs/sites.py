@@ -42,6 +42,12 @@ def read_sites(source: object, sheet: str | None, decimal: str | None) -> tuple[
     return table.name, sites
 
 
+def names_sites(source: object, sheet: str | None) -> bool:
+    """Whether the table is meant as one of sites, and not as a log."""
+    headings = open_table(source, NAMES + NUMBERS, sheet).columns.values()
+    return any(heading.casefold() in ("problem", "site") for heading in headings)
+
+
 def sites_of(log: Log) -> Sites:
     """A log's periods as the sites of one problem."""
     means = log.period_totals / np.maximum(log.period_counts, 1)

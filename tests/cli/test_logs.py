@@ -64,7 +64,7 @@ def test_periods_undo_a_reversal_in_the_totals(cli, tmp_path):
     (tmp_path / "new.csv").write_text(SWAPPED_TRAFFIC)
     (tmp_path / "old.csv").write_text("arm,reward\n")
     command = ["next", "--offline", tmp_path / "old.csv", "--online", tmp_path / "new.csv", "--batch", 777, "--json"]
-    pooled, within = (json.loads(cli(*command, *extra).out) for extra in ([], ["--period", "day"]))
+    pooled, within = (json.loads(cli(*command, "--aim", "reward", *extra).out) for extra in (["--period", "none"], []))
     assert pooled["probabilities"]["A"] > 0.5
     assert within["winner"] is None
     assert within["probabilities"]["B"] > 0.5
@@ -94,7 +94,7 @@ def next_on(cli, tmp_path):
 def test_a_winner_that_periods_undo_is_withheld(next_on, late_b, effect):
     text = f"week,arm,views,clicks\n1,A,40000,800\n1,B,4000,{late_b // 50}\n2,A,4000,400\n2,B,40000,{late_b}\n"
     for logs, options in [({"online": text}, []), ({"offline": text}, ["--bias-bound", 0.001])]:
-        winner, said = next_on(*options, **logs)
+        winner, said = next_on(*options, "--period", "none", **logs)
         assert (winner, f"--period week {effect}" in said) == (None, True)
 
 
@@ -105,7 +105,7 @@ def test_shares_that_move_under_a_steady_base_rate_cost_no_winner(next_on):
 
 def test_a_stray_arm_that_holds_up_the_verdict_is_named(next_on):
     text = "arm,views,clicks\nold,9000,90\nnew,9000,300\nnull,3,0\n"
-    assert "held up by null (visitors: 3). To leave that out, give --arms old,new" in next_on(online=text)[1]
+    assert "held up by “null” (views: 3). To leave that out, give --arms old,new" in next_on(online=text)[1]
     assert next_on("--arms", "old,new", online=text)[0] == "new"
 
 
@@ -124,7 +124,7 @@ def test_an_option_need_fit_only_one_of_two_logs(next_on):
 def test_no_file_or_option_is_dropped_in_silence(cli, log):
     done = cli("next", "--online", log, "--online", log)
     assert (done.status, "--online is given twice" in done.err) == (2, True)
-    assert "only the last is used" in cli("next", "--arms", "a,b", "--arms", "c,d").err
+    assert "only the last is used" in cli("next", "--arms", "a,b", "--batch", 10, "--batch", 20).err
 
 
 def test_advise_tries_no_bound_above_1_for_rates_and_names_an_empty_bound(cli, log, tmp_path):

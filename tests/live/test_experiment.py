@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,7 @@ def clicks(**arms):
 
 
 def with_shares(**shares):
-    experiment = Experiment(arms=shares)
+    experiment = Experiment(arms=shares, name="shares")
     experiment._shares = shares
     return experiment
 
@@ -98,12 +99,12 @@ def test_thompson_shares_are_the_posterior_probabilities():
 
 def test_the_bound_decides_how_far_the_log_steers_the_first_batch():
     log = clicks(a=(3000, 100_000), b=(1000, 100_000))
-    assert Experiment(log, 0.001).probabilities()["a"] > 0.99
+    assert Experiment(log, 0.001).probabilities()["a"] > 0.8  # the rest is the guard's
     assert Experiment(log, "inf").probabilities()["a"] == 0.5
 
 
 def test_choices_go_on_alike_in_another_process():
-    experiment = Experiment(clicks(a=(30, 100), b=(33, 100)), "5%", agent="power-thompson", min_share=0.1, seed=3)
+    experiment = Experiment(clicks(a=(30, 100), b=(33, 100)), "5%", agent="power-thompson", min_share=0.1, name="x")
     experiment.record("a", 0.25, period="monday")
     experiment.add_arm("c")
     steps = "[(e.choose(f'user-{i}'), e.record('abc'[i % 3], i / 9, period=i // 8)) for i in range(20)]"
@@ -112,7 +113,7 @@ def test_choices_go_on_alike_in_another_process():
     assert elsewhere.strip() == str(eval(steps, {"e": experiment}))
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_a_stored_experiment_opens(version):
     text = (Path(__file__).parent.parent / "samples" / f"experiment-v{version}.json").read_text()
     experiment = Experiment.from_json(text)
@@ -120,6 +121,7 @@ def test_a_stored_experiment_opens(version):
     stored = json.loads(text)
     again = json.loads(experiment.to_json())
     assert (again["arms"], again["bias_bound"]) == (stored["arms"], stored["bias_bound"])
+    assert again["settings"]["agent"].startswith(stored["settings"].pop("agent"))
     assert all(stored[part].items() <= again[part].items() for part in ("settings", "offline", "online"))
 
 
@@ -183,7 +185,8 @@ def test_four_threads_lose_no_reward():
 def test_the_horizon_sets_how_much_is_explored():
     # Arm b trails by 0.3, with an index of √(2 ln(T/2n)/n) at n = 100: 0.18 at T = 1,000, and 0.56 at 10⁹.
     log = pl.DataFrame({"arm": ["a", "b"], "n": [800, 100], "mean": [0.3, 0], "sd": 1.0})
-    short, long = (Experiment(online_log=log, batch=10, horizon=end).allocation()["b"] for end in (1000, 10**9))
+    start = partial(Experiment, online_log=log, batch=10, agent="ada-ucb[level_scale=1,rounds_left=false]")
+    short, long = (start(horizon=end).allocation()["b"] for end in (1000, 10**9))
     assert (short, long) == (0, 10)
 
 
@@ -226,11 +229,8 @@ def test_a_later_reward_can_contradict_the_log():
     assert experiment.contradicted_arms() == ["a"]
 
 
-def test_an_arm_that_only_the_old_log_has_is_flagged_and_can_be_retired():
+def test_an_arm_of_the_old_log_can_be_retired_from_the_start():
     old = clicks(a=(4, 200), b=(4, 200), gone=(90, 200))
-    new = clicks(a=(1, 50), b=(1, 50))
-    with pytest.warns(UserWarning, match="only in the old log, yet in play: gone"):
-        Experiment(old, 0.01, online_log=new)
     with pytest.warns(UserWarning, match="left out.*gone"):
         assert Experiment(old, {"a": 0.1, "b": 0.1, "gone": 0.1}, arms=["a", "b"]).allocation() == {"a": 500, "b": 500}
 
@@ -268,12 +268,12 @@ def weekly_log(path, common, own):
 def test_next_uses_the_periods_of_a_log_that_has_no_bound(cli, tmp_path):
     old = weekly_log(tmp_path / "old.csv", common=0.5, own=0.02)
     new = tmp_path / "new.csv"
-    first = json.loads(cli("next", "--offline", old, "--period", "week", "--json").out)
+    first = json.loads(cli("next", "--offline", old, "--aim", "reward", "--json").out)
     assert first["agent"] == "auto-ucb"
     assert first["probabilities"]["b"] > 2 / 3  # the log's best; with no log, each arm would get a third
     assert (first["log"]["arm_drift"], first["log"]["common_drift"]) == pytest.approx((0.02, 0.5), rel=0.2)
     new.write_text("day,arm,n,mean,sd\n1,a,2000,3.4,1\n1,b,2000,3.0,1\n1,c,2000,3.1,1\n")
-    later = json.loads(cli("next", "--offline", old, "--online", new, "--period", "week,day", "--json").out)
+    later = json.loads(cli("next", "--offline", old, "--online", new, "--aim", "reward", "--json").out)
     assert (later["probabilities"]["a"], later["log"]["arm_drift"]) == pytest.approx((1, 0.02), rel=0.1)
     assert later["log"]["trust"] < 0.01
     assert json.loads(cli("next", "--offline", old, "--bias-bound", 1, "--json").out)["agent"] == "ada-min-ucb"
@@ -288,25 +288,20 @@ def test_a_stored_auto_ucb_keeps_the_periods(tmp_path):
     assert again.log_belief().worth == pytest.approx([0.85 * 1.25 / 0.02**2] * 3 + [0], rel=0.25)
 
 
-def test_advise_splits_the_drift_and_prices_a_bound_that_is_too_small(cli, tmp_path):
+def test_advise_splits_the_drift_and_a_bound_that_is_too_small_locks_nothing_in(cli, tmp_path):
     old = weekly_log(tmp_path / "old.csv", common=0.1, own=0.3)
     advice = json.loads(cli("advise", old, "--period", "week", "--runs", 100, "--json").out)
     assert advice["drift"]["arm_specific"] == pytest.approx(0.3, rel=0.15)
     assert advice["drift"]["common"] < 0.2
-    assert all(case["high"] < -1 for case in advice["too_small"])
+    assert all(case["low"] > -0.1 for case in advice["too_small"])
 
 
 def test_an_old_log_whose_shares_moved_gets_a_warning(cli, tmp_path):
     """B wins both weeks, and loses in total."""
     old = tmp_path / "old.csv"
     old.write_text("week,arm,views,clicks\n1,A,36000,2880\n1,B,4000,360\n2,A,4000,80\n2,B,36000,1080\n")
-    outcome = cli("next", "--offline", old)
+    outcome = cli("next", "--offline", old, "--period", "none")
     assert "--period week reverses the order" in outcome.err
     assert "--period week" in outcome.out
-    shares = json.loads(cli("next", "--offline", old, "--period", "week", "--json").out)["probabilities"]
+    shares = json.loads(cli("next", "--offline", old, "--aim", "reward", "--json").out)["probabilities"]
     assert shares["B"] > shares["A"]
-
-
-def test_only_auto_ucb_has_a_belief():
-    with pytest.raises(ValueError, match="needs agent='auto-ucb'"):
-        Experiment(arms=["a", "b"]).log_belief()

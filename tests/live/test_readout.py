@@ -77,15 +77,6 @@ def test_aiming_low_mirrors_aiming_high():
     assert (mine.mean, mine.lift, mine.low, mine.high) == pytest.approx((0.2, -0.05, -theirs.high, -theirs.low))
 
 
-@pytest.mark.parametrize("command", ["next", "readout"])
-def test_every_output_says_its_direction(cli, tmp_path, command):
-    log = tmp_path / "bounce.csv"
-    log.write_text("variant,sessions,bounce_rate\ncontrol,20000,40%\nB,20000,45%\n")
-    assert "Higher was taken as better" in cli(command, "--online", log).out
-    outcome = cli(command, "--online", log, "--goal", "min", "--json")
-    assert (json.loads(outcome.out)["winner"], "Lower was taken as better" in outcome.err) == ("control", True)
-
-
 def test_segments_share_the_level_and_the_page_keeps_text_as_text(cli, tmp_path):
     rows = "<i>$m,control,3000,150\n<i>$m,=B,3000,260\ndesk,control,3000,150\ndesk,=B,3000,150\n,Total,12000,710\n"
     log = tmp_path / "log.csv"
@@ -155,7 +146,7 @@ def test_names_split_the_same_users_independently():
 
 
 def test_arms_with_no_data_take_half_at_most():
-    experiment = Experiment(online_log=clicks(a=(900, 10_000), b=(100, 10_000)))
+    experiment = Experiment(online_log=clicks(a=(900, 10_000), b=(100, 10_000)), aim="reward")
     experiment.add_arm("c")
     assert experiment.probabilities() == {"a": 0.5, "b": 0, "c": 0.5}
 
@@ -272,5 +263,5 @@ def test_either_sign_of_a_heavy_tail_alone_withholds_the_verdict():
             lone.record(arm, reward)
     unlike.record("a", count=500, mean=1, sd=0.5)
     unlike.record("b", count=500, mean=1, sd=3)
-    assert "carry the total of a: one is 40" in lone.doubts[0]
-    assert "may carry the total of b: their SD is 3" in unlike.doubts[0]
+    assert "carry the total of “a”: one is 40" in lone.doubts[0]
+    assert "may carry the total of “b”: their SD is 3" in unlike.doubts[0]

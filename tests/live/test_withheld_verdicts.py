@@ -73,7 +73,7 @@ def test_segments_of_running_totals_and_of_capped_rewards():
 
 def test_next_takes_the_option_that_its_doubt_names(command):
     assert "--by device" in command("next", SIMPSON, "--period", "date")[1]
-    found, said = command("next", SIMPSON, "--period", "date", "--by", "device")
+    found, said = command("next", SIMPSON, "--by", "device", "--aim", "reward")
     assert (found["probabilities"]["control"] > 0.5, "Warning" in said) == (True, False)
 
 
@@ -165,15 +165,15 @@ def test_a_sample_ratio_mismatch(split):
     """At the level 0.001, the counts may differ by 3.29 times the root of their sum, which is 658."""
     near, far = (totals([("control", 20_000 + more, 500), ("new", 20_000 - more, 800)]) for more in (325, 335))
     assert readout(near, split=split).winner == "new"
-    assert "new has 49.16%" in withheld(far, "sample ratio mismatch", split=split)
+    assert "“new” has 49.16%" in withheld(far, "sample ratio mismatch", split=split)
 
 
 def test_a_planned_split_knows_every_arm(command):
     frame = totals([("control", 9000, 200), ("new", 1000, 90), ("bot", 10, 0)])
     found, said = command("next", frame, "--split", "control=0.9,new=0.1")
-    assert (found["winner"], "bot had traffic" in said) == (None, True)
+    assert (found["winner"], "“bot” had traffic" in said) == (None, True)
     assert command("readout", frame, "--split", "control=0.9,new=0.1", "--arms", "control,new")[0]["winner"] == "new"
-    withheld(frame.head(2), "other has 0.00%", split="control=9,new=1,other=1")
+    withheld(frame.head(2), "“other” has 0.00%", split="control=9,new=1,other=1")
 
 
 def shifting_at_tokyo_midnight():

@@ -156,7 +156,7 @@ def test_since_is_for_the_new_log_alone(cli, tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"since": "2026-01-02"}, "--since needs --period"),
+        ({"period": "none", "since": "2026-01-02"}, "--since needs --period"),
         ({"period": "when", "since": "2027-01-01"}, "leave no period; the log runs from 2026-01-01 to 2026-01-02"),
         ({"period": "when", "until": "1/2/2026"}, "--until needs a date such as"),
         ({"period": "when", "timezone": "Mars/Base"}, "unknown time zone"),

@@ -51,10 +51,9 @@ def test_the_encodings_of_excel(read, encoding):
         "variant,visitors,CTR\nA,3000,5.0%\nB,1500,4.0%\n",
         "variant,visitors,CTR (%)\nA,3000,5\nB,1500,4\n",
         "variant,converted,count\nA,False,2850\nA,True,150\nB,False,1440\nB,True,60\n",
-        "variant,count,sum\nA,3000,150\nB,1500,60\n",
         "Variant,Device,Views,Clicks\nA,x,2000,100\nA,y,1000,50\nA Total,,3000,150\nB,x,1500,60\nB Total,,1500,60\n",
         "segment,variant,views,clicks\nAll,A,3000,150\nAll,B,1500,60\n",
-        "arm,n,mean\nA,3000,0.05\nB,1500,0.04\n",
+        "arm,n,mean_conversion\nA,3000,0.05\nB,1500,0.04\n",
     ],
 )
 def test_totals_and_rates(read, text):

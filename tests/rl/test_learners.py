@@ -190,6 +190,8 @@ def with_the_callback(env, steps, seed):
         (lambda: benchmark(make(), ["dqn[log=clone]"]), "unknown log 'clone'"),
         (lambda: benchmark(make(), ["ppo[width=0.5]"]), "width must be a whole number"),
         (lambda: benchmark(make(), ["ppo[gamma=1]"]), "ppo has no option 'gamma'"),
+        (lambda: benchmark(make_mdp(), ["mon-ucb"]), "this agent is for bandits"),
+        (lambda: benchmark(make_mdp(), ["artificial-replay"]), "this agent is for bandits"),
         (lambda: benchmark(make(), ["dqn[width=1000000]"]), "width must be .*4,096"),
         (lambda: benchmark(make(), ["ppo[n_steps=1000000000]"]), "n_steps must be .*1,000,000"),
         (lambda: benchmark(make(), ["ppo[ent_coef=inf]"]), "ent_coef must be .*at most 100"),
