@@ -13,11 +13,11 @@ from agents.live.heterogeneity import changing_lift_doubt
 from agents.live.sample_ratio import sample_ratio_doubt
 from agents.live.settings import CHANGING_LIFT, MOVED_SHARES
 from agents.live.state import AnalysisSet
-from agents.live.statistics import UNKNOWN_NOISE, Statistics
+from agents.live.statistics import Statistics
 from agents.live.stopping import Claim, shows_noise
 from agents.live.tails import tail_doubt
 from offline_bandit_env import Log
-from offline_bandit_env.logs.log import mirrored, quoted
+from offline_bandit_env.logs.log import UNKNOWN_NOISE, mirrored, quoted
 
 
 class Verdict(NamedTuple):

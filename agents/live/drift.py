@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from scipy.special import erf, softmax
 
 from agents.bandit.history import fit_history, periods_of, reward_unit
-from agents.live.statistics import UNKNOWN_NOISE, Statistics, noise_variances
+from agents.live.statistics import Statistics, noise_variances
 from offline_bandit_env import Log, read_log
 from offline_bandit_env.checks import Floats, check_sigma, real_number
+from offline_bandit_env.logs.log import UNKNOWN_NOISE
 
 MIN_PERIODS = 3
 MAX_CELLS = 1_000_000

@@ -13,12 +13,12 @@ from agents.bandit.top_two import outlook_in
 from agents.live.settings import Settings, aim_and_agent
 from agents.live.shares import next_shares
 from agents.live.state import AnalysisSet, State
-from agents.live.statistics import UNKNOWN_NOISE, lacks_noise_estimate, log_info
+from agents.live.statistics import lacks_noise_estimate, log_info
 from agents.live.stopping import forecasts_of
 from offline_bandit_env import Log, read_log
 from offline_bandit_env.bias_bound import BiasBound
 from offline_bandit_env.checks import MAX_COUNT, Floats, real_number, whole_number
-from offline_bandit_env.logs.log import goal_for
+from offline_bandit_env.logs.log import UNKNOWN_NOISE, goal_for
 
 EVEN_RUNS = 2000
 ADAPTIVE_RUNS = 150  # each of which works out its own shares

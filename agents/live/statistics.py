@@ -15,11 +15,6 @@ from offline_bandit_env.logs.log import aligned, samples_of
 from offline_bandit_env.logs.periods import are_in_time_order
 
 MIN_REWARDS_FOR_NOISE = 30
-UNKNOWN_NOISE = (
-    "the rewards are not known to be 0 or 1, and the log does not show how much one varies; "
-    "add an sd column, or give sigma, the standard deviation of one reward (--sigma). If each reward is 0 or 1, give "
-    "--reward-is successes beside totals, or --reward-is rate beside means"
-)
 
 
 class Adjusted(NamedTuple):

@@ -8,7 +8,7 @@ import tomllib
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from agents.benchmark.runner import MAX_BATCH, run_seeds
 from agents.benchmark.specs import labelled, with_option
@@ -18,16 +18,18 @@ from agents.studies.cells import Cell, cell_file, code_fingerprint
 from offline_bandit_env import Log, read_log, registry
 from offline_bandit_env.checks import unknown_name, whole_number
 from offline_bandit_env.core import OfflineEnv
+from offline_bandit_env.logs.log import goal_for
 
 MAX_CELLS = 100_000
 MAX_FILE_BYTES = 10**6
 RUN_DEFAULTS = {"runs": 100, "seed": 0, "batch": 1}
 LOG_KEYS = ("offline_log", "online_log")
-# A sweep takes each log whole, so the options about periods are not among them.
+# A sweep takes each log whole, so the options that choose periods are not among them.
 READING_KEYS = (
     "arm",
     "reward",
     "count",
+    "period",
     "reward_is",
     "decimal",
     "sheet",
@@ -87,6 +89,7 @@ def _make_env(settings: dict[str, object]) -> OfflineEnv:
     logs = {key: _read(str(settings[key]), to_json(reading)) for key in LOG_KEYS if settings.get(key)}
     if reading and not logs:
         raise ValueError(f"{', '.join(reading)} is for reading a log, and there is none")
+    goal_for(cast(str | None, settings.get("goal")), *logs.values())
     return registry.make_env(**{key: value for key, value in settings.items() if key not in reading} | logs)
 
 

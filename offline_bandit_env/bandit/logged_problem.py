@@ -1,5 +1,6 @@
 """A problem made from people's own logs."""
 
+import math
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -16,7 +17,7 @@ from offline_bandit_env.bandit.instance import Instance
 from offline_bandit_env.bandit.problem import Problem
 from offline_bandit_env.checks import Floats, whole_counts
 from offline_bandit_env.distributions import DISTRIBUTIONS, Pool, check_reward_law
-from offline_bandit_env.logs.log import Log, aligned, mirrored, samples_of
+from offline_bandit_env.logs.log import UNKNOWN_NOISE, Log, aligned, mirrored, samples_of
 from offline_bandit_env.logs.periods import are_in_time_order
 from offline_bandit_env.logs.reading import read_log
 
@@ -118,6 +119,8 @@ def _noise_scale(offline: Log | None) -> float:
     """From the offline log alone: agents see σ, and must learn nothing of the online pool from it."""
     if offline and offline.noise_sd > 0:
         return offline.noise_sd
+    if offline and offline.shape != "events" and math.isnan(offline.noise_sd) and (offline.counts > 1).any():
+        raise ValueError(f"{offline.source}: {UNKNOWN_NOISE}")
     warnings.warn(
         "the offline log does not show how noisy a reward is, so sigma is 1; give --sigma (sigma= in Python)",
         stacklevel=2,

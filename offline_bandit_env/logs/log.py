@@ -11,6 +11,11 @@ from numpy.typing import NDArray
 from offline_bandit_env.checks import Floats, Integers, check_goal
 
 UNNAMED_PULLS = "observations"
+UNKNOWN_NOISE = (
+    "the rewards are not known to be 0 or 1, and the log does not show how much one varies; "
+    "add an sd column, or give sigma, the standard deviation of one reward (--sigma). If each reward is 0 or 1, give "
+    "--reward-is successes beside totals, or --reward-is rate beside means"
+)
 _Scalar = TypeVar("_Scalar", bound=np.generic)
 
 

@@ -168,3 +168,15 @@ def test_an_arm_that_is_in_doubt_is_asked_for(read, text):
 
 def test_an_export_with_no_rows_yet_needs_no_arm(read):
     assert read("date,subject_line,emails_sent,clicks,unsubscribes\n").arms == ()
+
+
+@pytest.mark.filterwarnings("ignore:the online log has no single rewards")
+def test_an_env_asks_what_totals_are_and_a_sweep_asks_for_the_goal(cli, tmp_path):
+    file = tmp_path / "log.csv"
+    ramp("date", day("%F")).rename({"orders": "total"}).write_csv(file)
+    done = cli("run", "--offline", file, "--online", file, "--reward-is", "total")
+    assert (done.status, "--reward-is successes" in done.err) == (2, True)
+    ramp("date", day("%F")).rename({"orders": "bounces"}).write_csv(file)
+    (tmp_path / "sweep.toml").write_text('online_log = "log.csv"\nperiod = "none"\nagents = ["uniform"]\n')
+    done = cli("sweep", tmp_path / "sweep.toml", "--out", tmp_path / "out")
+    assert (done.status, "better, or less?" in done.err) == (2, True)
