@@ -243,12 +243,13 @@ def _scope(readout: Readout) -> list[str]:
 
 
 def _dates(readout: Readout) -> list[str]:
-    first = readout.first_period
-    last = readout.last_period
-    if not first:
+    ends = list(dict.fromkeys([readout.first_period, readout.last_period]))
+    if not readout.first_period:
         return []
-    span = first if first == last else f"{first} to {last}"
-    return [f"The data are from {span}." if dates_of([first, last]) else f"The data are from the periods {span}."]
+    # Which part of 03/04/2026 is the day cannot be told from two dates, so only bare numbers are rewritten.
+    days = dates_of(ends)
+    span = " to ".join(map(str, days if days and ends[0].isdecimal() else ends))
+    return [f"The data are from {span}." if days else f"The data are from the periods {span}."]
 
 
 def _old_log(readout: Readout) -> list[str]:

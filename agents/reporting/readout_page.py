@@ -17,6 +17,7 @@ from offline_bandit_env.checks import Floats
 
 MAX_PLOTTED = 20  # the arms likeliest to be best
 MAX_PERIOD_LABELS = 4
+LEGEND_WIDTH = 58  # in characters, of which each entry's line takes 8
 _BETTER = "#0072B2"
 _WORSE = "#D55E00"
 _UNDECIDED = "#666666"
@@ -60,9 +61,11 @@ def _lift_figure(readout: Readout) -> Figure:
         axes.plot(unit * lift, row, "o", color=colour, markersize=8)
     axes.axvline(0, color="black", linewidth=1)
     axes.locator_params(axis="x", nbins=6)
-    difference = "Percentage points" if readout.binary else "Difference"
-    label = f"{'Percent' if is_relative else difference}; {'left' if sign < 0 else 'right'} is better"
-    finish_axes(axes, f"Lift over “{shortened(readout.control, 16)}”, with its interval", label, "")
+    difference = "Points" if readout.binary else "Difference"
+    label = (
+        f"{'Percent' if is_relative else difference}, with its interval; {'left' if sign < 0 else 'right'} is better"
+    )
+    finish_axes(axes, f"Lift over “{shortened(readout.control, 24)}”", label, "")
     return figure
 
 
@@ -80,7 +83,7 @@ def _probability_figure(readout: Readout) -> Figure:
 
 def _lift_by_period(readout: Readout, course: Course) -> Figure:
     lifts = 100 * course.lifts if course.is_relative else course.lifts
-    title = f"Lift over “{shortened(readout.control, 16)}” so far"
+    title = f"Lift over “{shortened(readout.control, 24)}” so far"
     return _timeline(readout, course.periods, lifts, title, "Percent" if course.is_relative else "Difference")
 
 
@@ -101,7 +104,7 @@ def _timeline(readout: Readout, periods: list[str], values: Floats, title: str, 
     places = range(0, len(periods), math.ceil(len(periods) / MAX_PERIOD_LABELS))
     axes.set_xticks(places, [shortened(periods[place], 12) for place in places], parse_math=False)
     finish_axes(axes, title, "Period", unit)
-    add_legend(figure, lines, columns=min(len(lines), 3))
+    add_legend(figure, lines, columns=min(len(lines), max(1, LEGEND_WIDTH // (8 + max(map(len, lines))))))
     return figure
 
 

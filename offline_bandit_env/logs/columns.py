@@ -192,9 +192,11 @@ class Columns:
     def _default_period(self, times: Sequence[str], has_count: bool) -> str | None:
         """The only column of dates or, failing that, the only one that numbers the days or weeks."""
         dates = [key for key in times if self._cells.holds_dates(key) or self._cells.holds_unix_times(key)]
-        candidates = dates or [key for key in self._plain(times, Kind.TIME) if PERIOD_WORDS & set(self._words(key))]
+        plain = self._plain(times, Kind.TIME)
+        dates += [key for key in plain if self._cells.holds_excel_days(key)]
+        candidates = dates or [key for key in plain if PERIOD_WORDS & set(self._words(key))]
         if len(candidates) > 1:  # such as date, beside exported_at
-            candidates = self._plain(candidates, Kind.TIME)
+            candidates = [key for key in candidates if key in plain]
         if len(candidates) != 1:
             return None
         days = self.sample.select(as_day(pl.col(candidates[0])).drop_nulls()).to_series()

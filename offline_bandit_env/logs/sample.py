@@ -56,6 +56,11 @@ class Sample:
         cells = self.filled(key)
         return bool(2 * cells.str.contains(f"{DATE}|{DIGITS_DATE}|{WRITTEN_DATE}").sum() > len(cells))
 
+    def holds_excel_days(self, key: str) -> bool:
+        """Whether all numbers are days since 1900, as a spreadsheet saves a date that has lost its format."""
+        values = self.values(key)
+        return values is not None and bool(values.is_between(40_000, 60_000).all())
+
     def holds_unix_times(self, key: str) -> bool:
         """Whether all numbers but 0 are times since 1970."""
         values = self.values(key)

@@ -35,6 +35,7 @@ def day(form):
         ("when", day("%b %d, %Y")),
         ("loaded", day("%FT06:00:00Z")),
         ("ts", lambda step: 1_774_000_000 + 86_400 * step),
+        ("Timestamp", lambda step: 46_101.25 + step),
         ("Week", int),
     ],
 )
