@@ -86,7 +86,10 @@ def _advice(log: Log, split: Split, effect: str) -> str:
     if split.kind == "day":
         return f"the arms' shares moved within the periods, and comparing day by day {effect}. Omit --period-length"
     if split.kind == "time" and ("period" not in log.columns or len(split.of_value) == len(split.values)):
-        return f"the arms' shares moved over time, and --period {column} {effect}. Give that option"
+        return (
+            f"the arms' shares moved over time, and --period {column} {effect}. Give that option if it tells when the "
+            f"arms were shown, and {accept} if it comes later"
+        )
     if split.kind == "joint" or "by" in log.columns:
         headings = " and ".join(filter(None, [log.columns.get("by"), split.heading]))
         return (

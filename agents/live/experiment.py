@@ -225,8 +225,8 @@ class Experiment:
         Args:
             arm: The arm's name.
             reward: The reward or, with `count`, the sum of the rewards. A whole sum with no `sd` is taken as a number
-                of successes. Unless the experiment has had successes already, a verdict then waits until the batches
-                are seen to vary as such numbers do.
+                of successes. Unless the experiment has had 30 successes already, a verdict then waits until the
+                batches are seen to vary as such numbers do.
             period: The period of the pulls, such as their date. A timestamp is cut to its date. Arms are compared
                 within periods, and a new one also starts whenever the shares have changed.
             count: The number of pulls. With 0, the call only marks that the period has begun, which can close the
@@ -406,5 +406,7 @@ class Experiment:
         online = self._state.online
         if online.adjusted().sizes.sum() < 0.1 * online.sizes.sum() and self._current_verdict().winner is None:
             warnings.warn(
-                "few periods hold two arms, so little of the online log can be used; use longer periods", stacklevel=3
+                "few periods hold two arms, so little of the online log can be used; use longer periods, "
+                "or --period none",
+                stacklevel=3,
             )

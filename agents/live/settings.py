@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple, TypeAlias
 
 from agents.options import parse_spec, spec_text
+from agents.reporting.wording import named
 from offline_bandit_env import Log
 from offline_bandit_env.bias_bound import values_by_arm
 from offline_bandit_env.checks import MAX_HORIZON, check_goal, check_sigma, real_number, unknown_name, whole_number
@@ -171,7 +172,7 @@ def arms_in_play(arms: Iterable[str] | None, old: Log | None, new: Log | None) -
     listed = set(names)
     unused = [arm for arm in logged if arm not in listed]
     if unused:
-        warnings.warn(f"left out, as {reason}: {', '.join(map(repr, unused[:10]))}", stacklevel=3)
+        warnings.warn(f"left out, as {reason}: {named(*unused)}", stacklevel=3)
     return names
 
 

@@ -19,6 +19,7 @@ from offline_bandit_env.logs.periods import day_of
 
 LONGEST_PAUSE = 366  # days
 LARGEST_BINARY_SD = 0.5
+TELLING_SUCCESSES = 30  # so many show that the rewards are 0 and 1
 UNNAMED_METRIC = "the mean reward"
 
 
@@ -151,6 +152,8 @@ class State:
         count = whole_number("count", count, 0, MAX_COUNT)
         if mean is not None and (reward is not None or sd is None):
             raise ValueError("mean takes the place of the reward, and needs sd beside it")
+        if reward is None and count == 0:
+            reward = 0
         total = _checked_reward(reward) if mean is None else count * real_number("mean", mean)
         if sd is not None:
             sd = real_number("sd", sd, 0)
@@ -192,6 +195,7 @@ class State:
         if name in self.arms_in_play:
             raise ValueError(f"there is already an arm {arm!r}")
         self.settings.check_room_for(len(self.arms_in_play) + 1)
+        self.open_period = OpenPeriod()  # the arm had no part in it
         if name in self.removed:
             self.removed.remove(name)
         else:
@@ -225,7 +229,7 @@ class State:
         return sd
 
     def _has_successes(self) -> bool:
-        return any(log.binary and log.totals.any() for log in (self.offline, self.online))
+        return any(log.binary and log.totals.sum() >= TELLING_SUCCESSES for log in (self.offline, self.online))
 
     def _check_cap(self, largest_possible: float) -> None:
         if self.settings.largest_reward < largest_possible:
@@ -245,7 +249,7 @@ class State:
         """The name of the row that takes this record. It begins a new row if the open period has ended."""
         periods = self.online.periods
         if name == self.open_period.name:
-            begins = self.open_period.ends_before(arm, count, self.latest_shares, len(self.arms))
+            begins = self.open_period.ends_before(arm, count, self.latest_shares, self.online)
         elif name and name in periods:
             return name
         else:

@@ -13,6 +13,7 @@ from offline_bandit_env.logs.sources import Table
 from offline_bandit_env.logs.times import as_day
 from offline_bandit_env.logs.vocabulary import (
     ARM_NOUNS,
+    COVARIATE_WORDS,
     CUMULATIVE_WORDS,
     PERCENT_WORDS,
     PERIOD_WORDS,
@@ -22,6 +23,7 @@ from offline_bandit_env.logs.vocabulary import (
     is_plain,
     kind_of,
     means_successes,
+    names_exposure,
     words_of,
 )
 
@@ -93,7 +95,7 @@ class Columns:
         times = self._times([key for key in free if key != count])
         period = found.get("period")
         if options.period is None:
-            period = self._default_period([key for key in times if key != by], count is not None)
+            period = self._default_period([key for key in times if key != by], arm, count is not None)
         if period is None and options.needing_periods:
             name = options.needing_periods[0]
             raise MisfitError(name, f"{self._table.name}: {flag_of(name)} needs --period, the column of days or times")
@@ -189,7 +191,7 @@ class Columns:
         named = [key for key in named if self._plain([key], Kind.TIME) or not self._is_measured(key)]
         return (*dates, *named)[:MAX_SPLITS]
 
-    def _default_period(self, times: Sequence[str], has_count: bool) -> str | None:
+    def _default_period(self, times: Sequence[str], arm: str, has_count: bool) -> str | None:
         """The only column of dates or, failing that, the only one that numbers the days or weeks."""
         dates = [key for key in times if self._cells.holds_dates(key) or self._cells.holds_unix_times(key)]
         plain = self._plain(times, Kind.TIME)
@@ -199,9 +201,12 @@ class Columns:
             candidates = [key for key in candidates if key in plain]
         if len(candidates) != 1:
             return None
-        days = self.sample.select(as_day(pl.col(candidates[0])).drop_nulls()).to_series()
-        # Dates that few events share, such as those of birth, would leave nothing to compare.
-        return candidates[0] if has_count or 2 * days.n_unique() <= len(days) else None
+        (key,) = candidates
+        n_days = self.sample.select(as_day(pl.col(key)).drop_nulls().n_unique()).item()
+        if has_count:  # with one row for each arm, a date may only say when that arm was made
+            return key if n_days == 1 or self._cells.repeats(arm) else None
+        # Any other date of single events is only checked, as it may follow the outcome, or be too rare to compare in.
+        return key if names_exposure(self._table.columns[key]) and 2 * n_days <= len(self.sample) else None
 
     def _is_measured(self, key: str) -> bool:
         """Whether a column with a time in its name holds numbers such as time_on_page."""
@@ -285,7 +290,8 @@ class Columns:
         named = self._of_kind(free, Kind.ARM)
         plain = self._plain(named, Kind.ARM)
         if plain:  # age_group is no rival to variant, but trial_action is
-            return [key for key in named if key in plain or self._words(key)[-1] in ARM_NOUNS]
+            rivals = [key for key in named if self._words(key)[-1] in ARM_NOUNS]
+            return list(dict.fromkeys([*plain, *(key for key in rivals if self._words(key)[0] not in COVARIATE_WORDS)]))
         named += self._of_kind(free, Kind.MAYBE_ARM)
         unnamed = self._of_kind(free, Kind.OTHER)
         if self.sample.is_empty():  # an export that has no rows yet cannot be misread
@@ -406,5 +412,8 @@ class Columns:
 
     def _assume(self, heading: str, meaning: str) -> str:
         other = "mean" if meaning == "total" else "total"
-        self._table.doubt(f"{heading!r} is read as each row's {meaning}. Give --reward-is {meaning} or {other}")
+        if_binary = f", or {'successes' if meaning == 'total' else 'rate'} if each reward is 0 or 1"
+        self._table.doubt(
+            f"{heading!r} is read as each row's {meaning}. Give --reward-is {meaning} or {other}{if_binary}"
+        )
         return meaning

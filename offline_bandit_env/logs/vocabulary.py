@@ -22,22 +22,6 @@ class Kind(Enum):
     OTHER = auto()
 
 
-# Events that an experiment seeks fewer of.
-_BAD_EVENTS = (
-    "unsubscribe unsubscribes unsubscribed unsubs bounce bounces bounced churn churned complaints cancellations "
-    "cancelled canceled crashes crashed uninstalls deaths died"
-)
-_GOOD_EVENTS = (
-    "click clicks clicked conversion conversions converted convert success successes signup signups purchase "
-    "purchases purchased orders opens opened installs wins retained retention"
-)
-_MONEY = "revenue sales amount profit gmv income value price cost spend usd eur gbp dollars euros cents"
-_GAINS = f"{_GOOD_EVENTS} order open ctr cvr revenue sales profit gmv income arpu reward rewards payoff"
-# They turn a gain into a loss, as in cost_per_click or orders_returned.
-_LOSSES = f"{_BAD_EVENTS} no not non lost loss failed error errors returned refunded abandoned fraud spam cost"
-_DURATIONS = "time latency delay seconds minutes hours to"
-_SUMMARIES = "mean means avg average total sum score"  # alone, they are those of the reward
-
 # The first kind that has one of the name's words wins, so "click_rate" is a rate and "total_users" a count.
 _WORDS = {
     Kind.SD: "sd std stdev stddev deviation",
@@ -46,7 +30,8 @@ _WORDS = {
     Kind.RATE: "rate ctr cvr pct percent percentage %",
     Kind.MEAN: "mean means avg average per arpu",
     Kind.TIME: "date day week month quarter year hour time timestamp datetime ts at period datum",
-    Kind.SUCCESS: _GOOD_EVENTS,
+    Kind.SUCCESS: "click clicks clicked conversion conversions converted convert success successes signup signups "
+    "purchase purchases purchased orders opens opened installs wins retained retention",
     Kind.AMOUNT: "revenue sales amount profit",
     Kind.REWARD: "reward rewards outcome response value score metric result payoff sum",
     Kind.COUNT: "count counts n impressions views pageviews visits visitors users sessions trials pulls samples size "
@@ -59,7 +44,35 @@ _WORDS = {
 _NEUTRAL = (
     "test experiment exp ab a b assigned name id key label total num number of unique sample through user usd eur"
 )
+# The words below choose no column. They tell what the chosen reward is.
+_GOOD_EVENTS = (
+    f"{_WORDS[Kind.SUCCESS]} conv converters order open purchasers buyers transactions leads bookings registrations "
+    "completions subscriptions downloads replies ups cart"
+)
+_BAD_EVENTS = (
+    "unsubscribe unsubscribes unsubscribed unsubs bounce bounces bounced churn churned complaints cancellations "
+    "cancelled canceled crashes crashed uninstalls deaths died"
+)
+_MONEY = "revenue sales amount profit gmv income earnings value price cost spend usd eur gbp dollars euros cents"
+_GAINS = f"{_GOOD_EVENTS} ctr cvr revenue sales profit gmv income earnings arpu reward rewards payoff"
+# These turn a gain into a loss, as in cost_per_click or failed_orders.
+_LOSS = (
+    r"\b(unsub|opt(ed)? ?out|bounce|churn|complain|cancel|crash|uninstall|death|fail|error|refund|abandon|fraud|spam)"
+    r"|\b(died|returns|returned|cost|rage|late|dead|lost|loss|no[nt]?(?! of)|(time|days|hours|minutes|seconds) to)\b"
+)
+_SUMMARIES = "mean means avg average total sum"
+# What may follow a heading's main word and leave it the main word, as in clicks_last_7_days.
+_QUALIFIERS = (
+    f"{_SUMMARIES} {_WORDS[Kind.COUNT]} cnt num unique all of last day days flag cumulative cum running placed "
+    "completed made"
+)
+# The words of a time at which an arm was shown. Other dates, such as last_seen, may depend on the outcome.
+_EXPOSURE = (
+    "exposed exposure assigned assignment sent send event impression served shown visit view session first start "
+    "started entered enrolled created logged on in of ds dt utc local when tag zeit fecha"
+)
 ARM_NOUNS = {"arm", "variant", "variation", "treatment", "action"}
+COVARIATE_WORDS = {"is", "has", "last", "first", "next", "pre", "prev", "previous", "prior", "user"}
 PERIOD_WORDS = {"date", "datum", "day", "week", "month", "quarter", "period"}
 PERCENT_WORDS = {"%", "pct", "percent", "percentage"}
 CUMULATIVE_WORDS = {"cumulative", "cum", "cumul", "running", "ytd", "mtd"}
@@ -83,20 +96,45 @@ def kind_of(name: str) -> Kind:
 
 def means_successes(name: str) -> bool:
     """Whether the totals or the means under this heading are those of rewards of 0 and 1."""
-    is_about_events = kind_of(name) == Kind.RATE or _has_word(name, f"{_GOOD_EVENTS} {_BAD_EVENTS}")
-    return is_about_events and not _is_money(name)
+    if _is_money(name):
+        return False
+    if kind_of(name) == Kind.RATE:
+        return True
+    event, after = _last_of(name, f"{_GOOD_EVENTS} {_BAD_EVENTS}")
+    if event is None or not all(word in _QUALIFIERS.split() or word.endswith("ed") for word in after):
+        return False
+    is_mean = kind_of(name) == Kind.MEAN
+    if event.startswith(("purchase", "order")) and (is_mean or after & {"total", "sum"}):
+        return False  # purchase_total is money
+    return not (is_mean and event.endswith("s"))  # a user may have several clicks
 
 
 def is_loss(name: str) -> bool:
     """Whether the name is known to be that of something unwanted."""
-    return _has_word(name, _LOSSES)
+    return bool(re.search(_LOSS, " ".join(words_of(name))))
 
 
 def is_gain(name: str) -> bool:
-    """Whether more of what this heading names is known to be better."""
-    if is_loss(name) or _has_word(name, _DURATIONS):
-        return False
-    return _has_word(name, _GAINS) or set(words_of(name)) <= set(_SUMMARIES.split())
+    """Whether more of what this heading names is known to be better. A bare mean or total is that of the reward."""
+    if set(words_of(name)) <= {*_SUMMARIES.split(), "score"}:
+        return True
+    gain, after = _last_of(name, _GAINS)
+    neutral = f"{_QUALIFIERS} {_WORDS[Kind.RATE]} {_MONEY} {_NEUTRAL}"
+    return gain is not None and not is_loss(name) and ("per" in after or after <= set(neutral.split()))
+
+
+def names_exposure(name: str) -> bool:
+    """Whether a column of dates is named as the time at which the arms were shown."""
+    return set(words_of(name)) <= set(f"{_WORDS[Kind.TIME]} {_NEUTRAL} {_EXPOSURE}".split())
+
+
+def _last_of(name: str, known: str) -> tuple[str | None, set[str]]:
+    """The heading's last word among those known, and the words after it that have no digit."""
+    words = words_of(name)
+    for place in reversed(range(len(words))):
+        if words[place] in known.split():
+            return words[place], {word for word in words[place + 1 :] if not re.search(r"\d", word)}
+    return None, set()
 
 
 def counted_by(name: str) -> str | None:

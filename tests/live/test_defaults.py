@@ -54,6 +54,35 @@ def test_batches_whose_shares_were_set_elsewhere_are_compared_one_by_one():
     assert experiment.readout().arms["b"].lift == pytest.approx(0.01)
 
 
+@pytest.mark.parametrize("is_batch", [True, False])
+def test_a_ramp_of_ones_own_with_several_records_a_day_crowns_no_equal_arm(is_batch):
+    experiment = Experiment(arms=["a", "b"])
+    for counts, rate in [((900, 100), 0.1), ((100, 900), 0.5)]:
+        for arm, count in zip("aabb", np.repeat(counts, 2).tolist(), strict=True):
+            if is_batch:
+                experiment.record(arm, successes=round(rate * count), count=count)
+            for pull in [] if is_batch else range(count):
+                experiment.record(arm, pull < rate * count)
+    assert experiment.readout().arms["b"].lift == pytest.approx(0)
+
+
+def test_an_added_arm_is_not_compared_with_the_time_before_it():
+    experiment = Experiment(arms=["a", "b"])
+    for arm in "ab":
+        experiment.record(arm, successes=300, count=10_000)
+    experiment.add_arm("c")
+    for arm in "cab":
+        experiment.record(arm, successes=900, count=10_000)
+    assert (experiment.winner(), experiment.readout().arms["c"].lift) == (None, 0)
+
+
+def test_a_record_of_no_pulls_closes_a_window():
+    experiment = Experiment(arms=["a", "b"], window=1)
+    experiment.record("a", successes=0, count=50, period="2026-04-01")
+    experiment.record("a", count=0, period="2026-04-03")
+    assert experiment.readout().arms["a"].count == 50
+
+
 def test_a_history_that_is_recorded_arm_by_arm_is_one_period():
     experiment = Experiment(arms=["a", "b"])
     for arm in "aaabbb":
@@ -78,6 +107,7 @@ def test_sums_of_money_get_no_verdict():
     for seed in range(10):
         rng = np.random.default_rng(seed)
         experiment = Experiment(arms=["a", "b"])
+        experiment.record("a", 1, period=0)
         for day in range(14):
             for arm in "ab":
                 experiment.record(arm, int(rng.integers(5, 32, rng.binomial(5000, 0.02)).sum()), count=5000, period=day)

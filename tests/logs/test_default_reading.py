@@ -1,6 +1,7 @@
 """Files that are read with no options: their periods, their labels, their arms, and what their rewards are."""
 
 import json
+import warnings
 from datetime import date, timedelta
 
 import numpy as np
@@ -51,6 +52,19 @@ def test_other_dates_are_not_taken_for_the_period():
     born = [str(date(1960, 1, 1) + timedelta(7 * user)) for user in range(400)]
     users = pl.DataFrame({"birth_date": born, "variant": ["a", "b"] * 200, "converted": [0, 1, 1, 0] * 100})
     assert read_log(users).periods == ("",)
+
+
+@pytest.mark.parametrize(("heading", "lift"), [("last_seen", 0.1), ("updated_at", 0.1), ("exposed_at", 0)])
+def test_a_date_that_may_follow_the_outcome_is_no_period(heading, lift):
+    rows = [("control", int(user < 100)) for user in range(1000)] + [("new", int(user < 200)) for user in range(1000)]
+    frame = pl.DataFrame(rows, ["variant", "converted"], orient="row").sample(fraction=1, shuffle=True, seed=0)
+    frame = frame.with_columns(pl.format("2026-03-0{}", pl.col("converted") + 1).alias(heading))
+    assert readout(frame, accept="moved-shares").arms["new"].lift == pytest.approx(lift)
+
+
+def test_the_dates_of_a_summary_part_no_arms(read):
+    log = read("variant,created_at,users,orders\na,2026-03-01,900,36\nb,2026-03-01,900,40\nc,2026-03-09,900,63\n")
+    assert log.periods == ("",)
 
 
 def test_a_row_with_no_date_is_a_subtotal_or_is_refused(read):
@@ -110,6 +124,9 @@ def test_further_metrics_and_weekdays_are_no_segments():
     [
         ("total_gmv", [2900, 2400]),
         ("sum", [2900, 2400]),
+        ("purchase_total", [2900, 2400]),
+        ("purchases_sek", [2900, 2400]),
+        ("clicks_per_user", [0.29, 0.24]),
         ("purchase_value", [2900, 2400]),
         ("Orders (€)", [2900, 2400]),
         ("revenue_per_user", [0.29, 0.24]),
@@ -120,8 +137,8 @@ def test_rewards_are_0_and_1_only_if_the_heading_or_an_option_says_so(heading, v
     frame = pl.DataFrame({"variant": ["a", "b"], "users": 10_000, heading: values})
     plain, zero_or_one = ("mean", "rate") if values[0] < 1 else ("total", "successes")
     with pytest.raises(ValueError, match=r"--sigma.*--reward-is successes"):
-        readout(frame, reading={"reward": heading, "reward_is": plain})
-    assert readout(frame, reading={"reward": heading, "reward_is": zero_or_one}).winner == "a"
+        readout(frame, goal="max", reading={"reward": heading, "reward_is": plain})
+    assert readout(frame, goal="max", reading={"reward": heading, "reward_is": zero_or_one}).winner == "a"
 
 
 def test_successes_that_cannot_be_are_refused_by_line(read):
@@ -137,6 +154,26 @@ def test_a_heading_that_is_not_known_to_be_a_gain_needs_a_goal(cli, tmp_path, he
     flag = {"plan": ["--offline"], "advise": [], "suite": []}.get(command, ["--online"])
     done = cli(command, *flag, file)
     assert (done.status, f"more of '{heading}' better, or less? Give --goal" in done.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "heading",
+    ["order_cancellation_rate", "Opt-out clicks", "purchase_failures", "days_to_convert", "click_depth", "value"],
+)
+def test_a_gain_within_a_heading_makes_it_no_gain(heading):
+    with pytest.raises(ValueError, match="Give --goal"):
+        readout(pl.DataFrame({"arm": ["a", "b"], heading: [0, 1]}), reading={"reward": heading, "count": "none"})
+
+
+@pytest.mark.parametrize(
+    "heading", ["Transactions", "Sign-ups", "No. of conversions", "first_time_purchases", "clicks_last_7_days", "Leads"]
+)
+def test_ordinary_gains_are_successes_and_need_no_goal(heading):
+    assert readout(pl.DataFrame({"variant": ["a", "b"], "users": 9000, heading: [90, 210]})).winner == "b"
+
+
+def test_a_covariate_is_no_rival_to_the_arm(read):
+    assert read("variant,last_action,is_treatment,reward\na,view,0,1\nb,view,1,2\n").arms == ("a", "b")
 
 
 def test_with_a_goal_or_a_known_gain_no_output_hedges(cli, tmp_path):
@@ -171,11 +208,11 @@ def test_an_export_with_no_rows_yet_needs_no_arm(read):
     assert read("date,subject_line,emails_sent,clicks,unsubscribes\n").arms == ()
 
 
-@pytest.mark.filterwarnings("ignore:the online log has no single rewards")
 def test_an_env_asks_what_totals_are_and_a_sweep_asks_for_the_goal(cli, tmp_path):
     file = tmp_path / "log.csv"
     ramp("date", day("%F")).rename({"orders": "total"}).write_csv(file)
-    done = cli("run", "--offline", file, "--online", file, "--reward-is", "total")
+    with warnings.catch_warnings(action="default"):
+        done = cli("run", "--offline", file, "--online", file, "--reward-is", "total")
     assert (done.status, "--reward-is successes" in done.err) == (2, True)
     ramp("date", day("%F")).rename({"orders": "bounces"}).write_csv(file)
     (tmp_path / "sweep.toml").write_text('online_log = "log.csv"\nperiod = "none"\nagents = ["uniform"]\n')
