@@ -40,7 +40,8 @@ def _pearson(statistics: Statistics) -> tuple[float, int]:
     rates = np.outer(period_effects, arm_effects)
     variances = counts * rates * (1 - rates)
     used = variances > 0
+    if not used.any():
+        return 0.0, 0
+    chi_square = ((totals - counts * rates)[used] ** 2 / variances[used]).sum()
     freedom = used.sum() - used.any(axis=1).sum() - used.any(axis=0).sum() + 1
-    return float(((totals - counts * rates)[used] ** 2 / variances[used]).sum()), max(int(freedom), 0) * bool(
-        used.any()
-    )
+    return float(chi_square), max(int(freedom), 0)

@@ -193,11 +193,13 @@ class Columns:
 
     def _default_period(self, times: Sequence[str], arm: str, has_count: bool) -> str | None:
         """The only column of dates or, failing that, the only one that numbers the days or weeks."""
+        if len(self.sample) < SAMPLE_ROWS:  # a date that every row has, such as that of the export, is the last choice
+            times = [key for key in times if self._cells.filled(key).n_unique() > 1] or times
         dates = [key for key in times if self._cells.holds_dates(key) or self._cells.holds_unix_times(key)]
         plain = self._plain(times, Kind.TIME)
         dates += [key for key in plain if self._cells.holds_excel_days(key)]
         candidates = dates or [key for key in plain if PERIOD_WORDS & set(self._words(key))]
-        if len(candidates) > 1:  # such as date, beside exported_at
+        if len(candidates) > 1:  # such as date, beside signup_date
             candidates = [key for key in candidates if key in plain]
         if len(candidates) != 1:
             return None

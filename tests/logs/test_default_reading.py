@@ -47,8 +47,9 @@ def test_the_only_column_of_dates_is_the_period(heading, label):
 
 
 def test_other_dates_are_not_taken_for_the_period():
-    daily = ramp("date", day("%F")).with_columns(exported_on=pl.lit("2026-04-01"))
-    assert read_log(daily).columns["period"] == "date"
+    for heading, label in [("report_date", day("%F")), ("day", int)]:
+        daily = ramp(heading, label).with_columns(exported_on=pl.lit("2026-04-01"))
+        assert read_log(daily).columns["period"] == heading
     born = [str(date(1960, 1, 1) + timedelta(7 * user)) for user in range(400)]
     users = pl.DataFrame({"birth_date": born, "variant": ["a", "b"] * 200, "converted": [0, 1, 1, 0] * 100})
     assert read_log(users).periods == ("",)
