@@ -83,7 +83,8 @@ def floats(name: str, values: object, axes: tuple[str, ...]) -> Floats:
             cells[np.vectorize(is_missing, otypes=[bool])(cells)] = np.nan
             array = cells.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
-        raise ValueError(f"{name} must hold numbers, in rows of one length: {error}") from None
+        found = "" if "sequence" in str(error) else f": {error}"  # NumPy names a bad cell, but no ragged row
+        raise ValueError(f"{name} must hold numbers, in rows of one length{found}") from None
     if array.ndim != len(axes):
         raise ValueError(f"{name} must have the shape ({', '.join(axes)}), not {array.shape}")
     return read_only(array)

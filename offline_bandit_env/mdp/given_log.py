@@ -1,5 +1,6 @@
 """The `offline_log` argument of an MDP: arrays of transitions, a file of them, or a Minari dataset."""
 
+import difflib
 import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -20,8 +21,9 @@ _SPELLINGS = {
     "actions": ("action",),
     "rewards": ("reward",),
     "next_observations": ("next_observation", "next_obs", "next_state", "next_states"),
-    "terminated": ("terminations", "terminal", "terminals", "done", "dones"),
+    "terminated": ("terminations", "terminal", "terminals"),
     "truncated": ("truncations", "timeout", "timeouts"),
+    "done": ("dones",),  # stands in for the first of those two that the log lacks
     "propensities": ("propensity",),
 }
 FIELDS = {spelling: name for name, others in _SPELLINGS.items() for spelling in (name, *others)}
@@ -29,6 +31,7 @@ NEEDED = ("observations", "actions", "rewards", "next_observations")
 _FORMS = (
     f"offline_log must be a Minari dataset, what transitions() gives, or a file, dict or frame of {', '.join(NEEDED)}"
 )
+_TRUE_STATE = "A last row needs the state that it reached (final_obs), and not that of the next reset"
 HeadingT = TypeVar("HeadingT")
 
 
@@ -56,35 +59,55 @@ class _Log(NamedTuple):
         """False where the log lacks that column."""
         return self.indices(f"{name} flag", self.columns.get(name, np.zeros(len(self.places))), 2).astype(bool)
 
+    @property
+    def is_last(self) -> Flags:
+        """Whether each row is marked as the last of an episode."""
+        return self.flags("terminated") | self.flags("truncated")
+
+    @property
+    def has_steps(self) -> bool:
+        """Whether an observation is (step, state), and not a state alone."""
+        return bool(self.columns["observations"].shape[1] == 2)
+
+    def moves(self, online: Model) -> tuple[Integers, Integers, Integers]:
+        """The states, actions and next states."""
+        _, n_states, n_actions, _ = online.outcomes.shape
+        return (
+            self.indices("state", self.columns["observations"][:, -1], n_states),
+            self.indices("action", self.columns["actions"], n_actions),
+            self.indices("next state", self.columns["next_observations"][:, -1], n_states),
+        )
+
 
 def read_transitions(given: object, online: Model, initial: Floats, episode_length: int) -> Transitions:
     """Checked against the online MDP, whose episodes start as in `initial`. An observation may be a state alone."""
-    layers, n_states, n_actions, _ = online.outcomes.shape
-    log = _without_resets(_log_of(given, online), online.ends, initial)
-    steps = _steps(log, episode_length, layers)
-    actions = log.indices("action", log.columns["actions"], n_actions)
-    states = log.indices("state", log.columns["observations"][:, -1], n_states)
-    next_states = log.indices("next state", log.columns["next_observations"][:, -1], n_states)
-    is_last = log.flags("terminated") | log.flags("truncated")
-    # An end after as many steps as the env's may be a time limit, as "done" includes those.
-    is_early = log.flags("terminated") & (steps + 1 < episode_length)
-    in_end = log.flags("terminated") & online.ends[next_states]
+    log = _log_of(given, online)
+    _check_order(log, online, initial)
+    log = _without_resets(log, online, initial)
+    steps = _steps(log, episode_length, len(online.outcomes))
+    states, actions, next_states = log.moves(online)
     moves_on = (next_states != states) | (log.columns["rewards"] != 0)
-    # The log's own MDP may have further ends, such as a hole that has since been filled.
-    in_old_end = in_end.any() & ~np.isin(next_states, states[moves_on]) & (initial[next_states] == 0)
+    is_left = np.isin(next_states, states[moves_on])
+    is_start = initial[next_states] > 0
+    in_end = log.flags("terminated") & online.ends[next_states]
+    is_early = log.flags("terminated") & (steps + 1 < episode_length)
+    # The longest episodes may have met the log's own time limit, as "done" includes that.
+    if log.has_steps or not is_start[log.is_last].all():
+        is_early &= steps < steps.max(initial=0)
+    # The log's own MDP may have other ends, such as a hole that has since been filled.
     log.refuse(
-        is_early & ~in_end & ~in_old_end,
-        "ends an episode in state {}, which ends none. A last row needs the state that it reached, and not that of "
-        "the next reset. If the episode was only cut short, mark the row as truncated",
+        is_early & ~in_end & (is_start | is_left),
+        f"ends an episode in state {{}}, which ends none. {_TRUE_STATE}. If the episode was only cut short, mark "
+        "the row as truncated",
         next_states,
     )
     log.refuse(
-        moves_on & np.isin(states, next_states[in_end]),
+        moves_on & np.isin(states, next_states[is_early]),
         "goes on from state {}, in which episodes end. If it is a reset, leave such rows out",
         states,
     )
     steps %= episode_length  # where all steps are alike, a longer episode counts as several
-    terminated = is_early | in_end | (steps + 1 == episode_length)
+    terminated = is_early | (in_end & ~is_left) | (steps + 1 == episode_length)
     leads_on = np.zeros(len(steps), dtype=bool)
     leads_on[:-1] = (steps[1:] == steps[:-1] + 1) & (states[1:] == next_states[:-1])
     return Transitions(
@@ -93,7 +116,7 @@ def read_transitions(given: object, online: Model, initial: Floats, episode_leng
         rewards=log.columns["rewards"],
         next_observations=np.column_stack([steps + 1, next_states]),
         terminated=terminated,
-        truncated=(is_last | ~leads_on) & ~terminated,
+        truncated=(log.is_last | ~leads_on) & ~terminated,
         propensities=read_propensities(log.columns.get("propensities", np.full(len(steps), np.nan)), len(steps)),
     )
 
@@ -121,6 +144,8 @@ def _log_of(given: object, online: Model) -> _Log:
     for name, values in columns.items():
         if len(values) != rows:
             raise ValueError(f"the log has {rows:,} rewards, but its {name} have {len(values):,} rows")
+    if "done" in columns:
+        columns.setdefault("truncated" if "terminated" in columns else "terminated", columns.pop("done"))
     widths = columns["observations"].shape[1], columns["next_observations"].shape[1]
     if widths not in ((1, 1), (2, 2)):
         raise ValueError(
@@ -140,7 +165,7 @@ def _field_of(heading: object) -> str:
 
 
 def _used_headings(headings: Iterable[HeadingT], layers: int) -> list[HeadingT]:
-    """Another column may say where episodes end, or give the step. It is left out only where neither is needed."""
+    """Another column is left out, unless it may be a misspelt one, or the ends or steps that are needed."""
     used: dict[str, HeadingT] = {}
     unknown = []
     for heading in headings:
@@ -152,8 +177,10 @@ def _used_headings(headings: Iterable[HeadingT], layers: int) -> list[HeadingT]:
         elif heading not in ("", "Unnamed: 0"):  # the index that pandas saves
             unknown.append(heading)
     missing = [name for name in NEEDED if name not in used]
-    if unknown and (missing or layers > 1 or "terminated" not in used):
-        raise unknown_name("offline_log key", unknown[0], _SPELLINGS)
+    is_complete = not missing and layers == 1 and ("terminated" in used or "done" in used)
+    for heading in unknown:
+        if not is_complete or difflib.get_close_matches(str(heading).lower(), _SPELLINGS.keys() - {*used, "done"}):
+            raise unknown_name("offline_log key", heading, _SPELLINGS)
     if missing:
         raise ValueError(f"the log has no {missing[0]}; {_FORMS}")
     return list(used.values())
@@ -169,35 +196,66 @@ def _column(name: str, values: object) -> Floats:
     return floats(label, values, ("rows",))[:, None]
 
 
-def _without_resets(log: _Log, ends: Flags, initial: Floats) -> _Log:
+def _check_order(log: _Log, online: Model, initial: Floats) -> None:
+    """Without steps, only the order of the rows shows which are resets, and how far an episode has come."""
+    states, _, next_states = log.moves(online)
+    by_step = len(online.outcomes) > 1
+    if log.has_steps or not (by_step or log.is_last.any()):
+        return
+    is_gap = np.zeros(len(states), dtype=bool)
+    is_gap[1:] = ~log.is_last[:-1] & (states[1:] != next_states[:-1])
+    if not by_step and is_gap.mean() <= 0.5:  # an episode may start unmarked, as the first of each env does
+        is_gap &= (initial[states] == 0) & (states != states[0])
+    log.refuse(
+        is_gap,
+        "starts in state {}, which the row before it did not reach. Put the rows of each env together, as "
+        "swapaxes(0, 1) does before arrays of (steps, envs) are flattened, and mark a row before a gap as truncated",
+        states,
+    )
+
+
+def _without_resets(log: _Log, online: Model, initial: Floats) -> _Log:
     """After an episode's end, Gymnasium's autoreset spends a step on going from its last observation to a first one."""
-    observations = log.columns["observations"]
-    next_observations = log.columns["next_observations"]
-    firsts = [0] if observations.shape[1] == 2 else np.flatnonzero(initial)  # steps, or else states
-    is_reset = (log.columns["rewards"] == 0) & np.isin(next_observations[:, 0], firsts)
+    states, actions, next_states = log.moves(online)
+    to_first = log.columns["next_observations"][:, 0] == 0 if log.has_steps else initial[next_states] > 0
+    is_reset = to_first & (log.columns["rewards"] == 0)
     # One of the MDP's ends from which the log never plays on needs no flag.
-    seen_ends = np.setdiff1d(np.flatnonzero(ends), observations[~is_reset, -1])
-    terminated = log.flags("terminated") | np.isin(next_observations[:, -1], seen_ends)
-    is_last = terminated | log.flags("truncated")
-    is_reset &= ~is_last
-    is_reset[:1] = False
-    is_reset[1:] &= is_last[:-1] & (observations[1:] == next_observations[:-1]).all(axis=1)
-    if np.isin(observations[is_reset, 0], firsts).all():  # those may as well be the first steps of episodes
-        is_reset[:] = False
-    columns = log.columns | {"terminated": terminated.astype(float)}
-    kept = {name: values[~is_reset] for name, values in columns.items()}
-    return log._replace(columns=kept, places=log.places[~is_reset])
+    in_end = online.ends[next_states] & ~np.isin(next_states, states[~is_reset])
+    log = log._replace(columns={"terminated": in_end.astype(float)} | log.columns)
+    lasts = np.flatnonzero(log.is_last[:-1])
+    is_joined = states[lasts + 1] == next_states[lasts]
+    chances = initial[next_states[lasts]]  # that an episode just happens to start where the last one ended
+    resets = lasts[is_joined & (is_reset & ~log.is_last)[lasts + 1]] + 1
+    has_resets = log.has_steps or _is_systematic(len(resets), chances)
+
+    # In the mode SameStep, the last row itself jumps to the next start. With one start, only the jumps show that.
+    if not log.has_steps and chances.all():
+        is_chain = is_joined.sum() > 1 and _is_systematic(is_joined.sum(), chances)
+        is_jump = online.transitions.max(axis=0)[states, actions, next_states] == 0
+        lasts_jump = is_jump[lasts].sum() > 2 * is_jump[lasts + 1].sum() + 1
+        if (is_chain and not has_resets) or (lasts_jump and (is_chain or is_joined.all())):
+            problem = f"ends an episode in state {{}}, and the log's episodes end where the next start. {_TRUE_STATE}"
+            log.refuse(log.is_last, problem, next_states)
+    if not has_resets:
+        return log
+    kept = {name: np.delete(values, resets, axis=0) for name, values in log.columns.items()}
+    return log._replace(columns=kept, places=np.delete(log.places, resets))
+
+
+def _is_systematic(count: int, chances: Floats) -> bool:
+    """Whether so many of some events are at least half of them, and 4 standard deviations more than chance gives."""
+    return bool(2 * count >= len(chances) and count > chances.sum() + 4 * np.sqrt(abs(chances @ (1 - chances))))
 
 
 def _steps(log: _Log, episode_length: int, layers: int) -> Integers:
     """Each row's place in its episode."""
-    if log.columns["observations"].shape[1] == 2:
+    if log.has_steps:
         steps = log.indices("step", log.columns["observations"][:, 0], episode_length)
         is_wrong = log.columns["next_observations"][:, 0] != steps + 1
         log.refuse(is_wrong, "must lead to one step later; an observation is (step, state)")
         return steps
     rows = len(log.places)
-    starts = episode_starts(log.flags("terminated") | log.flags("truncated"))
+    starts = episode_starts(log.is_last)
     steps = np.arange(rows) - starts.repeat(np.diff(starts, append=rows))
     log.refuse(
         (steps >= episode_length) & (layers > 1),

@@ -1,5 +1,7 @@
 """Logs of toy-text envs as people keep them, for the MDP env's `offline_log`."""
 
+import copy
+
 import gymnasium as gym
 import numpy as np
 import pandas as pd
@@ -83,8 +85,9 @@ def test_a_file_with_the_usual_headings(text, tmp_path):
         ("0.5", '"1,500"', "line 3: cannot tell a decimal mark"),
         ("0.5", "0,5", "line 3: has more cells than the header"),
         ("5,True", "0,True", "line 3 ends an episode in state 0, which ends none"),  # the state after the reset
-        ("5,True", "8,True", "line 3 ends an episode in state 8, which ends none"),
-        ("0,2,0,1,", "0,2,0,1,False\n5,0,0,0,", "line 5 goes on from state 5, in which episodes end"),
+        ("0,2,0,1,", "0,2,0,1,False\n1,2,0,2,False\n2,2,0,3,True\n0,2,0,1,True\n0,1,0,4,", "line 7 ends an .* state 1"),
+        ("0,2,0,1,", "0,2,0,1,False\n1,1,0,5,False\n5,2,0,6,", "line 6 goes on from state 5, in which episodes end"),
+        ("0,2,0,1,", "0,2,0,1,False\n2,2,0,3,", "line 5 starts in state 2, which the row before it did not reach"),
     ],
 )
 def test_a_wrong_row_is_named(old, new, cause, tmp_path):
@@ -94,14 +97,14 @@ def test_a_wrong_row_is_named(old, new, cause, tmp_path):
         info_of(path)
 
 
-def walked(env, steps):
-    """Every step of a random walk under Gymnasium's default autoreset, and whether each is a real one."""
-    envs = gym.vector.SyncVectorEnv([lambda: env])
+def walked(env, steps, copies=1, mode="NextStep"):
+    """Every step of random walks in a vector env, by time, and whether each is a real one if there is one walk."""
+    envs = gym.vector.SyncVectorEnv([lambda: copy.deepcopy(env)] * copies, autoreset_mode=mode)
     observation, _ = envs.reset(seed=0)
     rows = []
-    for action in np.random.default_rng(0).integers(4, size=(steps, 1)):
+    for action in np.random.default_rng(0).integers(4, size=(steps, copies)):
         next_observation, reward, terminated, truncated, _ = envs.step(action)
-        rows.append([column[0] for column in (observation, action, reward, next_observation, terminated, truncated)])
+        rows += zip(observation, action, reward, next_observation, terminated, truncated, strict=True)
         observation = next_observation
     log = pd.DataFrame(rows, columns=[*WALKS, "truncated"])
     return log, ~(log.terminated | log.truncated).shift(fill_value=False)
@@ -130,3 +133,52 @@ def test_a_log_may_be_of_a_lake_with_other_holes():
     counts = info_of(log[is_real], episode_length=100)["offline_transition_counts"]
     assert counts[2, :, 2].tolist() == [1] * 4  # the old hole keeps the agent
     assert counts[5, :, [4, 9, 6, 1]].diagonal().all()  # and the new one does not
+
+
+def starts_anywhere():
+    return dry_lake(desc=["SSSS"] * 4, max_episode_steps=5)
+
+
+def test_resets_are_left_out_where_an_episode_may_start_in_any_state():
+    log, is_real = walked(starts_anywhere(), 120)
+    for rows in log, log[is_real]:
+        assert len(make_mdp(transitions=starts_anywhere(), offline_log=rows).reset()[1]["offline_data"]) == 100
+
+
+@pytest.mark.parametrize("lake", [starts_anywhere, lambda: dry_lake(desc=["SFFF"] + ["FFFF"] * 3, max_episode_steps=5)])
+def test_the_logs_of_a_vector_env_are_read_or_refused_by_row(lake):
+    by_time, _ = walked(lake(), 62, copies=4)
+    with pytest.raises(ValueError, match=r"row \d+ of the log starts in state .* each env together"):
+        make_mdp(transitions=lake(), offline_log=by_time)
+    by_env = by_time.iloc[np.arange(248).reshape(62, 4).T.ravel()]
+    assert len(make_mdp(transitions=lake(), offline_log=by_env).reset()[1]["offline_data"]) == 4 * 52
+    with pytest.raises(ValueError, match=r"row \d*[49] of the log ends an episode .*final_obs"):
+        make_mdp(transitions=lake(), offline_log=walked(lake(), 60, mode="SameStep")[0])
+
+
+def test_a_misspelt_column_is_named_and_done_may_stand_beside_terminated():
+    log, _ = walked(dry_lake(max_episode_steps=4), 100)
+    with pytest.raises(ValueError, match="'trunc'; did you mean 'truncated'"):
+        info_of(log.rename(columns={"truncated": "trunc"}))
+    with_done = log.drop(columns="truncated").assign(done=log.terminated | log.truncated, time=0)
+    assert info_of(with_done)["offline_data"].transitions() == info_of(log)["offline_data"].transitions()
+    with pytest.raises(ValueError, match=r"in rows of one length$"):
+        info_of(WALKS | {"actions": [[0, 1], [1]]})
+
+
+def test_a_short_log_may_be_of_a_lake_whose_holes_and_goal_have_gone():
+    filled = dry_lake(desc=["SFFF", "FFFF", "FFFF", "GFFF"])
+    info = make_mdp(transitions=filled, offline_log=WALKS).reset()[1]
+    assert len(info["offline_data"]) == 9
+    assert info["offline_transition_counts"][5, :, 5].tolist() == [1] * 4
+    expert = {name: column[2:8] * 3 for name, column in WALKS.items()}
+    assert make_mdp(transitions=filled, offline_log=expert).reset()[1]["offline_sample_means"][14, 2] == 1
+
+
+@pytest.mark.parametrize("episode_length", [4, 9])
+def test_an_export_is_read_back_with_other_holes_and_longer_episodes(episode_length):
+    old = dry_lake(desc=["SFHF", "FFFH", "FFFH", "HFFG"])
+    info = make_mdp(transitions=dry_lake(), offline_transitions=old, episode_length=4, log_epsilon=1).reset()[1]
+    again = info_of(info["offline_data"].transitions(), episode_length)
+    assert (again["offline_transition_counts"] == info["offline_transition_counts"])[[0, 1, 2, 4, 5, 6, 9]].all()
+    assert len(again["offline_data"]) == 8000
