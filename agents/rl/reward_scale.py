@@ -6,10 +6,10 @@ from typing import NamedTuple, SupportsFloat
 import numpy as np
 
 from offline_bandit_env import Transitions
-from offline_bandit_env.checks import Floats
+from offline_bandit_env.checks import Flags, Floats, Integers
 from offline_bandit_env.core import Info
 
-OUTLIER_GAP = 3  # the gap above a penalty, as a multiple of the spread of all better rewards
+FAR = 3  # how many times further below the highest reward a penalty lies than the usual ones do
 NOISY_RANGE = 16  # in a range of at most so many σ, a penalty hides no difference that the noise does not
 
 
@@ -46,26 +46,43 @@ def reward_scale(info: Info, sample: Transitions | None) -> RewardScale:
 
 
 def _without_penalties(info: Info, sample: Transitions) -> RewardScale | None:
-    """The scale of the other rewards, if some lie far below them and every state has an action that avoids those."""
+    """The scale of the other rewards, if the range reaches far below them and a policy can avoid what lies there."""
     lowest, highest = info["reward_range"]
     sigma = info["sigma"]
-    states = np.unique(sample.observations, axis=0, return_inverse=True)[1].ravel()
-    counts = np.zeros((states.max() + 1, sample.actions.max() + 1))
+    seen = np.concatenate([sample.observations, sample.next_observations])
+    states, next_states = np.unique(seen, axis=0, return_inverse=True)[1].reshape(2, -1)
+    pairs = states, sample.actions
+    counts = np.zeros((max(states.max(), next_states.max()) + 1, sample.actions.max() + 1))
     totals = np.zeros_like(counts)
-    np.add.at(counts, (states, sample.actions), 1)
-    np.add.at(totals, (states, sample.actions), sample.rewards)
-    means = totals / np.maximum(counts, 1)
-    unavoidable = means[counts.all(axis=1)].max(axis=1).min(initial=math.inf)
-    means = means[counts > 0]
-    margins = 2 * sigma / np.sqrt(counts[counts > 0])
+    np.add.at(counts, pairs, 1)
+    np.add.at(totals, pairs, sample.rewards)
+    means = np.divide(totals, counts, out=np.full_like(totals, np.nan), where=counts > 0)
+    usual = min(np.median(np.nanmax(means[np.unique(states)], axis=1)), means[means < highest].max(initial=lowest))
 
-    levels = np.sort(np.append(means, lowest))[::-1]
-    spreads = np.maximum(highest - levels[:-1], 2 * sigma)
-    is_cut = (-np.diff(levels) > OUTLIER_GAP * spreads) & (spreads > 0) & (levels[:-1] <= unavoidable)
-    if not is_cut.any():
-        return None
-    low = (means + margins)[means >= levels[is_cut.argmax()]].min()
-    centre = (low + highest) / 2
-    unit = max(highest - low, 2 * sigma)
-    # The floor costs twice what an episode can earn, so a penalty that is raised to it is still clearly worth avoiding.
-    return RewardScale(centre, unit, floor=centre - 2 * info["episode_length"] * unit)
+    depth = FAR * max(highest - usual, 2 * sigma)
+    while FAR * depth < highest - lowest:
+        if _can_avoid(means < highest - depth, pairs, next_states, counts):
+            is_kept = means >= highest - depth
+            low = (means[is_kept] + 2 * sigma / np.sqrt(counts[is_kept])).min()
+            centre = (low + highest) / 2
+            unit = max(highest - low, 2 * sigma)
+            # The floor costs twice what an episode can earn, so a penalty that is raised to it is still worth avoiding.
+            return RewardScale(centre, unit, floor=centre - 2 * info["episode_length"] * unit)
+        depth *= FAR
+    return None
+
+
+def _can_avoid(is_bad: Flags, pairs: tuple[Integers, Integers], next_states: Integers, counts: Floats) -> bool:
+    """Whether the states that have only bad actions are reached through bad actions alone.
+
+    An action that mostly leads to such a state is bad too. A smaller risk must stay within the scale, as the Huber loss
+    overlooks rare targets that lie far outside it.
+    """
+    while True:
+        is_trap = np.asarray(is_bad.all(axis=1))
+        trapped = np.zeros_like(counts)
+        np.add.at(trapped, pairs, is_trap[next_states])
+        is_new = (2 * trapped > counts) & ~is_bad
+        if not is_new.any():
+            return not trapped[~is_bad].any() and not np.delete(is_trap, next_states).any()
+        is_bad = is_bad | is_new

@@ -19,14 +19,22 @@ def regret_of(env, agent):
     return benchmark(env, {"agent": agent}, runs=1).regret["agent"][0]
 
 
-def test_one_great_penalty_does_not_hide_the_other_rewards():
+@pytest.mark.parametrize(
+    ("penalties", "limit"), [([-1000], 10), ([-1000, -200, -50, -15, -4], 25), ([], 10)], ids=["one", "graded", "a pit"]
+)
+def test_great_penalties_do_not_hide_the_other_rewards(penalties, limit):
     rng = np.random.default_rng(0)
-    rewards = rng.permuted(np.tile([0, 0.3, 0.6, 1], (5, 1)), axis=1)
-    rewards[0, rewards[0].argmin()] = -1000
-    tables = {"transitions": np.full((5, 4, 5), 0.2), "rewards": rewards, "offline_rewards": rewards}
+    rewards = np.vstack([rng.permuted(np.tile([0, 0.3, 0.6, 1], (5, 1)), axis=1), [-1000] * 4])
+    transitions = np.tile([0.2] * 5 + [0], (6, 4, 1))
+    worst = rewards.argmin(axis=1)
+    for state, penalty in enumerate(penalties):
+        rewards[state, worst[state]] = penalty
+    if not penalties:
+        transitions[0, worst[0]] = np.eye(6)[5]
+    tables = {"transitions": transitions, "rewards": rewards, "offline_rewards": rewards}
     env = make_mdp(**tables, episode_length=4, offline_episodes=500, horizon=200)
     # A choice among the other actions at random would cost about 100.
-    assert regret_of(env, f"dqn[log=prefill,{QUICK},warm_eps=0,exploration_final_eps=0]") < 10
+    assert regret_of(env, f"dqn[log=prefill,{QUICK},warm_eps=0,exploration_final_eps=0]") < limit
 
 
 def test_nor_does_it_without_a_log():
