@@ -157,9 +157,9 @@ class OfflineEnv(gymnasium.Env[Observation, int]):
         return self._regret
 
     @property
-    def latest_outcome(self) -> tuple[Observation, float]:
-        """The observation and the reward of the last step, as they were before any wrapper."""
-        return self._observe_run(), self._reward
+    def latest_outcome(self) -> tuple[Observation, int, float]:
+        """The observation, the action and the reward of the last step, as they were inside all wrappers."""
+        return self._observe_run(), self._action, self._reward
 
     @property
     def calls(self) -> int:
@@ -229,6 +229,7 @@ class OfflineEnv(gymnasium.Env[Observation, int]):
         )
         self._calls += 1
         self._t += 1
+        self._action = action
         self._reward = reward
         self._regret += regret
         self._episode_regret += regret

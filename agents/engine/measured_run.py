@@ -31,7 +31,7 @@ class MeasuredRun:
     def step(self, action: int) -> tuple[object, SupportsFloat, bool, bool, Info]:
         """As the env's."""
         observation, reward, terminated, truncated, info = self.env.step(action)
-        self.log.check_step(observation, None if "arrived" in info else reward)
+        self.log.check_step(observation, action, None if "arrived" in info else reward)
         self.steps += 1
         metrics = self._metrics
         metrics.suboptimal_steps[self._run] += info["regret"] != 0

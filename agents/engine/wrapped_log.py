@@ -38,12 +38,15 @@ class WrappedLog:
         self._inner = offline_env_in(env)
         self._info = info
         own = self._inner.current_draw.info
-        is_converted = info.get("offline_data") is not own.get("offline_data")  # by one of the wrappers
+        data = info.get("offline_data"), own.get("offline_data")
+        is_converted = data[0] is not data[1] and (type(data[0]) is not type(data[1]) or data[0] != data[1])
         is_converted |= any(key in own and not np.array_equal(info.get(key, ()), own[key]) for key in SUMMARIES)
         wrappers = [] if is_converted else wrappers_of(env)
         self._changers = {part: _changers(wrappers, part) for part in PARTS}
         # A wrapper of no known kind shows what it changes only in its steps.
-        self._watched = {part for part in ("observation", "reward") if wrappers and not self._changers[part]}
+        self._watched = set(PARTS if wrappers else ())
+        if any(isinstance(wrapper, StickyAction) for wrapper in wrappers):
+            self._watched.discard("action")
         if self._inner.problem_spec.observes_rewards:  # such an observation is no part of the log
             self._changers["observation"] = []
             self._watched.discard("observation")
@@ -62,12 +65,14 @@ class WrappedLog:
             info["offline_data"] = _Data(info["offline_data"], reader)
         return _Info(info, reader, knows_sigma=units is not None)
 
-    def check_step(self, observation: object, reward: SupportsFloat | None) -> None:
-        """Given what came out of the wrappers. A reward that is delayed is None."""
-        for part in self._watched & self._parts_read:
-            own_observation, own_reward = self._inner.latest_outcome
-            own, seen = (own_reward, reward) if part == "reward" else (own_observation, observation)
-            if seen is not None and not _is_same(own, seen):
+    def check_step(self, observation: object, action: int, reward: SupportsFloat | None) -> None:
+        """Given the step as the agent saw it. A reward that is delayed is None."""
+        parts = self._watched & self._parts_read
+        if not parts:
+            return
+        reader = _Reader(self._changers, set())
+        for part, own, seen in zip(PARTS, self._inner.latest_outcome, (observation, action, reward), strict=True):
+            if part in parts and seen is not None and not _is_same(reader.converted(part, np.array([own])), seen):
                 _refuse("a wrapper", part)
 
 
@@ -86,7 +91,7 @@ def _changers(wrappers: Sequence[Wrapper], part: str) -> list[Wrapper]:
 
 def _is_same(own: Any, seen: Any) -> bool:
     """A wrapper may have stored it in single precision."""
-    return np.array_equal(np.asarray(own, "f4"), np.asarray(seen, "f4"))
+    return np.array_equal(np.asarray(own, "f4").ravel(), np.asarray(seen, "f4").ravel())
 
 
 def _refuse(name: str, part: str) -> NoReturn:
@@ -144,9 +149,9 @@ class _Reader:
         self._parts_read.update(parts)
 
     def converted(self, part: str, rows: Any) -> Any:
-        self._parts_read.add(part)
         for wrapper in self.changers[part]:
             rows = _converted(wrapper, part, rows)
+        self._parts_read.add(part)
         return rows
 
 

@@ -1,3 +1,4 @@
+import copy
 import itertools
 
 import gymnasium as gym
@@ -51,6 +52,16 @@ class DoublesTheLogToo(DoublesInItsStep):
     def reset(self, **arguments):
         observation, info = self.env.reset(**arguments)
         return observation, info | {name: 2 * info[name] for name in ("offline_sample_means", "bias_bound", "sigma")}
+
+
+class MirrorsInItsStep(gym.Wrapper):
+    def step(self, action):
+        return self.env.step(3 - action)
+
+
+class CopiesTheInfo(gym.Wrapper):
+    def reset(self, **arguments):
+        return copy.deepcopy(self.env.reset(**arguments))
 
 
 def mirrored_actions(env):
@@ -119,6 +130,9 @@ def test_only_a_learner_that_reads_the_log_is_refused_where_it_cannot_be_convert
         (bandit, DoublesInItsStep, "min-ucb"),
         (digits, wrappers.NormalizeObservation, "auto-lin-ucb"),
         (mdp, wrappers.FlattenObservation, "auto-ucbvi"),
+        (mdp, MirrorsInItsStep, "auto-ucbvi"),
+        (mdp, lambda env: InCents(CopiesTheInfo(env)), "auto-ucbvi"),
+        (bandit, lambda env: InCents(CopiesTheInfo(env)), "auto-ucb"),
     ],
 )
 def test_an_agent_is_refused_a_log_that_does_not_fit(problem, wrap, name):
@@ -140,6 +154,11 @@ def test_an_agent_is_refused_a_log_that_does_not_fit(problem, wrap, name):
 def test_a_mere_change_of_units_changes_no_regret(problem, wrap, name):
     plain, wrapped = (benchmark(env, [name], runs=2).regret[name] for env in (gym.Wrapper(problem()), wrap(problem())))
     assert wrapped == pytest.approx(plain)
+
+
+def test_a_wrapper_of_a_known_kind_hides_no_other():
+    with pytest.raises(ValueError, match="a wrapper changes the rewards"):
+        info_of_a_learner(InCents(DoublesInItsStep(mdp())))
 
 
 class SeedsEachReset(gym.Wrapper):
