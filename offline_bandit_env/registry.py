@@ -41,7 +41,7 @@ MDP = Kind(mdp_env.ENV_ID, mdp_env.OfflineBiasedMDPEnv, MDPInstance, mdp_scenari
 KINDS = (K_ARMED, CONTEXTUAL, MDP)
 ALL_SCENARIOS = [name for kind in KINDS for name in kind.scenarios]
 # Their bounds were worked out from their true shifts.
-_WITH_HINDSIGHT = ("flights-lga-atl", "flights-lga-den", "flights-jfk-lax", "flights-by-time", "riverswim", "bikes")
+_WITH_HINDSIGHT = ("flights-lga-atl", "flights-lga-den", "flights-jfk-lax", "flights-by-time")
 
 
 def make_env(scenario: object = None, **arguments: object) -> OfflineEnv:
@@ -58,10 +58,11 @@ def make_env(scenario: object = None, **arguments: object) -> OfflineEnv:
 
 def bound_is_hindsight(played: OfflineEnv) -> bool:
     """Whether a bound that the env tells its agents comes from the true shifts, which no real experiment knows."""
+    if isinstance(played, mdp_env.OfflineBiasedMDPEnv):
+        return played.instance.has_oracle_bound
     given = played.given_arguments
     default = "oracle" if str(given.get("scenario")) in _WITH_HINDSIGHT else None
-    bounds = ["bias_bound", "transition_bound"] if played.problem_spec.episodic else ["bias_bound"]
-    return any("oracle" in str(given.get(name, default)) for name in bounds)
+    return "oracle" in str(given.get("bias_bound", default))
 
 
 def kind_of_settings(settings: Mapping[str, object]) -> Kind:

@@ -225,7 +225,9 @@ class OfflineBiasedMDPEnv(OfflineEnv):
                 "bias_bound": _scaled(instance.bias_bound, self._bias_scale, np.inf),
                 "transition_bound": _scaled(instance.transition_bound, self._bias_scale, 1.0),
             }
-            instance = instance.with_arguments(bounds)
+            scaled = instance.with_arguments(bounds)
+            scaled.has_oracle_bound = instance.has_oracle_bound
+            return scaled
         return instance
 
     def _observe_run(self) -> Integers:

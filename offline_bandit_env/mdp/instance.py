@@ -112,7 +112,7 @@ class MDPInstance:
     ) -> None:
         self._arguments = {name: value for name, value in locals().items() if name != "self" and value is not None}
         _check_source_of_log(self._arguments)
-        online = _tables("", transitions, rewards)
+        online = _tables("", transitions, rewards, needs_start=initial is None)
         given = {"transitions": online.transitions, "rewards": online.rewards}
         offline = None
         if offline_transitions is not None or offline_rewards is not None:
@@ -120,7 +120,7 @@ class MDPInstance:
                 offline_transitions = online.transitions
             if offline_rewards is None and not is_toy_text(offline_transitions):
                 offline_rewards = online.rewards
-            offline = _tables("offline_", offline_transitions, offline_rewards)
+            offline = _tables("offline_", offline_transitions, offline_rewards, needs_start=initial is None)
             given |= {"offline_transitions": offline.transitions, "offline_rewards": offline.rewards}
         sizes, layers = _sizes(given, online.episode_length if episode_length is None else episode_length)
         self.episode_length = sizes["steps"]
@@ -145,6 +145,7 @@ class MDPInstance:
             self.offline_log = read_transitions(offline_log, self.online, self.initial, self.episode_length)
         self.bias_bound = self._bound("bias_bound", bias_bound)
         self.transition_bound = np.minimum(self._bound("transition_bound", transition_bound), 1.0)
+        self.has_oracle_bound = _is_oracle(bias_bound) or _is_oracle(transition_bound)
 
     @property
     def transitions(self) -> Floats:
@@ -214,7 +215,7 @@ class MDPInstance:
         }
 
     def _bound(self, name: str, values: object) -> Floats:
-        if not (isinstance(values, str) and values == "oracle"):
+        if not _is_oracle(values):
             return self._per_pair(name, values)
         if self._shifts is None:
             raise ValueError(f"{name} 'oracle' needs the MDP behind the log, which only a simulated log has")
@@ -246,6 +247,10 @@ def without_lone_layer(array: NDArray[ScalarT]) -> NDArray[ScalarT]:
     return array[0] if len(array) == 1 else array
 
 
+def _is_oracle(bound: object) -> bool:
+    return isinstance(bound, str) and bound == "oracle"
+
+
 def _check_source_of_log(arguments: dict[str, object]) -> None:
     sources = [name for name in _SOURCES_OF_A_LOG if name in arguments]
     is_simulated = "offline_transitions" in arguments or "offline_rewards" in arguments
@@ -261,14 +266,14 @@ def _check_source_of_log(arguments: dict[str, object]) -> None:
         raise ValueError(f"{sources[0]} needs offline_transitions or offline_rewards, the MDP behind the log")
 
 
-def _tables(prefix: str, transitions: object, rewards: object) -> _Tables:
+def _tables(prefix: str, transitions: object, rewards: object, needs_start: bool) -> _Tables:
     name = f"{prefix}transitions"
     if is_toy_text(transitions):
         if rewards is not None:
             raise ValueError(
                 f"{name} is a toy-text table, which has its own rewards, so {prefix}rewards cannot be given"
             )
-        toy = read_toy_text(name, transitions)
+        toy = read_toy_text(name, transitions, needs_start)
         rewards = toy.model.rewards_by_next_state
         return _Tables(toy.model.transitions[0], rewards, toy, toy.initial, toy.episode_length, 0.0)
     if rewards is None:

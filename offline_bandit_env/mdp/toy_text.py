@@ -46,7 +46,7 @@ def is_toy_text(source: object) -> bool:
     return isinstance(source, gymnasium.Env | Mapping)
 
 
-def read_toy_text(name: str, source: object) -> ToyText:
+def read_toy_text(name: str, source: object, needs_start: bool) -> ToyText:
     """A state in which an episode ends keeps the agent there, with no reward, until the last step."""
     env = getattr(source, "unwrapped", None)
     given = getattr(env, "P", source)
@@ -67,12 +67,12 @@ def read_toy_text(name: str, source: object) -> ToyText:
     except (KeyError, IndexError, TypeError, ValueError):
         raise _not_a_table(name) from None
     initial = getattr(env, "initial_state_distrib", None)
-    if env is not None:
+    if env is not None and type(env).reset is not gymnasium.Env.reset and type(env).step is not gymnasium.Env.step:
         starts = _try_steps(name, env, table, n_actions)
-        if initial is None and len(starts) > 1:
-            raise ValueError(f"{name} starts at random, and has no initial_state_distrib. Give its table P and initial")
-        if initial is None:
+        if initial is None and len(starts) == 1:
             initial = np.eye(1, len(table), starts.pop())[0]
+        if initial is None and needs_start:
+            raise ValueError(f"{name} starts at random, and has no initial_state_distrib. Give initial")
     return ToyText(_model(name, chances, is_end, n_actions), is_end, goes_on_to, initial, episode_length)
 
 

@@ -247,6 +247,27 @@ def test_a_slippery_cliff_pays_one_of_its_own_rewards():
     assert info["sigma"] == pytest.approx(99 * np.sqrt(2 / 9))
 
 
+def test_an_env_may_be_a_table_alone_or_start_at_random():
+    class TableAlone(gym.Env):
+        P = gym.make("FrozenLake-v1", is_slippery=False).unwrapped.P
+
+    class StartsAtRandom(TableAlone):
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.state = int(self.np_random.integers(2))
+            return self.state, {}
+
+        def step(self, action):
+            _, self.state, reward, terminated = self.P[self.state][action][0]
+            return self.state, reward, terminated, False, {}
+
+    assert MDPInstance(TableAlone(), episode_length=6).transitions[0, 1, 4] == 1
+    initial = [0.5, 0.5] + [0] * 14
+    assert MDPInstance(StartsAtRandom(), episode_length=6, initial=initial).initial.tolist() == initial
+    with pytest.raises(ValueError, match=r"starts at random.*Give initial"):
+        MDPInstance(StartsAtRandom(), episode_length=6)
+
+
 def test_the_shortest_time_limit_holds():
     lake = gym.wrappers.TimeLimit(gym.make("FrozenLake-v1", max_episode_steps=7), 50)
     assert MDPInstance(lake).episode_length == 7
@@ -342,7 +363,7 @@ ENDS_AT_TIMES = {0: {0: [(1, 1, 0, True)], 1: [(1, 1, 0, False)]}, 1: {0: [(1, 0
         ({"offline_episodes": 5}, "needs offline_transitions"),
         ({"offline_log": BAD_LOG}, "row 0 of the log has the state 2, which does not exist"),
         ({"offline_log": BAD_LOG | {"actions": [0, 1]}}, "1 rewards, but its actions"),
-        ({"offline_log": BAD_LOG | {"next_observations": [[0, 0]]}}, "one step later"),
+        ({"offline_log": BAD_LOG | {"observations": [[0, 1]], "next_observations": [[0, 0]]}}, "one step later"),
         ({"offline_log": BAD_LOG | {"ended": [1]}}, "unknown offline_log key 'ended'"),
         ({"offline_log": BAD_LOG | {"state": [1]}}, "two columns for observations"),
         ({"offline_log": BAD_LOG | {"observations": [[0, 1], [1]]}}, "observations must hold numbers, in rows of one"),

@@ -8,6 +8,7 @@ from helpers import TABULAR, indices_after, make_mdp, reset_info
 from agents import make_agent
 from agents.benchmark import benchmark, load_result
 from agents.studies import load_sweep, run_suite
+from offline_bandit_env import MDPInstance
 
 
 def two_step_info(arrivals, means, bias_bound=0.0, transition_bound=0.0):
@@ -215,3 +216,14 @@ def started(name):
 def test_mistakes_are_named(mistake, cause):
     with pytest.raises(ValueError, match=cause):
         mistake()
+
+
+@pytest.mark.parametrize(
+    ("bound", "changes", "is_marked"),
+    [("oracle", {}, True), ("oracle", {"bias_scale": 2}, True), ("oracle", {"bias_bound": 1}, False), (1, {}, False)],
+)
+def test_an_instance_with_the_true_shifts_as_its_bound_is_hindsight(bound, changes, is_marked):
+    tables = {"rewards": [[0, 1]], "offline_rewards": [[0, 0.5]], "episode_length": 2}
+    env = make_mdp(scenario=MDPInstance(np.ones((1, 2, 1)), **tables, bias_bound=bound), horizon=4, **changes)
+    note = benchmark(env, ["min-ucbvi"], runs=1).records["min-ucbvi"].note
+    assert ("hindsight" in str(note)) == is_marked
