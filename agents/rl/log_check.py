@@ -29,11 +29,24 @@ class LogCheck(BaseCallback):
         errors, is_greedy = self._td_errors(
             log.observations, log.actions, log.rewards, log.next_observations, log.terminated
         )
-        usual = errors[is_greedy] if is_greedy.any() else errors
-        self._mean = float(usual.mean())
-        self._sd = max(float(usual.std()), sigma)  # the network may have memorised the log's noise
+        rows = np.arange(len(errors))
+        begins = np.append(True, (log.terminated | log.truncated)[:-1])
+        steps = rows - np.maximum.accumulate(rows * begins)
+        is_usual = is_greedy | ~is_greedy.any()
+        self._usual_errors = errors[is_usual]
+        self._usual_steps = steps[is_usual]  # counted from 0 in each episode
+        self._sigma = sigma
+        self._calibrate(math.inf)
+        self._episode_steps = 0
         self._log_ratio = 0.0
         self._recent: list[list[np.ndarray]] = []  # the steps since the last look
+
+    def _calibrate(self, time_limit: float) -> None:
+        """The network fits some steps better than others, so only those that the env reaches are compared."""
+        usual = self._usual_errors[self._usual_steps < time_limit]
+        if len(usual):
+            self._mean = float(usual.mean())
+            self._sd = max(float(usual.std()), self._sigma)  # the network may have memorised the log's noise
 
     def _td_errors(
         self, observations: np.ndarray, actions: Integers, rewards: Floats, next_observations: np.ndarray, ends: Flags
@@ -49,8 +62,12 @@ class LogCheck(BaseCallback):
         actions, rewards, following, dones = (self.locals[name] for name in ("actions", "rewards", "new_obs", "dones"))
         (info,) = self.locals["infos"]
         terminated = dones & (not info["TimeLimit.truncated"])
+        self._episode_steps += 1
+        if info["TimeLimit.truncated"]:
+            self._calibrate(self._episode_steps)
         if dones[0]:  # "new_obs" is by now the next episode's first
             following = info["terminal_observation"][None]
+            self._episode_steps = 0
         self._recent.append([vars(self.model)["_last_obs"], actions, rewards, following, terminated])
         if len(self._recent) == STEPS_PER_LOOK:
             errors, is_greedy = self._td_errors(*map(np.concatenate, zip(*self._recent, strict=True)))

@@ -144,7 +144,7 @@ def test_advise_tries_no_bound_above_1_for_rates_and_names_an_empty_bound(cli, l
 )
 def test_moved_shares_in_any_column(next_on, heading, early, late, advice):
     rows = f"{early},A,40000,800\n{early},B,4000,72\n{late},A,4000,400\n{late},B,40000,3600\n"
-    winner, said = next_on("--arm", "arm", online=f"{heading},arm,views,clicks\n{rows}")
+    winner, said = next_on("--arm", "arm", "--period", "none", online=f"{heading},arm,views,clicks\n{rows}")
     assert (winner, advice in said) == (None, True)
 
 

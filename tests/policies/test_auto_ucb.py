@@ -255,5 +255,6 @@ def test_what_was_stored_before_the_defaults_moved_plays_as_it_did():
     samples = Path(__file__).parents[1] / "samples"
     experiment = Experiment.from_json((samples / "experiment-v2-auto-ucb.json").read_text())
     experiment = Experiment.from_json(experiment.to_json())
-    experiment.record("a", 20, count=400)
-    assert experiment.allocation() == {"a": 442, "b": 0, "c": 558}  # as 0af517a gave
+    experiment.record("a", 20, count=400, period="2026-03-01")
+    experiment.record("c", 20, count=400, period="2026-03-01")
+    assert experiment.allocation() == {"a": 760, "b": 0, "c": 240}  # as 0af517a gave

@@ -68,7 +68,8 @@ def test_auto_keeps_a_right_log_under_a_time_limit():
     tables = {"transitions": np.ones((1, 2, 1)), "rewards": [[0, 1]], "offline_rewards": [[0, 1]]}
     env = make_mdp(**tables, episode_length=10, sigma=0.1, offline_episodes=50, horizon=100, max_episode_steps=2)
     options = f"{QUICK},target_steps=20"
-    assert regret_of(env, f"dqn[log=auto,{options}]") == regret_of(env, f"dqn[log=prefill,{options}]")
+    regret = benchmark(env, {log: f"dqn[log={log},{options}]" for log in ("auto", "prefill")}, runs=3).regret
+    assert regret["auto"].tolist() == regret["prefill"].tolist()
 
 
 @learner
