@@ -18,17 +18,14 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from agents.cli.advise import advise
 from agents.cli.catalogue import list_names
 from agents.cli.config import read_config, takes_config
 from agents.cli.demo import demo
 from agents.cli.inspect import inspect
+from agents.cli.live import advise, next_batch, plan, readout
 from agents.cli.logs import READING_OPTIONS
-from agents.cli.next_batch import next_batch
 from agents.cli.output import warn
 from agents.cli.paper import paper
-from agents.cli.plan import plan
-from agents.cli.readout import readout
 from agents.cli.run import run
 from agents.cli.suite import suite
 from agents.cli.sweep import sweep

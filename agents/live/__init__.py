@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from agents.live.experiment import Experiment
+from agents.live.records import ArmReadout, Readout
 from agents.live.segments import readout
-from agents.results.readout import ArmReadout, Readout
 
 if TYPE_CHECKING:
     from agents.live.drift import advise_bound

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from agents.live.experiment import Experiment
-from agents.results.readout import Readout
+from agents.live.records import Readout
 from offline_bandit_env import Log, read_log
 from offline_bandit_env.logs.options import MAX_SEGMENTS, MisfitError, conditions
 

@@ -9,11 +9,11 @@ from agents.bandit.evidence import Contrast, Forecast, staked_evidence, stakes_o
 from agents.live.analysis import Intervals, gains_over_control, online_winner, relative_lifts
 from agents.live.posterior import best_probabilities_and_losses
 from agents.live.recommendation import recommend_with_log
+from agents.live.records import ArmReadout, Course, Interval, Readout
 from agents.live.shares import contradicted_arms
 from agents.live.state import AnalysisSet, State
 from agents.live.statistics import Statistics
 from agents.live.stopping import contrast, forecasts_of
-from agents.results.readout import ArmReadout, Course, Interval, Readout
 from offline_bandit_env.checks import Floats
 from offline_bandit_env.logs.periods import sorted_by_time
 

@@ -6,9 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
+from agents.live.records import Readout
 from agents.reporting.report import Note, Plot, Report, Section, Table, notes
 from agents.reporting.wording import named, probability_text
-from agents.results.readout import Readout
 from offline_bandit_env.logs.periods import dates_of
 
 SPLITS = {"even": "An even split", "winner": "--aim winner, the default", "reward": "--aim reward"}

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from agents.live.records import Course, Readout, readout_rows
+from agents.live.reports import readout_report
 from agents.reporting.exports import write_csv, write_page
-from agents.reporting.live_reports import readout_report
 from agents.reporting.plots import COLOURS, add_legend, encode_figure, finish_axes, new_figure, shortened
 from agents.reporting.report import Note, Plot, Section
 from agents.reporting.wording import probability_text
-from agents.results.readout import Course, Readout, readout_rows
 from offline_bandit_env.checks import Floats
 
 MAX_PLOTTED = 20  # the arms likeliest to be best
