@@ -33,6 +33,7 @@ class ProblemSpec(NamedTuple):
     """All that a benchmark needs to know of an env."""
 
     env_id: str
+    kind: str  # "bandit", "contextual" or "mdp", as in the reset info
     action_names: Sequence[str]
     sizes: Mapping[str, int]  # for results; each name starts with "n_", and one is "n_arms"
     state_size: int  # the numbers in a state
@@ -188,8 +189,8 @@ class OfflineEnv(gymnasium.Env[Observation, int]):
         Returns:
             The first observation, and an info dict with all that an agent may know. It holds the log as "offline_data",
             its summaries "offline_counts" and "offline_sample_means", and "bias_bound", "sigma", "horizon" and
-            "reward_law". A contextual bandit adds "n_features". An MDP adds "offline_transition_counts",
-            "transition_bound", "reward_range" and "episode_length".
+            "reward_law". Its "kind" is "bandit", "contextual" or "mdp". A contextual bandit adds "n_features". An MDP
+            adds "offline_transition_counts", "transition_bound", "reward_range" and "episode_length".
         """
         seed = None if seed is None else whole_number("seed", seed, 0, MAX_SEED)
         self._calls += 1

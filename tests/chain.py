@@ -43,10 +43,10 @@ class ChainEnv(OfflineEnv):
     @property
     def problem_spec(self):
         sizes = {"n_arms": 2, "n_states": self.instance.length + 1}
-        return ProblemSpec("Chain-v0", ["quit", "go on"], sizes, 1, default_agents="uniform", episodic=True)
+        return ProblemSpec("Chain-v0", "chain", ["quit", "go on"], sizes, 1, default_agents="uniform", episodic=True)
 
     def draw_problem(self, streams, own=None):
-        info = {"offline_counts": np.zeros((self.instance.length + 1, 2))}
+        info = {"kind": "chain", "offline_counts": np.zeros((self.instance.length + 1, 2))}
         return Draw(info, self.instance, self.instance, Dynamics(initial, step))
 
 

@@ -38,6 +38,7 @@ def copy_of_the_product(site):
 def reset_info(counts, means, bound, sigma=1.0, horizon=1000, reward_law="gaussian", samples=None):
     """What `reset()` returns, written by hand."""
     return {
+        "kind": "bandit",
         "offline_data": samples,
         "offline_counts": np.array(counts),
         "offline_sample_means": np.array(means, dtype=float),

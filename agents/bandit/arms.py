@@ -47,7 +47,7 @@ Select: TypeAlias = Callable[[ArmsStateT, Floats, int, Generator], int]
 
 def check_is_bandit(info: Info) -> None:
     """A bandit policy would seek each step's reward, whatever state that leads to."""
-    if "episode_length" in info:
+    if info["kind"] == "mdp":
         raise ValueError(
             "this agent is for bandits, and knows nothing of states. In an MDP, use a tabular agent such as "
             "auto-ucbvi, or a class of your own with observe()"

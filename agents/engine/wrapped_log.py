@@ -162,7 +162,7 @@ class _Info(dict[str, Any]):
         super().__init__(info)
         self._reader = reader
         self._knows_sigma = knows_sigma
-        self._summarised = PARTS if "episode_length" in info else ("action", "reward")  # an MDP's are by state
+        self._summarised = PARTS if info["kind"] == "mdp" else ("action", "reward")  # an MDP's are by state
         if any(reader.changers[part] for part in self._summarised):
             for key in SUMMARIES:  # or else a plain copy would hand them over
                 self.pop(key, None)

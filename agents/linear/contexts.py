@@ -20,7 +20,7 @@ class OfflineRows(NamedTuple):
 
 def offline_rows(info: Info) -> OfflineRows | None:
     """None if the env has no contexts."""
-    if "n_features" not in info:
+    if info["kind"] != "contextual":
         return None
     data = info["offline_data"]
     return OfflineRows(data.contexts, data.actions, data.rewards)
@@ -28,7 +28,7 @@ def offline_rows(info: Info) -> OfflineRows | None:
 
 def context_reader(info: Info) -> ObservationReader:
     """For a policy that reads contexts."""
-    if "n_features" not in info:
+    if info["kind"] != "contextual":
         return constant_reader(info)
     names = getattr(info["offline_data"], "feature_names", None)
     return ObservationReader(partial(_read_context, info["n_features"], names), np.zeros(info["n_features"]))

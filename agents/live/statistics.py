@@ -224,6 +224,7 @@ def log_info(offline: Statistics, online: Statistics, sigma: float | None) -> In
     means = offline.totals / np.maximum(counts, 1)
     adjusted = offline.adjusted()
     return {
+        "kind": "bandit",
         "offline_data": OfflineData(
             Recipe(counts, means, "empirical", in_time_order=are_in_time_order(offline.periods))
         ),

@@ -173,7 +173,7 @@ class SB3Agent:
     def _start(self, infos: Sequence[Info], seeds: Sequence[int | None]) -> "_Episodes":
         n_arms = np.shape(infos[0]["offline_counts"])[-1]
         # In an MDP, the horizon is no part of what the network sees.
-        horizon = self.horizon if "episode_length" in infos[0] else infos[0]["horizon"]
+        horizon = self.horizon if infos[0]["kind"] == "mdp" else infos[0]["horizon"]
         shape = self.policy.observation_space.shape
         if isinstance(self.policy, SharedArmPolicy | SharedArmQPolicy) and self._normaliser is None:
             if n_arms != self._trained_arms:

@@ -27,7 +27,7 @@ class RewardScale(NamedTuple):
 
 def sample_size(info: Info) -> int:
     """The random steps that the scale needs where there is no log."""
-    if "reward_range" not in info:
+    if info["kind"] != "mdp":
         return 0 if info["reward_law"] == "bernoulli" else 10
     return 100 if np.ptp(info["reward_range"]) > NOISY_RANGE * info["sigma"] else 0
 
@@ -37,7 +37,7 @@ def reward_scale(info: Info, sample: Transitions | None) -> RewardScale:
 
     A constant may be taken from the rewards only because all episodes are equally long, in the log too.
     """
-    if "reward_range" not in info:
+    if info["kind"] != "mdp":
         nearest_to_zero = np.clip(0, sample.rewards.min(), sample.rewards.max()) if sample else 0
         return RewardScale(float(nearest_to_zero), 2 * info["sigma"])
     lowest, highest = info["reward_range"]

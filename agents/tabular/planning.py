@@ -58,7 +58,7 @@ BeforePlan: TypeAlias = Callable[[TabularStateT, int, Generator], None]  # (stat
 
 def init_tables(info: Info, reads_log: bool) -> Tables:
     """Before the first step."""
-    has_states = "episode_length" in info
+    has_states = info["kind"] == "mdp"
     counts = np.asarray(info["offline_counts"])
     n_states = counts.shape[-2] if has_states else 1
     arrivals = np.zeros((counts.size, n_states))
@@ -180,7 +180,7 @@ def _indices_of(state: HasTables) -> Floats:
 
 
 def _reader(info: Info) -> ObservationReader:
-    if "episode_length" not in info:
+    if info["kind"] != "mdp":
         return constant_reader(info)
     sizes = info["episode_length"] + 1, np.shape(info["offline_counts"])[-2]
     return ObservationReader(partial(_read_step_and_state, sizes), np.zeros(2), needs_next_observation=True)

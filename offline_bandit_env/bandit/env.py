@@ -137,6 +137,7 @@ class OfflineBiasedBanditEnv(OfflineEnv):
         redraws_its_arms = not isinstance(self._problem.source, Instance)
         return ProblemSpec(
             env_id=ENV_ID,
+            kind="bandit",
             action_names=self._instance.arms,
             sizes={"n_arms": self._n_actions},
             state_size=1,
@@ -158,6 +159,7 @@ class OfflineBiasedBanditEnv(OfflineEnv):
         if len(instance.arms) != self._n_actions:
             raise ValueError(f"the scenario drew {len(instance.arms)} arms after {self._n_actions}; K must not vary")
         info = {
+            "kind": "bandit",
             "offline_data": data,
             "offline_counts": instance.offline_counts.copy(),
             "offline_sample_means": sample_means,

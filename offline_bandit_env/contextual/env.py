@@ -159,6 +159,7 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv):
         """The arms, sizes and default agents of this env."""
         return ProblemSpec(
             env_id=ENV_ID,
+            kind="contextual",
             action_names=self._instance.arms,
             sizes=self._sizes,
             state_size=self._instance.n_features,
@@ -176,6 +177,7 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv):
         data = data_of(instance, streams.rng, streams.samples_seed)
         totals = np.bincount(data.actions, data.rewards, self._n_actions)
         info = {
+            "kind": "contextual",
             "offline_data": data,
             "offline_counts": instance.offline_counts.copy(),
             "offline_sample_means": totals / np.maximum(instance.offline_counts, 1),

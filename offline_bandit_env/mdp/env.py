@@ -178,6 +178,7 @@ class OfflineBiasedMDPEnv(OfflineEnv):
         """The actions, sizes and default agents of this env."""
         return ProblemSpec(
             env_id=ENV_ID,
+            kind="mdp",
             action_names=self._instance.arms,
             sizes=self._sizes,
             state_size=2,
@@ -204,6 +205,7 @@ class OfflineBiasedMDPEnv(OfflineEnv):
             "transition_bound": instance.transition_bound,
         }
         info = {
+            "kind": "mdp",
             "offline_data": data,
             **{name: without_lone_layer(array) for name, array in tables.items()},
             "sigma": float(np.sqrt(instance.sigma**2 + instance.online.reward_variances.max())),

@@ -47,7 +47,7 @@ def test_an_agent_gets_the_reset_info_and_rewards_but_no_regret():
     spy = Always()
     benchmark(make(horizon=2), [spy], runs=1)
     keys = {"offline_data", "offline_counts", "offline_sample_means", "bias_bound", "sigma", "horizon", "reward_law"}
-    assert spy.received == [keys, float, float]
+    assert spy.received == [keys | {"kind"}, float, float]
 
 
 def test_the_paired_interval_agrees_with_scipy(result):

@@ -91,7 +91,7 @@ def test_deferred_pulls_spread_a_batch_and_count_once():
         (lambda: make_agent("ucb1", delta=0.1), "no effect"),
         (lambda: make_agent("epsilon-greedy", epsilon="lots"), "epsilon must be"),
         (lambda: MinUCB().act(None), "before reset"),
-        (lambda: MinUCB().reset({}), "'offline_counts' is missing"),
+        (lambda: MinUCB().reset({}), "'kind' is missing"),
         (lambda: indices_after(MinUCB(), make().reset()[1], [(-1, 0)]), "out of range"),
         (lambda: indices_after(MinUCB(), make().reset()[1], [(0, math.nan)]), "finite"),
         (lambda: index_policy(lambda arm: 0), r"function of \(state, arm, t, rng\)"),

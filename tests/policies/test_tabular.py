@@ -15,6 +15,7 @@ def two_step_info(arrivals, means, bias_bound=0.0, transition_bound=0.0):
     """Two states, two actions and two steps."""
     arrivals = np.array(arrivals)
     return {
+        "kind": "mdp",
         "offline_counts": arrivals.sum(axis=-1),
         "offline_transition_counts": arrivals,
         "offline_sample_means": np.array(means, dtype=float),

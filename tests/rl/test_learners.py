@@ -40,7 +40,7 @@ def as_built_in(env, steps, seed, name="ucbvi"):
     while True:
         action = agent.act(observation)
         following, reward, terminated, _, _ = env.step(action)
-        if "episode_length" in info:
+        if info["kind"] == "mdp":
             agent.observe(observation, action, reward, following, terminated)
         else:
             agent.update(action, reward)
