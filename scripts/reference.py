@@ -46,7 +46,7 @@ INTERNAL = {
     *("current_draw", "draw_problem", "move_means", "problem_spec", "pull_statistics"),  # of the envs
     *("calls", "latest_outcome", "one_run", "run_regret"),
     *("contents", "online_arguments", "rewards_by_arm", "truth_table", "with_arguments"),  # of their logs and instances
-    *("can_play_many", "indices", "note_on", "playing_many", "to_policy"),  # of the agents
+    *("can_play_many", "hindsight_on", "indices", "note_on", "playing_many", "plays", "to_policy"),  # of the agents
     *(
         "action_names",
         "course",
@@ -83,11 +83,21 @@ def _members(kind: Any) -> Iterator[tuple[str, Any]]:
     return ((name, getattr(kind, name, None)) for name in sorted(names - INTERNAL) if name[0] != "_")
 
 
+def _owner(kind: type, member: str) -> type:
+    return next((base for base in kind.__mro__ if member in vars(base)), kind)
+
+
 def public_surface() -> Iterator[str]:
+    """A member that several classes inherit is listed once, under the first of them."""
+    listed = set()
     for module in MODULES:
         for name, value in _exports(module):
             yield f"{module}.{_call(name, value)}"
-            yield from (f"{module}.{name}.{_call(*member)}" for member in _members(value))
+            for member, found in _members(value):
+                definition = _owner(value, member), member
+                if definition not in listed:
+                    listed.add(definition)
+                    yield f"{module}.{name}.{_call(member, found)}"
     commands: Any = typer.main.get_command(app)
     for name, command in sorted(commands.commands.items()):
         yield f"offline-bandit {name} " + " ".join(option.opts[0] for option in command.params)

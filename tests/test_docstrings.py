@@ -18,16 +18,28 @@ def public_callables():
                     yield found, f"{module}.{name}.{member}"
 
 
-CALLABLES = dict(public_callables())  # an inherited method appears once
+CALLABLES = dict(public_callables())
+
+
+def documented(value):
+    heading = "Attributes" if value is Transitions else "Args"  # a record, whose arguments are its fields
+    section = inspect.cleandoc(value.__doc__ or "").partition(f"\n{heading}:\n")[2].partition("\n\n")[0]
+    return re.findall(r"^ {4}\**(\w+): \S", section, re.MULTILINE)
+
+
+def documented_elsewhere(value):
+    """By a base class, or by a public function or class that the docstring names in backticks."""
+    named = re.findall(r"`([\w.]+)`", value.__doc__)
+    siblings = [other for other, path in CALLABLES.items() if any(path.endswith(f".{name}") for name in named)]
+    return {name for other in (*getattr(value, "__mro__", ())[1:], *siblings) for name in documented(other)}
 
 
 @pytest.mark.parametrize("value", CALLABLES, ids=CALLABLES.values())
-def test_a_docstring_lists_exactly_the_parameters(value):
+def test_each_parameter_is_documented_in_order_or_elsewhere(value):
     assert value.__doc__
-    heading = "Attributes" if value is Transitions else "Args"  # a record, whose arguments are its fields
-    section = inspect.cleandoc(value.__doc__).partition(f"\n{heading}:\n")[2].partition("\n\n")[0]
-    documented = re.findall(r"^ {4}\**(\w+): \S", section, re.MULTILINE)
-    assert documented == [name for name in inspect.signature(value).parameters if name != "self" and name[0] != "_"]
+    parameters = [name for name in inspect.signature(value).parameters if name != "self" and name[0] != "_"]
+    own = documented(value)
+    assert own == [name for name in parameters if name in own or name not in documented_elsewhere(value)]
 
 
 def test_the_examples_show_their_true_output():

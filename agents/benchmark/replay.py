@@ -15,8 +15,7 @@ from agents.core import Agent, Floats, Integers
 from agents.engine.gym_loop import run_gym_loop
 from agents.engine.measured_run import regret_so_far
 from agents.engine.metrics import Place, Schedule
-from agents.options import spec_text
-from agents.registry import LEARNERS, POLICIES
+from agents.registry import LEARNERS, POLICIES, spec_text
 from agents.results.replay import Replay
 from agents.results.result import RUN_SETTINGS, AgentRecord, Result
 from offline_bandit_env.core import NOT_RECORDED, GymEnv, Info, OfflineEnv, offline_env_in

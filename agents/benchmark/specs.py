@@ -12,8 +12,7 @@ from agents.benchmark.snapshot import plain_settings
 from agents.core import Agent
 from agents.engine.fingerprint import fingerprint
 from agents.engine.gym_loop import Network
-from agents.options import parse_spec
-from agents.registry import LEARNERS, make_agent, with_options
+from agents.registry import LEARNERS, make_agent, parse_spec, with_options
 from offline_bandit_env.checks import import_object
 
 AgentSpec: TypeAlias = str | Agent | type[Agent]

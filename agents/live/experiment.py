@@ -19,7 +19,7 @@ from agents.live.records import Readout
 from agents.live.settings import Settings, Split, aim_and_agent, arm_names, arms_in_play
 from agents.live.state import State
 from agents.live.statistics import lacks_noise_estimate
-from agents.options import resolved_spec
+from agents.registry import resolved_spec
 from offline_bandit_env import read_log
 from offline_bandit_env.bias_bound import BiasBound
 from offline_bandit_env.logs.log import UNKNOWN_NOISE, goal_for

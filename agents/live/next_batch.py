@@ -15,7 +15,7 @@ from agents.live.experiment import Experiment
 from agents.live.reports import cap_in_words
 from agents.live.settings import MOVED_SHARES, aim_and_agent
 from agents.live.shares import live_agent
-from agents.options import parse_spec
+from agents.registry import parse_spec
 from agents.reporting.report import Report, Section, Table, notes
 from agents.reporting.wording import NO_BOUND, amount, named, probability_text, quoted_arm
 from offline_bandit_env import Log

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple, TypeAlias
 
-from agents.options import parse_spec, spec_text
+from agents.registry import parse_spec, spec_text
 from agents.reporting.wording import named
 from offline_bandit_env import Log
 from offline_bandit_env.bias_bound import values_by_arm

@@ -11,7 +11,7 @@ from agents.live.batches import OpenPeriod
 from agents.live.settings import VERDICT_AGENT, Settings, distinct_names
 from agents.live.state import UNNAMED_METRIC, State
 from agents.live.statistics import Statistics
-from agents.options import upgraded_spec
+from agents.registry import upgraded_spec
 from agents.storage import check_format, to_json
 from offline_bandit_env.checks import per_arm
 from offline_bandit_env.logs.log import UNNAMED_PULLS

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from agents.options import earlier_defaults
+from agents.registry import earlier_defaults
 from agents.results.result import AgentRecord, Result
 from agents.storage import check_format, find_latest, to_json
 from offline_bandit_env.checks import Floats
