@@ -42,6 +42,7 @@ class ProblemSpec(NamedTuple):
     episodic: bool = False  # whether `step` ends episodes, of which a run then has many
     observes_rewards: bool = False  # whether the observation is statistics of the rewards, in place of the state
     ranks_actions: bool = False  # whether pulls are reported by the rank of `Draw.means`, in place of the name
+    bound_is_hindsight: bool = False  # whether a bound comes from the true shifts, which no real experiment knows
     state_names: tuple[str, ...] = ()  # of the observation's numbers, if a replay should show them
 
 

@@ -20,7 +20,7 @@ from agents.benchmark import benchmark
 from agents.benchmark.specs import AgentSpec
 from agents.results.statistics import Estimate, estimate
 from offline_bandit_env.core import GymEnv, Info
-from offline_bandit_env.registry import make_env
+from offline_bandit_env.scenarios import make_env
 
 DQNS = ["dqn", *(f"dqn[log={use}]" for use in ("prefill", "finetune", "balanced", "auto"))]
 LEARNERS = [*DQNS, "ppo", "ppo[log=clone]"]

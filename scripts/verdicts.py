@@ -21,7 +21,7 @@ from agents.cli import app
 from agents.live import Experiment, plan
 from offline_bandit_env import Log
 from offline_bandit_env.checks import MAX_HORIZON, Floats
-from offline_bandit_env.registry import make_env
+from offline_bandit_env.scenarios import make_env
 from offline_bandit_env.suites import flights_tasks
 
 PERIODS = 8

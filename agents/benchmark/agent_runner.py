@@ -22,7 +22,6 @@ from agents.results.result import HINDSIGHT_BOUND, REMEMBERS, AgentRecord, Chunk
 from agents.results.statistics import Means
 from agents.storage import plain
 from offline_bandit_env.core import GymEnv, OfflineEnv, offline_env_in
-from offline_bandit_env.registry import bound_is_hindsight
 
 # Rounds in one chunk of work. The cut ignores `jobs`, so that sums round alike on any machine.
 COMPILED_CHUNK = 2_000_000
@@ -137,7 +136,7 @@ def _compiled(env: OfflineEnv, agent: PolicyAgent[StateT], schedule: Schedule, p
 
 def _note(agent: Agent, env: OfflineEnv) -> str | None:
     """What the agent knows of this env that it could not know in a real experiment."""
-    if isinstance(agent, PolicyAgent) and agent.to_policy().reads_bound and bound_is_hindsight(env):
+    if isinstance(agent, PolicyAgent) and agent.to_policy().reads_bound and env.problem_spec.bound_is_hindsight:
         return HINDSIGHT_BOUND
     note_on = getattr(type(agent), "note_on", None)
     return note_on(agent, env) if note_on else None

@@ -19,7 +19,7 @@ from agents.registry import LEARNERS, POLICIES, spec_text
 from agents.results.replay import Replay
 from agents.results.result import RUN_SETTINGS, AgentRecord, Result
 from offline_bandit_env.core import NOT_RECORDED, GymEnv, Info, OfflineEnv, offline_env_in
-from offline_bandit_env.registry import ALL_SCENARIOS, make_env
+from offline_bandit_env.scenarios import ALL_SCENARIOS, make_env
 
 MAX_ROUNDS = 10**6
 MAX_INDICES = 10**7

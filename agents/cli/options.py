@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from offline_bandit_env import Log
-from offline_bandit_env.bias_bound import BiasBound, values_by_arm
+from offline_bandit_env.checks import BiasBound, values_by_arm
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document; all else goes to standard error.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same numbers.")]

@@ -11,7 +11,7 @@ from agents.cli.output import warn
 from agents.reporting.wording import NO_BOUND
 from offline_bandit_env.core import OfflineEnv
 from offline_bandit_env.logs.log import goal_for
-from offline_bandit_env.registry import make_env
+from offline_bandit_env.scenarios import make_env
 
 LogNoise = Annotated[float | None, typer.Option(help="For digits: the share of the log's labels that are wrong.")]
 LogEpsilon = Annotated[

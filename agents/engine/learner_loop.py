@@ -20,7 +20,7 @@ from agents.engine.measured_run import MeasuredRun
 from agents.engine.wrapped_log import Wrapper, wrappers_of
 from agents.learners import Learner
 from offline_bandit_env.core import GymEnv, Info, copied, offline_env_in
-from offline_bandit_env.transitions import CONSTANT_OBSERVATION, learner_space
+from offline_bandit_env.data import CONSTANT_OBSERVATION, learner_space
 
 # Of a run's steps, so many may lie in abandoned episodes. A checker, or each call of a library's `learn`, leaves a few.
 MAX_ABANDONED_SHARE = 0.1

@@ -13,8 +13,7 @@ from agents.reporting.report import Report, Section, Table, notes
 from agents.reporting.wording import amount
 from agents.storage import new_run_folder, write_atomically
 from offline_bandit_env import Log
-from offline_bandit_env.bias_bound import BiasBound, resolve_bound
-from offline_bandit_env.checks import MAX_HORIZON, check_goal, whole_number
+from offline_bandit_env.checks import MAX_HORIZON, BiasBound, check_goal, resolve_bound, whole_number
 from offline_bandit_env.logs.log import mirrored
 
 

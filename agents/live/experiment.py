@@ -21,7 +21,7 @@ from agents.live.state import State
 from agents.live.statistics import lacks_noise_estimate
 from agents.registry import resolved_spec
 from offline_bandit_env import read_log
-from offline_bandit_env.bias_bound import BiasBound
+from offline_bandit_env.checks import BiasBound
 from offline_bandit_env.logs.log import UNKNOWN_NOISE, goal_for
 
 if TYPE_CHECKING:

@@ -19,7 +19,7 @@ from agents.registry import parse_spec
 from agents.reporting.report import Report, Section, Table, notes
 from agents.reporting.wording import NO_BOUND, amount, named, probability_text, quoted_arm
 from offline_bandit_env import Log
-from offline_bandit_env.bias_bound import BiasBound
+from offline_bandit_env.checks import BiasBound
 from offline_bandit_env.logs.log import UNNAMED_PULLS, goal_for, quoted
 
 STRAY_SHARE = 0.01  # an arm with less than this share of the busiest arm's pulls may be a fault of the logging

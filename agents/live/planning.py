@@ -16,8 +16,7 @@ from agents.live.state import AnalysisSet, State
 from agents.live.statistics import lacks_noise_estimate, log_info
 from agents.live.stopping import forecasts_of
 from offline_bandit_env import Log, read_log
-from offline_bandit_env.bias_bound import BiasBound
-from offline_bandit_env.checks import MAX_COUNT, Floats, real_number, whole_number
+from offline_bandit_env.checks import MAX_COUNT, BiasBound, Floats, real_number, whole_number
 from offline_bandit_env.logs.log import UNKNOWN_NOISE, goal_for
 
 EVEN_RUNS = 2000

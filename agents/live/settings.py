@@ -9,8 +9,15 @@ from typing import NamedTuple, TypeAlias
 from agents.registry import parse_spec, spec_text
 from agents.reporting.wording import named
 from offline_bandit_env import Log
-from offline_bandit_env.bias_bound import values_by_arm
-from offline_bandit_env.checks import MAX_HORIZON, check_goal, check_sigma, real_number, unknown_name, whole_number
+from offline_bandit_env.checks import (
+    MAX_HORIZON,
+    check_goal,
+    check_sigma,
+    real_number,
+    unknown_name,
+    values_by_arm,
+    whole_number,
+)
 from offline_bandit_env.logs.periods import dates_of
 
 MAX_ARMS = 1_000

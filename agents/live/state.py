@@ -12,8 +12,15 @@ from agents.live.settings import Settings, day_numbers
 from agents.live.statistics import Statistics
 from agents.live.tails import capped
 from offline_bandit_env import Log
-from offline_bandit_env.bias_bound import BiasBound, resolve_bound
-from offline_bandit_env.checks import MAX_COUNT, Floats, real_number, unknown_name, whole_number
+from offline_bandit_env.checks import (
+    MAX_COUNT,
+    BiasBound,
+    Floats,
+    real_number,
+    resolve_bound,
+    unknown_name,
+    whole_number,
+)
 from offline_bandit_env.logs.log import UNNAMED_PULLS
 from offline_bandit_env.logs.periods import day_of
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from agents.core import Info
 from offline_bandit_env import Log
-from offline_bandit_env.bandit.dataset import OfflineData, Recipe
+from offline_bandit_env.bandit.data import OfflineData, Recipe
 from offline_bandit_env.checks import Floats
 from offline_bandit_env.logs.log import aligned, samples_of
 from offline_bandit_env.logs.periods import are_in_time_order

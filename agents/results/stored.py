@@ -12,7 +12,6 @@ from agents.registry import earlier_defaults
 from agents.results.result import AgentRecord, Result
 from agents.storage import check_format, find_latest, to_json
 from offline_bandit_env.checks import Floats
-from offline_bandit_env.registry import kind_of_settings
 
 FORMAT = "offline-bandit-result"
 FORMAT_VERSION = 4
@@ -86,7 +85,8 @@ def upgrade(document: dict[str, Any]) -> dict[str, Any]:
     if version < 2:
         document |= {"partial": False, "pull_columns": [], "invalid_arms": None}
     if version < 3:
-        document["env_id"] = kind_of_settings(document["settings"]).env_id
+        has_contexts = "n_features" in document["settings"]
+        document["env_id"] = "OfflineBiasedContextualBandit-v0" if has_contexts else "OfflineBiasedBandit-v0"
     for fields in document["agents"].values():
         if version < 2:
             fields |= {"mean_pulls": None, "policy": None, "replays": False, "note": _NOTE_ON_VERSION_1}

@@ -19,7 +19,7 @@ from agents.core import Info
 from agents.results.result import HINDSIGHT, MAYBE_HINDSIGHT
 from agents.rl.hindsight import sketch_of, was_trained_on
 from agents.rl.networks import SharedArmPolicy, SharedArmQPolicy
-from offline_bandit_env.bandit.observation import observation_space
+from offline_bandit_env.bandit.env import observation_space
 from offline_bandit_env.checks import Floats, Integers
 from offline_bandit_env.core import Observation, OfflineEnv, Streams
 

@@ -9,7 +9,7 @@ from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 from torch import Tensor, nn
 
-from offline_bandit_env.bandit.observation import ARM_FEATURES
+from offline_bandit_env.bandit.env import ARM_FEATURES
 
 WIDTH = 48
 

@@ -18,8 +18,10 @@ from agents.rl.agent import SB3Agent
 from agents.rl.algorithms import policy_class
 from agents.rl.hindsight import sketch_of
 from agents.storage import check_format, find_latest, to_json, write_atomically
+from offline_bandit_env.bandit.env import observation_space
 from offline_bandit_env.checks import MAX_ARMS, MAX_HORIZON, whole_number
-from offline_bandit_env.registry import ALL_SCENARIOS, K_ARMED, kind_of_settings, make_env, observation_space_of
+from offline_bandit_env.contextual.env import context_space
+from offline_bandit_env.scenarios import ALL_SCENARIOS, make_env
 
 FORMAT = "offline-bandit-model"
 FORMAT_VERSION = 3
@@ -53,15 +55,16 @@ def load_agent(folder: str | os.PathLike[str], *, deterministic: bool = False) -
         horizon = whole_number("horizon", description["horizon"], 1, MAX_HORIZON)
         trained_on = _checksums(description["trained_on"])
         build = policy_class(description["algorithm"], description["network"])
-        policy = build(observation_space_of(description), Discrete(n_arms), ConstantSchedule(0.0))
+        has_contexts = description["kind"] == "contextual"
+        space = context_space(description["n_features"]) if has_contexts else observation_space(n_arms)
+        policy = build(space, Discrete(n_arms), ConstantSchedule(0.0))
         with np.load(file.with_name(WEIGHTS), allow_pickle=False) as weights:
             policy.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
         if not all(tensor.isfinite().all() for tensor in policy.parameters()):
             raise ValueError("some weights are NaN or infinite")
     except (ValueError, KeyError, TypeError, OSError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
         raise ValueError(f"cannot load the model in {file.parent}: {error}") from error
-    observes_time = kind_of_settings(description) is K_ARMED
-    agent = SB3Agent(policy, deterministic=deterministic, horizon=horizon if observes_time else None)
+    agent = SB3Agent(policy, deterministic=deterministic, horizon=None if has_contexts else horizon)
     agent.trained_on = trained_on
     return agent
 
@@ -73,7 +76,8 @@ def upgrade(description: dict[str, Any]) -> dict[str, Any]:
         scenario = description.get("scenario")
         sketch = sketch_of([make_env(scenario).instance]) if scenario in ALL_SCENARIOS else None
         description = description | {"trained_on": sketch}
-    return description | {"version": FORMAT_VERSION}
+    kind = "contextual" if "n_features" in description else "bandit"
+    return description | {"version": FORMAT_VERSION, "kind": kind}
 
 
 def _checksums(values: Iterable[object] | None) -> frozenset[int] | None:

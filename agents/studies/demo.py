@@ -14,7 +14,7 @@ from agents.reporting.report import Note, Plot, Report, Section, Table, notes
 from agents.results.statistics import estimate
 from agents.results.stored import encode_result
 from agents.storage import new_run_folder, write_atomically
-from offline_bandit_env.registry import make_env
+from offline_bandit_env.scenarios import make_env
 
 
 class Route(NamedTuple):

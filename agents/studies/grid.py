@@ -15,7 +15,7 @@ from agents.benchmark.specs import labelled, with_option
 from agents.reporting.wording import describe
 from agents.storage import plain, to_json
 from agents.studies.cells import Cell, cell_file, code_fingerprint
-from offline_bandit_env import Log, read_log, registry
+from offline_bandit_env import Log, read_log, scenarios
 from offline_bandit_env.checks import unknown_name, whole_number
 from offline_bandit_env.core import OfflineEnv
 from offline_bandit_env.logs.log import goal_for
@@ -90,7 +90,7 @@ def _make_env(settings: dict[str, object]) -> OfflineEnv:
     if reading and not logs:
         raise ValueError(f"{', '.join(reading)} is for reading a log, and there is none")
     goal_for(cast(str | None, settings.get("goal")), *logs.values())
-    return registry.make_env(**{key: value for key, value in settings.items() if key not in reading} | logs)
+    return scenarios.make_env(**{key: value for key, value in settings.items() if key not in reading} | logs)
 
 
 def _read(path: str, reading: str) -> Log:

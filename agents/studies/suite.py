@@ -27,11 +27,10 @@ from agents.storage import plain
 from agents.studies.cells import Cell, cell_file, code_fingerprint
 from agents.studies.workers import Finished, finished_cells
 from offline_bandit_env import Log
-from offline_bandit_env.bandit.logged_problem import log_name
-from offline_bandit_env.bias_bound import BiasBound
-from offline_bandit_env.checks import Floats, given_only, unknown_name
+from offline_bandit_env.bandit.given_log import log_name
+from offline_bandit_env.checks import BiasBound, Floats, given_only, unknown_name
 from offline_bandit_env.core import OfflineEnv
-from offline_bandit_env.registry import make_env
+from offline_bandit_env.scenarios import make_env
 from offline_bandit_env.suites import Task, bike_tasks, flights_tasks, table_tasks
 
 REFERENCE = "ada-ucb"

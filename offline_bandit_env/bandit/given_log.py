@@ -1,5 +1,6 @@
 """The samples and the periods that a user gives an `Instance`, checked against each other."""
 
+import os
 from collections.abc import Iterable, Sequence, Sized
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from offline_bandit_env.checks import MAX_MAGNITUDE, Floats, Integers, per_arm, whole_counts
 from offline_bandit_env.distributions import DISTRIBUTIONS
+from offline_bandit_env.logs.log import Log
 
 
 class GivenLog(NamedTuple):
@@ -84,3 +86,10 @@ def _samples(name: str, values: Iterable[object], reward_law: str) -> Floats:
         raise ValueError(f"{name} must hold only 0 and 1 for Bernoulli rewards")
     samples.setflags(write=False)
     return samples
+
+
+def log_name(source: object) -> str:
+    """What results and messages call a log: its path, or "the DataFrame"."""
+    if isinstance(source, Log):
+        return source.source
+    return str(source) if isinstance(source, str | os.PathLike) else "the DataFrame"

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from offline_bandit_env.bandit.dataset import Recipe
+from offline_bandit_env.bandit.data import Recipe
 from offline_bandit_env.bandit.given_log import check_subsample, pooled_means
 from offline_bandit_env.bandit.instance import Instance
 from offline_bandit_env.bandit.problem import Problem
@@ -82,13 +82,6 @@ def _recorded(log: Log | None, arms: tuple[str, ...], version: _FileVersion | No
     reward_law = "bernoulli" if log.binary else "empirical"
     means = totals / np.maximum(counts, 1)
     return Recipe(counts, means, reward_law, recorded=samples, in_time_order=are_in_time_order(log.periods))
-
-
-def log_name(source: object) -> str:
-    """What results and messages call a log: its path, or "the DataFrame"."""
-    if isinstance(source, Log):
-        return source.source
-    return str(source) if isinstance(source, str | os.PathLike) else "the DataFrame"
 
 
 def _playable_arms(offline: Log | None, online: Log) -> tuple[str, ...]:

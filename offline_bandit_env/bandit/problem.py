@@ -8,13 +8,21 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.random import Generator
 
-from offline_bandit_env.bandit.dataset import OfflineData, Recipe
+from offline_bandit_env.bandit.data import OfflineData, Recipe
 from offline_bandit_env.bandit.given_log import pooled_means
 from offline_bandit_env.bandit.instance import Instance, count_arms, unchecked_instance
 from offline_bandit_env.bandit.recipes import recorded_log, simulated_log, subsampled_log
 from offline_bandit_env.bandit.scenarios import DEFAULT_HORIZON, SCENARIOS, FixedScenario, RandomScenario
-from offline_bandit_env.bias_bound import BiasBound, resolve_bound
-from offline_bandit_env.checks import MAX_ARMS, Floats, load_scenario, takes, unknown_name, whole_number
+from offline_bandit_env.checks import (
+    MAX_ARMS,
+    BiasBound,
+    Floats,
+    load_scenario,
+    resolve_bound,
+    takes,
+    unknown_name,
+    whole_number,
+)
 from offline_bandit_env.contextual import scenarios as contextual_scenarios
 from offline_bandit_env.distributions import Pool, check_reward_law
 from offline_bandit_env.mdp import scenarios as mdp_scenarios

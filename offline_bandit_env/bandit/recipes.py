@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from offline_bandit_env.bandit.dataset import Recipe, arm_generator, cells_of
+from offline_bandit_env.bandit.data import Recipe, arm_generator, cells_of
 from offline_bandit_env.bandit.given_log import pooled_means
 from offline_bandit_env.bandit.instance import Instance
 from offline_bandit_env.checks import Floats, Integers

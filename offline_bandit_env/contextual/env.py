@@ -10,21 +10,22 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from offline_bandit_env.arrays import MAX_FEATURE
-from offline_bandit_env.bias_bound import BiasBound, resolve_bound
 from offline_bandit_env.checks import (
     MAX_HORIZON,
+    BiasBound,
     check_sigma,
     given_only,
     load_scenario,
     real_number,
+    resolve_bound,
     takes,
     unknown_name,
     whole_number,
 )
-from offline_bandit_env.contextual.dataset import data_of
+from offline_bandit_env.contextual.data import data_of
 from offline_bandit_env.contextual.dynamics import CONTEXTUAL, World, world_of
 from offline_bandit_env.contextual.held_out import LOG_SETTINGS, with_held_out_log
-from offline_bandit_env.contextual.instance import ContextualInstance, changed
+from offline_bandit_env.contextual.instance import MAX_FEATURES, ContextualInstance, changed
 from offline_bandit_env.contextual.scenarios import DEFAULT_HORIZON, SCENARIOS
 from offline_bandit_env.core import Draw, OfflineEnv, ProblemSpec, Streams, private_generator
 from offline_bandit_env.rendering import Scene
@@ -36,7 +37,7 @@ DEFAULT_AGENTS = "auto-lin-ucb,lin-min-ucb,lin-ucb,lin-thompson,warm-lin-ucb,lin
 
 def context_space(n_features: int) -> Box:
     """The observation space: one context, with each feature within its limit."""
-    return Box(-MAX_FEATURE, MAX_FEATURE, (n_features,), np.float64)
+    return Box(-MAX_FEATURE, MAX_FEATURE, (whole_number("n_features", n_features, 1, MAX_FEATURES),), np.float64)
 
 
 class OfflineBiasedContextualBanditEnv(OfflineEnv):
@@ -164,6 +165,8 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv):
             sizes=self._sizes,
             state_size=self._instance.n_features,
             default_agents=DEFAULT_AGENTS,
+            bound_is_hindsight="oracle" in str(self._bias_bound)
+            or (self._bias_bound is None and str(self.given_arguments.get("scenario")).startswith("flights-")),
         )
 
     def draw_problem(self, streams: Streams, own: object = None) -> Draw[World]:

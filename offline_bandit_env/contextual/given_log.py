@@ -15,8 +15,8 @@ from offline_bandit_env.arrays import (
 )
 from offline_bandit_env.checks import Floats, Integers, unknown_name
 from offline_bandit_env.contextual.arms import read_actions
-from offline_bandit_env.minari_datasets import is_minari_dataset, minari_arrays
-from offline_bandit_env.transitions import Transitions
+from offline_bandit_env.data import Transitions
+from offline_bandit_env.minari import is_minari_dataset, minari_arrays
 
 _KEYS = ("contexts", "actions", "rewards", "propensities")
 _FORMS = (

@@ -22,7 +22,7 @@ from offline_bandit_env.checks import (
     whole_number,
 )
 from offline_bandit_env.core import MAX_SEED, NOT_RECORDED, Draw, Observation, OfflineEnv, ProblemSpec, Streams
-from offline_bandit_env.mdp.dataset import add_endings, data_of, sufficient_statistics
+from offline_bandit_env.mdp.data import add_endings, data_of, sufficient_statistics
 from offline_bandit_env.mdp.dynamics import TABULAR, TrueMDP, mdp_of
 from offline_bandit_env.mdp.instance import MDPInstance, TransitionTable, without_lone_layer
 from offline_bandit_env.mdp.scenarios import DEFAULT_HORIZON, SCENARIOS
@@ -185,6 +185,7 @@ class OfflineBiasedMDPEnv(OfflineEnv):
             default_agents=DEFAULT_AGENTS,
             metrics=("regret",),  # all actions tie in a state with no way out, so a share of best ones would mislead
             episodic=True,
+            bound_is_hindsight=self._instance.has_oracle_bound,
             state_names=("step", "state"),
         )
 

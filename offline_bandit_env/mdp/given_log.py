@@ -10,10 +10,10 @@ import numpy as np
 
 from offline_bandit_env.arrays import floats, is_frame, read_propensities
 from offline_bandit_env.checks import MAX_MAGNITUDE, Flags, Floats, Integers, unknown_name
+from offline_bandit_env.data import Transitions, episode_starts, listed_rows
 from offline_bandit_env.logs.vocabulary import words_of
 from offline_bandit_env.mdp.model import Model
-from offline_bandit_env.minari_datasets import is_minari_dataset, minari_arrays
-from offline_bandit_env.transitions import Transitions, episode_starts, listed_rows
+from offline_bandit_env.minari import is_minari_dataset, minari_arrays
 
 # Each field of `Transitions`, with its other usual headings.
 _SPELLINGS = {

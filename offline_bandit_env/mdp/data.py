@@ -6,9 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from offline_bandit_env.checks import Floats, Integers
-from offline_bandit_env.mdp.instance import MDPInstance
-from offline_bandit_env.mdp.model import Model
-from offline_bandit_env.transitions import (
+from offline_bandit_env.data import (
     Transitions,
     check_room,
     draw_cells,
@@ -16,6 +14,8 @@ from offline_bandit_env.transitions import (
     rows_of,
     sampled_episodes,
 )
+from offline_bandit_env.mdp.instance import MDPInstance
+from offline_bandit_env.mdp.model import Model
 
 
 class Cells(NamedTuple):

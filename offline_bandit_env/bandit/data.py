@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from offline_bandit_env.checks import Floats, Integers
+from offline_bandit_env.data import MAX_LISTED, Transitions, bandit_transitions, draw_cells, listed_rows
 from offline_bandit_env.distributions import DISTRIBUTIONS, Draws, Shapes
-from offline_bandit_env.transitions import MAX_LISTED, Transitions, bandit_transitions, draw_cells, listed_rows
 
 MAX_SAMPLES = 250_000_000
 

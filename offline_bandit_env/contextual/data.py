@@ -11,7 +11,7 @@ from offline_bandit_env.arrays import Names, read_only
 from offline_bandit_env.checks import Floats, Integers
 from offline_bandit_env.contextual.given_log import Rows
 from offline_bandit_env.contextual.instance import ContextualInstance
-from offline_bandit_env.transitions import Transitions, bandit_transitions, subsample
+from offline_bandit_env.data import Transitions, bandit_transitions, subsample
 
 
 class ContextualData:

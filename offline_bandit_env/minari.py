@@ -17,7 +17,7 @@ from gymnasium.spaces import Discrete, MultiDiscrete
 
 from offline_bandit_env.checks import whole_number
 from offline_bandit_env.core import GymEnv, OfflineEnv, offline_env_in
-from offline_bandit_env.transitions import Transitions, episode_starts, learner_space, listed_rows, rows_of
+from offline_bandit_env.data import Transitions, episode_starts, learner_space, listed_rows, rows_of
 
 if TYPE_CHECKING:
     from minari import EpisodeData, MinariDataset
