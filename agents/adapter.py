@@ -11,13 +11,20 @@ import struct
 import warnings
 from collections import ChainMap, defaultdict, deque
 from collections.abc import Callable
-from typing import Generic, NoReturn, cast
+from typing import ClassVar, Generic, NoReturn, cast
 
 import numpy as np
 from numpy.random import Generator
 
 from agents.core import Agent, Floats, Info, Policy, StateT, Transition
 
+BANDITS = ("bandit", "contextual")
+# For an error: what each kind of env is called, and some agents that play it.
+_ADVICE = {
+    "bandit": "a bandit without contexts. Use a K-armed agent, such as auto-ucb or ucb1",
+    "contextual": "a contextual bandit. Use a linear agent, such as auto-lin-ucb, or a K-armed one, such as ucb1",
+    "mdp": "an MDP. Use a tabular agent, such as auto-ucbvi, a learner, or a class of your own with observe()",
+}
 LATE_REWARD = (
     "act() was called several times before update(), and the reward is put down to the last context. Where rewards "
     "come late, call defer(action) after each act(), or update(action, reward, context=context)"
@@ -32,6 +39,8 @@ class _CheckedInfo(ChainMap[str, object]):
 @dataclasses.dataclass(kw_only=True, eq=False)
 class PolicyAgent(Generic[StateT]):
     """The base of every built-in agent. A subclass has its options as dataclass fields, and defines `to_policy`."""
+
+    plays: ClassVar[tuple[str, ...]] = BANDITS  # the kinds of env
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -53,7 +62,10 @@ class PolicyAgent(Generic[StateT]):
         """
         self._policy_functions = self.to_policy()
         self._rng = agent_generator(seed)
-        info = _CheckedInfo(cast(dict[str, object], info))  # no copy, as a benchmark's info notes what is read
+        # No copy, as a benchmark's info notes what is read. One that was written by hand may leave out its kind.
+        info = _CheckedInfo(cast(dict[str, object], info), {"kind": (_kinds_played(self) or BANDITS)[0]})
+        check_plays(self, str(info["kind"]))
+        self._in_a_bandit = info["kind"] in BANDITS
         self._action_count = np.asarray(info["offline_counts"]).shape[-1]
         self._state = self._policy_functions.init(info, self._rng)
         self._is_bernoulli = info.get("reward_law") == "bernoulli"
@@ -100,7 +112,7 @@ class PolicyAgent(Generic[StateT]):
             ValueError: If the env is a Markov decision process (MDP), which needs `observe`.
         """
         state = self._started()
-        if self._observation_reader.needs_next_observation:
+        if not self._in_a_bandit:
             raise ValueError(
                 "in an MDP, call observe(observation, action, reward, next_observation, terminated) in place of update"
             )
@@ -252,6 +264,20 @@ def no_action_error(agent: PolicyAgent[StateT], t: int) -> ValueError:
     if agent.to_policy().indices is None:
         return ValueError(f"{name} returned something that is not the number of an arm in round {t:,}")
     return ValueError(f"the index of {name} is NaN in round {t:,}")
+
+
+def check_plays(agent: object, kind: str) -> None:
+    """Refuse an agent unless it plays this kind of env. One that does not say plays any."""
+    kinds = _kinds_played(agent)
+    if kinds and kind not in kinds:
+        advice = _ADVICE.get(kind, f"an env of the kind {kind!r}")
+        raise ValueError(f"{type(agent).__name__} does not play {advice}")
+
+
+def _kinds_played(agent: object) -> tuple[str, ...]:
+    """A user's agent may have a counter or an option that is called `plays`, which says nothing of this."""
+    plays = getattr(type(agent), "plays", ())
+    return plays if isinstance(plays, tuple) else ()
 
 
 def may_read_bound(agent: Agent) -> bool:

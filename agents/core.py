@@ -72,7 +72,6 @@ class ObservationReader(NamedTuple):
 
     read: Callable[[object], Floats]
     blank: Floats  # stands in until the first `act`
-    needs_next_observation: bool = False  # so the agent learns through `observe`, and refuses `update`
 
 
 def numeric_reader(info: Info) -> ObservationReader:

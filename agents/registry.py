@@ -80,9 +80,20 @@ _DEFAULTS_BEFORE: dict[int, dict[str, dict[str, object]]] = {
 }
 
 
-def agent_names() -> list[str]:
-    """Return the names of the built-in agents, which `make_agent` accepts."""
-    return list(POLICIES)
+def agent_names(env: object = None) -> list[str]:
+    """Return the names of the built-in agents, which `make_agent` accepts.
+
+    Args:
+        env: An env or its Gymnasium id, to list only the agents that play it. With None, all are listed.
+    """
+    if env is None:
+        return list(POLICIES)
+    import gymnasium  # slow to load, as is the env's package
+
+    from offline_bandit_env.core import offline_env_in
+
+    kind = offline_env_in(gymnasium.make(env) if isinstance(env, str) else env).problem_spec.kind
+    return [name for name, policy in POLICIES.items() if kind in policy.plays]
 
 
 def make_agent(name: str, /, **options: object) -> PolicyAgent[Any]:

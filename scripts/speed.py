@@ -111,7 +111,7 @@ def print_agents(repeats: int) -> None:
     envs = dict(zip(problems, (make("mixed"), make("flights-lga-den"), make("mixed", n_arms=100)), strict=True))
     noise, noise_rates = (200 * HORIZON, partial(noise_alone, 200, HORIZON)), []
     print(f"| Agent | {' | '.join(problems)} |\n|---|--:|--:|--:|")
-    for agent in agent_names():
+    for agent in agent_names(envs["mixed"]):
         jobs = {name: playing(envs[name], agent, runs) for name, runs in problems.items()}
         rates = rates_of({**jobs, "noise": noise}, repeats)  # timed beside each agent, as the machine's speed drifts
         noise_rates.append(rates["noise"])

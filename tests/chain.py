@@ -69,6 +69,7 @@ def update(table, transition):
 class QLearning(PolicyAgent):
     """Greedy, from optimistic values."""
 
+    plays = ("chain",)
     rate: float = 1.0
 
     def to_policy(self):

@@ -45,18 +45,8 @@ Index: TypeAlias = Callable[[ArmsStateT, int, int, Generator], float]  # (state,
 Select: TypeAlias = Callable[[ArmsStateT, Floats, int, Generator], int]
 
 
-def check_is_bandit(info: Info) -> None:
-    """A bandit policy would seek each step's reward, whatever state that leads to."""
-    if info["kind"] == "mdp":
-        raise ValueError(
-            "this agent is for bandits, and knows nothing of states. In an MDP, use a tabular agent such as "
-            "auto-ucbvi, or a class of your own with observe()"
-        )
-
-
 def init_arms(info: Info, log_use: LogUse) -> Arms:
     """Before the first pull."""
-    check_is_bandit(info)
     table = np.zeros((8, len(info["offline_counts"])))  # one allocation, as a short run is mostly its start
     table[7] = np.nan
     if log_use != "ignores":

@@ -15,7 +15,7 @@ from numpy.random import Generator
 from typing_extensions import override
 
 from agents.adapter import PolicyAgent, check_option
-from agents.bandit.arms import check_is_bandit, constant_reader
+from agents.bandit.arms import constant_reader
 from agents.bandit.exploration import MAX_SCALE, scaled_formula
 from agents.core import NO_ACTION, Floats, Info, Integers, Policy, Transition, best_action
 
@@ -118,7 +118,6 @@ class MonUCB(PolicyAgent[MonotoneState]):
         return Policy(self._init, _select, _update, reader=constant_reader, indices=_indices, exploration=formula)
 
     def _init(self, info: Info, rng: Generator) -> MonotoneState:
-        check_is_bandit(info)
         return self._fed(info, _offline_samples(info))
 
     def _fed(self, info: Info, logs: Iterable[Floats], floor: float = -math.inf) -> MonotoneState:
@@ -154,7 +153,6 @@ class ArtificialReplay(MonUCB):
         return super().to_policy()._replace(select=_replay_and_select)
 
     def _init(self, info: Info, rng: Generator) -> MonotoneState:
-        check_is_bandit(info)
         starts = np.cumsum([0, *info["offline_counts"]]).astype(np.int64)
         if starts[-1] > MAX_REPLAYED:
             raise ValueError(

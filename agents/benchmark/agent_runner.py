@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agents.adapter import PolicyAgent
+from agents.adapter import PolicyAgent, check_plays
 from agents.benchmark.snapshot import Snapshot, plain_settings
 from agents.core import Agent, StateT
 from agents.engine.compiled_loop import CompiledLoop, reason_not_to_compile
@@ -46,6 +46,7 @@ class AgentRunner(NamedTuple):
         agent = snapshot.agent
         inner = offline_env_in(env)
         spec = inner.problem_spec
+        check_plays(agent, spec.kind)
         work_per_run = (inner.horizon + 1000 + 10 * len(spec.action_names)) * spec.state_size
         loop: Callable[[Sequence[int], Place], Metrics] = partial(run_gym_loop, env, agent, snapshot.fresh, schedule)
         fewest_runs = 1

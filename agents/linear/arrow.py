@@ -87,6 +87,7 @@ class LinArrowCB(PolicyAgent[LinArrowState]):
         epsilon: The probability ε of pulling a random arm, above 0 and at most 1.
     """
 
+    plays = ("contextual",)
     epsilon: float = 0.0125
 
     def __post_init__(self) -> None:

@@ -19,7 +19,6 @@ import numpy as np
 from agents.bandit.arms import Arms
 from agents.bandit.baseline import Baseline, init_baseline
 from agents.core import Floats, Info
-from agents.linear.contexts import offline_rows
 from agents.matrices import add_multiple, add_outer, assign, dot, multiply, multiply_transposed
 
 # The constant that is appended to each context. It sets the width of the intercept's prior, which is narrow because the
@@ -107,13 +106,9 @@ def init_fits(info: Info, arms: Arms, discounts_of: Discounts) -> Fits:
 def _offline_statistics(info: Info, arms: Arms) -> tuple[Floats, Floats]:
     """Σxxᵀ and Σrx over each arm's log."""
     if not arms.offline_counts.any():
-        size = info.get("n_features", 1) + 1
+        size = info["n_features"] + 1
         return np.zeros((len(arms.pulls), size, size)), np.zeros((len(arms.pulls), size))
-    rows = offline_rows(info)
-    if rows is None:
-        x = np.array([1.0, INTERCEPT])
-        totals = arms.offline_counts * arms.offline_means
-        return arms.offline_counts[:, None, None] * np.outer(x, x), np.outer(totals, x)
+    rows = info["offline_data"]
     grams = []
     moments = []
     for arm in range(len(arms.pulls)):

@@ -133,6 +133,7 @@ class LinUCB(PolicyAgent[LinearState]):
         beta: The width of the confidence bound, in standard errors of the estimated reward. It must be positive.
     """
 
+    plays = ("contextual",)
     beta: float = 1.5
 
     def __post_init__(self) -> None:

@@ -8,7 +8,6 @@ from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 import numpy as np
 from numpy.random import Generator
 
-from agents.bandit.arms import constant_reader
 from agents.core import Flags, Floats, Info, ObservationReader, Policy, Transition, best_action
 from agents.matrices import assign
 from agents.tabular.samples import Samples, add_sample, samples_of
@@ -29,16 +28,15 @@ class Tables(NamedTuple):
     is_stale: Flags  # of length 1
     indices: Floats  # Q in the latest state
     sigma: float
-    lowest_reward: float  # these two bound the mean rewards, and are infinite in a bandit
+    lowest_reward: float  # these two bound the mean rewards
     highest_reward: float
-    has_states: bool  # or else the observation is a bandit's, and is ignored
 
 
 class RewardPrior(NamedTuple):
     """A normal prior on a mean reward, with the mean and variance of a uniform distribution over the rewards' range."""
 
     mean: float
-    size: float  # the samples that it counts as, which are none in a bandit
+    size: float  # the samples that it counts as
     sigma: float  # of a sample
 
 
@@ -58,19 +56,18 @@ BeforePlan: TypeAlias = Callable[[TabularStateT, int, Generator], None]  # (stat
 
 def init_tables(info: Info, reads_log: bool) -> Tables:
     """Before the first step."""
-    has_states = info["kind"] == "mdp"
     counts = np.asarray(info["offline_counts"])
-    n_states = counts.shape[-2] if has_states else 1
+    n_states = counts.shape[-2]
     arrivals = np.zeros((counts.size, n_states))
     totals = np.zeros(counts.size)
     if reads_log:
-        arrivals[:] = np.reshape(info["offline_transition_counts"] if has_states else counts, arrivals.shape)
+        arrivals[:] = np.reshape(info["offline_transition_counts"], arrivals.shape)
         totals[:] = np.ravel(counts * info["offline_sample_means"])
-    lowest, highest = info["reward_range"] if has_states else (-math.inf, math.inf)
+    lowest, highest = info["reward_range"]
     return Tables(
         online=samples_of(0 * arrivals, np.zeros(counts.size)),
         offline=samples_of(arrivals, totals),
-        action_values=np.zeros((info.get("episode_length", 1), n_states, counts.shape[-1])),
+        action_values=np.zeros((info["episode_length"], n_states, counts.shape[-1])),
         next_values=np.zeros(n_states),
         planned_visits=np.zeros(counts.size),
         is_stale=np.ones(1, dtype=bool),
@@ -78,25 +75,16 @@ def init_tables(info: Info, reads_log: bool) -> Tables:
         sigma=float(info["sigma"]),
         lowest_reward=float(lowest),
         highest_reward=float(highest),
-        has_states=has_states,
     )
 
 
 def reward_prior(tables: Tables, noise_scale: float = 1.0) -> RewardPrior:
     """For rewards whose noise is `noise_scale` times σ."""
     width = tables.highest_reward - tables.lowest_reward
-    if width == math.inf:
-        return RewardPrior(0.0, 0.0, noise_scale * tables.sigma)
     if width == 0:  # every policy is optimal, so any will do
         width = 1.0
     sigma = noise_scale * max(tables.sigma, LEAST_NOISE * width)
     return RewardPrior(tables.lowest_reward + width / 2, 12 * (sigma / width) ** 2, sigma)
-
-
-def _step_and_state(tables: Tables, observation: Floats) -> tuple[int, int]:
-    if tables.has_states:
-        return int(observation[0]), int(observation[1])
-    return 0, 0
 
 
 def _pair_at(tables: Tables, step: int, state: int, action: int) -> int:
@@ -107,9 +95,9 @@ def _pair_at(tables: Tables, step: int, state: int, action: int) -> int:
 
 def pair_and_next_state(tables: Tables, transition: Transition) -> tuple[int, int]:
     """Where a transition is counted."""
-    step, state = _step_and_state(tables, transition.observation)
-    _, next_state = _step_and_state(tables, transition.next_observation)
-    return _pair_at(tables, step, state, transition.action), next_state
+    step = int(transition.observation[0])
+    state = int(transition.observation[1])
+    return _pair_at(tables, step, state, transition.action), int(transition.next_observation[1])
 
 
 def update_tables(state: HasTables, transition: Transition) -> None:
@@ -158,7 +146,8 @@ def _by_plan(
 
     def select(state: TabularStateT, observation: Floats, t: int, rng: Generator) -> int:
         tables = state.tables
-        step, origin = _step_and_state(tables, observation)
+        step = int(observation[0])
+        origin = int(observation[1])
         if step == len(tables.action_values):
             raise ValueError("the episode has ended, so reset the env before the agent acts again")
         if step == 0 and tables.is_stale[0]:
@@ -180,10 +169,8 @@ def _indices_of(state: HasTables) -> Floats:
 
 
 def _reader(info: Info) -> ObservationReader:
-    if info["kind"] != "mdp":
-        return constant_reader(info)
     sizes = info["episode_length"] + 1, np.shape(info["offline_counts"])[-2]
-    return ObservationReader(partial(_read_step_and_state, sizes), np.zeros(2), needs_next_observation=True)
+    return ObservationReader(partial(_read_step_and_state, sizes), np.zeros(2))
 
 
 def _read_step_and_state(sizes: tuple[int, int], given: object) -> Floats:

@@ -31,8 +31,6 @@ class PSRLState(NamedTuple):
 def _draw_reward(state: PSRLState, pair: int, rng: Generator) -> float:
     prior = state.prior
     size = state.tables.online.visits[pair] + prior.size
-    if size == 0:
-        return math.inf
     mean = (state.tables.online.reward_totals[pair] + prior.size * prior.mean) / size
     return float(mean + prior.sigma / math.sqrt(size) * rng.standard_normal())
 
@@ -70,6 +68,7 @@ class PSRL(PolicyAgent[PSRLState]):
         noise_scale: A positive factor on the reward's noise level σ in the posterior. A smaller value explores less.
     """
 
+    plays = ("mdp",)
     concentration: float = 0.3
     noise_scale: float = 0.5
 

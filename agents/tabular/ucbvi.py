@@ -111,6 +111,7 @@ def _unbounded(tables: Tables, bonus: Bonus) -> UCBVIState:
 class BonusAgent(PolicyAgent[StateT]):
     """The options of a policy that plans with U(w)."""
 
+    plays = ("mdp",)
     noise_bonus: float = 1.5
     span_bonus: float = 0.35
 
@@ -200,7 +201,7 @@ class MinUCBVI(BonusAgent[UCBVIState]):
 
     def _init(self, info: Info, rng: Generator) -> UCBVIState:
         bias_bound = np.array(info["bias_bound"], dtype=float).ravel()
-        transition_bound = np.array(info.get("transition_bound", np.zeros(len(bias_bound))), dtype=float).ravel()
+        transition_bound = np.array(info["transition_bound"], dtype=float).ravel()
         return UCBVIState(init_tables(info, reads_log=True), self._bonus(), bias_bound, transition_bound)
 
 
@@ -211,6 +212,8 @@ class OfflineVI(PolicyAgent[UCBVIState]):
     log, and gives the worst possible value to a state-action pair that the log lacks. It never learns from the online
     steps, which makes it a baseline for offline reinforcement learning.
     """
+
+    plays = ("mdp",)
 
     @override
     def to_policy(self) -> Policy[UCBVIState]:

@@ -43,13 +43,20 @@ def test_both_loops_give_the_same_runs(name):
         assert_both_loops_agree(make_contextual(**arguments, horizon=120), [name])
 
 
-@pytest.mark.parametrize("name", agent_names())
-def test_every_agent_plays_with_contexts(name):
-    env = make_contextual(
-        online_parameters=[[0], [2**0.5]], offline_parameters=[[0], [1]], offline_counts=9, horizon=30
-    )
-    arms, regret = play(env, make_agent(name), seed=0)
-    assert regret == pytest.approx(arms.count(0))
+@pytest.mark.parametrize("name", LINEAR)
+def test_a_linear_agent_learns_which_arm_suits_which_context(name):
+    # Each arm is right for half the rows, so to ignore the context loses 1 in every second round.
+    features = np.random.default_rng(0).choice([-1.0, 1.0], (400, 1))
+    env = make_contextual(features=features, labels=features[:, 0] > 0, offline_counts=20, horizon=200)
+    _, regret = play(env, make_agent(name), seed=0)
+    assert regret < 20
+
+
+def test_a_k_armed_agent_plays_as_a_baseline_that_ignores_the_context():
+    features = np.random.default_rng(0).choice([-1.0, 1.0], (400, 1))
+    env = make_contextual(features=features, labels=features[:, 0] > 0, offline_counts=20, horizon=200)
+    _, regret = play(env, make_agent("thompson"), seed=0)
+    assert regret == pytest.approx(100, abs=28)  # 4 standard deviations
 
 
 def test_both_loops_agree_in_batches():

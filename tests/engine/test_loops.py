@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 import polars as pl
 import pytest
-from helpers import TABULAR, compiled_run, make, play
+from helpers import compiled_run, make, play
 
 from agents import MinUCB, agent_names, index_policy, joint_policy, make_agent
 from agents.benchmark import agent_runner, benchmark
@@ -52,9 +52,7 @@ def documented(name):
 @pytest.mark.parametrize(
     "name",
     [
-        *(name for name in agent_names() if "lin-" not in name and name not in (*TABULAR, *IDENTIFIERS.split(","))),
-        "auto-lin-ucb",  # test_contexts.py and test_tabular.py have the rest of these two families
-        "auto-ucbvi",
+        *(name for name in agent_names(make()) if name not in IDENTIFIERS.split(",")),
         "ada-min-ucb[guard=true,anytime=true]",
         "auto-ucb[anytime=true]",
         noisy_greedy,
@@ -68,7 +66,7 @@ def test_both_loops_give_the_same_runs_for_every_policy_and_law(name, monkeypatc
         compiled, stepped = benchmark(env, [name], runs=6), benchmark(gym.Wrapper(env), [name], runs=6)
         assert [*compiled.loops.values(), *stepped.loops.values()] == ["compiled", "gymnasium"]
         assert same_runs(compiled, stepped)
-    if name in ("min-ucb", "artificial-replay", "auto-lin-ucb") or not isinstance(name, str):
+    if name in ("min-ucb", "artificial-replay") or not isinstance(name, str):
         assert same_runs(compiled, benchmark(env, [name], runs=6, jobs=2))
 
 

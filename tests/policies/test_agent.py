@@ -1,3 +1,4 @@
+import copy
 import math
 import pickle
 import subprocess
@@ -5,9 +6,13 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import indices_after, make, play, reset_info
+from helpers import CONTEXTUAL_ID, MDP_ID, TABULAR, indices_after, make, make_contextual, make_mdp, reset_info
 
 from agents import MinUCB, agent_names, index_policy, make_agent
+from agents.benchmark import benchmark
+
+K_ARMED = agent_names(make())
+LINEAR = ["auto-lin-ucb", "lin-min-ucb", "lin-ucb", "lin-thompson", "warm-lin-ucb", "lin-arrow-cb"]
 
 
 def count_reward(state, arm, reward):
@@ -23,44 +28,126 @@ def weighted_sum(state, arm, t, rng):
     return state.options["weight"] * state.memory[arm]["sum"] + t
 
 
-@pytest.mark.parametrize("name", agent_names())
-def test_a_reset_forgets_the_last_episode(name):
-    env, agent = make(scenario="patchy", horizon=60), make_agent(name)
-    first = play(env, agent, 1)
-    play(env, agent, 2)
-    assert play(env, pickle.loads(pickle.dumps(agent)), 1) == first
+def env_for(name):
+    if name in TABULAR:
+        return make_mdp(scenario="mdp-patchy", n_states=3, episode_length=3)
+    return make_contextual(scenario="linear-tight") if name in LINEAR else make(scenario="patchy", horizon=200)
+
+
+def actions_taken(env, agent, seed, duplicate=lambda agent: agent):
+    """In 60 steps. At the start and at the 20th, a duplicate takes the agent's place."""
+    observation, info = env.reset(seed=seed)
+    agent.reset(info, seed=seed)
+    actions = []
+    for t in range(60):
+        if t in (0, 20):
+            agent = duplicate(agent)
+        actions.append(agent.act(observation))
+        following, reward, terminated, _, _ = env.step(actions[-1])
+        agent.observe(observation, actions[-1], reward, following, terminated)
+        observation = env.reset()[0] if terminated else following
+    return actions
+
+
+def pickled(agent):
+    return pickle.loads(pickle.dumps(agent))
 
 
 @pytest.mark.parametrize("name", agent_names())
-def test_an_agent_pickled_in_an_episode_goes_on_as_it_would_have(name):
-    env, agent = make(scenario="tight", horizon=200), make_agent(name)
-    expected, _ = play(env, agent, 1)
-    agent.reset(env.reset(seed=1)[1], seed=1)
-    for t, arm in enumerate(expected):
-        agent = pickle.loads(pickle.dumps(agent)) if t in (0, 20) else agent
-        assert agent.act(None) == arm
-        agent.update(arm, env.step(arm)[1])
+def test_a_reset_forgets_the_last_run(name):
+    env = env_for(name)
+    agent = make_agent(name)
+    first = actions_taken(env, agent, 1)
+    actions_taken(env, agent, 2)
+    assert actions_taken(env, pickled(agent), 1) == first
+
+
+@pytest.mark.parametrize("duplicate", [pickled, copy.deepcopy])
+@pytest.mark.parametrize("name", [*agent_names(), "weighted_sum"])
+def test_a_duplicate_made_within_a_run_goes_on_as_the_agent_would_have(name, duplicate):
+    env = env_for(name)
+    agent = weighted_sum() if name == "weighted_sum" else make_agent(name)
+    assert actions_taken(env, agent, 1, duplicate) == actions_taken(env, agent, 1)
+
+
+def test_a_deep_copy_learns_apart_from_the_agent():
+    agent = weighted_sum()
+    indices_after(agent, reset_info([0, 0], [0, 0], [0, 0]), [(0, 1), (1, 2)])
+    twin = copy.deepcopy(agent)
+    twin.update(0, 5)
+    assert (twin.act(None), agent.act(None)) == (0, 1)
+
+
+def test_each_env_lists_the_agents_that_play_it():
+    assert agent_names(MDP_ID) == agent_names(make_mdp()) == TABULAR
+    assert agent_names(CONTEXTUAL_ID) == [*K_ARMED, *LINEAR]
+    assert agent_names() == [*K_ARMED, *LINEAR, *TABULAR]
+
+
+@pytest.mark.parametrize(
+    ("agent", "make_env", "advised"),
+    [
+        (make_agent("ucbvi"), make, "auto-ucb"),
+        (make_agent("lin-ucb"), make, "auto-ucb"),
+        (make_agent("psrl"), make_contextual, "auto-lin-ucb"),
+        (make_agent("mon-ucb"), make_mdp, "auto-ucbvi"),
+        (make_agent("lin-arrow-cb"), make_mdp, "auto-ucbvi"),
+        (weighted_sum(), make_mdp, "auto-ucbvi"),
+    ],
+)
+def test_an_agent_in_another_kind_of_env_names_one_that_plays_it(agent, make_env, advised):
+    env = make_env()
+    assert advised in agent_names(env)
+    with pytest.raises(ValueError, match=rf"does not play .* such as {advised}\b"):
+        agent.reset(env.reset()[1])
+    with pytest.raises(ValueError, match="does not play"):
+        benchmark(env, [agent], runs=1)
+
+
+def test_an_option_may_be_called_plays():
+    agent = index_policy(lambda state, arm, t, rng: state.options["plays"], plays=3)()
+    assert indices_after(agent, reset_info([0, 0], [0, 0], [0, 0]), [(0, 1), (1, 2)]) == [3, 3]
+
+
+def test_an_info_written_by_hand_may_leave_out_its_kind():
+    info = reset_info([0, 0], [0, 0], [0, 0])
+    del info["kind"]
+    assert indices_after(weighted_sum(), info, [(0, 1), (1, 2)]) == [25, 27]
 
 
 @pytest.mark.parametrize("name", agent_names())
 def test_ties_favour_no_arm(name):
     info = reset_info([0] * 3, [0] * 3, [math.inf] * 3, samples=[np.empty(0)] * 3)
-    agent, choices = make_agent(name), []
+    observation = None
+    if name in LINEAR:
+        info |= {"kind": "contextual", "n_features": 1}
+        observation = [1.0]
+    elif name in TABULAR:
+        _, info = make_mdp(transitions=np.ones((1, 3, 1)), rewards=[[0, 0, 1]], episode_length=1).reset()
+        observation = [0, 0]
+    agent = make_agent(name)
+    choices = []
     for seed in range(600):
         agent.reset(info, seed=seed)
         for arm in range(3):
-            agent.update(arm, 1.0)
-        choices.append(agent.act(None))
+            agent.observe(observation, arm, 1.0, observation, False)
+        choices.append(agent.act(observation))
     assert np.bincount(choices) == pytest.approx([200] * 3, abs=46)  # 4 standard deviations
 
 
 def test_an_agent_and_an_env_with_one_seed_share_no_stream():
-    env = make()
-    agent = MinUCB()
+    draws = []
+
+    @index_policy(pull_each_arm_first=False)
+    def noting(state, arm, t, rng):
+        draws.append(rng.standard_normal())
+        return 0
+
+    agent = noting()
+    env = make(online_means=[0, 0], sigma=1)
     agent.reset(env.reset(seed=7)[1], seed=7)
-    agent_draws = set(agent._rng.random(100))
-    assert not agent_draws & set(np.random.default_rng(7).random(100))
-    assert not agent_draws & set(env.unwrapped._noise.random(100))
+    noise = [env.step(agent.act(None))[1] for _ in range(100)]
+    assert not set(draws) & {*noise, *np.random.default_rng(7).standard_normal(200)}
 
 
 def test_a_users_policy_has_options_hooks_and_memory():
@@ -77,8 +164,9 @@ def test_deferred_pulls_spread_a_batch_and_count_once():
         agent.defer(arms[-1])
     for arm in arms:
         agent.update(arm, 0.0)
-    assert agent._state.arms.pulls.tolist() == agent._state.arms.counts.tolist() == [25] * 4
-    assert agent._t == 101
+    assert np.bincount(arms).tolist() == [25] * 4
+    agent.act(None)
+    assert agent.indices == pytest.approx([math.sqrt(2 * math.log(4 * 4 * 101**3) / 25)] * 4)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +179,7 @@ def test_deferred_pulls_spread_a_batch_and_count_once():
         (lambda: make_agent("ucb1", delta=0.1), "no effect"),
         (lambda: make_agent("epsilon-greedy", epsilon="lots"), "epsilon must be"),
         (lambda: MinUCB().act(None), "before reset"),
-        (lambda: MinUCB().reset({}), "'kind' is missing"),
+        (lambda: MinUCB().reset({}), "'offline_counts' is missing"),
         (lambda: indices_after(MinUCB(), make().reset()[1], [(-1, 0)]), "out of range"),
         (lambda: indices_after(MinUCB(), make().reset()[1], [(0, math.nan)]), "finite"),
         (lambda: index_policy(lambda arm: 0), r"function of \(state, arm, t, rng\)"),

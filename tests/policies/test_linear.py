@@ -29,7 +29,7 @@ def trained(name, **options):
     means = np.bincount(LOG[1], LOG[2], minlength=3) / np.maximum(counts, 1)
     info = reset_info(counts, means, [BOUND] * 3, SIGMA, samples=data)
     agent = make_agent(name, **options)
-    agent.reset(info | {"n_features": 3}, seed=0)
+    agent.reset(info | {"kind": "contextual", "n_features": 3}, seed=0)
     for context, arm, reward in zip(*ONLINE, strict=True):
         agent.act(context)
         agent.update(arm, reward)

@@ -11,7 +11,7 @@ import pytest
 
 from agents import agent_names
 from agents.benchmark import benchmark
-from offline_bandit_env import OfflineBiasedBanditEnv, OfflineBiasedContextualBanditEnv
+from offline_bandit_env import OfflineBiasedBanditEnv, OfflineBiasedContextualBanditEnv, OfflineBiasedMDPEnv
 
 SAMPLE = Path(__file__).parents[1] / "samples/regrets.json"
 UNTUNED = "rounds_left=false,level_scale=1"
@@ -29,6 +29,7 @@ ENVS = {
     "seasons": OfflineBiasedBanditEnv("seasons", horizon=150, n_arms=20, offline_counts=80),
     "flights-lga-den": OfflineBiasedBanditEnv("flights-lga-den", horizon=150),
     "linear-tight": OfflineBiasedContextualBanditEnv("linear-tight", horizon=80),
+    "mdp-tight": OfflineBiasedMDPEnv("mdp-tight", horizon=300, n_states=4, episode_length=4),
 }
 
 
@@ -37,7 +38,8 @@ def regrets_of(agent):
     return {
         f"{name}, batch {batch}": benchmark(gym.Wrapper(env), [agent], runs=2, batch=batch).regret[agent].tolist()
         for name, env in ENVS.items()
-        for batch in (1, 7)
+        if agent.partition("[")[0] in agent_names(env)
+        for batch in ([1] if name == "mdp-tight" else [1, 7])
     }
 
 

@@ -64,9 +64,9 @@ def arms_pulled(env, name, batch=1, delay=0):
     return arms
 
 
-@pytest.mark.parametrize("name", agent_names())
+@pytest.mark.parametrize("name", agent_names(make_contextual()))
 def test_no_choice_depends_on_the_zero_or_the_unit_of_the_rewards(name):
-    for problem in (k_armed, contextual):
+    for problem in [k_armed, contextual] if name in agent_names(make()) else [contextual]:
         for log, logged_arms in LOGGED_ARMS.items():
             envs = [problem(logged_arms, shift, unit) for shift, unit in [(0, 1), (10, 1), (-10, 64)]]
             for timing in ({}, {"batch": 5}, {"delay": 4}):

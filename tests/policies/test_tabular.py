@@ -27,6 +27,19 @@ def two_step_info(arrivals, means, bias_bound=0.0, transition_bound=0.0):
     }
 
 
+def as_one_step_mdp(bandit):
+    """The info of a bandit, as that of an MDP with one state and one step."""
+    counts = bandit["offline_counts"][None]
+    return bandit | {
+        "kind": "mdp",
+        "offline_counts": counts,
+        "offline_transition_counts": counts[..., None],
+        "transition_bound": 0 * counts,
+        "reward_range": (-100, 100),
+        "episode_length": 1,
+    }
+
+
 def first_values(name, info, steps=(), **options):
     agent = make_agent(name, **options)
     agent.reset(info, seed=0)
@@ -56,17 +69,18 @@ def test_at_one_step_min_ucbvi_has_the_bias_term_of_min_ucb():
     info = reset_info([300, 50, 40], [0.2, 0.4, 0.1], [0.15, 0.05, 5], sigma=0.7)
     history = [(0, 0.5), (0, 0.1), (1, 0.9), (2, 0.3)]
     # MIN-UCB's radius is σ√(2 ln T/s) with this level.
-    tabular = make_agent("min-ucbvi", noise_bonus=math.sqrt(2 * math.log(1000)))
+    steps = [(0, arm, reward, 0) for arm, reward in history]
+    found = first_values("min-ucbvi", as_one_step_mdp(info), steps, noise_bonus=math.sqrt(2 * math.log(1000)))
     expected = indices_after(make_agent("min-ucb", level="log-horizon"), info, history)
-    assert indices_after(tabular, info, history) == pytest.approx(expected)
+    assert found == pytest.approx(expected)
     assert expected[0] == pytest.approx(60.6 / 302 + 0.7 * math.sqrt(2 * math.log(1000) / 302) + 300 / 302 * 0.15)
 
 
 def test_the_discount_counts_the_log_as_ada_min_ucb_does():
     # 1/(1/100 + 0.5²/2) = 7.4 samples
     size = 1 + 1 / 0.135
-    agent = make_agent("min-ucbvi", discount=True, noise_bonus=1)
-    index = indices_after(agent, reset_info([100, 0], [1, 0], [0.5, 0.5]), [(0, 0.0)])[0]
+    info = as_one_step_mdp(reset_info([100, 0], [1, 0], [0.5, 0.5]))
+    index = first_values("min-ucbvi", info, [(0, 0, 0.0, 0)], discount=True, noise_bonus=1)[0]
     assert index == pytest.approx((size - 1) / size + size**-0.5)
 
 
@@ -84,15 +98,13 @@ def test_psrl_draws_from_the_posterior():
 
 
 def test_auto_ucbvi_drops_the_log_of_a_pair_that_changed_and_keeps_the_rest():
-    agent = make_agent("auto-ucbvi")
-    agent.reset(reset_info([1000] * 10, [0] * 10, [math.inf] * 10), seed=0)
-    for arm in range(10):
-        for reward in (-1, 1) * 50:
-            agent.update(arm, reward + 3 * (arm == 0))
-    agent.act(None)
-    effective_sizes = 1000 * agent._state.offline_weights
-    assert effective_sizes[0] == pytest.approx(0.2, abs=0.01)
-    assert (effective_sizes[1:] > 10).all()
+    info = as_one_step_mdp(reset_info([1000] * 10, [0] * 10, [math.inf] * 10))
+    steps = [(0, arm, reward + 3 * (arm == 0), 0) for arm in range(10) for reward in (-1, 1) * 50]
+    values = np.array(first_values("auto-ucbvi", info, steps, noise_bonus=1))
+    # With 100 online samples and w offline ones, arm 0 has the value 300/(100 + w) + 1/√(100 + w).
+    assert values[0] == pytest.approx(300 / 100.2 + 100.2**-0.5, abs=3e-4)
+    effective_sizes = values[1:] ** -2 - 100
+    assert (effective_sizes > 10).all()
 
 
 def test_both_loops_agree_for_every_tabular_agent():
@@ -205,7 +217,6 @@ def started(name):
     ("mistake", "cause"),
     [
         (lambda: benchmark(make_mdp(), ["ucbvi"], batch=10), "batch is for bandits"),
-        (lambda: started("min-ucb"), "for bandits, and knows nothing of states"),
         (lambda: started("ucbvi").update(0, 1.0), r"call observe\("),
         (lambda: started("ucbvi").act(3), r"\(step, state\), not 3"),
         (lambda: started("ucbvi").act([0, -1]), r"\(step, state\)"),
