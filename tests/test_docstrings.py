@@ -18,7 +18,8 @@ def public_callables():
                     yield found, f"{module}.{name}.{member}"
 
 
-CALLABLES = dict(public_callables())
+PATHS = list(public_callables())
+CALLABLES = dict(PATHS)  # an inherited method appears once
 
 
 def documented(value):
@@ -30,7 +31,7 @@ def documented(value):
 def documented_elsewhere(value):
     """By a base class, or by a public function or class that the docstring names in backticks."""
     named = re.findall(r"`([\w.]+)`", value.__doc__)
-    siblings = [other for other, path in CALLABLES.items() if any(path.endswith(f".{name}") for name in named)]
+    siblings = [other for other, path in PATHS if any(path.endswith(f".{name}") for name in named)]
     return {name for other in (*getattr(value, "__mro__", ())[1:], *siblings) for name in documented(other)}
 
 

@@ -18,7 +18,7 @@ from agents.engine.gym_loop import can_play_many, is_plain, run_gym_loop, run_si
 from agents.engine.metrics import Metrics, Place, Schedule
 from agents.learners import Learner
 from agents.registry import POLICIES
-from agents.results.result import HINDSIGHT_BOUND, REMEMBERS, AgentRecord, Chunk, Result
+from agents.results.result import HINDSIGHT, HINDSIGHT_BOUND, MAYBE_HINDSIGHT, REMEMBERS, AgentRecord, Chunk, Result
 from agents.results.statistics import Means
 from agents.storage import plain
 from offline_bandit_env.core import GymEnv, OfflineEnv, offline_env_in
@@ -139,8 +139,11 @@ def _note(agent: Agent, env: OfflineEnv) -> str | None:
     """What the agent knows of this env that it could not know in a real experiment."""
     if isinstance(agent, PolicyAgent) and agent.to_policy().reads_bound and env.problem_spec.bound_is_hindsight:
         return HINDSIGHT_BOUND
+    hindsight_on = getattr(type(agent), "hindsight_on", None)
     note_on = getattr(type(agent), "note_on", None)
-    return note_on(agent, env) if note_on else None
+    marks = {True: HINDSIGHT, None: MAYBE_HINDSIGHT, False: None}
+    notes = [hindsight_on and marks[hindsight_on(agent, env)], note_on and note_on(agent, env)]
+    return ", and ".join(filter(None, notes)) or None
 
 
 def _described(agent: Agent, loop_obstacle: str | None, note: str | None) -> AgentRecord:

@@ -2,8 +2,9 @@
 
 import shlex
 import sys
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -12,9 +13,6 @@ from agents.cli.logs import Reader, as_flags, reads_whole_logs
 from agents.cli.options import Arms, Bound, Json, Seed
 from agents.cli.output import json_document, say, warn
 from agents.cli.problem import OnlineLog, env_of
-
-if TYPE_CHECKING:
-    from agents.rl.training import Training
 
 
 @reads_whole_logs
@@ -45,18 +43,21 @@ def train(
 ) -> None:
     """Train a Stable-Baselines3 baseline."""
     from agents.rl.training import Training
-    from agents.studies.training import default_network, hindsight_warning
 
     if not (scenario or offline or online):
         scenario = "mixed"
     with json_document(json) as document:
         given = {"sigma": sigma, "horizon": horizon, "n_arms": n_arms}
         env = env_of(scenario, offline, online, read, bias_bound, goal, **given)
-        warning = hindsight_warning(env, scenario or "a pair of logs")
+        training = Training(env, algo, network, steps, seed, out)
+        warning = training.hindsight_warning(scenario or "a pair of logs")
         if warning:
             warn(warning)
-        training = Training(env, algo, network or default_network(env), steps, seed, out)
-        _run_aloud(training, steps)
+        try:
+            training.run(partial(_report, steps))
+        except KeyboardInterrupt:
+            print(f"Interrupted. The latest weights are in {training.folder}", file=sys.stderr)
+            raise
         document.update(training.description, out=training.folder)
         say(f"Trained for {document['seconds']:.0f} s and saved in {training.folder}. To compare:")
         problem = {"scenario": scenario, "offline": offline, "online": online, "bias_bound": bias_bound, **given}
@@ -65,12 +66,5 @@ def train(
         say(shlex.join(["offline-bandit", "run", *flags]))
 
 
-def _run_aloud(training: "Training", steps: int) -> None:
-    def report(done: int, regret: float) -> None:
-        print(f"{min(done / steps, 1):4.0%}  {done:>11,} steps  evaluation regret {regret:.2f}", file=sys.stderr)
-
-    try:
-        training.run(report)
-    except KeyboardInterrupt:
-        print(f"Interrupted. The latest weights are in {training.folder}", file=sys.stderr)
-        raise
+def _report(steps: int, done: int, regret: float) -> None:
+    print(f"{min(done / steps, 1):4.0%}  {done:>11,} steps  evaluation regret {regret:.2f}", file=sys.stderr)

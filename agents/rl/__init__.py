@@ -8,8 +8,7 @@ except ModuleNotFoundError as error:
     ) from error
 
 from agents.rl.agent import SB3Agent
-from agents.rl.callbacks import RegretCallback
 from agents.rl.networks import SharedArmPolicy, SharedArmQPolicy
-from agents.rl.saved import load_agent
+from agents.rl.training import RegretCallback, load_agent
 
 __all__ = ["RegretCallback", "SB3Agent", "SharedArmPolicy", "SharedArmQPolicy", "load_agent"]

@@ -1,9 +1,10 @@
 """A trained Stable-Baselines3 model as an agent."""
 
+import copy
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -11,17 +12,16 @@ from numpy.typing import ArrayLike
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 from stable_baselines3.dqn.policies import DQNPolicy
 
 from agents.adapter import agent_generator
 from agents.core import Info
-from agents.results.result import HINDSIGHT, MAYBE_HINDSIGHT
-from agents.rl.hindsight import sketch_of, was_trained_on
+from agents.rl.hindsight import ProblemArguments, problems_played_in, was_trained_on
 from agents.rl.networks import SharedArmPolicy, SharedArmQPolicy
 from offline_bandit_env.bandit.env import observation_space
 from offline_bandit_env.checks import Floats, Integers
-from offline_bandit_env.core import Observation, OfflineEnv, Streams
+from offline_bandit_env.core import Observation, OfflineEnv
 
 NOISE_AT_ONCE = 512  # numbers that an episode draws ahead
 _PLAYING = ("reset", "act", "update", "observe", "defer", "recommend")
@@ -50,7 +50,7 @@ class SB3Agent:
         self, model: BaseAlgorithm | BasePolicy, *, deterministic: bool = False, horizon: int | None = None
     ) -> None:
         self._normaliser: VecNormalize | None = None
-        self.trained_on: frozenset[int] | None = None  # a sketch of that problem, if it is known
+        self.trained_on: list[ProblemArguments] | None = None  # None if it is unknown
         if isinstance(model, BaseAlgorithm):
             self._normaliser = model.get_vec_normalize_env()
             if self._normaliser is None and _saw_normalised_observations(model):
@@ -61,9 +61,7 @@ class SB3Agent:
                     if horizon is None and env.has_attr("horizon"):
                         horizon = env.get_attr("horizon", 0)[0]
                     if _has_its_training_env(model) and env.has_attr("draw_problem"):
-                        # A wrapper may have moved the means of the current instances.
-                        episode = env.env_method("draw_problem", Streams.of(0), indices=0)[0]
-                        self.trained_on = sketch_of([episode.instance, *env.get_attr("instance")])
+                        self.trained_on = problems_played_in(env)
             model = model.policy
         if not isinstance(model, BasePolicy):
             raise ValueError(f"SB3Agent needs a Stable-Baselines3 model, not {model!r:.80}")
@@ -72,30 +70,32 @@ class SB3Agent:
         self.horizon = horizon
         self._episodes: _Episodes | None = None
 
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
+        """An agent with its own episode, which shares the model."""
+        models = [value for value in vars(self).values() if isinstance(value, BaseAlgorithm | BasePolicy | VecEnv)]
+        twin = copy.copy(self)
+        memo.update({id(self): twin} | {id(model): model for model in models})
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
+
     @property
     def can_play_many(self) -> bool:
         """Whether runs can be played side by side, which they cannot if a subclass has changed how it plays."""
         methods = (getattr(type(self), name, None) is getattr(SB3Agent, name, None) for name in _PLAYING)
         return all(methods) and not vars(self).keys() & set(_PLAYING)
 
+    def hindsight_on(self, env: OfflineEnv) -> bool | None:
+        """Whether it was trained on this very problem, or None if that is unknown."""
+        return self._trained_arms == len(env.problem_spec.action_names) and was_trained_on(self.trained_on, env)
+
     def note_on(self, env: OfflineEnv) -> str | None:
-        """How its training relates to this env, as a note for a benchmark's tables."""
-        notes = []
-        has_same_arms = self._trained_arms == len(env.problem_spec.action_names)
-        is_hindsight = has_same_arms and was_trained_on(self.trained_on, env)
-        if is_hindsight is None:
-            notes.append(MAYBE_HINDSIGHT)
-        elif is_hindsight:
-            notes.append(HINDSIGHT)
+        """For a benchmark's tables: the sizes that it was trained with, where they are not the env's."""
         sizes = []
-        if not has_same_arms:
+        if self._trained_arms != len(env.problem_spec.action_names):
             sizes.append(f"K = {self._trained_arms:,}")
         if self.horizon not in (None, env.horizon):
             sizes.append(f"T = {self.horizon:,}")
-        if sizes:
-            problems = "" if notes else "on other problems, "
-            notes.append(f"was trained {problems}with {' and '.join(sizes)}")
-        return ", and ".join(notes) if notes else None
+        return f"was trained with {' and '.join(sizes)}" if sizes else None
 
     def identity(self) -> list[object]:
         """All that its actions and its note depend on."""
@@ -104,53 +104,28 @@ class SB3Agent:
         if self._normaliser is not None and self._normaliser.norm_obs:
             scaling.append(self._normaliser.obs_rms)
         layers = type(self.policy), str(self.policy)
-        return [layers, weights, scaling, self.deterministic, self.horizon, sorted(self.trained_on or ())]
+        return [layers, weights, scaling, self.deterministic, self.horizon, self.trained_on]
 
     def reset(self, info: Info, seed: int | None = None) -> None:
-        """Start a run.
-
-        Args:
-            info: The info from `env.reset()`.
-            seed: The seed for sampling actions and breaking ties. With None, they differ from run to run.
-
-        Raises:
-            ValueError: If the model cannot play the env's number of arms or its horizon.
-        """
+        """Start a run, as in `Agent.reset`. It refuses a number of arms or a horizon that the model cannot play."""
         self._episodes = self._start([info], [seed])
 
     def act(self, observation: ArrayLike) -> int:
-        """Choose the next action with the network.
-
-        Args:
-            observation: The env's latest observation.
-
-        Returns:
-            The number of the arm or action, counted from 0.
-        """
+        """Choose the next action with the network, as in `Agent.act`."""
         if self._episodes is None:
             raise ValueError("SB3Agent was used before reset(info)")
         with one_thread():
             return int(self._episodes.act(np.asarray(observation)[None])[0])
 
     def update(self, action: int, reward: float) -> None:
-        """Do nothing, as the model no longer learns and reads only its observations.
-
-        Args:
-            action: The action that was taken, which is ignored.
-            reward: Its reward, which is ignored.
-        """
+        """Ignore the arguments of `Agent.update`, as the model no longer learns and reads only its observations."""
 
     def observe(
         self, observation: ArrayLike, action: int, reward: float, next_observation: ArrayLike, terminated: bool
     ) -> None:
-        """Note where an episode of a Markov decision process (MDP) ends, as a recurrent network then forgets it.
+        """Note where an episode ends, as a recurrent network then forgets it. The arguments are as in `UCBVI.observe`.
 
-        Args:
-            observation: The observation before the step, which is ignored.
-            action: The action that was taken, which is ignored.
-            reward: Its reward, which is ignored.
-            next_observation: The observation after the step. If `act` gets another, the episode was truncated.
-            terminated: Whether the step ended the episode.
+        If `act` then gets another observation than `next_observation`, the episode was truncated.
         """
         self.update(action, reward)
         if self._episodes is not None:

@@ -1,43 +1,65 @@
 """Whether a network is tested on the problem that it was trained on.
 
-A problem is a set of rows: those of its table, or one row with all its true means or parameters. A sketch holds the
-smallest checksums of the rows, which are a uniform sample of them. Saved models hold a sketch, so a change here needs
-a new format version.
+A problem is recorded as the env arguments that state its truth. A table is too large for that, and is known only if it
+is a built-in scenario. Stored models hold these records, so a change here needs a new format version.
 """
 
-import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
-from offline_bandit_env.core import OfflineEnv, Streams, Truth
+from stable_baselines3.common.vec_env import VecEnv
 
-SKETCH_SIZE = 256
-MIN_SHARE = 0.1  # of the tested rows that were trained on; a few may be equal by chance
-UNUSED_SEED = 2**64  # by any training or benchmark, so that a family draws an instance that nobody has seen
+from offline_bandit_env.core import OfflineEnv, Streams
+from offline_bandit_env.scenarios import ALL_SCENARIOS
 
+ProblemArguments: TypeAlias = dict[str, object]
 
-def sketch_of(instances: Iterable[Truth]) -> frozenset[int]:
-    """The smallest checksums of these instances' rows: a bottom-k sketch."""
-    checksums = {checksum for instance in instances for checksum in _checksums(instance)}
-    return frozenset(sorted(checksums)[:SKETCH_SIZE])
-
-
-def was_trained_on(sketch: frozenset[int] | None, env: OfflineEnv) -> bool | None:
-    """Whether the env's problem overlaps the sketched one, or None if that cannot be known."""
-    tested = _drawn(env, UNUSED_SEED)
-    if sketch is None:
-        is_new_each_time = tested.isdisjoint(_drawn(env, UNUSED_SEED + 1))
-        return False if is_new_each_time else None
-    if len(sketch) == SKETCH_SIZE:
-        largest = max(sketch)
-        tested = {checksum for checksum in tested if checksum <= largest}
-    if not tested:
-        return was_trained_on(None, env)
-    return len(tested & sketch) > MIN_SHARE * len(tested)
+TRUTH_ARGUMENTS = ("online_means", "online_parameters", "transitions", "rewards")  # an instance has them as attributes
+OWN_TABLE: ProblemArguments = {"scenario": None}
+DRAWS = 20  # a scenario that repeats no problem in so many is taken to draw a new one for each run
 
 
-def _drawn(env: OfflineEnv, seed: int) -> set[int]:
-    return _checksums(env.draw_problem(Streams.of(seed)).instance)
+def problems_of(env: OfflineEnv) -> list[ProblemArguments] | None:
+    """The env's one problem; none if each run has a new one, and None if it draws from among a few."""
+    return _problems_drawn(lambda streams: env.draw_problem(streams).instance, env.given_arguments)
 
 
-def _checksums(instance: Truth) -> set[int]:
-    return {zlib.crc32(row.tobytes()) for row in instance.truth_table.astype("<f8")}
+def problems_played_in(envs: VecEnv) -> list[ProblemArguments] | None:
+    """Those of its first env, and the current one of each, which a wrapper may have chosen or changed."""
+    given = envs.get_attr("given_arguments")
+    drawn = _problems_drawn(lambda streams: envs.env_method("draw_problem", streams, indices=0)[0].instance, given[0])
+    return None if drawn is None else [*drawn, *map(_arguments_of, envs.get_attr("instance"), given)]
+
+
+def was_trained_on(trained_on: list[ProblemArguments] | None, env: OfflineEnv) -> bool | None:
+    """Whether the env's problem is among those, or None if the arguments cannot tell."""
+    tested = problems_of(env)
+    if tested == []:
+        return False
+    if tested is None or trained_on is None:
+        return None
+    (problem,) = tested
+    if problem != OWN_TABLE and problem in trained_on:
+        return True
+    # A user's table may share rows with any other.
+    tables = [trained for trained in trained_on if "scenario" in trained]
+    may_overlap = "scenario" in problem and tables and OWN_TABLE in (problem, *tables)
+    return None if may_overlap else False
+
+
+def _problems_drawn(draw: Callable[[Streams], object], given: Mapping[str, object]) -> list[ProblemArguments] | None:
+    distinct: list[ProblemArguments] = []
+    for seed in range(DRAWS):
+        problem = _arguments_of(draw(Streams.of(seed)), given)
+        if problem not in distinct:
+            distinct.append(problem)
+    if len(distinct) == DRAWS:
+        return []
+    return distinct if len(distinct) == 1 else None
+
+
+def _arguments_of(instance: object, given: Mapping[str, object]) -> ProblemArguments:
+    arrays = {name: getattr(instance, name, None) for name in TRUTH_ARGUMENTS}
+    truth: ProblemArguments = {name: array.tolist() for name, array in arrays.items() if array is not None}
+    scenario = str(given.get("scenario"))
+    return truth or ({"scenario": scenario} if scenario in ALL_SCENARIOS else OWN_TABLE)

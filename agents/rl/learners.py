@@ -8,20 +8,22 @@ import numpy as np
 import torch
 from gymnasium.wrappers import TransformReward
 from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.utils import LinearSchedule
+from stable_baselines3.common.vec_env import VecNormalize
 
 from agents.adapter import check_option
 from agents.learners import Learner
 from agents.rl.log_check import LogCheck
-from agents.rl.replay import BalancedBuffer, fill
 from agents.rl.reward_scale import reward_scale, sample_size
 from offline_bandit_env import Transitions
 from offline_bandit_env.checks import unknown_name, whole_number
 from offline_bandit_env.core import GymEnv
 
 MAX_WHOLE = 10**9
-LEAST_NOISE = 0.05  # of scaled rewards; a network's own errors are about as large
+LEAST_SCALED_NOISE = 0.05  # of scaled rewards; a network's own errors are about as large
 MAX_BUFFER = 10**6  # of online steps
 LIMITS = {"width": 4096, "batch_size": 10_000, "n_steps": 10**6}  # beyond which memory runs out
 MAX_ENT_COEF = 100
@@ -71,7 +73,7 @@ class NetworkLearner(Learner):
             env=TransformReward(env, lambda reward: float(scale(reward))),
             steps=steps,
             log=None if log is None else replace(log, rewards=scale(log.rewards)),
-            sigma=max(info["sigma"] / scale.unit, LEAST_NOISE),
+            sigma=max(info["sigma"] / scale.unit, LEAST_SCALED_NOISE),
         )
 
 
@@ -84,6 +86,37 @@ def _random_steps(env: GymEnv, steps: int) -> Transitions:
         rows.append((observation, action, reward, following, terminated, truncated, math.nan))
         observation = env.reset()[0] if terminated or truncated else following
     return Transitions(*map(np.array, zip(*rows, strict=True)))
+
+
+def fill(buffer: ReplayBuffer, log: Transitions) -> None:
+    """Add every row of the log."""
+    for row in range(len(log)):
+        buffer.add(
+            log.observations[row],
+            log.next_observations[row],
+            log.actions[row : row + 1],
+            log.rewards[row],
+            log.terminated[row],  # a truncated episode still has a future, so it is not done
+            [{}],
+        )
+
+
+class BalancedBuffer(ReplayBuffer):
+    """Draws half of each batch from the buffer `offline`, as Ball and others (2023) do."""
+
+    offline: ReplayBuffer
+
+    def sample(self, batch_size: int, env: VecNormalize | None = None) -> ReplayBufferSamples:
+        """One batch."""
+        online = super().sample(batch_size - batch_size // 2, env)
+        offline = self.offline.sample(batch_size // 2, env)
+        return ReplayBufferSamples(
+            observations=torch.cat([online.observations, offline.observations]),
+            actions=torch.cat([online.actions, offline.actions]),
+            next_observations=torch.cat([online.next_observations, offline.next_observations]),
+            dones=torch.cat([online.dones, offline.dones]),
+            rewards=torch.cat([online.rewards, offline.rewards]),
+        )
 
 
 @dataclass(kw_only=True, eq=False)

@@ -5,15 +5,17 @@ import shutil
 import warnings
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import make, make_contextual
+from helpers import make, make_contextual, make_mdp
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
 from agents.benchmark import benchmark, load_result
 from agents.rl import SB3Agent, load_agent
+from offline_bandit_env import Instance
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 MARKED = "net (hindsight) "
@@ -43,15 +45,69 @@ def test_a_network_is_marked_on_the_digits_that_it_was_trained_on(tmp_path):
     assert "its regret is hindsight" in load_result(folder).to_frame()["note"][0]
 
 
-def test_only_the_same_instance_or_rows_are_hindsight():
-    fixed = SB3Agent(trained(make(online_means=[1, 0], horizon=5)))
-    assert MARKED in table(make(online_means=[1, 0], sigma=2, horizon=5), fixed)
-    assert "hindsight" not in table(make(online_means=[0, 1], horizon=5), fixed)
-    first_half = SB3Agent(trained(rows(0, 1000)))
-    assert MARKED in table(rows(500, 2000), first_half)
-    assert "hindsight" not in table(rows(1000, 2000), first_half)
-    family = make(scenario="mixed", horizon=5)
-    assert "hindsight" not in table(family, SB3Agent(trained(family)))
+def either_of_two(rng):
+    means = rng.permutation([1.0, 0.0])
+    return Instance(means, means, offline_counts=5)
+
+
+PROBLEMS = {
+    "means": lambda: make(online_means=[1, 0]),
+    "the same means": lambda: make(scenario=Instance([1, 0], [0, 0], offline_counts=5), sigma=2),
+    "other means": lambda: make(online_means=[0, 1]),
+    "either of two": lambda: make(scenario=either_of_two),
+    "figure-1": lambda: make(scenario="figure-1"),
+    "figure-2": lambda: make(scenario="figure-2"),  # it has the online means of figure-1
+    "family": lambda: make(scenario="mixed"),
+    "parameters": lambda: make_contextual(online_parameters=[[1, 0], [0, 1]]),
+    "other parameters": lambda: make_contextual(online_parameters=[[0, 1], [1, 0]]),
+    "linear family": lambda: make_contextual(scenario="linear-tight", n_arms=2, n_features=2),
+    "rows": lambda: rows(0, 1000),
+    "other rows": lambda: rows(500, 2000),
+    "digits": lambda: make_contextual(scenario="digits"),
+    "digits as an instance": lambda: make_contextual(scenario=make_contextual(scenario="digits").unwrapped.instance),
+    "riverswim": lambda: make_mdp(scenario="riverswim"),
+    "MDP family": lambda: make_mdp(scenario="mdp-tight"),
+}
+
+
+@pytest.mark.parametrize(
+    ("trained_on", "tested_on", "expected"),
+    [
+        ("means", "the same means", True),
+        ("means", "other means", False),
+        ("means", "either of two", None),
+        ("either of two", "means", None),
+        ("either of two", "other means", None),
+        ("either of two", "either of two", None),
+        ("figure-1", "figure-2", True),
+        ("figure-1", "family", False),
+        ("family", "family", False),
+        ("family", "figure-1", False),
+        ("parameters", "parameters", True),
+        ("parameters", "other parameters", False),
+        ("linear family", "linear family", False),
+        ("linear family", "rows", False),
+        ("rows", "rows", None),
+        ("rows", "other rows", None),
+        ("rows", "parameters", False),
+        ("digits", "digits as an instance", None),
+        ("digits as an instance", "digits", None),
+        ("riverswim", "riverswim", True),
+        ("MDP family", "MDP family", False),
+    ],
+)
+def test_hindsight_is_denied_only_where_the_arguments_rule_it_out(trained_on, tested_on, expected):
+    agent = SB3Agent(trained(PROBLEMS[trained_on]()))
+    assert agent.hindsight_on(PROBLEMS[tested_on]().unwrapped) is expected
+
+
+def test_an_instance_that_a_wrapper_chose_in_training_is_hindsight():
+    class Chooses(gym.Wrapper):
+        def reset(self, **arguments):
+            return self.env.reset(options={"instance": Instance([1, 0], [1, 0], offline_counts=5)})
+
+    agent = SB3Agent(trained(Chooses(make(scenario="mixed", n_arms=2, horizon=5))))
+    assert MARKED in table(make(online_means=[1, 0], horizon=5), agent)
 
 
 def test_a_loaded_model_may_have_seen_any_fixed_problem(tmp_path):
@@ -82,6 +138,7 @@ def test_stored_models_of_every_version_are_marked(tmp_path):
     flights = make_contextual(scenario="flights-by-time", horizon=5)
     for version in ("model-v2", "model-v3"):
         assert MARKED in table(flights, load_agent(SAMPLES / version))
+    assert MARKED in table(make(scenario="figure-1", horizon=20), load_agent(SAMPLES / "model-v4"))
     assert "hindsight" not in table(make(horizon=5), load_agent(SAMPLES / "model-v1"))  # trained on a family
     file = shutil.copytree(SAMPLES / "model-v1", tmp_path / "own") / "model.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"scenario": "mine:scenario"}))

@@ -19,7 +19,7 @@ from agents import learner, make_agent
 from agents.benchmark import benchmark, load_result
 from agents.engine import learner_loop
 from agents.rl import RegretCallback, SB3Agent
-from agents.rl.replay import BalancedBuffer, fill
+from agents.rl.learners import BalancedBuffer, fill
 from agents.studies import run_suite
 from offline_bandit_env import to_minari
 from offline_bandit_env.wrappers import DelayedRewards

@@ -1,4 +1,6 @@
+import copy
 import json
+import pickle
 import shlex
 import shutil
 import subprocess
@@ -138,7 +140,7 @@ def test_the_shared_network_plays_other_arms_and_horizons_and_says_so(cli):
     done = cli(
         "run", "--scenario", "aligned", "--n-arms", 7, "--horizon", 50, "--agents", f"rl:{SAMPLE},uniform", "--json"
     )
-    assert "was trained on other problems, with K = 4 and T = 200" in done.err
+    assert "was trained with K = 4 and T = 200" in done.err
     network, uniform = (row["mean_regret"] for row in json.loads(done.out)["agents"].values())
     assert network < uniform / 2
     assert next(iter(json.loads(done.out)["agents"])).startswith("rl:")
@@ -173,9 +175,10 @@ def test_train_takes_the_logs_that_run_takes(cli, tmp_path):
 
 
 def test_a_recurrent_model_forgets_at_each_reset():
-    agent = SB3Agent(RecurrentPPO("MlpLstmPolicy", short_env(), seed=0))
+    agent = SB3Agent(RecurrentPPO("MlpLstmPolicy", short_env(), seed=0), deterministic=True)
+    for weights in agent.policy.parameters():  # large enough for the hidden state to matter
+        weights.data *= 8
     first = play(short_env(), agent, 1)
-    assert agent._episodes._recurrent_state is not None
     assert play(short_env(), agent, 1) == first
 
 
@@ -211,7 +214,7 @@ def test_nan_weights_are_refused(tmp_path):
 
 
 def test_training_evaluation_and_benchmark_seeds_are_apart():
-    last_training_seed = (training.MAX_SEED + 1) * training.TRAINING_ENVS - 1
+    last_training_seed = (training.MAX_TRAINING_SEED + 1) * training.TRAINING_ENVS - 1
     assert last_training_seed < training.FIRST_EVALUATION_SEED < run_seeds(0, 1)[0] - 10**6
 
 
@@ -263,11 +266,48 @@ def test_stock_ppo_learns_a_problem_with_contexts():
     assert together.mean() < 0.2 * 50 * 3 / 2**0.5  # what a random arm loses
 
 
-def test_train_takes_contexts_and_a_stored_version_2_model_opens(cli, tmp_path):
+def test_train_takes_contexts(cli, tmp_path):
     assert "need the network mlp" in cli("train", "--scenario", "digits", "--network", "shared", "--out", tmp_path).err
     cli("train", "--scenario", "flights-by-time", "--horizon", 20, "--steps", 1, "--out", tmp_path)
-    fresh, stored = (load_agent(folder) for folder in (tmp_path, SAMPLE.with_name("model-v2")))
-    regret = benchmark(
-        make_contextual(scenario="flights-by-time", horizon=90), {"fresh": fresh, "stored": stored}, 3
-    ).regret
-    assert regret["fresh"] == pytest.approx(regret["stored"], rel=0.3)
+    assert load_agent(tmp_path).hindsight_on(make_contextual(scenario="flights-by-time").unwrapped)
+
+
+@pytest.mark.parametrize("version", [2, 3, 4])
+def test_a_stored_model_plays_the_weights_in_its_folder(version):
+    folder = SAMPLE.with_name(f"model-v{version}")
+    env = make(scenario="figure-1", horizon=20) if version == 4 else make_contextual(scenario="flights-by-time")
+    agent = load_agent(folder, deterministic=True)
+    agent.reset(env.reset(seed=0)[1], seed=0)
+    observations = np.random.default_rng(0).normal(0, 3, (200, *env.observation_space.shape))
+    with np.load(folder / "weights.npz") as weights:  # the stock network has two layers of tanh
+        values = observations
+        for layer in ("mlp_extractor.policy_net.0", "mlp_extractor.policy_net.2"):
+            values = np.tanh(values @ weights[f"{layer}.weight"].T + weights[f"{layer}.bias"])
+        expected = (values @ weights["action_net.weight"].T + weights["action_net.bias"]).argmax(axis=1)
+    assert len(set(expected)) > 1
+    assert [agent.act(observation) for observation in observations] == expected.tolist()
+
+
+def test_a_deep_copy_shares_the_model_and_nothing_else():
+    class Counting(SB3Agent):
+        def __init__(self, model):
+            super().__init__(model)
+            self.model = model
+            self.rewards = []
+
+    env = short_env()
+    agent = Counting(RecurrentPPO("MlpLstmPolicy", env, seed=0))
+    observation, info = env.reset(seed=0)
+    agent.reset(info, seed=0)
+    agent.act(observation)
+    twin = copy.deepcopy(agent)
+    assert (type(twin), twin.model, twin.policy) == (Counting, agent.model, agent.policy)
+    assert twin.rewards is not agent.rewards
+    assert [twin.act(observation) for _ in range(30)] == [agent.act(observation) for _ in range(30)]
+
+
+def test_a_pickled_agent_keeps_its_normaliser():
+    envs = VecNormalize(make_vec_env(short_env, seed=0))
+    agent = SB3Agent(PPO("MlpPolicy", envs, n_steps=64, seed=0).learn(64), deterministic=True)
+    twin = copy.deepcopy(pickle.loads(pickle.dumps(agent)))
+    assert play(short_env(), twin, 0) == play(short_env(), agent, 0)
