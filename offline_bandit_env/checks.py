@@ -1,13 +1,13 @@
-"""The stated limits, and checks that name what is wrong with an input."""
+"""The stated limits, and checks that name what is wrong with an input: a number, a name, an array or a bound."""
 
 import difflib
 import importlib
 import inspect
 import math
-import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
-from typing import Any, TypeAlias, TypeGuard
+from numbers import Real
+from typing import Any, Protocol, Self, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,9 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
 Flags: TypeAlias = NDArray[np.bool_]
+Names: TypeAlias = tuple[Hashable, ...]  # of a frame's columns
+BiasBound: TypeAlias = float | str | Sequence[float | str] | Mapping[str, float | str] | Floats
+ScalarT = TypeVar("ScalarT", bound=np.generic)
 
 MAX_ARMS = 10_000
 MAX_HORIZON = 10**9
@@ -22,9 +25,18 @@ MAX_COUNT = 10**12
 MAX_MAGNITUDE = 1e15
 
 
+class Frame(Protocol):
+    """What the frames of pandas and Polars share."""
+
+    columns: Sequence[Hashable]
+    dtypes: Iterable[object]
+
+    def __getitem__(self, columns: object) -> Self: ...
+
+
 def whole_number(name: str, value: object, low: int, high: int) -> int:
     """`value` as an int. 1e4 passes; 2.5, True and "7" do not."""
-    if not _is_number(value) or not _is_whole(value):
+    if not _is_number(value) or not (isinstance(value, int) or (math.isfinite(value) and value == int(value))):
         raise ValueError(f"{name} must be a whole number, not {value!r}")
     number = int(value)
     if not low <= number <= high:
@@ -32,19 +44,82 @@ def whole_number(name: str, value: object, low: int, high: int) -> int:
     return number
 
 
-def _is_number(value: object) -> TypeGuard[float]:
-    return isinstance(value, (int, float, numbers.Real, Decimal)) and not isinstance(value, bool)
-
-
-def _is_whole(value: float) -> bool:
-    return isinstance(value, int) or (math.isfinite(value) and value == int(value))
-
-
 def real_number(name: str, value: object, low: float = -MAX_MAGNITUDE, high: float = MAX_MAGNITUDE) -> float:
     """`value` as a float from `low` to `high`. NaN, True and "7" are refused."""
     if not _is_number(value) or not low <= float(value) <= high:
         raise ValueError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
     return float(value)
+
+
+def _is_number(value: object) -> TypeGuard[float]:
+    return isinstance(value, (int, float, Real, Decimal)) and not isinstance(value, bool)
+
+
+def check_sigma(sigma: object) -> float:
+    """The standard deviation of a reward, as a float."""
+    return real_number("sigma", sigma, 1 / MAX_MAGNITUDE)
+
+
+def check_goal(goal: object) -> str:
+    """The direction of optimisation, "max" or "min"."""
+    if not isinstance(goal, str) or goal not in ("max", "min"):
+        raise ValueError(f"goal must be 'max' if a higher reward is better, or 'min' if a lower one is, not {goal!r}")
+    return goal
+
+
+def listed_names(arms: object) -> tuple[str, ...]:
+    """The arms' names as text."""
+    if isinstance(arms, str) or not isinstance(arms, Iterable):
+        raise ValueError(f"arms must be a list of the arms' names, not {arms!r:.80}")
+    return tuple(map(str, arms))
+
+
+def check_names(arms: object, n_arms: int) -> tuple[str, ...]:
+    """As `listed_names`, with one for each arm."""
+    names = listed_names(arms)
+    if len(names) != n_arms or len(set(names)) != n_arms:
+        raise ValueError(f"arms must be {n_arms} different names, not {names!r:.80}")
+    return names
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> ValueError:
+    """The error for a name that is not among `known`, with the nearest ones."""
+    names = list(known)
+    nearest = difflib.get_close_matches(str(name), names) or difflib.get_close_matches(str(name).lower(), names)
+    if nearest:
+        return ValueError(f"unknown {kind} {name!r}; did you mean {' or '.join(map(repr, nearest))}?")
+    if not names:
+        return ValueError(f"unknown {kind} {name!r}; there are none")
+    listed = [*names[:40], "..."] if len(names) > 40 else names
+    return ValueError(f"unknown {kind} {name!r}; choose from {', '.join(listed)}")
+
+
+def import_object(kind: str, path: str) -> Any:
+    """The object that "module:name" points to."""
+    module, _, name = path.partition(":")
+    try:
+        found = importlib.import_module(module)
+    except (ImportError, AttributeError, SyntaxError, TypeError, ValueError) as error:
+        raise ValueError(f"cannot load the {kind} {path!r}: {error}") from error
+    if not hasattr(found, name):  # its repr has the file, which shows when another module took the name
+        raise ValueError(f"cannot load the {kind} {path!r}: {found!r} has no attribute {name!r}")
+    return getattr(found, name)
+
+
+def takes(function: object, n_arguments: int) -> bool:
+    """Whether it can be called with so many arguments."""
+    if not callable(function):
+        return False
+    try:
+        inspect.signature(function).bind(*range(n_arguments))
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def given_only(**arguments: object) -> dict[str, Any]:
+    """Those that are not None."""
+    return {name: value for name, value in arguments.items() if value is not None}
 
 
 def per_arm(name: str, values: object, n_arms: int, low: float, high: float, *, shared: bool = False) -> Floats:
@@ -79,79 +154,63 @@ def whole_counts(name: str, values: object, n_arms: int) -> Integers:
     return counts.astype(np.int64)
 
 
-def takes(function: object, n_arguments: int) -> bool:
-    """Whether it can be called with so many arguments."""
-    if not callable(function):
-        return False
+def floats(name: str, values: object, axes: tuple[str, ...]) -> Floats:
+    """A read-only copy, with NaN for each missing value."""
+    if hasattr(values, "toarray"):
+        raise ValueError(f"{name} is a sparse matrix; make it dense with .toarray()")
     try:
-        inspect.signature(function).bind(*range(n_arguments))
-    except (TypeError, ValueError):
-        return False
-    return True
+        try:
+            array = np.array(values, dtype=np.float64)
+        except TypeError:  # NumPy reads None as NaN, but not pandas's NA
+            cells = np.array(values, dtype=object)
+            cells[np.vectorize(is_missing, otypes=[bool])(cells)] = np.nan
+            array = cells.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        found = "" if "sequence" in str(error) else f": {error}"  # NumPy names a bad cell, but no ragged row
+        raise ValueError(f"{name} must hold numbers, in rows of one length{found}") from None
+    if array.ndim != len(axes):
+        raise ValueError(f"{name} must have the shape ({', '.join(axes)}), not {array.shape}")
+    return read_only(array)
 
 
-def unknown_name(kind: str, name: object, known: Iterable[str]) -> ValueError:
-    """The error for a name that is not among `known`, with the nearest ones."""
-    names = list(known)
-    nearest = difflib.get_close_matches(str(name), names) or difflib.get_close_matches(str(name).lower(), names)
-    if nearest:
-        return ValueError(f"unknown {kind} {name!r}; did you mean {' or '.join(map(repr, nearest))}?")
-    if not names:
-        return ValueError(f"unknown {kind} {name!r}; there are none")
-    listed = [*names[:40], "..."] if len(names) > 40 else names
-    return ValueError(f"unknown {kind} {name!r}; choose from {', '.join(listed)}")
+def numbers(name: str, values: object, axes: tuple[str, ...], limit: float = MAX_MAGNITUDE) -> Floats:
+    """A read-only copy, of which no value is missing or beyond ±`limit`."""
+    array = floats(name, values, axes)
+    is_valid = abs(array) <= limit
+    if is_valid.all():
+        return array
+    place = np.argwhere(~is_valid)[0].tolist()
+    value = array[tuple(place)]
+    names = column_names(values)
+    if names:
+        place[-1] = names[place[-1]]
+    if np.isnan(value):
+        raise ValueError(f"{name}{place} is NaN or missing; fill in such values, or drop their rows")
+    raise ValueError(f"{name}{place} is {value:g}, beyond the limit of ±{limit:g}")
 
 
-def import_object(kind: str, path: str) -> Any:
-    """The object that "module:name" points to."""
-    module, _, name = path.partition(":")
-    try:
-        found = importlib.import_module(module)
-    except (ImportError, AttributeError, SyntaxError, TypeError, ValueError) as error:
-        raise ValueError(f"cannot load the {kind} {path!r}: {error}") from error
-    if not hasattr(found, name):  # its repr has the file, which shows when another module took the name
-        raise ValueError(f"cannot load the {kind} {path!r}: {found!r} has no attribute {name!r}")
-    return getattr(found, name)
+def read_only(array: NDArray[ScalarT]) -> NDArray[ScalarT]:
+    """Compiled code is made for one layout of each array."""
+    array = np.ascontiguousarray(array)
+    array.setflags(write=False)
+    return array
 
 
-def load_scenario(scenario: object) -> Any:
-    """What "module:function" points to; any other scenario as it is."""
-    return import_object("scenario", scenario) if isinstance(scenario, str) and ":" in scenario else scenario
+def is_frame(values: object) -> TypeGuard[Frame]:
+    """Whether it is a pandas or Polars frame, told without importing either."""
+    return hasattr(values, "columns")
 
 
-def check_goal(goal: object) -> str:
-    """The direction of optimisation, "max" or "min"."""
-    if not isinstance(goal, str) or goal not in ("max", "min"):
-        raise ValueError(f"goal must be 'max' if a higher reward is better, or 'min' if a lower one is, not {goal!r}")
-    return goal
+def column_names(values: object) -> Names | None:
+    """None for an array, and for a frame whose columns are only numbered."""
+    if not is_frame(values) or list(values.columns) == list(range(len(values.columns))):
+        return None
+    return tuple(values.columns)
 
 
-def listed_names(arms: object) -> tuple[str, ...]:
-    """The arms' names as text."""
-    if isinstance(arms, str) or not isinstance(arms, Iterable):
-        raise ValueError(f"arms must be a list of the arms' names, not {arms!r:.80}")
-    return tuple(map(str, arms))
-
-
-def check_names(arms: object, n_arms: int) -> tuple[str, ...]:
-    """As `listed_names`, with one for each arm."""
-    names = listed_names(arms)
-    if len(names) != n_arms or len(set(names)) != n_arms:
-        raise ValueError(f"arms must be {n_arms} different names, not {names!r:.80}")
-    return names
-
-
-def check_sigma(sigma: object) -> float:
-    """The standard deviation of a reward, as a float."""
-    return real_number("sigma", sigma, 1 / MAX_MAGNITUDE)
-
-
-def given_only(**arguments: object) -> dict[str, Any]:
-    """Those that are not None."""
-    return {name: value for name, value in arguments.items() if value is not None}
-
-
-BiasBound: TypeAlias = float | str | Sequence[float | str] | Mapping[str, float | str] | Floats
+def is_missing(value: object) -> bool:
+    """pandas's NA has no truth value, so it is known by its type."""
+    return value is None or type(value).__name__ == "NAType" or value != value
 
 
 def resolve_bound(
@@ -174,22 +233,6 @@ def resolve_bound(
     return per_arm("bias_bound", values, len(arms), 0, math.inf)
 
 
-def values_by_arm(flag: str, text: str) -> dict[str, str]:
-    """From text such as A=0.1,B=5%. A part without "=" belongs to an arm name that holds a comma."""
-    values = {}
-    name = ""
-    for part in text.split(","):
-        arm, equals, value = part.rpartition("=")
-        if equals:
-            values[(name + arm).strip()] = value.strip()
-            name = ""
-        else:
-            name += f"{part},"
-    if name:
-        raise ValueError(f"{flag} gives no value for {name[:-1]!r}; write ARM=VALUE")
-    return values
-
-
 def _from_text(text: str, offline_sample_mean: float, shift: float | None) -> float:
     text = text.strip()
     if text == "oracle":
@@ -205,3 +248,24 @@ def _from_text(text: str, offline_sample_mean: float, shift: float | None) -> fl
     # A share is of the sample mean, which agents see anyway; the true mean would leak through V.
     is_share = text.endswith("%") and 0 <= number < math.inf
     return number / 100 * abs(offline_sample_mean) if is_share else number
+
+
+def scaled_bound(bound: Floats, bias_scale: float, no_bound: float = math.inf) -> Floats:
+    """A copy, in which what is unbounded stays so."""
+    return np.multiply(bound, bias_scale, out=bound.copy(), where=bound < no_bound)
+
+
+def values_by_arm(flag: str, text: str) -> dict[str, str]:
+    """From text such as A=0.1,B=5%. A part without "=" belongs to an arm name that holds a comma."""
+    values = {}
+    name = ""
+    for part in text.split(","):
+        arm, equals, value = part.rpartition("=")
+        if equals:
+            values[(name + arm).strip()] = value.strip()
+            name = ""
+        else:
+            name += f"{part},"
+    if name:
+        raise ValueError(f"{flag} gives no value for {name[:-1]!r}; write ARM=VALUE")
+    return values

@@ -8,21 +8,23 @@ import operator
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, Generic, NamedTuple, Protocol, Self, TypeAlias, TypeVar, cast
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeAlias, cast
 
 import gymnasium
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+from typing_extensions import TypeVar
 
-from offline_bandit_env.checks import Floats, unknown_name, whole_number
+from offline_bandit_env.checks import MAX_HORIZON, Floats, Integers, unknown_name, whole_number
 from offline_bandit_env.rendering import Scene
 
 Info: TypeAlias = dict[str, Any]
 Observation: TypeAlias = NDArray[np.generic]
 GymEnv: TypeAlias = gymnasium.Env[Any, Any]  # perhaps wrapped, so its spaces may be any
-Step: TypeAlias = tuple[Observation, float, bool, bool, Info]
 ParamsT = TypeVar("ParamsT")
+InstanceT = TypeVar("InstanceT", bound="Truth", default=Any)
+Source: TypeAlias = InstanceT | Callable[[Generator], InstanceT]  # an instance, or a family of them
 
 MAX_NAMED_ACTIONS = 50  # of which a result keeps the pulls
 MAX_SEED = 2**128
@@ -63,8 +65,8 @@ class Truth(Protocol):
         """The actions whose shift exceeds their bias bound."""
 
     @property
-    def truth_table(self) -> Floats:
-        """Rows of all that a network could memorise."""
+    def sizes(self) -> dict[str, int]:
+        """Those that all instances of one env must share, by the names of the env's arguments."""
 
 
 class Draw(NamedTuple, Generic[ParamsT]):
@@ -98,7 +100,7 @@ class Streams(NamedTuple):
         noise.bit_generator.state = {"bit_generator": "SFC64", "state": state, "has_uint32": 0, "uinteger": 0}
 
 
-class OfflineEnv(gymnasium.Env[Observation, int]):
+class OfflineEnv(gymnasium.Env[Observation, int], Generic[InstanceT]):
     """The base of every env. A subclass defines `problem_spec`, `draw_problem` and its observation space.
 
     A run of a bandit is one episode of `horizon` steps, and each reset draws a new problem. An episodic env keeps its
@@ -111,7 +113,7 @@ class OfflineEnv(gymnasium.Env[Observation, int]):
 
     def __init__(
         self,
-        instance: Truth,
+        instance: InstanceT,
         n_actions: int,
         horizon: int,
         given_arguments: Mapping[str, object],
@@ -124,7 +126,7 @@ class OfflineEnv(gymnasium.Env[Observation, int]):
         self.action_space = cast(gymnasium.Space[int], gymnasium.spaces.Discrete(n_actions))
         self._instance = instance
         self._n_actions = n_actions
-        self._horizon = horizon
+        self._horizon = whole_number("horizon", horizon, 1, MAX_HORIZON)
         self._noise = noise_generator()
         self._t: int | None = None
         self._calls = 0
@@ -132,8 +134,8 @@ class OfflineEnv(gymnasium.Env[Observation, int]):
         self._run_seed: int | None = None  # within `one_run`
 
     @property
-    def instance(self) -> Truth:
-        """The truth of the current episode; before the first reset, one draw of the scenario."""
+    def instance(self) -> InstanceT:
+        """The true problem, which agents must not see. Before a bandit's first reset, one draw of the scenario."""
         return self._instance
 
     @property
@@ -172,14 +174,12 @@ class OfflineEnv(gymnasium.Env[Observation, int]):
         """How often each action has been taken in this run, and its total reward."""
         return self._run_counts, self._run_totals
 
-    def draw_problem(self, streams: Streams, own: object = None) -> Draw[Any]:
+    def draw_problem(self, streams: Streams, own: Any = None) -> Draw[Any]:
         """The problem of a run, leaving the env as it is. `own` is an instance to play in place of the scenario."""
         raise NotImplementedError
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Observation, Info]:
-        """Start an episode, and hand over the offline log.
-
-        A bandit draws a new problem and log at each reset. A Markov decision process (MDP) keeps both.
+        """Start an episode, and hand over the offline log. A bandit draws a new problem and log, and an MDP keeps both.
 
         Args:
             seed: The seed of the episode. In a bandit it fixes the problem, the log and the noise, and in an MDP only
@@ -188,15 +188,13 @@ class OfflineEnv(gymnasium.Env[Observation, int]):
                 MDP, `{"problem_seed": seed}` draws another MDP and log, which the env then keeps.
 
         Returns:
-            The first observation, and an info dict with all that an agent may know. It holds the log as "offline_data",
-            its summaries "offline_counts" and "offline_sample_means", and "bias_bound", "sigma", "horizon" and
-            "reward_law". Its "kind" is "bandit", "contextual" or "mdp". A contextual bandit adds "n_features". An MDP
-            adds "offline_transition_counts", "transition_bound", "reward_range" and "episode_length".
+            The first observation, and an info dict with all that an agent may know, as the env's page lists it. Its
+            "offline_data" is the log, and its "kind" is "bandit", "contextual" or "mdp".
         """
         seed = None if seed is None else whole_number("seed", seed, 0, MAX_SEED)
         self._calls += 1
         self._episodic = self.problem_spec.episodic
-        option = _option("problem_seed" if self._episodic else "instance", options)
+        option = self._option(options)
         if self._run_seed is not None:
             seed, option = self._within_run(option)
         super().reset(seed=seed)
@@ -207,7 +205,7 @@ class OfflineEnv(gymnasium.Env[Observation, int]):
         self._episode_regret = 0.0
         return self._observe_run(), copied(self._run_draw.info)
 
-    def step(self, action: int) -> Step:
+    def step(self, action: int) -> tuple[Observation, float, bool, bool, Info]:
         """Take one action.
 
         Args:
@@ -252,7 +250,9 @@ class OfflineEnv(gymnasium.Env[Observation, int]):
             return None
         if self._t is None:
             raise ValueError("render() was called before reset()")
-        scene = self._scene(f"Round {self._t:,} of {self._horizon:,}, regret {self._regret:.4g}")
+        caption, true_means, info = self._shown()
+        title = f"Round {self._t:,} of {self._horizon:,}, regret {self._regret:.4g}{caption}"
+        scene = Scene(title, self.problem_spec.action_names, true_means, self._run_counts, self._run_totals, info)
         return scene.text() if self.render_mode == "ansi" else scene.image()
 
     @contextmanager
@@ -277,6 +277,19 @@ class OfflineEnv(gymnasium.Env[Observation, int]):
         vars(twin).update(vars(self), _t=None, _run_seed=None, _np_random=None, _noise=noise_generator())
         return twin
 
+    def _option(self, options: object) -> object:
+        """The value of the one option that `reset` takes."""
+        name = "problem_seed" if self._episodic else "instance"
+        options = options or {}
+        if not isinstance(options, Mapping):
+            raise ValueError(f"options must be a dict, such as {{{name!r}: {name}}}, not {options!r:.80}")
+        unknown = [other for other in options if other != name]
+        if unknown:
+            warnings.warn(f"reset() ignores the options {unknown}; give settings to gym.make()", stacklevel=3)
+        if name == "instance" and name in options:
+            check_class("the option 'instance' must be", options[name], type(self._instance))
+        return options.get(name)
+
     def _within_run(self, option: object) -> tuple[int | None, object]:
         """The seed and the option that a reset has within `one_run`."""
         if not self._episodic:
@@ -290,7 +303,7 @@ class OfflineEnv(gymnasium.Env[Observation, int]):
 
     def _keep(self, draw: Draw[ParamsT]) -> Draw[ParamsT]:
         self._kept_draw = draw
-        self._instance = draw.instance
+        self._instance = cast(InstanceT, draw.instance)
         self._t = None
         return draw
 
@@ -306,7 +319,7 @@ class OfflineEnv(gymnasium.Env[Observation, int]):
         else:
             self._run_draw = self._keep_problem(option)
         streams.restart(self._noise)
-        self._instance = self._run_draw.instance
+        self._instance = cast(InstanceT, self._run_draw.instance)
         self._run_state = np.zeros(self.problem_spec.state_size)
         self._run_counts = [0] * self._n_actions
         self._run_totals = [0.0] * self._n_actions
@@ -316,7 +329,25 @@ class OfflineEnv(gymnasium.Env[Observation, int]):
     def _after_step(self, action: int, t: int) -> None:
         pass
 
-    def _scene(self, title: str) -> Scene:
+    def _check_sizes(self, instance: Truth) -> None:
+        if instance.sizes != self._instance.sizes:
+            raise ValueError(f"the sizes must not vary: this env has {self._instance.sizes}, not {instance.sizes}")
+
+    def _info(self, data: object, counts: Integers, means: Floats, bound: Floats, sigma: float, law: str) -> Info:
+        """What the reset info of every env has."""
+        return {
+            "kind": self.problem_spec.kind,
+            "offline_data": data,
+            "offline_counts": counts.copy(),
+            "offline_sample_means": means,
+            "bias_bound": bound.copy(),
+            "sigma": sigma,
+            "horizon": self._horizon,
+            "reward_law": law,
+        }
+
+    def _shown(self) -> tuple[str, Floats, Info]:
+        """For `render`: the end of the title, the true means, and an info with one value per action."""
         raise NotImplementedError
 
     def _observe_run(self) -> Observation:
@@ -332,17 +363,26 @@ class OfflineEnv(gymnasium.Env[Observation, int]):
         return number
 
 
-def _option(name: str, options: object) -> object:
-    """The one option that an env's `reset` takes."""
-    options = options or {}
-    if not isinstance(options, Mapping):
-        raise ValueError(f"options must be a dict, such as {{{name!r}: {name}}}, not {options!r:.80}")
-    unknown = [other for other in options if other != name]
-    if unknown:
-        warnings.warn(f"reset() ignores the options {unknown}; give settings to gym.make()", stacklevel=3)
-    if options.get("instance", True) is None:
-        raise ValueError("the option 'instance' must be an instance, not NoneType")
-    return options.get(name)
+def drawn(source: Source[InstanceT], rng: Generator) -> InstanceT:
+    """The instance of one run."""
+    return source(rng) if callable(source) else source
+
+
+def replaced(instance: InstanceT, /, **fields: object) -> InstanceT:
+    """As `dataclasses.replace`, for fields known to be right. To check them would take as long as a whole reset."""
+    twin = object.__new__(type(instance))
+    vars(twin).update(vars(instance), **fields)
+    for value in fields.values():
+        if isinstance(value, np.ndarray):
+            value.setflags(write=False)
+    return twin
+
+
+def check_class(rule: str, instance: object, expected: type[InstanceT]) -> InstanceT:
+    """`rule` begins the error's message."""
+    if not isinstance(instance, expected):
+        raise ValueError(f"{rule} this env's {expected.__name__}, not {type(instance).__name__}")
+    return instance
 
 
 def copied(info: Info) -> Info:

@@ -1,4 +1,4 @@
-"""A log in the form that RL tools take, and subsamples of one that is too large to list."""
+"""What the offline logs of all envs share: their form as transitions, and subsamples of one that is too large."""
 
 from dataclasses import dataclass
 
@@ -6,9 +6,9 @@ import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box
 from numpy.random import Generator
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from offline_bandit_env.checks import Flags, Floats, Integers, whole_number
+from offline_bandit_env.checks import Flags, Floats, Integers, floats, whole_number
 from offline_bandit_env.core import GymEnv, offline_env_in
 
 MAX_LISTED = 10**7
@@ -52,6 +52,37 @@ class Transitions:
         return f"Transitions({len(self):,} rows)"
 
 
+class Dataset:
+    """The offline log that `reset` hands over. It holds no true parameter."""
+
+    @property
+    def contents(self) -> tuple[ArrayLike, ...]:
+        """The numbers that tell this log from another."""
+        raise NotImplementedError
+
+    def transitions(self, max_rows: int | None = None) -> Transitions:
+        """List the log in the form that reinforcement learning libraries take.
+
+        Args:
+            max_rows: The largest number of rows to return. From a larger log, as many whole episodes as fit are drawn
+                at random. None lists it all.
+
+        Raises:
+            ValueError: If the log has more than 10 million rows and `max_rows` is None, or if an episode does not fit
+                in `max_rows`.
+        """
+        return self._listed(max_rows)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, type(self)):
+            return NotImplemented
+        pairs = zip(self.contents, other.contents, strict=True)
+        return all(np.array_equal(mine, theirs, equal_nan=True) for mine, theirs in pairs)
+
+    def _listed(self, max_rows: int | None) -> Transitions:
+        raise NotImplementedError
+
+
 def learner_space(env: GymEnv) -> Space[object]:
     """The space of the observations in the env's log, and of those that a learner gets."""
     if offline_env_in(env).problem_spec.observes_rewards:
@@ -60,10 +91,9 @@ def learner_space(env: GymEnv) -> Space[object]:
 
 
 def bandit_transitions(
-    contexts: Floats | None, actions: Integers, rewards: Floats, propensities: Floats
+    observations: NDArray[np.number], actions: Integers, rewards: Floats, propensities: Floats
 ) -> Transitions:
     """Each pull as an episode of one step."""
-    observations = np.tile(CONSTANT_OBSERVATION, (len(actions), 1)) if contexts is None else contexts
     return Transitions(
         observations=observations,
         actions=actions,
@@ -103,13 +133,8 @@ def check_room(max_rows: int, episode_length: int) -> None:
         raise ValueError(f"max_rows is {max_rows:,}, but an episode of the log has {episode_length:,} rows")
 
 
-def subsample(transitions: Transitions, max_rows: int | None) -> Transitions:
-    """As many whole episodes, drawn at random, as fit in `max_rows`."""
-    return rows_of(transitions, sampled_episodes(transitions, np.ones(len(transitions), dtype=np.int64), max_rows))
-
-
 def sampled_episodes(transitions: Transitions, room: Integers, max_rows: int | None) -> Flags:
-    """Whether each row is in such a subsample, where it will take `room` rows."""
+    """The rows of as many whole episodes, drawn at random, as fit in `max_rows`, where each row takes `room` rows."""
     size = listed_rows(int(room.sum()), max_rows)
     starts = episode_starts(transitions.terminated | transitions.truncated)
     lengths = np.add.reduceat(room, starts)
@@ -123,3 +148,17 @@ def sampled_episodes(transitions: Transitions, room: Integers, max_rows: int | N
 def draw_cells(counts: Integers, size: int, rng: Generator) -> Integers:
     """Draw samples without replacement from cells that hold `counts` of them, and return the cell of each."""
     return counts.cumsum().searchsorted(rng.choice(counts.sum(), size, replace=False), side="right")
+
+
+def read_propensities(values: object, rows: int) -> Floats:
+    """NaN stands for one that is not known."""
+    propensities = floats("the log's propensities", values, ("rows",))
+    if len(propensities) != rows:
+        raise ValueError(f"the log has {rows:,} actions and {len(propensities):,} propensities")
+    invalid = np.flatnonzero((propensities <= 0) | (propensities > 1))
+    if len(invalid):
+        raise ValueError(
+            f"the log's propensities[{invalid[0]}] is {propensities[invalid[0]]:g}, but the probability of a logged "
+            "action is above 0 and at most 1; give NaN where it is not known"
+        )
+    return propensities

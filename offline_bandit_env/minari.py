@@ -101,8 +101,9 @@ def _spec_of(env: OfflineEnv) -> EnvSpec | None:
     try:
         arguments = json.loads(json.dumps(given, default=_listed))
         again = type(env)(**arguments)
-        # An MDP may have been given another problem_seed since it was made.
-        is_same = not env.problem_spec.episodic or np.array_equal(again.instance.truth_table, env.instance.truth_table)
+        is_same = True
+        if env.problem_spec.episodic:  # it may have been given another problem_seed since it was made
+            is_same = all(map(np.array_equal, again.current_draw.params, env.current_draw.params))
     except (TypeError, ValueError):
         is_same = False
     if not is_same and hasattr(env.instance, "online_arguments"):
@@ -135,8 +136,8 @@ def is_minari_dataset(log: object) -> TypeGuard["MinariDataset"]:
     return hasattr(log, "iterate_episodes")
 
 
-def minari_arrays(dataset: "MinariDataset", n_actions: int, n_states: int | None = None) -> dict[str, np.ndarray]:
-    """Its episodes end to end, under the names of `Transitions`. Its spaces must be those of an env of these sizes."""
+def from_minari(dataset: "MinariDataset", n_actions: int, n_states: int | None = None) -> Transitions:
+    """Its episodes end to end. Its spaces must be those of an env of these sizes."""
     declared = [("actions", dataset.action_space, n_actions)]
     space = dataset.observation_space
     if n_states and isinstance(space, Discrete | MultiDiscrete):  # a Box says nothing of the number of states
@@ -148,7 +149,7 @@ def minari_arrays(dataset: "MinariDataset", n_actions: int, n_states: int | None
     episodes = [_arrays_of(episode) for episode in dataset.iterate_episodes()]
     if not episodes:
         raise ValueError("the Minari dataset has no episodes")
-    return {name: np.concatenate([arrays[name] for arrays in episodes]) for name in episodes[0]}
+    return Transitions(**{name: np.concatenate([arrays[name] for arrays in episodes]) for name in episodes[0]})
 
 
 def _arrays_of(episode: "EpisodeData") -> dict[str, np.ndarray]:

@@ -1,61 +1,156 @@
-"""Every kind of env, and which of them a scenario or a stored file belongs to."""
+"""What the argument `scenario` of any env may be, and which env each scenario is for."""
 
 import inspect
-from collections.abc import Callable, Collection
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic, NamedTuple
 
-from offline_bandit_env.bandit import env, scenarios
-from offline_bandit_env.bandit.instance import Instance
-from offline_bandit_env.checks import load_scenario, takes, unknown_name
-from offline_bandit_env.contextual import env as contextual_env
-from offline_bandit_env.contextual import scenarios as contextual_scenarios
-from offline_bandit_env.contextual.instance import ContextualInstance
-from offline_bandit_env.core import OfflineEnv, private_generator
-from offline_bandit_env.mdp import env as mdp_env
-from offline_bandit_env.mdp import scenarios as mdp_scenarios
-from offline_bandit_env.mdp.instance import MDPInstance
+import gymnasium
+from numpy.random import Generator
+
+from offline_bandit_env.checks import given_only, import_object, takes, unknown_name
+from offline_bandit_env.core import (
+    InstanceT,
+    OfflineEnv,
+    Source,
+    Truth,
+    check_class,
+    drawn,
+    offline_env_in,
+    private_generator,
+)
+
+DEFAULT_HORIZON = 10_000
 
 
-class Kind(NamedTuple):
-    """One registered env."""
+@dataclass(frozen=True)
+class Scenario(Generic[InstanceT]):
+    """One problem, or a family from which each run draws one."""
+
+    summary: str
+    # It gets the env's arguments that it names, such as `n_arms`. A family's first takes a generator.
+    make: Callable[..., InstanceT]
+    is_family: bool = False
+    horizon: int | None = None  # in place of the env's default
+    gather: Callable[..., InstanceT] | None = None  # (instance, rng): simulates a log, after the env's changes
+    is_recorded: bool = False  # whether the log is real data, the same in every run
+    bound_is_hindsight: bool = False
+
+    def source(
+        self, options: Mapping[str, object], change: Callable[..., InstanceT] | None = None
+    ) -> Source[InstanceT]:
+        """What an env draws from. `change` applies the env's other arguments to an instance."""
+        make = partial(self.make, **arguments_for(self.make, options))
+        source: Source[InstanceT] = make if self.is_family else make()
+        if change:
+            source = partial(_changed, source, change) if callable(source) else change(source)
+        return partial(_gathered, source, self.gather) if self.gather else source
+
+
+class RegisteredEnv(NamedTuple):
+    """An env class, with what it plays."""
 
     env_id: str
     env_class: Callable[..., OfflineEnv]
-    instance_class: type
-    scenarios: Collection[str]
-    description: str  # of its scenarios, for errors
+    instance_class: type[Truth]
+    scenarios: Mapping[str, Scenario[Any]]
 
 
-K_ARMED = Kind(env.ENV_ID, env.OfflineBiasedBanditEnv, Instance, scenarios.SCENARIOS, "without contexts or states")
-CONTEXTUAL = Kind(
-    contextual_env.ENV_ID,
-    contextual_env.OfflineBiasedContextualBanditEnv,
-    ContextualInstance,
-    contextual_scenarios.SCENARIOS,
-    "with contexts",
-)
-MDP = Kind(mdp_env.ENV_ID, mdp_env.OfflineBiasedMDPEnv, MDPInstance, mdp_scenarios.SCENARIOS, "with states")
-KINDS = (K_ARMED, CONTEXTUAL, MDP)
-ALL_SCENARIOS = [name for kind in KINDS for name in kind.scenarios]
+_ENVS: list[RegisteredEnv] = []  # the K-armed one is the first
+ALL_SCENARIOS: dict[str, RegisteredEnv] = {}
+
+
+def register(env: RegisteredEnv) -> None:
+    """Make an env known to Gymnasium, and its scenarios to `resolve` and `make_env`."""
+    _ENVS.append(env)
+    ALL_SCENARIOS.update(dict.fromkeys(env.scenarios, env))
+    # An env checks the order of calls itself, to raise a ValueError, and its horizon is an argument.
+    gymnasium.register(env.env_id, f"offline_bandit_env:{env.env_class.__name__}", order_enforce=False)
+
+
+def scenario_names(env: object = None) -> list[str]:
+    """Return the names of an env's built-in scenarios, which its `scenario` argument accepts.
+
+    Args:
+        env: An env or its Gymnasium id. None means the K-armed env.
+    """
+    if env is None:
+        return list(_ENVS[0].scenarios)
+    env_id = env.rpartition(":")[2] if isinstance(env, str) else offline_env_in(env).problem_spec.env_id
+    by_id = {known.env_id: known for known in _ENVS}
+    if env_id not in by_id:
+        raise unknown_name("env", env_id, by_id)
+    return list(by_id[env_id].scenarios)
+
+
+def resolve(scenario: object, instance_class: type[InstanceT]) -> Scenario[InstanceT]:
+    """From a name, an instance, a function that draws one from a generator, or "module:function"."""
+    scenario = load_scenario(scenario)
+    if isinstance(scenario, instance_class):
+        return Scenario("", partial(_itself, scenario))
+    if callable(scenario):
+        if not takes(scenario, 1):
+            raise ValueError(f"a scenario is a function of one NumPy Generator, which {scenario!r} is not")
+        return Scenario("", partial(_checked_draw, scenario, instance_class), is_family=True)
+    env = next(known for known in _ENVS if known.instance_class is instance_class)
+    if not isinstance(scenario, str) or scenario not in ALL_SCENARIOS:
+        raise unknown_name("scenario", scenario, env.scenarios)
+    if scenario not in env.scenarios:
+        raise ValueError(f"{scenario!r} is no scenario of this env; it is for {ALL_SCENARIOS[scenario].env_id}")
+    return env.scenarios[scenario]
+
+
+def load_scenario(scenario: object) -> object:
+    """What "module:function" points to; any other scenario as it is."""
+    return import_object("scenario", scenario) if isinstance(scenario, str) and ":" in scenario else scenario
 
 
 def make_env(scenario: object = None, **arguments: object) -> OfflineEnv:
     """The env of a scenario of any kind. Arguments of None are left out."""
-    kind = _kind_of_scenario(load_scenario(scenario))
-    given = {name: value for name, value in arguments.items() if value is not None}
+    env = _env_of(load_scenario(scenario))
+    given = given_only(**arguments)
     if str(given.get("goal")) == "max":
         del given["goal"]
-    unknown = [name for name in given if name not in inspect.signature(kind.env_class).parameters]
+    unknown = [name for name in given if name not in inspect.signature(env.env_class).parameters]
     if unknown:
-        raise ValueError(f"{unknown[0]} is not for a scenario {kind.description}")
-    return kind.env_class(scenario, **given)
+        raise ValueError(f"{unknown[0]} is not for a scenario of {env.env_id}")
+    return env.env_class(scenario, **given)
 
 
-def _kind_of_scenario(scenario: object) -> Kind:
+def arguments_for(function: Callable[..., object], arguments: Mapping[str, object]) -> dict[str, Any]:
+    """Those that it names, unless they are None."""
+    return given_only(**{name: arguments.get(name) for name in inspect.signature(function).parameters})
+
+
+def check_size_options(options: Mapping[str, object], instance: Truth) -> None:
+    """Only the built-in families take a size such as `n_arms`, so any other scenario must have it already."""
+    for name, size in instance.sizes.items():
+        if options.get(name, size) != size:
+            raise ValueError(f"{name}={options[name]!r} is for the random scenarios; this one has {size}")
+
+
+def _env_of(scenario: object) -> RegisteredEnv:
     if isinstance(scenario, str):
         if scenario not in ALL_SCENARIOS:
             raise unknown_name("scenario", scenario, ALL_SCENARIOS)
-        return next(kind for kind in KINDS if scenario in kind.scenarios)
+        return ALL_SCENARIOS[scenario]
     # Only a draw shows what a user's function makes.
     instance = scenario(private_generator(0)) if callable(scenario) and takes(scenario, 1) else scenario
-    return next((kind for kind in KINDS if isinstance(instance, kind.instance_class)), K_ARMED)
+    return next((env for env in _ENVS if isinstance(instance, env.instance_class)), _ENVS[0])
+
+
+def _itself(instance: InstanceT, /) -> InstanceT:
+    return instance
+
+
+def _checked_draw(family: Callable[[Generator], object], instance_class: type[InstanceT], rng: Generator) -> InstanceT:
+    return check_class("a scenario must return", family(rng), instance_class)
+
+
+def _changed(source: Source[InstanceT], change: Callable[..., InstanceT], rng: Generator) -> InstanceT:
+    return change(drawn(source, rng))
+
+
+def _gathered(source: Source[InstanceT], gather: Callable[..., InstanceT], rng: Generator) -> InstanceT:
+    return gather(drawn(source, rng), rng)

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from offline_bandit_env.bandit.given_log import pooled_means
-from offline_bandit_env.bandit.scenarios import DEFAULT_HORIZON
+from offline_bandit_env.bandit.problem import pooled_means
 from offline_bandit_env.checks import MAX_HORIZON, Floats, Integers
-from offline_bandit_env.datasets.flights import routes, split_route
+from offline_bandit_env.datasets import routes, split_route
 from offline_bandit_env.logs.log import Log
 from offline_bandit_env.logs.periods import sorted_by_time
-from offline_bandit_env.mdp.depot import DEPOT_HORIZON, DEPOT_SIGMA, depot
+from offline_bandit_env.mdp.scenarios import DEPOT_HORIZON, DEPOT_SIGMA, depot
+from offline_bandit_env.scenarios import DEFAULT_HORIZON
 
 MIN_FLIGHTS = 60
 MIN_SAMPLES = 30

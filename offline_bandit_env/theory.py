@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from offline_bandit_env.bandit.instance import Instance, largest_sigma
+from offline_bandit_env.bandit.problem import Instance, largest_sigma
 from offline_bandit_env.checks import MAX_ARMS, MAX_COUNT, MAX_HORIZON, Floats, per_arm, real_number, whole_number
 from offline_bandit_env.distributions import DISTRIBUTIONS
 

@@ -49,29 +49,15 @@ class DelayedRewards(gymnasium.Wrapper[Observation, int, Observation, int], Reco
         self._pending: deque[tuple[Observation, tuple[tuple[int, float], ...]]] = deque()
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Observation, Info]:
-        """Start an episode, and discard any pending rewards.
-
-        Args:
-            seed: The seed for the wrapped env's `reset`.
-            options: The options for the wrapped env's `reset`.
-
-        Returns:
-            The wrapped env's first observation and info.
-        """
+        """As the wrapped env's `reset`. Any pending rewards are discarded."""
         self._pending.clear()
         self._observation, info = super().reset(seed=seed, options=options)
         return self._observation.copy(), info
 
     def step(self, action: int) -> Step:
-        """Pull an arm, and collect the rewards that arrive in this round.
+        """As the wrapped env's `step`, but the reward is the sum of those that arrive in this round.
 
-        Args:
-            action: The number of the arm, counted from 0.
-
-        Returns:
-            The tuple `(observation, reward, terminated, truncated, info)`. The reward is the sum of those that arrive,
-            and `info["arrived"]` lists them as pairs of an action and a reward. The last step of an episode brings all
-            that are still pending.
+        `info["arrived"]` lists them as pairs of an action and a reward. An episode's last step brings all the rest.
         """
         observation, reward, terminated, truncated, info = super().step(action)
         self._pending.append((observation, info.get("arrived", ((int(action), float(reward)),))))
@@ -122,29 +108,14 @@ class ChangingMeans(gymnasium.Wrapper[Observation, int, Observation, int], Recor
         return whole_number("a round of means", key, 1, self._bandit.horizon)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Observation, Info]:
-        """Start an episode at its initial means.
-
-        Args:
-            seed: The seed for the wrapped env's `reset`.
-            options: The options for the wrapped env's `reset`.
-
-        Returns:
-            The wrapped env's first observation and info.
-        """
+        """As the wrapped env's `reset`, whose means are the episode's initial ones."""
         started = super().reset(seed=seed, options=options)
         self._initial_means = self._bandit.instance.online_means
         self._t = 0
         return started
 
     def step(self, action: int) -> Step:
-        """Set this round's means, and then pull an arm.
-
-        Args:
-            action: The number of the arm, counted from 0.
-
-        Returns:
-            The wrapped env's `(observation, reward, terminated, truncated, info)`.
-        """
+        """Set this round's means, and then take the wrapped env's `step`."""
         if callable(self.means):
             self._bandit.move_means(self.means(self._t + 1, self._initial_means))
         elif self._t + 1 in self.means:

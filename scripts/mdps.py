@@ -15,7 +15,7 @@ from agents.results.scores import share_of
 from agents.results.statistics import estimate
 from agents.studies import SuiteResult, run_suite
 from offline_bandit_env import OfflineBiasedMDPEnv
-from offline_bandit_env.mdp.scenarios import SCENARIOS
+from offline_bandit_env.mdp.scenarios import MDP_SCENARIOS
 from offline_bandit_env.suites import LOG_AGES
 
 TUNING_SEED = 7
@@ -46,9 +46,9 @@ def tuned_on(scenario: str) -> dict[str, str]:
 
 def scenario_sections(runs: int) -> list[str]:
     on_families = tuned_on("mdp-tight")  # all five have the same online MDPs
-    tuned = {name: on_families if scenario.is_family else tuned_on(name) for name, scenario in SCENARIOS.items()}
+    tuned = {name: on_families if scenario.is_family else tuned_on(name) for name, scenario in MDP_SCENARIOS.items()}
     results: dict[str, Result] = {}
-    for name in SCENARIOS:
+    for name in MDP_SCENARIOS:
         lineup = {f"`{agent}`": agent for agent in AGENTS} | tuned[name]
         results[name] = benchmark(OfflineBiasedMDPEnv(name), lineup, runs, jobs=-1, progress=True)
 

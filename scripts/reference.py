@@ -45,7 +45,7 @@ NOT_CALLED = {
 INTERNAL = {
     *("current_draw", "draw_problem", "move_means", "problem_spec", "pull_statistics"),  # of the envs
     *("calls", "latest_outcome", "one_run", "run_regret"),
-    *("contents", "online_arguments", "rewards_by_arm", "truth_table", "with_arguments"),  # of their logs and instances
+    *("contents", "online_arguments", "rewards_by_arm", "sizes", "with_arguments"),  # of their logs and instances
     *("can_play_many", "hindsight_on", "indices", "note_on", "playing_many", "plays", "to_policy"),  # of the agents
     *(
         "action_names",

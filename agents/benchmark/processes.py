@@ -14,8 +14,8 @@ from joblib import Parallel, delayed
 from agents.core import Agent
 from agents.engine.fingerprint import code_reached, fingerprint, is_importable, is_library, is_ours
 from agents.engine.wrapped_log import wrappers_of
-from offline_bandit_env.checks import load_scenario
 from offline_bandit_env.core import GymEnv, offline_env_in
+from offline_bandit_env.scenarios import load_scenario
 
 
 class Workers(NamedTuple):

@@ -9,8 +9,8 @@ import numpy as np
 from agents.benchmark.identity import simulator_digest
 from agents.benchmark.specs import AgentSpec, Fingerprint, specs_fingerprint
 from agents.storage import to_json
-from offline_bandit_env.checks import load_scenario
 from offline_bandit_env.core import OfflineEnv
+from offline_bandit_env.scenarios import load_scenario
 
 
 class Cell(NamedTuple):

@@ -1,16 +1,29 @@
-"""The warm-start dataset, kept as a recipe until someone asks for its samples."""
+"""The bandit's log: simulated, given or a subsample. It is kept as a recipe until someone asks for its samples."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
 
-from offline_bandit_env.checks import Floats, Integers
-from offline_bandit_env.data import MAX_LISTED, Transitions, bandit_transitions, draw_cells, listed_rows
+from offline_bandit_env.bandit.problem import Instance, pooled_means
+from offline_bandit_env.checks import Floats, Integers, read_only
+from offline_bandit_env.data import (
+    CONSTANT_OBSERVATION,
+    MAX_LISTED,
+    Dataset,
+    Transitions,
+    bandit_transitions,
+    draw_cells,
+    listed_rows,
+)
 from offline_bandit_env.distributions import DISTRIBUTIONS, Draws, Shapes
 
-MAX_SAMPLES = 250_000_000
+MAX_SAMPLES = 250_000_000  # of one arm
+MAX_DRAWN_AT_RESET = 10**7
+MAX_SUBSAMPLED = 10**9 - 1  # NumPy's limit
 
 
 class Recipe(NamedTuple):
@@ -24,13 +37,24 @@ class Recipe(NamedTuple):
     recorded: Callable[[int], Floats] | None = None  # an arm's real samples, period after period
     in_time_order: bool = False
 
+    @property
+    def sample_means(self) -> Floats:
+        """Each arm's, over all periods."""
+        return self.means[0].copy() if len(self.means) == 1 else pooled_means(self.counts, self.means)
 
-class OfflineData:
+    def drawn(self, arm: int, counts: Integers, draws: Draws, rng: Generator) -> list[Floats]:
+        """So many new samples of an arm in each period."""
+        shapes = np.broadcast_to(self.shapes, self.counts.shape)
+        periods = zip(counts.tolist(), self.means[:, arm].tolist(), shapes[:, arm].tolist(), strict=True)
+        return [draws(rng, count, mean, shape) if count else np.empty(0) for count, mean, shape in periods]
+
+
+class OfflineData(Dataset):
     """The offline log of a K-armed bandit, which `reset` hands over as `info["offline_data"]`.
 
     `len(data)` is the number of arms, and `data[arm]` is that arm's samples as a read-only array. Simulated samples are
-    drawn on first use, given their sample mean. The object therefore holds no true mean, and a simulated log stays
-    small when pickled.
+    drawn on first use, given their sample mean, so the log holds no true mean and stays small when pickled. Its
+    `transitions` are ordered by arm, with a constant observation and NaN for the propensities.
     """
 
     def __init__(self, recipe: Recipe) -> None:
@@ -52,29 +76,11 @@ class OfflineData:
         """Whether the periods are dates or numbers, so that the last is the most recent."""
         return self._recipe.in_time_order
 
-    def transitions(self, max_rows: int | None = None) -> Transitions:
-        """List the log in the form that reinforcement learning libraries take.
-
-        Args:
-            max_rows: The largest number of rows to return. A larger log is subsampled at random. None lists it all.
-
-        Returns:
-            One row per sample, ordered by arm. The observations are constant, and the propensities are NaN.
-
-        Raises:
-            ValueError: If the log has more than 10 million rows and `max_rows` is None.
-        """
-        counts = self._recipe.counts.sum(axis=0)
-        rng = np.random.default_rng(self._recipe.seed)
-        actions = np.sort(draw_cells(counts, listed_rows(int(counts.sum()), max_rows), rng))
-        sizes = np.bincount(actions, minlength=len(self))
-        rewards = [self._some(arm, int(size), rng) for arm, size in enumerate(sizes)]
-        return bandit_transitions(None, actions, np.concatenate(rewards), np.full(len(actions), np.nan))
-
     @property
-    def contents(self) -> tuple[Floats | Integers, ...]:
-        """The arrays that tell this log from another."""
-        return self._recipe.counts, self._recipe.means, np.array([int(self.in_time_order)])
+    def contents(self) -> tuple[ArrayLike, ...]:
+        """The numbers of its recipe."""
+        recipe = self._recipe
+        return recipe.counts, recipe.means, recipe.shapes, recipe.seed, recipe.in_time_order
 
     def __len__(self) -> int:
         return int(self._recipe.counts.shape[1])
@@ -82,20 +88,12 @@ class OfflineData:
     def __getitem__(self, arm: int) -> Floats:
         arm = range(len(self))[arm]
         if arm not in self._drawn:
-            samples = self._draw(arm) if self._recipe.recorded is None else self._recipe.recorded(arm).view()
-            samples.setflags(write=False)
-            self._drawn[arm] = samples
+            recorded = self._recipe.recorded
+            self._drawn[arm] = read_only(recorded(arm).view() if recorded else self._draw(arm))
         return self._drawn[arm]
 
     def __iter__(self) -> Iterator[Floats]:
         return (self[arm] for arm in range(len(self)))
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, OfflineData):
-            return NotImplemented
-        mine, theirs = self._recipe, other._recipe
-        names = [name for name in Recipe._fields if name != "recorded"]  # functions cannot be compared
-        return all(np.array_equal(getattr(mine, name), getattr(theirs, name)) for name in names)
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_drawn": {}}
@@ -103,7 +101,16 @@ class OfflineData:
     def __repr__(self) -> str:
         return f"OfflineData({len(self)} arms, {self._recipe.counts.sum():,} samples)"
 
-    def _some(self, arm: int, size: int, rng: np.random.Generator) -> Floats:
+    def _listed(self, max_rows: int | None) -> Transitions:
+        counts = self._recipe.counts.sum(axis=0)
+        rng = np.random.default_rng(self._recipe.seed)
+        actions = np.sort(draw_cells(counts, listed_rows(int(counts.sum()), max_rows), rng))
+        sizes = np.bincount(actions, minlength=len(self))
+        rewards = np.concatenate([self._some(arm, int(size), rng) for arm, size in enumerate(sizes)])
+        observations = np.tile(CONSTANT_OBSERVATION, (len(actions), 1))
+        return bandit_transitions(observations, actions, rewards, np.full(len(actions), np.nan))
+
+    def _some(self, arm: int, size: int, rng: Generator) -> Floats:
         """Of an arm's samples. Where there are too many to draw them all, these are new ones with the same means."""
         recipe = self._recipe
         counts = recipe.counts[:, arm]
@@ -113,10 +120,7 @@ class OfflineData:
         if counts.sum() <= MAX_LISTED or recipe.recorded or draws is None:
             return self[arm].take(np.sort(rng.choice(int(counts.sum()), size, replace=False)))
         sizes = np.bincount(draw_cells(counts, size, rng), minlength=len(counts))
-        cells = cells_of(arm, recipe.counts, recipe.means, recipe.shapes)
-        return np.concatenate(
-            [draws(rng, int(size), mean, shape) for size, (_, mean, shape) in zip(sizes, cells, strict=True)]
-        )
+        return np.concatenate(recipe.drawn(arm, sizes, draws, rng))
 
     def _draw(self, arm: int) -> Floats:
         recipe = self._recipe
@@ -128,25 +132,109 @@ class OfflineData:
             raise ValueError("the offline log has only counts and means, so it has no samples to give")
         if total > MAX_SAMPLES:
             raise ValueError(f"arm {arm} has {total:,} offline samples; the limit to draw is {MAX_SAMPLES:,}")
-        rng = arm_generator(recipe.seed, arm)
         draws = distribution.given_mean or partial(_recentred, distribution.draws)
-        cells = cells_of(arm, recipe.counts, recipe.means, recipe.shapes)
-        parts = [draws(rng, count, mean, shape) for count, mean, shape in cells if count]
+        parts = recipe.drawn(arm, recipe.counts[:, arm], draws, _arm_generator(recipe.seed, arm))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def arm_generator(seed: int, arm: int) -> np.random.Generator:
+def recipe_of(instance: Instance, real_log: Recipe | None, rng: Generator, seed: int) -> Recipe:
+    """The log of one run, whose samples come from `seed`: of a real log or the instance's samples, or simulated."""
+    samples = instance.offline_samples
+    if real_log is None and samples:
+        counts = np.array([[len(arm) for arm in samples]]) if instance.period_counts is None else instance.period_counts
+        means = np.column_stack([_period_means(arm, sizes) for arm, sizes in zip(samples, counts.T, strict=True)])
+        real_log = Recipe(counts, means, "empirical", recorded=samples.__getitem__)
+    if real_log is None:
+        return _simulated(instance, rng, seed)
+    return _subsampled(real_log, instance.offline_counts, seed)
+
+
+def check_drawable(counts: Integers, what: str) -> None:
+    """Refuse a log that is too large to draw sample by sample at each reset."""
+    if counts.sum() > MAX_DRAWN_AT_RESET:
+        raise ValueError(
+            f"{what} is drawn sample by sample at each reset, so offline_counts may add up to the limit of "
+            f"{MAX_DRAWN_AT_RESET:,}, not {counts.sum():,}"
+        )
+
+
+def _simulated(instance: Instance, rng: Generator, seed: int) -> Recipe:
+    """Draw the sample mean of each period and arm. The samples themselves are drawn on first use."""
+    distribution = DISTRIBUTIONS[instance.reward_law]
+    counts, means = _true_periods(instance)
+    shapes = distribution.shapes(means, instance.sigma)
+    if distribution.sample_means:
+        sample_means = distribution.sample_means(rng, counts, means, shapes)
+        sample_means[counts == 0] = 0
+        return Recipe(counts, sample_means, instance.reward_law, shapes, seed)
+    # These are the draws that the dataset will repeat, so an outlier shows in the samples as it does in their mean.
+    assert distribution.draws is not None  # a simulated problem is never empirical
+    check_drawable(counts, f"a {instance.reward_law} log")
+    truth = Recipe(counts, means, instance.reward_law, shapes, seed)
+    sample_means = np.zeros(counts.shape)
+    for arm in range(counts.shape[1]):
+        parts = truth.drawn(arm, counts[:, arm], distribution.draws, _arm_generator(seed, arm))
+        sample_means[:, arm] = [part.mean() if len(part) else 0 for part in parts]
+    return truth._replace(means=sample_means)
+
+
+def _true_periods(instance: Instance) -> tuple[Integers, Floats]:
+    """The periods, scaled and moved to fit `offline_counts` and `offline_means`, which an argument may have set."""
+    counts = instance.period_counts
+    means = instance.period_means
+    if counts is None or means is None:
+        return instance.offline_counts[None], instance.offline_means[None]
+    weights = np.where(counts.any(axis=0), counts, 1)
+    shares = weights.cumsum(axis=0) / weights.sum(axis=0)
+    counts = np.diff(np.rint(shares * instance.offline_counts).astype(np.int64), axis=0, prepend=0)
+    moved = means + instance.offline_means - pooled_means(counts, means)
+    return counts, moved.clip(*DISTRIBUTIONS[instance.reward_law].support)
+
+
+def _subsampled(log: Recipe, wanted: Integers, seed: int) -> Recipe:
+    """So many of each arm's samples, drawn without replacement."""
+    if (wanted == log.counts.sum(axis=0)).all():
+        return log
+    counts = np.zeros_like(log.counts)
+    means = np.zeros_like(log.means)
+    for arm, (sizes, rates) in enumerate(zip(log.counts.T, log.means.T, strict=True)):
+        if log.recorded:
+            rows = _rows(sizes.sum(), wanted[arm], seed, arm)
+            counts[:, arm] = np.diff(rows.searchsorted(sizes.cumsum()), prepend=0)
+            means[:, arm] = _period_means(log.recorded(arm)[rows], counts[:, arm])
+        elif log.reward_law == "bernoulli" and sizes.sum() <= MAX_SUBSAMPLED:
+            ones = np.rint(sizes * rates).astype(np.int64)
+            drawn = _arm_generator(seed, arm).multivariate_hypergeometric([*ones, *sizes - ones], wanted[arm])
+            counts[:, arm] = drawn.reshape(2, -1).sum(axis=0)
+            means[:, arm] = drawn[: len(sizes)] / np.maximum(counts[:, arm], 1)
+        else:
+            raise ValueError(
+                "offline_counts draws a subsample, which needs a log of single rewards, or totals of 0/1 rewards up to "
+                f"the limit of {MAX_SUBSAMPLED:,} per arm"
+            )
+    recorded = partial(_picked, log.recorded, wanted, seed) if log.recorded else None
+    return Recipe(counts, means, log.reward_law, seed=seed, recorded=recorded, in_time_order=log.in_time_order)
+
+
+def _rows(size: int, wanted: int, seed: int, arm: int) -> Integers:
+    return np.sort(_arm_generator(seed, arm).choice(size, wanted, replace=False, shuffle=False))
+
+
+def _picked(recorded: Callable[[int], Floats], wanted: Integers, seed: int, arm: int) -> Floats:
+    samples = recorded(arm)
+    return samples[_rows(len(samples), wanted[arm], seed, arm)]
+
+
+def _period_means(samples: Floats, counts: Integers) -> Floats:
+    return np.array([part.mean() if len(part) else 0.0 for part in np.split(samples, counts.cumsum()[:-1])])
+
+
+def _arm_generator(seed: int, arm: int) -> Generator:
     """The random stream of one arm's offline samples, so that arms can be drawn in any order."""
     return np.random.default_rng([seed, arm])
 
 
-def cells_of(arm: int, counts: Integers, means: Floats, shapes: Shapes) -> Iterator[tuple[int, float, float]]:
-    """An arm's count, mean and shape in each period."""
-    shapes = np.broadcast_to(shapes, counts.shape)
-    return zip(counts[:, arm].tolist(), means[:, arm].tolist(), shapes[:, arm].tolist(), strict=True)
-
-
-def _recentred(draws: Draws, rng: np.random.Generator, count: int, mean: float, shape: float) -> Floats:
+def _recentred(draws: Draws, rng: Generator, count: int, mean: float, shape: float) -> Floats:
     samples = draws(rng, count, mean, shape)
     samples += mean - samples.mean()
     return samples

@@ -1,26 +1,54 @@
-"""The K-armed Gymnasium environment."""
+"""The K-armed Gymnasium environment, with its observation and its dynamics."""
 
 import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
+from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
-from offline_bandit_env.bandit.dynamics import K_ARMED, arms_of
-from offline_bandit_env.bandit.given_log import log_name
-from offline_bandit_env.bandit.instance import Instance, largest_sigma, unchecked_instance
-from offline_bandit_env.bandit.logged_problem import logged_problem
-from offline_bandit_env.bandit.problem import Family, problem_of, simulated_problem
-from offline_bandit_env.checks import MAX_HORIZON, BiasBound, Floats, check_goal, per_arm, real_number, whole_number
-from offline_bandit_env.core import MAX_NAMED_ACTIONS, Draw, OfflineEnv, ProblemSpec, Streams, private_generator
-from offline_bandit_env.distributions import DISTRIBUTIONS, TrueArms
-from offline_bandit_env.rendering import Scene
+from offline_bandit_env import checks
+from offline_bandit_env.bandit.data import OfflineData, Recipe, recipe_of
+from offline_bandit_env.bandit.given_log import log_name, logged_problem
+from offline_bandit_env.bandit.problem import Instance, count_arms, largest_sigma
+from offline_bandit_env.bandit.scenarios import BANDIT_SCENARIOS
+from offline_bandit_env.checks import BiasBound, Floats, given_only
+from offline_bandit_env.core import (
+    MAX_NAMED_ACTIONS,
+    Draw,
+    Dynamics,
+    Info,
+    OfflineEnv,
+    ProblemSpec,
+    Source,
+    Streams,
+    drawn,
+    private_generator,
+    replaced,
+)
+from offline_bandit_env.distributions import DISTRIBUTIONS, Pool, TrueArms, check_reward_law, draw_reward
+from offline_bandit_env.scenarios import (
+    DEFAULT_HORIZON,
+    RegisteredEnv,
+    arguments_for,
+    check_size_options,
+    register,
+    resolve,
+)
 
-ENV_ID = "OfflineBiasedBandit-v0"
-DEFAULT_AGENTS = "auto-ucb,ada-min-ucb,ada-ucb,min-ucb,pure-ucb,ucbs,hucb1,ucb1,thompson"
+BANDIT_ID = "OfflineBiasedBandit-v0"
+DEFAULT_ARMS = 4
+# Saved networks depend on the observation's layout and scales.
+ONLINE_COUNT, ONLINE_MEAN, OFFLINE_COUNT, OFFLINE_MEAN, BOUND = range(5)
+ARM_FEATURES = 5
+MEAN_LIMIT = 20.0
+_NO_POOL = Pool(np.empty(0), np.empty(0, dtype=np.int64))
 
 
-class OfflineBiasedBanditEnv(OfflineEnv):
+class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
     """A K-armed bandit with a possibly biased offline log for a warm start.
 
     Its Gymnasium id is "OfflineBiasedBandit-v0". The info of `reset` holds the log and a bias bound V, which limits the
@@ -29,21 +57,16 @@ class OfflineBiasedBanditEnv(OfflineEnv):
     rounds played. An episode terminates after `horizon` rounds.
 
     Give a scenario, means or logs. With none of them, the scenario is "figure-1". An argument that is given beside a
-    scenario overrides it, and one that is None keeps the scenario's value.
+    scenario overrides it, and one that is None keeps the scenario's value. `Instance` explains the others.
 
     Args:
-        scenario: One of `scenario_names()`, an `Instance`, a function that draws an `Instance` from a NumPy generator,
-            or the name of such a function as "module:function".
-        online_means: The true mean reward per arm.
-        offline_means: The true mean per arm behind a simulated log.
+        scenario: One of this env's `scenario_names`, an instance, a function that draws an instance from a NumPy
+            generator, or the name of such a function as "module:function".
         offline_counts: The number of offline samples, as one count for all arms or one per arm. Beside `offline_log`,
             each reset draws a subsample of this size.
-        reward_law: The reward distribution, which is "gaussian", "bernoulli", "student-t" or "lognormal", or
-            "empirical" to resample `online_log`.
-        sigma: The noise level σ, which is the standard deviation of a reward, as one number or one per arm. Agents are
-            told the largest. For Bernoulli rewards it is only a bound, and does not change them.
         offline_log: Your own offline log, in place of a scenario, as a path, a data frame or a `Log`.
-        online_log: Your own log from which to draw the online rewards, in the same forms.
+        online_log: Your own log from which to draw the online rewards, in the same forms. The `reward_law` "empirical"
+            resamples it.
         bias_bound: The bias bound V, as one value, a list, or a dict by arm name in which an omitted arm has no bound.
             A value is a number, "inf", a share of the arm's offline sample mean such as "5%", or "oracle" for the true
             bias. Without a scenario, None means no bound.
@@ -65,11 +88,9 @@ class OfflineBiasedBanditEnv(OfflineEnv):
         0.3
     """
 
-    _instance: Instance
-
     def __init__(
         self,
-        scenario: str | Family | Instance | None = None,
+        scenario: str | Source[Instance] | None = None,
         *,
         online_means: ArrayLike | None = None,
         offline_means: ArrayLike | None = None,
@@ -85,130 +106,186 @@ class OfflineBiasedBanditEnv(OfflineEnv):
         render_mode: str | None = None,
         goal: str = "max",
     ) -> None:
-        fields = {
-            "online_means": online_means,
-            "offline_means": offline_means,
-            "offline_counts": offline_counts,
-            "reward_law": reward_law,
-            "sigma": sigma,
-        }
-        overrides = {name: value for name, value in fields.items() if value is not None}
-        logs = {"offline_log": offline_log, "online_log": online_log}
-        mirror = check_goal(goal) == "min"
-        if offline_log is None and online_log is None:
-            if mirror:
-                raise ValueError("goal='min' is for your own logs; in a simulated problem, higher is always better")
-            scenario = "figure-1" if scenario is None and online_means is None else scenario
-            self._problem = simulated_problem(scenario, n_arms, overrides)
-        elif scenario is None:
-            self._problem = logged_problem(offline_log, online_log, overrides, mirror)
-        else:
+        overrides = arguments_for(Instance, locals() | {"bias_bound": None})  # V may depend on the log that is drawn
+        logs = given_only(offline_log=offline_log, online_log=online_log)
+        self._is_mirrored = checks.check_goal(goal) == "min"
+        if logs and scenario is not None:
             raise ValueError("give a scenario or logs, not both")
-        given = _as_arguments(scenario) | overrides
-        if bias_bound is not None:
-            given["bias_bound"] = bias_bound
-        given |= {name: log_name(log) for name, log in logs.items() if log is not None}
-        if bias_scale != 1:
-            given["bias_scale"] = bias_scale
-        if mirror:
-            given["goal"] = goal
+        if self._is_mirrored and not logs:
+            raise ValueError("goal='min' is for your own logs; in a simulated problem, higher is always better")
+        if scenario is None and online_means is None and not logs:
+            scenario = "figure-1"
+        self._real_log: Recipe | None = None
+        self._pool: Pool | None = None
+        if logs:
+            logged, self._real_log, self._pool = logged_problem(offline_log, online_log, overrides, self._is_mirrored)
+            resolved = resolve(logged, Instance)
+        else:
+            resolved = resolve(_own_instance(overrides) if scenario is None else scenario, Instance)
+        change = partial(_overridden, overrides) if overrides and not logs else None
+        self._source = resolved.source(_family_options(n_arms, overrides) if resolved.is_family else {}, change)
+        if resolved.is_recorded and offline_means is None and offline_counts is None:
+            self._real_log = _recorded_months(resolved.make())
         self._bias_bound = bias_bound
-        self._bias_scale = real_number("bias_scale", bias_scale, 0)
-        horizon = whole_number("horizon", self._problem.horizon if horizon is None else horizon, 1, MAX_HORIZON)
-        # A first draw finds bad input now, and gives the number of arms.
-        first, _, _ = self._problem.draw(private_generator(0), 0, self._bias_bound, self._bias_scale)
-        if n_arms not in (None, len(first.arms)):
-            raise ValueError(f"n_arms={n_arms!r} is for the random scenarios; this one has {len(first.arms)} arms")
+        self._bias_scale = checks.real_number("bias_scale", bias_scale, 0)
+        self._bound_is_hindsight = resolved.bound_is_hindsight if bias_bound is None else "oracle" in str(bias_bound)
+        first, _ = self._draw(private_generator(0), 0)  # finds bad input now, and gives the number of arms
+        check_size_options(given_only(n_arms=n_arms), first)
+        given = _as_arguments(scenario) | overrides | given_only(bias_bound=bias_bound)
+        given |= {name: log_name(log) for name, log in logs.items()}
+        given |= given_only(
+            bias_scale=None if bias_scale == 1 else bias_scale, goal="min" if self._is_mirrored else None
+        )
+        if horizon is None:
+            horizon = resolved.horizon or DEFAULT_HORIZON
         super().__init__(first, len(first.arms), horizon, given, render_mode)
         self.observation_space = observation_space(len(first.arms))
-        # Most scenarios draw the same instance for every run.
+        # Most scenarios have the same instance in every run.
         self._first_instance = first
-        self._first_arms = arms_of(first, self._problem.pool)
-
-    @property
-    def instance(self) -> Instance:
-        """The true problem of the current episode, which agents must not see.
-
-        Before the first reset, it is one draw of the scenario.
-        """
-        return self._instance
+        self._first_arms = self._arms_of(first)
 
     @property
     def problem_spec(self) -> ProblemSpec:
         """The arms, metrics and default agents of this env."""
-        redraws_its_arms = not isinstance(self._problem.source, Instance)
         return ProblemSpec(
-            env_id=ENV_ID,
+            env_id=BANDIT_ID,
             kind="bandit",
             action_names=self._instance.arms,
-            sizes={"n_arms": self._n_actions},
+            sizes=self._instance.sizes,
             state_size=1,
-            default_agents=DEFAULT_AGENTS,
-            bound_is_hindsight="oracle" in str(self._bias_bound)
-            or (self._bias_bound is None and str(self.given_arguments.get("scenario")).startswith("flights-")),
+            default_agents="auto-ucb,ada-min-ucb,ada-ucb,min-ucb,pure-ucb,ucbs,hucb1,ucb1,thompson",
             metrics=("regret", "best_arm_share", "simple_regret"),
             observes_rewards=True,
-            ranks_actions=redraws_its_arms or self._n_actions > MAX_NAMED_ACTIONS,
+            ranks_actions=callable(self._source) or self._n_actions > MAX_NAMED_ACTIONS,
+            bound_is_hindsight=self._bound_is_hindsight,
         )
 
-    def draw_problem(self, streams: Streams, own: object = None) -> Draw[TrueArms]:
+    def draw_problem(self, streams: Streams, own: Instance | None = None) -> Draw[TrueArms]:
         """Draw a run's instance and log. `own` is an instance to play in place of the scenario."""
         if own is None:
-            instance, sample_means, data = self._problem.draw(
-                streams.rng, streams.samples_seed, self._bias_bound, self._bias_scale
-            )
+            instance, log = self._draw(streams.rng, streams.samples_seed)
         else:
-            problem = problem_of(own, self._n_actions)
-            instance, sample_means, data = problem.draw(streams.rng, streams.samples_seed, None, 1.0)
-        if len(instance.arms) != self._n_actions:
-            raise ValueError(f"the scenario drew {len(instance.arms)} arms after {self._n_actions}; K must not vary")
-        info = {
-            "kind": "bandit",
-            "offline_data": data,
-            "offline_counts": instance.offline_counts.copy(),
-            "offline_sample_means": sample_means,
-            "bias_bound": instance.bias_bound.copy(),
-            "sigma": largest_sigma(instance),
-            "horizon": self._horizon,
-            "reward_law": instance.reward_law,
-        }
-        arms = self._first_arms if instance is self._first_instance else arms_of(instance, self._problem.pool)
-        return Draw(info, instance, arms, K_ARMED, arms.means)
+            instance = _simulated(own)
+            log = recipe_of(instance, None, streams.rng, streams.samples_seed)
+        self._check_sizes(instance)
+        data = OfflineData(log)
+        sigma = largest_sigma(instance)
+        info = self._info(
+            data, instance.offline_counts, log.sample_means, instance.bias_bound, sigma, instance.reward_law
+        )
+        arms = self._first_arms if instance is self._first_instance else self._arms_of(instance)
+        return Draw(info, instance, arms, _K_ARMED, arms.means)
 
     def move_means(self, online_means: ArrayLike) -> None:
         """Change the true means for the rest of the episode. `wrappers.ChangingMeans` is the public way."""
         reward_law = self._instance.reward_law
         if reward_law == "empirical":
             raise ValueError("the means of resampled rewards cannot be changed; give reward_law, such as 'gaussian'")
-        low, high = DISTRIBUTIONS[reward_law].support
-        means = per_arm("the changed means", online_means, self._n_actions, low, high)
-        self._instance = unchecked_instance(**vars(self._instance) | {"online_means": means})
+        means = checks.per_arm("the changed means", online_means, self._n_actions, *DISTRIBUTIONS[reward_law].support)
+        self._instance = replaced(self._instance, online_means=means)
         if self._t is not None:
-            arms = arms_of(self._instance, None)
+            arms = self._arms_of(self._instance)
             self._run_draw = self._run_draw._replace(instance=self._instance, params=arms, means=arms.means)
 
-    def _scene(self, title: str) -> Scene:
-        return Scene(
-            title=title,
-            arms=self._instance.arms,
-            true_means=self._instance.online_means,
-            pulls=np.array(self._run_counts),
-            totals=np.array(self._run_totals),
-            offline_counts=self._instance.offline_counts,
-            offline_means=self._sample_means,
-            bias_bound=self._instance.bias_bound,
-        )
+    def _draw(self, rng: Generator, samples_seed: int) -> tuple[Instance, Recipe]:
+        instance = drawn(self._source, rng)
+        log = recipe_of(instance if self._pool else _simulated(instance), self._real_log, rng, samples_seed)
+        if self._bias_bound is None and self._bias_scale == 1:
+            return instance, log
+        bound = instance.bias_bound
+        if self._bias_bound is not None:
+            shifts = np.where(instance.offline_counts > 0, instance.shifts, 0.0)
+            means = 1 - log.sample_means if self._is_mirrored else log.sample_means  # of which V may be a share
+            bound = checks.resolve_bound(self._bias_bound, instance.arms, means, shifts)
+        return replaced(instance, bias_bound=checks.scaled_bound(bound, self._bias_scale)), log
+
+    def _arms_of(self, instance: Instance) -> TrueArms:
+        means = instance.online_means.copy()
+        shapes = np.full(len(means), DISTRIBUTIONS[instance.reward_law].shapes(means, instance.sigma))
+        distribution = list(DISTRIBUTIONS).index(instance.reward_law)
+        return TrueArms(distribution, means, instance.gaps, shapes, self._pool or _NO_POOL)
+
+    def _shown(self) -> tuple[str, Floats, Info]:
+        return "", self._instance.online_means, self._run_draw.info
 
     def _start_run(self, seed: int, option: object) -> None:
         super()._start_run(seed, option)
-        self._sample_means = self._run_draw.info["offline_sample_means"].copy()
-        self._arm_statistics = ArmStatistics(self._instance, self._sample_means, self._horizon)
+        info = self._run_draw.info
+        self._sigma: float = info["sigma"]
+        self._observation = np.zeros(self._n_actions * ARM_FEATURES + 1, dtype=np.float32)
+        blocks = self._observation[:-1].reshape(self._n_actions, ARM_FEATURES)
+        blocks[:, OFFLINE_COUNT] = info["offline_counts"] / (info["offline_counts"] + self._horizon)
+        blocks[:, OFFLINE_MEAN] = [self._scaled_mean(mean) for mean in info["offline_sample_means"].tolist()]
+        blocks[:, BOUND] = 1 - self._sigma / (info["bias_bound"] + self._sigma)
 
     def _after_step(self, action: int, t: int) -> None:
-        self._arm_statistics.record(action, self._run_counts[action], self._run_totals[action], t)
+        pulls = self._run_counts[action]
+        block = action * ARM_FEATURES
+        self._observation[block + ONLINE_COUNT] = math.log1p(pulls) / math.log1p(self._horizon)
+        self._observation[block + ONLINE_MEAN] = self._scaled_mean(self._run_totals[action] / pulls)
+        self._observation[-1] = t / self._horizon
+
+    def _scaled_mean(self, mean: float) -> float:
+        return max(-MEAN_LIMIT, min(math.asinh(mean / self._sigma), MEAN_LIMIT))
 
     def _observe_run(self) -> NDArray[np.float32]:
-        return self._arm_statistics.array()
+        return self._observation.copy()
+
+
+def observation_space(n_arms: int) -> Box:
+    """The bounds of each arm's five features, followed by those of the time."""
+    low = [0.0, -MEAN_LIMIT, 0.0, -MEAN_LIMIT, 0.0] * n_arms + [0.0]
+    high = [1.0, MEAN_LIMIT, 1.0, MEAN_LIMIT, 1.0] * n_arms + [1.0]
+    return Box(np.array(low, dtype=np.float32), np.array(high, dtype=np.float32))
+
+
+def _initial(arms: TrueArms, rng: Generator, state: Floats) -> None:
+    state[0] = 1.0
+
+
+def _step(arms: TrueArms, state: Floats, arm: int, rng: Generator) -> tuple[float, bool, float]:
+    return draw_reward(arms, arm, rng), False, float(arms.gaps[arm])
+
+
+_K_ARMED = Dynamics(_initial, _step)
+
+
+def _own_instance(given: dict[str, Any]) -> Instance:
+    if "offline_means" in given and "offline_counts" not in given:
+        raise ValueError("offline_means needs offline_counts, the size of each arm's log")
+    instance = Instance(**{"offline_means": given["online_means"], "offline_counts": 0, **given})
+    if "offline_means" not in given and instance.offline_counts.any():
+        raise ValueError("offline_counts needs offline_means, the true means behind the log")
+    return instance
+
+
+def _family_options(n_arms: int | None, overrides: dict[str, Any]) -> dict[str, object]:
+    if n_arms is None:
+        n_arms = count_arms(overrides["online_means"]) if "online_means" in overrides else DEFAULT_ARMS
+    return {
+        "n_arms": checks.whole_number("n_arms", n_arms, 2, checks.MAX_ARMS),
+        "reward_law": check_reward_law(overrides.get("reward_law", "gaussian")),
+    }
+
+
+def _overridden(overrides: dict[str, Any], instance: Instance) -> Instance:
+    if overrides.get("reward_law", instance.reward_law) != instance.reward_law:
+        overrides = {"sigma": None, **overrides}
+    if "offline_means" in overrides and instance.offline_samples:
+        raise ValueError("offline_means cannot be given beside offline_samples, which set them")
+    return _simulated(replace(instance, **overrides))
+
+
+def _simulated(instance: Instance) -> Instance:
+    if instance.reward_law == "empirical":
+        raise ValueError("reward_law 'empirical' resamples an online_log; choose another, such as 'gaussian'")
+    return instance
+
+
+def _recorded_months(flights: Instance) -> Recipe:
+    assert flights.period_counts is not None
+    assert flights.period_means is not None
+    return Recipe(flights.period_counts, flights.period_means, "bernoulli", in_time_order=True)
 
 
 def _as_arguments(scenario: object) -> dict[str, object]:
@@ -223,42 +300,4 @@ def _as_arguments(scenario: object) -> dict[str, object]:
     return fields if is_plain else {"scenario": scenario, **fields}
 
 
-ONLINE_COUNT, ONLINE_MEAN, OFFLINE_COUNT, OFFLINE_MEAN, BOUND = range(5)
-ARM_FEATURES = 5
-MEAN_LIMIT = 20.0
-
-
-def observation_space(n_arms: int) -> Box:
-    """The bounds of each arm's five features, followed by those of the time."""
-    low = [0.0, -MEAN_LIMIT, 0.0, -MEAN_LIMIT, 0.0] * n_arms + [0.0]
-    high = [1.0, MEAN_LIMIT, 1.0, MEAN_LIMIT, 1.0] * n_arms + [1.0]
-    return Box(np.array(low, dtype=np.float32), np.array(high, dtype=np.float32))
-
-
-class ArmStatistics:
-    """One episode's statistics, scaled."""
-
-    def __init__(self, instance: Instance, offline_sample_means: Floats, horizon: int) -> None:
-        n_arms = len(instance.arms)
-        self._sigma = largest_sigma(instance)
-        self._horizon = horizon
-        self._log_horizon = math.log1p(horizon)
-        self._values = np.zeros(n_arms * ARM_FEATURES + 1, dtype=np.float32)
-        blocks = self._values[:-1].reshape(n_arms, ARM_FEATURES)
-        blocks[:, OFFLINE_COUNT] = instance.offline_counts / (instance.offline_counts + horizon)
-        blocks[:, OFFLINE_MEAN] = [self._scale_mean(mean) for mean in offline_sample_means.tolist()]
-        blocks[:, BOUND] = 1 - self._sigma / (instance.bias_bound + self._sigma)
-
-    def record(self, arm: int, pulls: int, total: float, t: int) -> None:
-        """Update the arm that was pulled in round `t`, from its pulls and total reward so far."""
-        block = arm * ARM_FEATURES
-        self._values[block + ONLINE_COUNT] = math.log1p(pulls) / self._log_horizon
-        self._values[block + ONLINE_MEAN] = self._scale_mean(total / pulls)
-        self._values[-1] = t / self._horizon
-
-    def array(self) -> NDArray[np.float32]:
-        """A copy of the current observation."""
-        return self._values.copy()
-
-    def _scale_mean(self, mean: float) -> float:
-        return max(-MEAN_LIMIT, min(math.asinh(mean / self._sigma), MEAN_LIMIT))
+register(RegisteredEnv(BANDIT_ID, OfflineBiasedBanditEnv, Instance, BANDIT_SCENARIOS))

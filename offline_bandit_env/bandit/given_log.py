@@ -1,91 +1,70 @@
-"""The samples and the periods that a user gives an `Instance`, checked against each other."""
+"""The arguments `offline_log` and `online_log`: a bandit made from people's own logs."""
 
+import math
 import os
-from collections.abc import Iterable, Sequence, Sized
-from typing import NamedTuple
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from offline_bandit_env.checks import MAX_MAGNITUDE, Floats, Integers, per_arm, whole_counts
-from offline_bandit_env.distributions import DISTRIBUTIONS
-from offline_bandit_env.logs.log import Log
+from offline_bandit_env.bandit.data import Recipe
+from offline_bandit_env.bandit.problem import Instance, check_subsample, pooled_means
+from offline_bandit_env.checks import Floats, whole_counts
+from offline_bandit_env.distributions import DISTRIBUTIONS, Pool, check_reward_law
+from offline_bandit_env.logs.log import UNKNOWN_NOISE, Log, aligned, mirrored, samples_of
+from offline_bandit_env.logs.periods import are_in_time_order
+from offline_bandit_env.logs.reading import read_log
 
-
-class GivenLog(NamedTuple):
-    """The checked samples and periods. What was neither given nor implied is None."""
-
-    samples: tuple[Floats, ...] | None
-    period_counts: Integers | None
-    period_means: Floats | None
-    counts: Integers | None  # what those imply for each arm
-    means: Floats | None
+MAX_PICKLED_SAMPLES = 50_000
+_FileVersion = tuple[str, int, int]  # path, time of last change, size
 
 
-def checked_log(
-    n_arms: int, reward_law: str, given_samples: object, given_counts: object, given_means: object
-) -> GivenLog:
-    """Check `offline_samples`, `period_counts` and `period_means`, and derive the counts and means per arm."""
-    samples = period_counts = period_means = counts = means = None
-    low, high = DISTRIBUTIONS[reward_law].support
-    if given_samples is not None and given_means is not None:
-        raise ValueError("period_means cannot be given beside offline_samples, which set them")
-    if given_counts is not None:
-        rows = _rows("period_counts", given_counts)
-        period_counts = np.array([whole_counts(name, row, n_arms) for name, row in rows])
-        period_counts.setflags(write=False)
-        counts = period_counts.sum(axis=0)
-    if given_means is not None:
-        rows = _rows("period_means", given_means)
-        period_means = np.array([per_arm(name, row, n_arms, low, high) for name, row in rows])
-        period_means.setflags(write=False)
-        if period_counts is None or len(period_counts) != len(period_means):
-            raise ValueError(f"period_means has {len(period_means)} rows, and needs period_counts with as many")
-        means = pooled_means(period_counts, period_means).clip(low, high)
-    if given_samples is not None:
-        samples = tuple(_samples(name, row, reward_law) for name, row in _rows("offline_samples", given_samples))
-        if len(samples) != n_arms:
-            raise ValueError(f"offline_samples has length {len(samples)}, but there are {n_arms} arms")
-        sizes = np.array([len(arm) for arm in samples])
-        if counts is not None and (counts != sizes).any():
-            raise ValueError(f"period_counts add up to {counts.tolist()}, but offline_samples has {sizes.tolist()}")
-        counts = sizes
-        means = (np.array([arm.sum() for arm in samples]) / np.maximum(sizes, 1)).clip(low, high)
-    elif period_counts is not None and period_means is None:
-        raise ValueError("period_counts needs period_means or offline_samples")
-    return GivenLog(samples, period_counts, period_means, counts, means)
-
-
-def pooled_means(period_counts: Integers, period_means: Floats) -> Floats:
-    """Each arm's mean over all periods, and 0.0 where it has no samples."""
-    return np.asarray((period_counts * period_means).sum(axis=0) / np.maximum(period_counts.sum(axis=0), 1))
-
-
-def check_subsample(counts: Integers, sizes: Integers, arms: Sequence[str] | None = None) -> None:
-    """Refuse to take more samples of an arm than its log has."""
-    too_many = counts > sizes
-    if too_many.any():
-        arm = int(too_many.argmax())
-        name = arm if arms is None else repr(arms[arm])
-        raise ValueError(f"offline_counts asks for {counts[arm]:,} samples of arm {name}, whose log has {sizes[arm]:,}")
-
-
-def _rows(name: str, table: object) -> list[tuple[str, Iterable[object]]]:
-    """Each row, with its name for messages."""
-    rows = []
-    if np.iterable(table) and not isinstance(table, str) and not hasattr(table, "items"):
-        rows = list(table)
-    if not rows or not all(map(np.iterable, rows)):
-        raise ValueError(f"{name} must be a list of lists, not {table!r:.80}")
-    return [(f"{name}[{position}]", row) for position, row in enumerate(rows)]
-
-
-def _samples(name: str, values: Iterable[object], reward_law: str) -> Floats:
-    values = values if isinstance(values, Sized) else list(values)
-    samples = per_arm(name, values, len(values), -MAX_MAGNITUDE, MAX_MAGNITUDE)
-    if reward_law == "bernoulli" and not np.isin(samples, (0, 1)).all():
-        raise ValueError(f"{name} must hold only 0 and 1 for Bernoulli rewards")
-    samples.setflags(write=False)
-    return samples
+def logged_problem(
+    offline_log: object, online_log: object, given: Mapping[str, ArrayLike], mirror: bool
+) -> tuple[Instance, Recipe, Pool | None]:
+    """The first log is the dataset. The second, or else `online_means`, is the truth, perhaps as a pool of rewards."""
+    if "offline_means" in given:
+        raise ValueError("offline_means cannot be given beside a log, which sets it")
+    if online_log is not None and "online_means" in given:
+        raise ValueError("online_means cannot be given beside a log, which sets it")
+    if online_log is None and "online_means" not in given:
+        raise ValueError("offline_log needs online_log or online_means, from which the online rewards come")
+    offline = _read(offline_log)
+    online = _read(online_log)
+    if mirror:
+        offline = mirrored(offline) if offline else None
+        online = mirrored(online) if online else None
+    logs = [log for log in (offline, online) if log is not None]
+    arms = _playable_arms(offline, online) if online else logs[0].arms
+    reward_law = check_reward_law(given.get("reward_law") or _reward_law(logs, online))
+    pool = _pool(online, arms) if reward_law == "empirical" else None
+    if reward_law == "bernoulli" and not all(log.binary for log in logs):
+        raise ValueError("reward_law 'bernoulli' needs logs whose rewards are all 0 or 1")
+    log = _recorded(offline, arms, None if mirror else _version(offline_log))
+    sizes = log.counts.sum(axis=0)
+    counts = whole_counts("offline_counts", given.get("offline_counts", sizes), len(arms))
+    # One number for all arms leaves those with no log cold.
+    if sizes.any() and not np.iterable(given.get("offline_counts")):
+        counts = np.where(sizes > 0, counts, 0)
+    check_subsample(counts, sizes, arms)
+    sigma = given.get("sigma")
+    if sigma is None and reward_law != "bernoulli":
+        sigma = _noise_scale(offline)
+    instance = Instance(
+        aligned(online, online.means, arms) if online else given["online_means"],
+        pooled_means(log.counts, log.means).clip(*DISTRIBUTIONS[reward_law].support),
+        counts,
+        arms=arms,
+        reward_law=reward_law,
+        sigma=sigma,
+    )
+    if mirror and not online:
+        instance = replace(instance, online_means=1 - instance.online_means)
+    return instance, log, pool
 
 
 def log_name(source: object) -> str:
@@ -93,3 +72,96 @@ def log_name(source: object) -> str:
     if isinstance(source, Log):
         return source.source
     return str(source) if isinstance(source, str | os.PathLike) else "the DataFrame"
+
+
+def _pool(online: Log | None, arms: tuple[str, ...]) -> Pool:
+    if online is None or online.detail.events is None:
+        raise ValueError("reward_law 'empirical' needs an online_log with a row for each event")
+    return Pool.of([samples_of(online, arm) for arm in arms])
+
+
+def _recorded(log: Log | None, arms: tuple[str, ...], version: _FileVersion | None) -> Recipe:
+    if log is None or not log.arms:
+        return Recipe(np.zeros((1, len(arms)), dtype=np.int64), np.zeros((1, len(arms))), "bernoulli")
+    counts = aligned(log, log.period_counts, arms)
+    totals = aligned(log, log.period_totals, arms)
+    samples = _LoggedSamples(log, arms, version) if log.detail.events else None
+    reward_law = "bernoulli" if log.binary else "empirical"
+    means = totals / np.maximum(counts, 1)
+    return Recipe(counts, means, reward_law, recorded=samples, in_time_order=are_in_time_order(log.periods))
+
+
+def _playable_arms(offline: Log | None, online: Log) -> tuple[str, ...]:
+    rewarded = {arm for arm, count in zip(online.arms, online.counts, strict=True) if count}
+    logged = dict.fromkeys((offline.arms if offline else ()) + online.arms)
+    arms = tuple(arm for arm in logged if arm in rewarded)
+    if len(arms) < 2:
+        raise ValueError(f"the online log needs rewards for at least 2 arms, and has them for {len(arms)}")
+    if offline and offline.arms and not set(offline.arms) & set(arms):
+        raise ValueError(f"the logs share no arm: the offline log has {offline.arms[:5]}, the online log {arms[:5]}")
+    absent = [arm for arm in logged if arm not in rewarded]
+    if absent:
+        warnings.warn(f"left out, as the online log has no rewards for them: {', '.join(absent[:10])}", stacklevel=2)
+    return arms
+
+
+def _reward_law(logs: list[Log], online: Log | None) -> str:
+    if all(log.binary for log in logs):
+        return "bernoulli"
+    if online and online.detail.events:
+        return "empirical"
+    if online:
+        warnings.warn("the online log has no single rewards to resample, so they are drawn as normal", stacklevel=2)
+    return "gaussian"
+
+
+def _noise_scale(offline: Log | None) -> float:
+    """From the offline log alone: agents see σ, and must learn nothing of the online pool from it."""
+    if offline and offline.noise_sd > 0:
+        return offline.noise_sd
+    if offline and offline.shape != "events" and math.isnan(offline.noise_sd) and (offline.counts > 1).any():
+        raise ValueError(f"{offline.source}: {UNKNOWN_NOISE}")
+    warnings.warn(
+        "the offline log does not show how noisy a reward is, so sigma is 1; give --sigma (sigma= in Python)",
+        stacklevel=2,
+    )
+    return DISTRIBUTIONS["gaussian"].sigma
+
+
+def _version(source: object) -> _FileVersion | None:
+    if not isinstance(source, str | os.PathLike) or not Path(source).is_file():
+        return None
+    status = Path(source).stat()
+    return str(Path(source).absolute()), status.st_mtime_ns, status.st_size
+
+
+def _read(source: object) -> Log | None:
+    if source is None:
+        return None
+    version = _version(source)
+    return _read_file(version) if version else read_log(source)
+
+
+@lru_cache(maxsize=4)
+def _read_file(version: _FileVersion) -> Log:
+    """Kept, so that a vector env reads a file once, and its forked workers never touch Polars' threads."""
+    if _version(version[0]) != version:
+        raise ValueError(f"{version[0]} has changed since the env read it")
+    return read_log(version[0])
+
+
+class _LoggedSamples:
+    """Each arm's recorded rewards. Those of a large file pickle as its path, since vector envs send them each step."""
+
+    def __init__(self, log: Log | None, arms: Sequence[str], version: _FileVersion | None) -> None:
+        self._log = log
+        self._arms = arms
+        self._version = version
+
+    def __call__(self, arm: int) -> Floats:
+        self._log = self._log or _read_file(self._version)
+        return samples_of(self._log, self._arms[arm])
+
+    def __reduce__(self) -> tuple[object, ...]:
+        by_path = self._version and self._log and self._log.counts.sum() > MAX_PICKLED_SAMPLES
+        return _LoggedSamples, (None if by_path else self._log, self._arms, self._version)

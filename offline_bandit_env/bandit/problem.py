@@ -1,140 +1,218 @@
-"""From the env's arguments to what each reset draws."""
+"""One bandit problem: the truth that agents never see."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable, Iterable, Sequence, Sized
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.random import Generator
+from numpy.typing import ArrayLike, NDArray
 
-from offline_bandit_env.bandit.data import OfflineData, Recipe
-from offline_bandit_env.bandit.given_log import pooled_means
-from offline_bandit_env.bandit.instance import Instance, count_arms, unchecked_instance
-from offline_bandit_env.bandit.recipes import recorded_log, simulated_log, subsampled_log
-from offline_bandit_env.bandit.scenarios import DEFAULT_HORIZON, SCENARIOS, FixedScenario, RandomScenario
-from offline_bandit_env.checks import (
-    MAX_ARMS,
-    BiasBound,
-    Floats,
-    load_scenario,
-    resolve_bound,
-    takes,
-    unknown_name,
-    whole_number,
-)
-from offline_bandit_env.contextual import scenarios as contextual_scenarios
-from offline_bandit_env.distributions import Pool, check_reward_law
-from offline_bandit_env.mdp import scenarios as mdp_scenarios
-
-Family: TypeAlias = Callable[[Generator], Instance]
-DEFAULT_ARMS = 4
+from offline_bandit_env import checks
+from offline_bandit_env.checks import MAX_ARMS, MAX_MAGNITUDE, Floats, Integers, ScalarT, per_arm, read_only
+from offline_bandit_env.distributions import DISTRIBUTIONS, check_reward_law
 
 
-@dataclass(frozen=True)
-class Problem:
-    """What an env keeps between resets: an instance or a family of them, and any real data."""
+@dataclass(frozen=True, init=False, eq=False)
+class Instance:
+    """One K-armed bandit problem, with its true means, offline log and bias bound.
 
-    source: Instance | Family
-    horizon: int = DEFAULT_HORIZON
-    log: Recipe | None = None  # a real log, which resets do not redraw
-    pool: Pool | None = None
-    mirrored: bool = False  # rewards are 1 − x, while a V in percent is a share of x
+    Give it to the env as `scenario`, or read it from `env.unwrapped.instance`. Each argument is also a read-only
+    attribute, in which the means, counts and bias bound are arrays with one value per arm. `offline_means` and
+    `offline_counts` may be left out where the samples or periods imply them. With none of these, there is no log.
 
-    def draw(
-        self, rng: Generator, seed: int, bias_bound: BiasBound | None, bias_scale: float
-    ) -> tuple[Instance, Floats, OfflineData]:
-        """An instance, its offline sample means and its dataset, whose samples come from `seed`."""
-        instance = self.source if isinstance(self.source, Instance) else self.source(rng)
-        recorded = self.log
-        if recorded is None and instance.offline_samples:
-            recorded = recorded_log(instance.offline_samples, instance.period_counts)
-        if recorded is None:
-            log = simulated_log(instance, rng, seed)
-        else:
-            log = subsampled_log(recorded, instance.offline_counts, seed)
-        sample_means = log.means[0].copy() if len(log.means) == 1 else pooled_means(log.counts, log.means)
-        if bias_bound is not None or bias_scale != 1:
-            given = instance.bias_bound if bias_bound is None else bias_bound
-            shifts = np.where(instance.offline_counts > 0, instance.shifts, 0.0)
-            bound = resolve_bound(given, instance.arms, 1 - sample_means if self.mirrored else sample_means, shifts)
-            bound[np.isfinite(bound)] *= bias_scale
-            instance = unchecked_instance(**vars(instance) | {"bias_bound": bound})
-        return instance, sample_means, OfflineData(log)
+    Args:
+        online_means: The true mean reward per arm, for at least two arms.
+        offline_means: The true mean per arm behind the log.
+        offline_counts: The number of offline samples, as one count for all arms or one per arm.
+        bias_bound: The bias bound V on the distance between an arm's true offline and online means, as one number or
+            one per arm. Infinity means no bound.
+        arms: The arms' names. With None, they are numbered from 0.
+        reward_law: The reward distribution, which is "gaussian", "bernoulli", "student-t" or "lognormal".
+        sigma: The noise level σ, which is the standard deviation of a reward, as one number or one per arm. None means
+            1, or 0.5 for Bernoulli rewards, where σ is only a bound and must be one number.
+        offline_samples: A list of logged rewards per arm, which are handed over in place of simulated ones.
+        period_counts: The number of offline samples, with one row per period and one column per arm. Any
+            `offline_samples` are cut into these periods in their order.
+        period_means: The true means behind the log, in the same layout.
+
+    Example:
+        >>> from offline_bandit_env import Instance
+        >>> instance = Instance([0.8, 0.5], [0.5, 0.6], offline_counts=1000, bias_bound=0.1, arms=["A", "B"])
+        >>> instance.gaps
+        array([0. , 0.3])
+        >>> instance.invalid_arms
+        ('A',)
+    """
+
+    online_means: Floats
+    offline_means: Floats
+    offline_counts: Integers
+    bias_bound: Floats
+    arms: tuple[str, ...]
+    reward_law: str
+    sigma: float | Floats
+    offline_samples: tuple[Floats, ...] | None = field(default=None, repr=False)
+    period_counts: Integers | None = field(default=None, repr=False)
+    period_means: Floats | None = field(default=None, repr=False)
+
+    def __init__(
+        self,
+        online_means: ArrayLike,
+        offline_means: ArrayLike | None = None,
+        offline_counts: ArrayLike | None = None,
+        bias_bound: ArrayLike | Sequence[float | str] = math.inf,
+        arms: Sequence[str] | None = None,
+        reward_law: str = "gaussian",
+        sigma: ArrayLike | None = None,
+        *,
+        offline_samples: Sequence[ArrayLike] | None = None,
+        period_counts: ArrayLike | None = None,
+        period_means: ArrayLike | None = None,
+    ) -> None:
+        low, high = DISTRIBUTIONS[check_reward_law(reward_law)].support
+        n_arms = count_arms(online_means)
+        read_means = partial(per_arm, n_arms=n_arms, low=low, high=high)
+        read_counts = partial(checks.whole_counts, n_arms=n_arms)
+        samples = _rows("offline_samples", offline_samples, partial(_samples, reward_law))
+        counts_by_period = _table("period_counts", period_counts, read_counts)
+        means_by_period = _table("period_means", period_means, read_means)
+        implied = _implied_log(n_arms, samples, counts_by_period, means_by_period)
+        if implied:
+            offline_counts = implied[0] if offline_counts is None else offline_counts
+            offline_means = implied[1].clip(low, high) if offline_means is None else offline_means
+        elif offline_means is None and offline_counts is None:
+            offline_counts = 0
+            offline_means = online_means
+        elif offline_means is None or offline_counts is None:
+            raise ValueError("a simulated log needs offline_means and offline_counts; give both, or neither")
+        prefix = f"{reward_law.capitalize()} " if low > -MAX_MAGNITUDE else ""
+        vars(self).update(
+            online_means=read_only(read_means(f"{prefix}online_means", online_means)),
+            offline_means=read_only(read_means(f"{prefix}offline_means", offline_means)),
+            offline_counts=read_only(read_counts("offline_counts", offline_counts)),
+            bias_bound=read_only(per_arm("bias_bound", bias_bound, n_arms, 0, math.inf, shared=True)),
+            arms=checks.check_names(range(n_arms) if arms is None else arms, n_arms),
+            reward_law=reward_law,
+            sigma=_sigmas(sigma, n_arms, reward_law),
+            offline_samples=samples,
+            period_counts=counts_by_period,
+            period_means=means_by_period,
+        )
+        if samples:
+            check_subsample(self.offline_counts, np.array([len(arm) for arm in samples]), range(n_arms))
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Instance):
+            return NotImplemented
+        mine, theirs = _parts(self), _parts(other)
+        return len(mine) == len(theirs) and all(map(np.array_equal, mine, theirs))
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The number of arms."""
+        return {"n_arms": len(self.arms)}
+
+    @property
+    def gaps(self) -> Floats:
+        """The suboptimality gap per arm, which is the best online mean minus the arm's own."""
+        gaps: Floats = self.online_means.max() - self.online_means
+        return gaps
+
+    @property
+    def shifts(self) -> Floats:
+        """The bias of the log per arm, which is the true offline mean minus the true online mean."""
+        return self.offline_means - self.online_means
+
+    @property
+    def invalid_arms(self) -> tuple[str, ...]:
+        """The names of the arms that have offline samples and whose bias exceeds their bias bound."""
+        # The slack absorbs rounding: abs(0.5 - 0.8) is above 0.3.
+        slack = 1e-12 * (np.abs(self.online_means) + np.abs(self.offline_means))
+        invalid = (np.abs(self.shifts) > self.bias_bound + slack) & (self.offline_counts > 0)
+        return tuple(self.arms[arm] for arm in np.flatnonzero(invalid))
 
 
-def simulated_problem(
-    scenario: str | Family | Instance | None, n_arms: int | None, overrides: dict[str, Any]
-) -> Problem:
-    """`overrides` holds the fields of `Instance` that the user gave."""
-    if scenario is None:
-        return Problem(_override(_own_instance(overrides), {}))
-    scenario = load_scenario(scenario)
-    if isinstance(scenario, Instance):
-        return Problem(_override(scenario, overrides))
-    if callable(scenario):
-        if not takes(scenario, 1):
-            raise ValueError(f"a scenario is a function of one NumPy Generator, which {scenario!r} is not")
-        return Problem(partial(_draw_overridden, scenario, overrides))
-    named = _named(scenario)
-    if isinstance(named, RandomScenario):
-        if n_arms is None:
-            n_arms = count_arms(overrides["online_means"]) if "online_means" in overrides else DEFAULT_ARMS
-        n_arms = whole_number("n_arms", n_arms, 2, MAX_ARMS)
-        reward_law = check_reward_law(overrides.get("reward_law", "gaussian"))
-        family = partial(_draw_overridden, partial(named.draw, n_arms=n_arms, reward_law=reward_law), overrides)
-        return Problem(partial(named.gather, family) if named.gather else family)
-    instance = _override(named.build(), overrides)
-    if not named.recorded or overrides.keys() & {"offline_means", "offline_counts"}:
-        return Problem(instance, named.horizon)
-    assert instance.period_counts is not None  # a recorded scenario has periods
-    assert instance.period_means is not None
-    months = Recipe(instance.period_counts, instance.period_means, "bernoulli", in_time_order=True)
-    return Problem(instance, named.horizon, months)
+def count_arms(online_means: object) -> int:
+    """K, the length of `online_means`, checked against the limits."""
+    if isinstance(online_means, str) or not isinstance(online_means, Sized):
+        raise ValueError(f"online_means must be a list with one value per arm, not {online_means!r:.80}")
+    return checks.whole_number("the number of arms", len(online_means), 2, MAX_ARMS)
 
 
-def _named(scenario: object) -> RandomScenario | FixedScenario:
-    if str(scenario) in contextual_scenarios.SCENARIOS:
-        raise ValueError(f"the scenario {scenario!r} has contexts, so it is for OfflineBiasedContextualBandit-v0")
-    if str(scenario) in mdp_scenarios.SCENARIOS:
-        raise ValueError(f"the scenario {scenario!r} has states, so it is for OfflineBiasedMDP-v0")
-    if not isinstance(scenario, str) or scenario not in SCENARIOS:
-        raise unknown_name("scenario", scenario, SCENARIOS)
-    return SCENARIOS[scenario]
+def largest_sigma(instance: Instance) -> float:
+    """The one σ that agents and bounds use, which holds for every arm."""
+    return instance.sigma if isinstance(instance.sigma, float) else float(instance.sigma.max())
 
 
-def problem_of(instance: object, n_arms: int) -> Problem:
-    """For the option of `reset()`."""
-    if not isinstance(instance, Instance):
-        raise ValueError(f"the option 'instance' must be an Instance, not {instance!r:.80}")
-    if len(instance.arms) != n_arms:
-        raise ValueError(f"the option 'instance' has {len(instance.arms)} arms, and this env has {n_arms}")
-    return Problem(_override(instance, {}))
+def pooled_means(period_counts: Integers, period_means: Floats) -> Floats:
+    """Each arm's mean over all periods, and 0.0 where it has no samples."""
+    return np.asarray((period_counts * period_means).sum(axis=0) / np.maximum(period_counts.sum(axis=0), 1))
 
 
-def _own_instance(given: dict[str, Any]) -> Instance:
-    if "offline_means" in given and "offline_counts" not in given:
-        raise ValueError("offline_means needs offline_counts, the size of each arm's log")
-    instance = Instance(**{"offline_means": given["online_means"], "offline_counts": 0, **given})
-    if "offline_means" not in given and instance.offline_counts.any():
-        raise ValueError("offline_counts needs offline_means, the true means behind the log")
-    return instance
+def check_subsample(counts: Integers, sizes: Integers, arms: Sequence[object]) -> None:
+    """Refuse to take more samples of an arm than its log has."""
+    for arm, count, size in zip(arms, counts.tolist(), sizes.tolist(), strict=True):
+        if count > size:
+            raise ValueError(f"offline_counts asks for {count:,} samples of arm {arm!r}, whose log has {size:,}")
 
 
-def _draw_overridden(family: Family, overrides: dict[str, Any], rng: Generator) -> Instance:
-    instance: object = family(rng)
-    if not isinstance(instance, Instance):
-        raise ValueError(f"a scenario must return an Instance, not {type(instance).__name__}")
-    return _override(instance, overrides)
+def _parts(instance: Instance) -> list[ArrayLike]:
+    fields = [value for name, value in vars(instance).items() if name != "offline_samples"]
+    return [*fields, *(instance.offline_samples or ())]
 
 
-def _override(instance: Instance, overrides: dict[str, Any]) -> Instance:
-    if overrides.get("reward_law", instance.reward_law) != instance.reward_law:
-        overrides = {"sigma": None, **overrides}
-    if "offline_means" in overrides and instance.offline_samples:
-        raise ValueError("offline_means cannot be given beside offline_samples, which set them")
-    if overrides:
-        instance = replace(instance, **overrides)
-    if instance.reward_law == "empirical":
-        raise ValueError("reward_law 'empirical' resamples an online_log; choose another, such as 'gaussian'")
-    return instance
+def _sigmas(sigma: object, n_arms: int, reward_law: str) -> float | Floats:
+    if sigma is None:
+        return DISTRIBUTIONS[reward_law].sigma
+    if isinstance(sigma, str) or not np.iterable(sigma):
+        return checks.check_sigma(sigma)
+    if reward_law in ("bernoulli", "empirical"):
+        raise ValueError(f"sigma must be one number for {reward_law} rewards, whose spread it does not set")
+    return read_only(per_arm("sigma", sigma, n_arms, 1 / MAX_MAGNITUDE, MAX_MAGNITUDE))
+
+
+def _rows(name: str, table: object, read: Callable[..., NDArray[ScalarT]]) -> tuple[NDArray[ScalarT], ...] | None:
+    """`read` checks one row, and gets its name for messages."""
+    if table is None:
+        return None
+    rows = list(table) if np.iterable(table) and not isinstance(table, str) and not hasattr(table, "items") else []
+    if not rows or not all(map(np.iterable, rows)):
+        raise ValueError(f"{name} must be a list of lists, not {table!r:.80}")
+    return tuple(read(f"{name}[{position}]", row) for position, row in enumerate(rows))
+
+
+def _table(name: str, table: object, read: Callable[..., NDArray[ScalarT]]) -> NDArray[ScalarT] | None:
+    rows = _rows(name, table, read)
+    return None if rows is None else read_only(np.array(rows))
+
+
+def _samples(reward_law: str, name: str, values: Iterable[object]) -> Floats:
+    values = values if isinstance(values, Sized) else list(values)
+    samples = per_arm(name, values, len(values), -MAX_MAGNITUDE, MAX_MAGNITUDE)
+    if reward_law == "bernoulli" and not np.isin(samples, (0, 1)).all():
+        raise ValueError(f"{name} must hold only 0 and 1 for Bernoulli rewards")
+    return read_only(samples)
+
+
+def _implied_log(
+    n_arms: int, samples: tuple[Floats, ...] | None, period_counts: Integers | None, period_means: Floats | None
+) -> tuple[Integers, Floats] | None:
+    """Each arm's count and mean, if samples or periods were given. These must agree with each other."""
+    if period_means is not None:
+        if samples is not None:
+            raise ValueError("period_means cannot be given beside offline_samples, which set them")
+        if period_counts is None or len(period_counts) != len(period_means):
+            raise ValueError(f"period_means has {len(period_means)} rows, and needs period_counts with as many")
+        return period_counts.sum(axis=0), pooled_means(period_counts, period_means)
+    if samples is None:
+        if period_counts is not None:
+            raise ValueError("period_counts needs period_means or offline_samples")
+        return None
+    if len(samples) != n_arms:
+        raise ValueError(f"offline_samples has length {len(samples)}, but there are {n_arms} arms")
+    sizes = np.array([len(arm) for arm in samples])
+    counts = sizes if period_counts is None else period_counts.sum(axis=0)
+    if (counts != sizes).any():
+        raise ValueError(f"period_counts add up to {counts.tolist()}, but offline_samples has {sizes.tolist()}")
+    return sizes, np.array([arm.sum() for arm in samples]) / np.maximum(sizes, 1)

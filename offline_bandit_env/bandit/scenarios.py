@@ -1,45 +1,31 @@
-"""The named problems: fixed instances, and families that draw a new one at each reset."""
+"""The named bandits: fixed instances, and families that draw a new one at each reset."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache, partial
 from typing import TypeAlias
 
 import numpy as np
 from numpy.random import Generator
 
-from offline_bandit_env.bandit.given_log import pooled_means
-from offline_bandit_env.bandit.greedy_log import gathered_greedily
-from offline_bandit_env.bandit.instance import Instance, unchecked_instance
+from offline_bandit_env.bandit.data import check_drawable
+from offline_bandit_env.bandit.problem import Instance, pooled_means
 from offline_bandit_env.checks import Floats, Integers
-from offline_bandit_env.datasets.flights import split_route
+from offline_bandit_env.core import replaced
+from offline_bandit_env.datasets import split_route
 from offline_bandit_env.distributions import DISTRIBUTIONS
+from offline_bandit_env.scenarios import Scenario
 
-DEFAULT_HORIZON = 10_000
 SEASONS = 8
 MIN_FLIGHTS_PER_HALF = 250
+LONGEST_LOOK = 1024  # the most rewards that the greedy policy draws at a time
 
 # Given the online means and the counts, returns the shifts, the counts and V.
 Bias: TypeAlias = Callable[[Generator, Floats, Integers], tuple[Floats, Integers, float]]
 
 
-@dataclass(frozen=True)
-class FixedScenario:
-    """A named problem whose true means are the same at every reset."""
-
-    summary: str
-    build: Callable[[], Instance]
-    horizon: int = DEFAULT_HORIZON
-    recorded: bool = False  # the log is real data, the same at every reset
-
-
-@dataclass(frozen=True)
-class RandomScenario:
-    """A named family of problems, from which each reset draws an instance."""
-
-    summary: str
-    draw: Callable[..., Instance]  # (rng, n_arms=, reward_law=)
-    gather: Callable[..., Instance] | None = None  # (family, rng): makes the log, after any overrides
+@cache
+def _blank(n_arms: int, reward_law: str) -> Instance:
+    return Instance(np.ones(n_arms), reward_law=reward_law)
 
 
 def _offline_counts(rng: Generator, n_arms: int) -> Integers:
@@ -51,47 +37,9 @@ def _shifted(bias: Bias, rng: Generator, n_arms: int, reward_law: str) -> Instan
     shifts, counts, bound = bias(rng, online, _offline_counts(rng, n_arms))
     low, high = DISTRIBUTIONS[reward_law].support
     offline = np.minimum(np.maximum(online + shifts, low), high)  # quicker than clip
-    return unchecked_instance(
-        online_means=online,
-        offline_means=offline,
-        offline_counts=counts,
-        bias_bound=np.full(n_arms, bound),
-        arms=tuple(map(str, range(n_arms))),
-        reward_law=reward_law,
-        sigma=DISTRIBUTIONS[reward_law].sigma,
-    )
-
-
-def _family(summary: str, bias: Bias) -> RandomScenario:
-    return RandomScenario(summary, partial(_shifted, bias))
-
-
-def _seasons(rng: Generator, n_arms: int, reward_law: str, breaks: bool = False) -> Instance:
-    """Each period, and then the online one, shifts all arms together and each arm by itself."""
-    base, later_base = rng.random((2, n_arms))
-    counts = _offline_counts(rng, n_arms)
-    drift = np.exp(rng.uniform(np.log(0.01), np.log(0.3)))
-    means = base + rng.normal(0, 0.3, (SEASONS + 1, 1)) + rng.normal(0, drift, (SEASONS + 1, n_arms))
-    if breaks:
-        means[-1] += later_base - base
-    means = means.clip(*DISTRIBUTIONS[reward_law].support)
-    period_counts = (counts + np.arange(SEASONS)[:, None]) // SEASONS
-    return unchecked_instance(
-        online_means=means[-1],
-        offline_means=pooled_means(period_counts, means[:-1]),
-        offline_counts=counts,
-        bias_bound=np.full(n_arms, np.inf),
-        arms=tuple(map(str, range(n_arms))),
-        reward_law=reward_law,
-        sigma=DISTRIBUTIONS[reward_law].sigma,
-        period_counts=period_counts,
-        period_means=means[:-1],
-    )
-
-
-def _unshifted(rng: Generator, n_arms: int, reward_law: str) -> Instance:
-    means = rng.random(n_arms)
-    return Instance(means, means, 250, 0.0, reward_law=reward_law)
+    bounds = np.full(n_arms, bound)
+    blank = _blank(n_arms, reward_law)
+    return replaced(blank, online_means=online, offline_means=offline, offline_counts=counts, bias_bound=bounds)
 
 
 def _uniform(
@@ -121,8 +69,62 @@ def _mixed(rng: Generator, online: Floats, counts: Integers) -> tuple[Floats, In
     return biases[rng.integers(len(biases))](rng, online, counts)
 
 
+def _seasons(rng: Generator, n_arms: int, reward_law: str, breaks: bool = False) -> Instance:
+    """Each period, and then the online one, shifts all arms together and each arm by itself."""
+    base, later_base = rng.random((2, n_arms))
+    counts = _offline_counts(rng, n_arms)
+    drift = np.exp(rng.uniform(np.log(0.01), np.log(0.3)))
+    means = base + rng.normal(0, 0.3, (SEASONS + 1, 1)) + rng.normal(0, drift, (SEASONS + 1, n_arms))
+    if breaks:
+        means[-1] += later_base - base
+    means = means.clip(*DISTRIBUTIONS[reward_law].support)
+    period_counts = (counts + np.arange(SEASONS)[:, None]) // SEASONS
+    return replaced(
+        _blank(n_arms, reward_law),
+        online_means=means[-1],
+        offline_means=pooled_means(period_counts, means[:-1]),
+        offline_counts=counts,
+        period_counts=period_counts,
+        period_means=means[:-1],
+    )
+
+
+def _unshifted(rng: Generator, n_arms: int, reward_law: str) -> Instance:
+    means = rng.random(n_arms)
+    return Instance(means, means, 250, 0.0, reward_law=reward_law)
+
+
+def _gathered_greedily(instance: Instance, rng: Generator) -> Instance:
+    """Pull each arm once and then the best sample mean, for as many pulls as the instance's counts add up to."""
+    check_drawable(instance.offline_counts, "an adaptive log")
+    means = instance.offline_means
+    n_arms = len(means)
+    distribution = DISTRIBUTIONS[instance.reward_law]
+    assert distribution.draws is not None  # a simulated problem is never empirical
+    shapes = np.broadcast_to(distribution.shapes(means, instance.sigma), n_arms)
+    streaks = [[np.empty(0)] for _ in means]
+    counts = np.zeros(n_arms, dtype=np.int64)
+    totals = np.zeros(n_arms)
+    scores = np.full(n_arms, np.inf)
+    order = rng.permutation(n_arms)  # breaks ties
+    left = int(instance.offline_counts.sum())
+    while left:
+        arm = order[scores[order].argmax()]
+        scores[arm] = -np.inf
+        rewards = distribution.draws(rng, min(left, 1 + counts[arm], LONGEST_LOOK), means[arm], shapes[arm])
+        running = (totals[arm] + rewards.cumsum()) / (counts[arm] + np.arange(1, len(rewards) + 1))
+        behind = running < scores.max()
+        pulls = int(behind.argmax()) + 1 if behind.any() else len(rewards)
+        streaks[arm].append(rewards[:pulls])
+        counts[arm] += pulls
+        totals[arm] += rewards[:pulls].sum()
+        scores[arm] = running[pulls - 1]
+        left -= pulls
+    return replaced(instance, offline_counts=counts, offline_samples=tuple(map(np.concatenate, streaks)))
+
+
 @cache
-def route_instance(origin: str, destination: str) -> Instance:
+def _route(origin: str, destination: str) -> Instance:
     """January to June is the log, July to December the online pool. V is the largest true shift."""
     carriers, flights, on_time, later = split_route((origin, destination), slice(6), slice(6, 12), MIN_FLIGHTS_PER_HALF)
     later_flights, later_on_time = later
@@ -139,49 +141,47 @@ def route_instance(origin: str, destination: str) -> Instance:
     )
 
 
-def _flights(summary: str, origin: str, destination: str) -> FixedScenario:
-    return FixedScenario(f"Real on-time rates; {summary}", partial(route_instance, origin, destination), recorded=True)
+def _flights(summary: str, origin: str, destination: str) -> Scenario[Instance]:
+    make = partial(_route, origin, destination)
+    return Scenario(f"Real on-time rates; {summary}", make, is_recorded=True, bound_is_hindsight=True)
 
 
-_PAPER_MEANS = (0.8, 0.5, 0.5, 0.5)
+def _family(summary: str, bias: Bias) -> Scenario[Instance]:
+    return Scenario(summary, partial(_shifted, bias), is_family=True)
 
-SCENARIOS: dict[str, FixedScenario | RandomScenario] = {
-    "figure-1": FixedScenario(
-        "The paper's Figure 1: a large log that hides the best arm",
-        partial(Instance, _PAPER_MEANS, (0.4, 0.6, 0.6, 0.6), 10_000, (0.4, 0.1, 0.1, 0.1)),
-    ),
-    "figure-2": FixedScenario(
-        "The paper's Figure 2: a small log that hides the best arm",
-        partial(Instance, _PAPER_MEANS, (0.5, 0.6, 0.6, 0.6), 1_000, (0.3, 0.1, 0.1, 0.1)),
-    ),
+
+def _figure_1() -> Instance:
+    return Instance([0.8, 0.5, 0.5, 0.5], [0.4, 0.6, 0.6, 0.6], 10_000, [0.4, 0.1, 0.1, 0.1])
+
+
+def _figure_2() -> Instance:
+    return Instance([0.8, 0.5, 0.5, 0.5], [0.5, 0.6, 0.6, 0.6], 1_000, [0.3, 0.1, 0.1, 0.1])
+
+
+def _rare_clicks() -> Instance:
+    return Instance([0.012, 0.010, 0.009, 0.008], [0.010, 0.011, 0.009, 0.007], 50_000, 0.002, reward_law="bernoulli")
+
+
+BANDIT_SCENARIOS: dict[str, Scenario[Instance]] = {
+    "figure-1": Scenario("The paper's Figure 1: a large log that hides the best arm", _figure_1),
+    "figure-2": Scenario("The paper's Figure 2: a small log that hides the best arm", _figure_2),
     "flights-lga-atl": _flights("the log points to the best carrier", "LGA", "ATL"),
     "flights-lga-den": _flights("the log points to the wrong carrier", "LGA", "DEN"),
     "flights-jfk-lax": _flights("five close carriers, and the log misleads", "JFK", "LAX"),
-    "rare-clicks": FixedScenario(
-        "Click rates near 1%, over 100,000 rounds",
-        partial(
-            Instance,
-            (0.012, 0.010, 0.009, 0.008),
-            (0.010, 0.011, 0.009, 0.007),
-            50_000,
-            0.002,
-            reward_law="bernoulli",
-        ),
-        horizon=100_000,
-    ),
+    "rare-clicks": Scenario("Click rates near 1%, over 100,000 rounds", _rare_clicks, horizon=100_000),
     **{name: _family(summary, bias) for name, (summary, bias) in _VALID.items()},
     "invalid": _family(
         "Shifts up to 0.4 against the best arm, yet V = 0.05", partial(_against_best, drop=0.4, bound=0.05)
     ),
     "mixed": _family("One of aligned, tight, loose, misleading and patchy", _mixed),
-    "adaptive-log": RandomScenario(
-        "No shift and V = 0, but a greedy policy gathered the log", _unshifted, gathered_greedily
+    "adaptive-log": Scenario(
+        "No shift and V = 0, but a greedy policy gathered the log",
+        _unshifted,
+        is_family=True,
+        gather=_gathered_greedily,
     ),
-    "seasons": RandomScenario("A log of eight periods that drift, together and apart; no V", _seasons),
-    "break": RandomScenario("As seasons, but the online means are drawn afresh", partial(_seasons, breaks=True)),
+    "seasons": Scenario("A log of eight periods that drift, together and apart; no V", _seasons, is_family=True),
+    "break": Scenario(
+        "As seasons, but the online means are drawn afresh", partial(_seasons, breaks=True), is_family=True
+    ),
 }
-
-
-def scenario_names() -> list[str]:
-    """Return the names of the built-in scenarios of the K-armed env, which its `scenario` argument accepts."""
-    return list(SCENARIOS)

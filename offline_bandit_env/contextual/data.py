@@ -1,4 +1,4 @@
-"""The log that `reset()` hands over."""
+"""The log of a contextual bandit: given, simulated from parameters, or simulated on held-out rows of a table."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -6,46 +6,44 @@ from functools import cached_property, partial
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import ArrayLike, NDArray
 
-from offline_bandit_env.arrays import Names, read_only
-from offline_bandit_env.checks import Floats, Integers
-from offline_bandit_env.contextual.given_log import Rows
-from offline_bandit_env.contextual.instance import ContextualInstance
-from offline_bandit_env.data import Transitions, bandit_transitions, subsample
+from offline_bandit_env.checks import MAX_COUNT, Floats, Integers, Names, read_only, real_number, whole_number
+from offline_bandit_env.contextual.problem import ContextualInstance, Rows, check_table_size
+from offline_bandit_env.core import replaced
+from offline_bandit_env.data import Dataset, Transitions, bandit_transitions, rows_of, sampled_episodes
 
 
-class ContextualData:
+class ContextualData(Dataset):
     """The offline log of a contextual bandit, which `reset` hands over as `info["offline_data"]`.
 
-    It holds read-only arrays with one row per logged pull, and no true parameter. `len()` is the number of rows.
+    It holds read-only arrays with one row per logged pull, and no true parameter. `len()` is the number of rows. The
+    observations of its `transitions` are the contexts.
     """
 
     def __init__(
-        self,
-        recipe: Rows | Callable[[], Rows],
-        drawn: Rows | None = None,
-        propensities: Floats | None = None,
-        feature_names: Names | None = None,
+        self, instance: ContextualInstance, recipe: Rows | Callable[[], Rows], rows: Rows | None = None
     ) -> None:
         self._recipe = recipe
-        self._drawn = drawn
-        self._propensities = propensities
-        self._feature_names = feature_names
+        self._propensities = instance.offline_propensities
+        self._feature_names = instance.feature_names
+        if rows is not None:  # which spares making them again
+            self._rows = rows
 
     @property
     def contexts(self) -> Floats:
         """The context of each pull, with one column per feature."""
-        return self._rows.contexts
+        return read_only(self._rows.contexts)
 
     @property
     def actions(self) -> Integers:
         """The number of the arm that was pulled in each row."""
-        return self._rows.actions
+        return read_only(self._rows.actions)
 
     @property
     def rewards(self) -> Floats:
         """The reward of each pull."""
-        return self._rows.rewards
+        return read_only(self._rows.rewards)
 
     @property
     def propensities(self) -> Floats:
@@ -57,17 +55,6 @@ class ContextualData:
         """The names of the columns of `contexts`, or None unless a data frame gave them."""
         return self._feature_names
 
-    def transitions(self, max_rows: int | None = None) -> Transitions:
-        """List the log in the form that reinforcement learning libraries take.
-
-        Args:
-            max_rows: The largest number of rows to return. A larger log is subsampled at random. None lists it all.
-
-        Returns:
-            One row per pull, whose observation is the context.
-        """
-        return subsample(bandit_transitions(self.contexts, self.actions, self.rewards, self.propensities), max_rows)
-
     @cached_property
     def rewards_by_arm(self) -> dict[int, Floats]:
         """For a policy that ignores the contexts. An arm with no rows has an empty array."""
@@ -75,51 +62,39 @@ class ContextualData:
         return defaultdict(partial(np.empty, 0), by_arm)
 
     @property
-    def contents(self) -> tuple[Floats | Integers, ...]:
-        """The arrays that tell this log from another."""
-        return self.contexts, self.actions, self.rewards
+    def contents(self) -> tuple[ArrayLike, ...]:
+        """All its columns."""
+        return *self._rows, self.propensities
 
     def __len__(self) -> int:
         return len(self.actions)
 
-    def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, ContextualData)
-            and all(map(np.array_equal, self._rows, other._rows))
-            and np.array_equal(self.propensities, other.propensities, equal_nan=True)
-        )
-
     def __getstate__(self) -> dict[str, object]:
-        state = {name: value for name, value in vars(self).items() if name not in ("_rows", "rewards_by_arm")}
-        return state | {"_drawn": None}
+        return {name: value for name, value in vars(self).items() if name not in ("_rows", "rewards_by_arm")}
 
     def __repr__(self) -> str:
         return f"ContextualData({len(self):,} rows, {self.contexts.shape[1]} features)"
 
     @cached_property
     def _rows(self) -> Rows:
-        rows = self._drawn
-        if rows is None:
-            rows = self._recipe() if callable(self._recipe) else self._recipe
-        return Rows(read_only(rows.contexts), read_only(rows.actions), read_only(rows.rewards))
+        return self._recipe() if callable(self._recipe) else self._recipe
+
+    def _listed(self, max_rows: int | None) -> Transitions:
+        pulls = bandit_transitions(self.contexts, self.actions, self.rewards, self.propensities)
+        return rows_of(pulls, sampled_episodes(pulls, np.ones(len(self), dtype=np.int64), max_rows))
 
 
 def data_of(instance: ContextualInstance, rng: Generator, seed: int) -> ContextualData:
     """The log of one run: the instance's own, or one simulated from its offline parameters."""
     if instance.offline_parameters is None:
         assert instance.offline_log is not None  # a log that is not simulated is given, if only as no rows
-        return ContextualData(
-            instance.offline_log, propensities=instance.offline_propensities, feature_names=instance.feature_names
-        )
+        return ContextualData(instance, instance.offline_log)
     # The least-squares fit is drawn from the truth, and the rewards are then drawn given that fit.
     make_design = partial(_Design, seed, instance.offline_counts, instance.features, instance.n_features)
     design = make_design()
     fits = design.fits(design.predictions(instance.offline_parameters) + rng.normal(0, instance.sigma, design.size))
-    return ContextualData(
-        partial(_drawn_again, make_design, fits, instance.sigma),
-        drawn=design.rows_given(fits, instance.sigma),
-        feature_names=instance.feature_names,
-    )
+    recipe = partial(_drawn_again, make_design, fits, instance.sigma)
+    return ContextualData(instance, recipe, design.rows_given(fits, instance.sigma))
 
 
 class _Design:
@@ -154,3 +129,68 @@ class _Design:
 
 def _drawn_again(make_design: Callable[[], _Design], fits: Floats, sigma: float) -> Rows:
     return make_design().rows_given(fits, sigma)
+
+
+def with_held_out_log(
+    table: ContextualInstance,
+    rng: Generator,
+    offline_counts: int | None = None,
+    log_noise: float = 0.0,
+    log_epsilon: float | None = None,
+    shipped_features: Callable[[], Floats] | None = None,
+) -> ContextualInstance:
+    """Give up `offline_counts` rows of a table for a log. With `shipped_features`, the log pickles without them."""
+    if table.features is None or table.means is None or table.offline_counts.any():
+        raise ValueError(
+            "offline_counts, log_noise and log_epsilon simulate a log, for a table of labels that has none"
+        )
+    n_rows, n_arms = table.means.shape
+    size = whole_number("offline_counts", n_rows // 4 if offline_counts is None else offline_counts, 0, MAX_COUNT)
+    check_table_size("the log", size * (n_arms if log_epsilon is None else 1), table.n_features)
+    offline, online = np.split(rng.permutation(n_rows), [min(size, n_rows // 2)])
+    if size and not len(offline):
+        raise ValueError("a table of one row has none to spare for a log")
+    offline = np.resize(offline, size)  # a log of over half the table repeats its rows
+    is_wrong = rng.random(size) < real_number("log_noise", log_noise, 0, 1)
+    old_means = table.means[offline]
+    old_means[is_wrong] = np.roll(old_means[is_wrong], 1, axis=1)
+    actions = None
+    propensities = None
+    if log_epsilon is not None:
+        actions, propensities = _epsilon_greedy(old_means, real_number("log_epsilon", log_epsilon, 0, 1), rng)
+        old_means = old_means[np.arange(size), actions]
+    rewards = _rewards(table, old_means, rng)
+    log = partial(_held_out_rows, shipped_features or table.features.view, offline, actions, rewards)
+    return replaced(
+        table,
+        features=table.features[online],
+        means=table.means[online],
+        offline_counts=np.full(n_arms, size) if actions is None else np.bincount(actions, minlength=n_arms),
+        offline_log=log if shipped_features else log(),
+        offline_propensities=propensities,
+    )
+
+
+def _epsilon_greedy(means: Floats, epsilon: float, rng: Generator) -> tuple[Integers, Floats]:
+    """Each row's action, and its probability."""
+    is_best = means == means.max(axis=1, keepdims=True)
+    probabilities = (1 - epsilon) * is_best / is_best.sum(axis=1, keepdims=True) + epsilon / means.shape[1]
+    actions = rng.multinomial(1, probabilities).argmax(axis=1)
+    return actions, probabilities[np.arange(len(means)), actions]
+
+
+def _rewards(table: ContextualInstance, means: Floats, rng: Generator) -> NDArray[np.generic]:
+    if table.reward_law == "gaussian":
+        return rng.normal(means, table.sigma)
+    is_certain = ((means == 0) | (means == 1)).all()
+    return means.astype(bool) if is_certain else rng.random(means.shape) < means
+
+
+def _held_out_rows(
+    features: Callable[[], Floats], rows: Integers, actions: Integers | None, rewards: NDArray[np.generic]
+) -> Rows:
+    """Without `actions`, each context is logged with the reward of every arm."""
+    if actions is None:
+        actions = np.tile(np.arange(rewards.shape[1]), len(rows))
+        rows = rows.repeat(rewards.shape[1])
+    return Rows(features()[rows], actions, rewards.ravel().astype(float))

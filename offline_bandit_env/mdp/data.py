@@ -6,16 +6,9 @@ import numpy as np
 from numpy.random import Generator
 
 from offline_bandit_env.checks import Floats, Integers
-from offline_bandit_env.data import (
-    Transitions,
-    check_room,
-    draw_cells,
-    listed_rows,
-    rows_of,
-    sampled_episodes,
-)
-from offline_bandit_env.mdp.instance import MDPInstance
+from offline_bandit_env.data import Dataset, Transitions, check_room, draw_cells, listed_rows, rows_of, sampled_episodes
 from offline_bandit_env.mdp.model import Model
+from offline_bandit_env.mdp.problem import MDPInstance, without_lone_layer
 
 
 class Cells(NamedTuple):
@@ -30,7 +23,7 @@ class Cells(NamedTuple):
     propensities: Floats
 
 
-class Recipe(NamedTuple):
+class SimulatedLog(NamedTuple):
     """All that fixes a simulated log. It holds no true parameter but the noise."""
 
     cells: Cells
@@ -48,38 +41,21 @@ class GivenLog(NamedTuple):
     n_actions: int
 
 
-class MDPData:
+class MDPData(Dataset):
     """The offline log of a Markov decision process (MDP), which `reset` hands over as `info["offline_data"]`.
 
-    `len()` is the number of logged transitions. A simulated log is stored as counts, until `transitions` lists it.
+    `len()` is the number of logged transitions. A simulated log is stored as counts, until `transitions` lists it, with
+    the pair (step, state) as the observation. There an episode that was terminated early goes on as it does in the env:
+    it stays in its last state until the last step, with random actions and no reward.
     """
 
-    def __init__(self, source: Recipe | GivenLog) -> None:
+    def __init__(self, source: SimulatedLog | GivenLog) -> None:
         self._source = source
-
-    def transitions(self, max_rows: int | None = None) -> Transitions:
-        """List the log in the form that reinforcement learning libraries take.
-
-        Args:
-            max_rows: The largest number of rows to return. From a larger log, as many whole episodes as fit are drawn
-                at random. None lists it all.
-
-        Returns:
-            One row per step, whose observation is the pair (step, state). An episode that was terminated early goes on
-            as it does in the env: it stays in its last state until the last step, with random actions and no reward.
-
-        Raises:
-            ValueError: If the log has more than 10 million rows and `max_rows` is None, or if an episode does not fit
-                in `max_rows`.
-        """
-        if isinstance(self._source, GivenLog):
-            return _padded(self._source, max_rows)
-        return _listed(self._source, listed_rows(len(self), max_rows))
 
     @property
     def contents(self) -> Cells:
-        """The arrays that tell this log from another."""
-        if isinstance(self._source, Recipe):
+        """Its distinct transitions, or the rows of a user's log."""
+        if isinstance(self._source, SimulatedLog):
             return self._source.cells
         log = self._source.rows
         steps, states = log.observations.astype(np.int64).T
@@ -89,14 +65,13 @@ class MDPData:
     def __len__(self) -> int:
         return int(self.contents.counts.sum())
 
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, MDPData):
-            return NotImplemented
-        pairs = zip(self.contents, other.contents, strict=True)
-        return all(np.array_equal(mine, theirs, equal_nan=True) for mine, theirs in pairs)
-
     def __repr__(self) -> str:
         return f"MDPData({len(self):,} transitions)"
+
+    def _listed(self, max_rows: int | None) -> Transitions:
+        if isinstance(self._source, GivenLog):
+            return _padded(self._source, max_rows)
+        return _drawn_rows(self._source, listed_rows(len(self), max_rows))
 
 
 def data_of(instance: MDPInstance, rng: Generator, seed: int) -> MDPData:
@@ -111,28 +86,24 @@ def data_of(instance: MDPInstance, rng: Generator, seed: int) -> MDPData:
         by_step = _samples(model, instance, instance.offline_counts.astype(np.int64), rng)
     cells = Cells._make(map(np.concatenate, zip(*by_step, strict=True)))
     cells = cells._replace(rewards=rng.normal(cells.rewards, instance.sigma / np.sqrt(cells.counts)))
-    return MDPData(Recipe(cells, instance.offline_counts is None, instance.episode_length, instance.sigma, seed))
+    return MDPData(SimulatedLog(cells, instance.offline_counts is None, instance.episode_length, instance.sigma, seed))
 
 
-def sufficient_statistics(data: MDPData, shape: tuple[int, ...]) -> tuple[Integers, Floats]:
-    """The count of each layer, state, action and next state, and the total reward of each of the first three."""
+def sufficient_statistics(data: MDPData, instance: MDPInstance) -> tuple[Integers, Floats]:
+    """Each pair's count of every next state, and its total reward. They are by step if the MDP is."""
+    shape = instance.online.transitions.shape
     cells = data.contents
     pairs = cells.steps % shape[0], cells.states, cells.actions
     counts = np.zeros(shape, dtype=np.int64)
     totals = np.zeros(shape[:-1])
     np.add.at(counts, (*pairs, cells.next_states), cells.counts)
     np.add.at(totals, pairs, cells.counts * cells.rewards)
-    return counts, totals
-
-
-def add_endings(arrivals: Integers, instance: MDPInstance) -> None:
-    """A real log has no rows after an early end, but shows that nothing follows. Count that once for each action."""
-    log = instance.offline_log
-    if log is None:
-        return
-    steps, states = log.next_observations[log.terminated].astype(np.int64).T
-    for state in np.unique(states[steps < instance.episode_length]):
-        arrivals[:, state, :, state] += 1
+    if instance.offline_log is not None:
+        # A real log has no rows after an early end, but shows that nothing follows. Count that once for each action.
+        ends_early = instance.offline_log.terminated & (cells.steps + 1 < instance.episode_length)
+        for state in np.unique(cells.next_states[ends_early]):
+            counts[:, state, :, state] += 1
+    return without_lone_layer(counts), without_lone_layer(totals)
 
 
 def _episodes(model: Model, instance: MDPInstance, episodes: int, rng: Generator) -> list[Cells]:
@@ -192,7 +163,7 @@ def _padded(given: GivenLog, max_rows: int | None) -> Transitions:
     return padded
 
 
-def _listed(recipe: Recipe, max_rows: int) -> Transitions:
+def _drawn_rows(recipe: SimulatedLog, max_rows: int) -> Transitions:
     cells = recipe.cells
     rng = np.random.default_rng(recipe.seed)
     if recipe.in_episodes:

@@ -8,12 +8,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from offline_bandit_env.arrays import floats, is_frame, read_propensities
-from offline_bandit_env.checks import MAX_MAGNITUDE, Flags, Floats, Integers, unknown_name
-from offline_bandit_env.data import Transitions, episode_starts, listed_rows
+from offline_bandit_env.checks import MAX_MAGNITUDE, Flags, Floats, Integers, floats, is_frame, unknown_name
+from offline_bandit_env.data import Transitions, episode_starts, listed_rows, read_propensities
 from offline_bandit_env.logs.vocabulary import words_of
 from offline_bandit_env.mdp.model import Model
-from offline_bandit_env.minari import is_minari_dataset, minari_arrays
+from offline_bandit_env.minari import from_minari, is_minari_dataset
 
 # Each field of `Transitions`, with its other usual headings.
 _SPELLINGS = {
@@ -127,8 +126,8 @@ def _log_of(given: object, online: Model) -> _Log:
     places = None
     place_name: Callable[[int], str] = "row {:,} of the log".format
     if is_minari_dataset(given):
-        given = minari_arrays(given, n_actions, n_states)
-    elif isinstance(given, Transitions):
+        given = from_minari(given, n_actions, n_states)
+    if isinstance(given, Transitions):
         given = vars(given)
     elif isinstance(given, str | os.PathLike):
         from offline_bandit_env.mdp.log_file import read_columns  # which loads Polars

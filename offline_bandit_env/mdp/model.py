@@ -1,21 +1,31 @@
-"""The tables of one MDP, checked, and their optimal values."""
+"""The tables of one MDP and their optimal values. They are read from arrays, or from a toy-text env of Gymnasium's."""
 
-from typing import NamedTuple
+import copy
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
+import gymnasium
 import numpy as np
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from numpy.random import Generator
 
-from offline_bandit_env.arrays import numbers, read_only
-from offline_bandit_env.checks import Flags, Floats, whole_number
+from offline_bandit_env.checks import Flags, Floats, numbers, read_only, whole_number
+
+Outcome: TypeAlias = tuple[float, int, float, bool]  # probability, next state, reward, terminated
+ToyTable: TypeAlias = Mapping[int, Mapping[int, Sequence[Outcome]]]  # by state and action
 
 MAX_ENTRIES = 10**7  # of the transition table, and of the table of values
 MAX_EPISODE_LENGTH = 10_000
 ROW_TOLERANCE = 1e-6  # which admits rows in single precision
 ROUNDING = 5e-15  # two values tie if they differ by this share of their terms
 WIDENING = (0.1, 1.0)  # the least and the largest share by which each end of the rewards' range moves out
-PAIRS = ("states", "actions")
-STEPS = ("steps",)
-NEXT_STATES = ("states",)
+TRIAL_WALKS = 300  # of real steps, against which an env's table is checked
+TRIAL_STEPS = 10  # in each
+ALL_AXES = ("steps", "states", "actions", "states")
+TRANSITION_AXES = ALL_AXES[1:]
+REWARD_AXES = ALL_AXES[:-1]
 
 
 class Model(NamedTuple):
@@ -101,19 +111,50 @@ class Model(NamedTuple):
         return gaps
 
 
-def _by_next_state(by_outcome: Floats) -> Floats:
-    layers, n_states, n_actions, n_outcomes = by_outcome.shape
-    if n_outcomes == n_states:  # which spares a copy
-        return by_outcome
-    return np.asarray(by_outcome.reshape(layers, n_states, n_actions, -1, n_states).sum(axis=-2))
+class GivenModel(NamedTuple):
+    """The checked arguments of one MDP, with the defaults that come with them."""
+
+    transitions: Floats
+    rewards: Floats
+    by_outcome: Model | None = None  # where these two are not all that there is to know
+    initial: Floats | None = None
+    episode_length: int | None = None
+    sigma: float = 0.5
+    check_ends: Callable[[Floats], None] | None = None  # of a toy-text table, given the initial distribution
+
+    def model(self, layers: int) -> Model:
+        """With so many layers."""
+        outcomes, rewards = self.by_outcome or (self.transitions, self.rewards)
+        shape = (layers, *outcomes.shape[-3:])
+        if rewards.ndim < len(shape):
+            rewards = rewards[..., None]
+        return Model(read_only(np.broadcast_to(outcomes, shape)), read_only(np.broadcast_to(rewards, shape)))
+
+    def checked_initial(self, given: object, sizes: dict[str, int]) -> Floats:
+        """The distribution of the first state."""
+        initial = _probabilities("initial", np.eye(1, sizes["states"])[0] if given is None else given, ("states",))
+        check_axes("initial", initial, ("states",), sizes)
+        if self.check_ends:
+            self.check_ends(initial)
+        return initial
 
 
-def model_of(transitions: Floats, rewards: Floats, layers: int) -> Model:
-    """From checked tables, in any of the shapes that an instance takes."""
-    shape = (layers, *transitions.shape[-3:])
-    if rewards.ndim < len(shape):
-        rewards = rewards[..., None]
-    return Model(read_only(np.broadcast_to(transitions, shape)), read_only(np.broadcast_to(rewards, shape)))
+def read_model(prefix: str, transitions: object, rewards: object, needs_start: bool) -> GivenModel:
+    """`prefix` begins the names of the two arguments."""
+    name = f"{prefix}transitions"
+    if is_toy_text(transitions):
+        if rewards is not None:
+            raise ValueError(f"{name} is a toy-text table, which has its own rewards, so leave out {prefix}rewards")
+        return _read_toy_text(name, transitions, needs_start)
+    if rewards is None:
+        raise ValueError("transitions need rewards, each pair's mean, unless they are an env from gym.make() or its P")
+    checked = _probabilities(name, transitions, TRANSITION_AXES, ALL_AXES)
+    if checked.shape[-3] != checked.shape[-2] == checked.shape[-1]:
+        raise ValueError(
+            f"{name} has the shape {checked.shape}, with the action first. It must be P[state, action, next_state], so "
+            f"give np.swapaxes({name}, -3, -2)"
+        )
+    return GivenModel(checked, read_array(f"{prefix}rewards", rewards, REWARD_AXES[1:], REWARD_AXES, ALL_AXES))
 
 
 def check_size(layers: int, episode_length: int, n_states: int, n_actions: int) -> None:
@@ -124,7 +165,7 @@ def check_size(layers: int, episode_length: int, n_states: int, n_actions: int) 
     whole_number("the size of the table of values, steps × states × actions,", episode_length * pairs, 1, MAX_ENTRIES)
 
 
-def table(name: str, values: object, *forms: tuple[str, ...]) -> Floats:
+def read_array(name: str, values: object, *forms: tuple[str, ...]) -> Floats:
     """A read-only copy, whose axes are those of one of the `forms`."""
     shape = _shape_of(values)
     whole_number(f"the size of {name}", int(np.prod(shape, dtype=object)), 1, MAX_ENTRIES)
@@ -142,9 +183,9 @@ def _shape_of(values: object) -> tuple[int, ...]:
     return tuple(getattr(values, "shape", ()))
 
 
-def probabilities(name: str, values: object, *forms: tuple[str, ...]) -> Floats:
-    """As `table`, with a distribution along the last axis."""
-    rows = table(name, values, *forms)
+def _probabilities(name: str, values: object, *forms: tuple[str, ...]) -> Floats:
+    """As `read_array`, with a distribution along the last axis."""
+    rows = read_array(name, values, *forms)
     if (rows < 0).any():
         place = np.argwhere(rows < 0)[0].tolist()
         raise ValueError(f"{name}{place} is a negative probability: {rows[tuple(place)]:g}")
@@ -162,3 +203,154 @@ def check_axes(name: str, array: Floats, axes: tuple[str, ...], sizes: dict[str,
         if length != sizes[axis] and (axis, length) != ("steps", 1):
             needed = tuple(sizes[axis] for axis in axes)
             raise ValueError(f"{name} has the shape {array.shape}, but must have ({', '.join(axes)}) = {needed}")
+
+
+def _by_next_state(by_outcome: Floats) -> Floats:
+    layers, n_states, n_actions, n_outcomes = by_outcome.shape
+    if n_outcomes == n_states:  # which spares a copy
+        return by_outcome
+    return np.asarray(by_outcome.reshape(layers, n_states, n_actions, -1, n_states).sum(axis=-2))
+
+
+def is_toy_text(source: object) -> bool:
+    """Whether it is an env or its table, and not an array."""
+    return isinstance(source, gymnasium.Env | Mapping)
+
+
+def toy_table_of(model: Model) -> ToyTable:
+    """The table of a model whose steps are all alike."""
+    _, n_states, n_actions, _ = model.outcomes.shape
+    table: dict[int, dict[int, list[Outcome]]] = {
+        state: {action: [] for action in range(n_actions)} for state in range(n_states)
+    }
+    for state, action, outcome in np.argwhere(model.outcomes[0]).tolist():
+        place = 0, state, action, outcome
+        table[state][action].append((model.outcomes.item(place), outcome % n_states, model.rewards.item(place), False))
+    return table
+
+
+def _read_toy_text(name: str, source: object, needs_start: bool) -> GivenModel:
+    """A state in which an episode ends keeps the agent there, with no reward, until the last step."""
+    env = getattr(source, "unwrapped", None)
+    given = getattr(env, "P", source)
+    if not isinstance(given, Mapping):
+        raise ValueError(
+            f"{name} is an env with no table P; of Gymnasium's, FrozenLake, CliffWalking and Taxi have one"
+        )
+    episode_length = _time_limit(name, source)
+    try:
+        # JSON turns keys into text.
+        table = {int(state): {int(action): row[action] for action in row} for state, row in given.items()}
+        n_actions = len(table[0])
+    except (KeyError, IndexError, TypeError, ValueError):
+        raise _not_a_table(name) from None
+    check_size(1, 1, len(table), n_actions)
+    try:
+        chances, is_end, goes_on_to = _added_up(table, n_actions)
+    except (KeyError, IndexError, TypeError, ValueError):
+        raise _not_a_table(name) from None
+    initial = getattr(env, "initial_state_distrib", None)
+    if env is not None and type(env).reset is not gymnasium.Env.reset and type(env).step is not gymnasium.Env.step:
+        starts = _try_steps(name, env, table, n_actions)
+        if initial is None and len(starts) == 1:
+            initial = np.eye(1, len(table), starts.pop())[0]
+        if initial is None and needs_start:
+            raise ValueError(f"{name} starts at random, and has no initial_state_distrib. Give initial")
+    model = _toy_model(name, chances, is_end, n_actions)
+    check_ends = partial(_check_ends, name, is_end, goes_on_to)
+    return GivenModel(
+        model.transitions[0], model.rewards_by_next_state, model, initial, episode_length, 0.0, check_ends
+    )
+
+
+def _time_limit(name: str, env: object) -> int | None:
+    """The shortest. Any wrapper that may change the steps is refused."""
+    limits = []
+    while isinstance(env, gymnasium.Wrapper):
+        if type(env) not in (TimeLimit, OrderEnforcing, PassiveEnvChecker):
+            raise ValueError(f"only the table P of {name} is read, so its wrapper {type(env).__name__} would be lost")
+        if isinstance(env, TimeLimit):
+            limits.append(vars(env)["_max_episode_steps"])
+        env = env.env
+    return min(limits, default=None)
+
+
+_Chances: TypeAlias = dict[tuple[int, int, int], dict[float, float]]  # by state, action and next state, of each reward
+
+
+def _added_up(table: ToyTable, n_actions: int) -> tuple[_Chances, Flags, Flags]:
+    """With whether each state ends episodes, and whether an episode goes on from each state to each other."""
+    chances: _Chances = defaultdict(lambda: defaultdict(float))
+    is_end = np.zeros(len(table), dtype=bool)
+    goes_on_to = np.zeros((len(table), len(table)), dtype=bool)
+    for state in range(len(table)):
+        for action in range(max(n_actions, len(table[state]))):
+            for probability, reached, reward, terminated in table[state][action]:
+                next_state = range(len(table)).index(reached)
+                if probability:
+                    chances[state, range(n_actions)[action], next_state][float(reward)] += probability
+                    is_end[next_state] |= bool(terminated)
+                    goes_on_to[state, next_state] |= not terminated
+    return chances, is_end, goes_on_to
+
+
+def _toy_model(name: str, chances: _Chances, is_end: Flags, n_actions: int) -> Model:
+    n_states = len(is_end)
+    most_rewards = max(map(len, chances.values()), default=1)
+    check_size(most_rewards, 1, n_states, n_actions)
+    outcomes, rewards = np.zeros((2, n_states, n_actions, most_rewards * n_states))
+    for (state, action, next_state), by_reward in chances.items():
+        for place, (reward, probability) in enumerate(by_reward.items()):
+            outcomes[state, action, place * n_states + next_state] = probability
+            rewards[state, action, place * n_states + next_state] = reward
+    outcomes[is_end] = np.eye(n_states, outcomes.shape[-1])[is_end, None]
+    rewards[is_end] = 0.0
+    return Model(
+        _probabilities(name, outcomes, TRANSITION_AXES)[None],
+        numbers(f"the rewards of {name}", rewards, TRANSITION_AXES)[None],
+    )
+
+
+def _try_steps(name: str, original: Any, table: ToyTable, n_actions: int) -> set[int]:
+    """Refuse an env that has a rule which its table lacks. Returns the states in which it started."""
+    env = copy.copy(original)
+    env.render_mode = None
+    rng = np.random.default_rng(0)
+    starts = set()
+    for walk in range(TRIAL_WALKS):
+        state, _ = env.reset(seed=None if walk else 0)
+        starts.add(state)
+        if getattr(env, "s", None) == state:  # where Gymnasium's keep the state, so that a short walk can go anywhere
+            state = env.s = int(rng.integers(len(table)))
+        for action in rng.integers(n_actions, size=TRIAL_STEPS).tolist():
+            next_state, reward, terminated, truncated, _ = env.step(action)
+            if (next_state, reward, terminated) not in [
+                tuple(rest) for chance, *rest in table[state][action] if chance
+            ]:
+                raise ValueError(
+                    f"{name} has a rule that its table P lacks: the action {action} led from state {state} to "
+                    f"{next_state}, with the reward {reward}. Give arrays, or env.unwrapped.P to play the table alone"
+                )
+            if terminated or truncated:
+                break
+            state = next_state
+    return starts
+
+
+def _not_a_table(name: str) -> ValueError:
+    return ValueError(
+        f"{name}[state][action] must list (probability, next state, reward, terminated), for states and actions from 0"
+    )
+
+
+def _check_ends(name: str, is_end: Flags, goes_on_to: Flags, initial: Floats) -> None:
+    """Refuse a state that ends episodes, if one that starts as in `initial` can also go on from it."""
+    reached = np.zeros_like(is_end)
+    frontier = initial > 0
+    while frontier.any():
+        frontier = goes_on_to[frontier].any(axis=0) & ~reached
+        reached |= frontier
+    is_mixed = is_end & (reached | ((initial > 0) & goes_on_to.any(axis=1)))
+    if is_mixed.any():
+        remedy = "an initial that avoids it" if initial[is_mixed.argmax()] else "the end a state of its own"
+        raise ValueError(f"in {name}, state {is_mixed.argmax()} ends some episodes and not others. Give {remedy}")

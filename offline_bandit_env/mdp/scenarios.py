@@ -1,30 +1,30 @@
 """The named MDPs."""
 
-from collections.abc import Callable
-from functools import cache, partial
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
 
 from offline_bandit_env.checks import MAX_ARMS, Floats, whole_number
-from offline_bandit_env.mdp.depot import DEPOT_HORIZON, depot
-from offline_bandit_env.mdp.instance import MDPInstance
+from offline_bandit_env.datasets import BIKE_SLOTS, bike_demand
 from offline_bandit_env.mdp.model import MAX_ENTRIES, check_size
+from offline_bandit_env.mdp.problem import MDPInstance
+from offline_bandit_env.scenarios import Scenario
 
-DEFAULT_HORIZON = 10_000
 EPISODE_LENGTH = 10
 SUCCESSORS = 3  # of each pair, in a random MDP
 RIVER_STATES = 6
 
-
-class Scenario(NamedTuple):
-    """A named MDP, or a family of them."""
-
-    summary: str
-    draw: Callable[..., MDPInstance]  # (rng), and for a family also n_states and n_arms
-    is_family: bool = False
-    horizon: int = DEFAULT_HORIZON
+# A depot of our own invention, which meets the real demand for rental bikes.
+CAPACITY = 10
+ORDERS = (0, 2, 4, 7)
+UNIT_COST = 0.4
+DELIVERY_COST = 0.5
+HOLDING_COST = 0.15
+WORST_PROFIT = -(UNIT_COST * max(ORDERS) + DELIVERY_COST + HOLDING_COST * CAPACITY)
+PROFIT_PER_REWARD = 12
+DEPOT_SIGMA = 0.1
+DEPOT_HORIZON = 500 * BIKE_SLOTS
 
 
 def _random_tables(rng: Generator, n_states: int, n_actions: int) -> tuple[Floats, Floats]:
@@ -55,7 +55,7 @@ def _mixed(share: float, changed_pairs: float, rng: Generator, n_states: int = 1
     )
 
 
-def _family(summary: str, share: float, changed_pairs: float = 1.0) -> Scenario:
+def _family(summary: str, share: float, changed_pairs: float = 1.0) -> Scenario[MDPInstance]:
     return Scenario(summary, partial(_mixed, share, changed_pairs), is_family=True)
 
 
@@ -68,7 +68,6 @@ def _river(forwards: float, backwards: float) -> Floats:
     return np.stack([down, forwards * up + backwards * down + (1 - forwards - backwards) * stay], axis=1)
 
 
-@cache
 def _riverswim() -> MDPInstance:
     """The chain of Osband, Russo and Van Roy (2013), whose two ends have probabilities of their own."""
     transitions = _river(forwards=0.35, backwards=0.05)
@@ -90,24 +89,44 @@ def _riverswim() -> MDPInstance:
     )
 
 
-@cache
+def _depot_tables(month: int, working_day: bool) -> tuple[Floats, Floats]:
+    """The state is the stock before the order. What does not fit in the depot is paid for and lost."""
+    probabilities = bike_demand()[month - 1, int(working_day)]
+    stock, order, demand = np.ix_(range(CAPACITY + 1), ORDERS, range(probabilities.shape[1]))
+    stocked = np.minimum(stock + order, CAPACITY)
+    rented = np.minimum(stocked, demand)
+    left = stocked - rented
+    profit = rented - UNIT_COST * order - DELIVERY_COST * (order > 0) - HOLDING_COST * left
+    transitions = np.einsum("hd,sadn->hsan", probabilities, np.eye(CAPACITY + 1)[left])
+    return transitions, np.einsum("hd,sad->hsa", probabilities, (profit - WORST_PROFIT) / PROFIT_PER_REWARD)
+
+
+def depot(month: int, log_month: int, working_day: bool) -> MDPInstance:
+    """An episode is a day of `month`, which counts from 1. The log is simulated on the demand of `log_month`."""
+    transitions, rewards = _depot_tables(month, working_day)
+    offline_transitions, offline_rewards = _depot_tables(log_month, working_day)
+    return MDPInstance(
+        transitions,
+        rewards,
+        sigma=DEPOT_SIGMA,
+        offline_transitions=offline_transitions,
+        offline_rewards=offline_rewards,
+        reward_range=(0, (CAPACITY - WORST_PROFIT) / PROFIT_PER_REWARD),
+        arms=[f"order {units}" for units in ORDERS],
+    )
+
+
 def _bikes() -> MDPInstance:
     july = depot(month=7, log_month=4, working_day=True)
     return july.with_arguments({"bias_bound": "oracle", "transition_bound": "oracle"})
 
 
-def _fixed(instance: Callable[[], MDPInstance], rng: Generator) -> MDPInstance:
-    return instance()
-
-
-SCENARIOS = {
+MDP_SCENARIOS = {
     "mdp-aligned": _family("A random MDP; no shift, and both bounds are 0", 0.0),
     "mdp-tight": _family("A tenth of the log's MDP is another one; both bounds are 0.1", 0.1),
     "mdp-loose": _family("The same with 0.3", 0.3),
     "mdp-patchy": _family("A fifth of the pairs are wholly different; both bounds are 1", 1.0, changed_pairs=0.2),
     "mdp-broken": _family("The log is of an unrelated MDP; both bounds are 1", 1.0),
-    "riverswim": Scenario("Swimming upstream pays, but did not in the log", partial(_fixed, _riverswim)),
-    "bikes": Scenario(
-        "Stock a depot for July's real demand, from April's", partial(_fixed, _bikes), horizon=DEPOT_HORIZON
-    ),
+    "riverswim": Scenario("Swimming upstream pays, but did not in the log", _riverswim),
+    "bikes": Scenario("Stock a depot for July's real demand, from April's", _bikes, horizon=DEPOT_HORIZON),
 }

@@ -9,15 +9,14 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from helpers import CONTEXTUAL_ID, make, make_contextual
 
-from offline_bandit_env import ContextualInstance
-from offline_bandit_env.contextual.scenarios import SCENARIOS
+from offline_bandit_env import ContextualInstance, scenario_names
 from offline_bandit_env.wrappers import DelayedRewards
 
 TABLE = {"features": [[1, 0], [0, 1], [1, 1]], "labels": ["cat", "dog", "dog"]}
 LOG = {"contexts": [[1, 0]], "actions": ["dog"], "rewards": [0]}
 
 
-@pytest.mark.parametrize("scenario", SCENARIOS)
+@pytest.mark.parametrize("scenario", scenario_names(CONTEXTUAL_ID))
 def test_gymnasiums_checker_has_no_complaint(scenario):
     with warnings.catch_warnings(action="error"):
         check_env(make_contextual(scenario=scenario).unwrapped)
@@ -151,9 +150,9 @@ def test_an_instance_for_one_episode_and_an_invalid_bound():
         ({"labels": [1, 2]}, "labels need features"),
         ({"scenario": "digits", "n_arms": 3}, "this one has 10"),
         ({"scenario": "digits", "log_noise": 2}, "log_noise"),
-        ({"scenario": "linear-tight", "log_noise": 0.5}, "only for digits"),
+        ({"scenario": "linear-tight", "log_noise": 0.5}, "for a table of labels that has none"),
         ({"scenario": "digit"}, "did you mean 'digits'"),
-        ({"scenario": lambda rng: None}, "must return a ContextualInstance"),
+        ({"scenario": lambda rng: None}, "must return this env's ContextualInstance"),
         ({"bias_bound": "5%"}, "cannot be in percent"),
     ],
 )

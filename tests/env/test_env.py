@@ -174,7 +174,7 @@ def test_an_arm_name_is_not_drawn_as_mathematics():
         ({"scenario": "flights-lga-den", "bias_bound": {"ua": 1}}, "unknown arm in bias_bound 'ua'"),
         ({"scenario": "no_such_module:family"}, "cannot load"),
         ({"scenario": lambda: 3}, "function of one NumPy Generator"),
-        ({"scenario": lambda rng: 3}, "must return an Instance"),
+        ({"scenario": lambda rng: 3}, "must return this env's Instance"),
         ({"scenario": "tight", "n_arms": 10**9}, "limit of 10,000"),
         ({"n_arms": 3}, "random scenarios"),
         ({"reward_law": "gausian"}, "did you mean 'gaussian'"),

@@ -9,9 +9,8 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from helpers import MDP_ID, make, make_mdp
 
-from offline_bandit_env import MDPInstance
-from offline_bandit_env.mdp.depot import depot
-from offline_bandit_env.mdp.scenarios import SCENARIOS
+from offline_bandit_env import MDPInstance, scenario_names
+from offline_bandit_env.mdp.scenarios import depot
 from offline_bandit_env.suites import bike_tasks
 
 STAY_OR_MOVE = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]]])
@@ -34,7 +33,7 @@ def episode(env, choose, **reset):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("scenario", SCENARIOS)
+@pytest.mark.parametrize("scenario", scenario_names(MDP_ID))
 def test_gymnasiums_checker_has_no_complaint(scenario):
     check_env(make_mdp(scenario=scenario).unwrapped, skip_render_check=scenario != "bikes")
 

@@ -119,8 +119,8 @@ def test_bad_logs_of_an_instance(arguments, cause):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"instance": "tight"}, "must be an Instance"),
-        ({"instance": Instance([0, 1], [0, 1], 0)}, "has 2 arms, and this env has 4"),
+        ({"instance": "tight"}, "must be this env's Instance, not str"),
+        ({"instance": Instance([0, 1], [0, 1], 0)}, "this env has {'n_arms': 4}, not {'n_arms': 2}"),
         (["instance"], "must be a dict"),
     ],
 )

@@ -3,9 +3,9 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import make
+from helpers import CONTEXTUAL_ID, MDP_ID, make, make_mdp
 
-from offline_bandit_env import Instance
+from offline_bandit_env import Instance, scenario_names
 
 
 def two_arms(rng):
@@ -17,6 +17,15 @@ def instances(count=300, **arguments):
     for seed in range(count):
         env.reset(seed=seed)
         yield env.unwrapped.instance
+
+
+def test_the_names_of_an_envs_scenarios():
+    assert scenario_names()[:2] == ["figure-1", "figure-2"]
+    assert scenario_names(make()) == scenario_names("OfflineBiasedBandit-v0") == scenario_names()
+    assert scenario_names(CONTEXTUAL_ID)[-2:] == ["digits", "flights-by-time"]
+    assert scenario_names(make_mdp())[-2:] == scenario_names(MDP_ID)[-2:] == ["riverswim", "bikes"]
+    with pytest.raises(ValueError, match="unknown env 'CartPole-v1'"):
+        scenario_names("CartPole-v1")
 
 
 def test_the_default_is_figure_1():
@@ -114,7 +123,7 @@ def test_arguments_override_a_scenario():
 
 def test_a_family_of_ones_own_by_function_or_by_name(tmp_path, monkeypatch):
     (tmp_path / "own_family.py").write_text(
-        "from offline_bandit_env import Instance\n"
+        "from offline_bandit_env import Instance, scenario_names\n"
         "def draw(rng): return Instance(rng.random(2), [0.5, 0.5], 10, bias_bound=0.5)"
     )
     monkeypatch.syspath_prepend(tmp_path)
@@ -126,5 +135,5 @@ def test_a_family_of_ones_own_by_function_or_by_name(tmp_path, monkeypatch):
 def test_a_family_may_not_change_its_number_of_arms():
     sizes = iter([2, 3])
     env = make(scenario=lambda rng: Instance(rng.random(next(sizes))))
-    with pytest.raises(ValueError, match="3 arms after 2"):
+    with pytest.raises(ValueError, match=r"this env has {'n_arms': 2}, not {'n_arms': 3}"):
         env.reset(seed=0)

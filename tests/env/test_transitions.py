@@ -65,7 +65,7 @@ def test_the_digits_log_pickles_without_its_images():
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ({"scenario": "linear-tight", "log_epsilon": 0.1}, "log_epsilon is only for digits, or a table"),
+        ({"scenario": "linear-tight", "log_epsilon": 0.1}, "log_epsilon simulate a log, for a table of labels"),
         ({"online_parameters": np.eye(2), "log_noise": 0.1}, "for a table of labels that has none"),
         (TABLE | {"offline_log": ([[0, 0]], [0], [1]), "log_epsilon": 0.1}, "for a table of labels that has none"),
         (TABLE | {"log_epsilon": 2}, "log_epsilon must be a number from 0 to 1"),

@@ -3,58 +3,31 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from offline_bandit_env.arrays import ScalarT, read_only
-from offline_bandit_env.checks import MAX_ARMS, Floats, check_names, real_number, whole_number
-from offline_bandit_env.core import GymEnv
-from offline_bandit_env.mdp.given_log import read_transitions
-from offline_bandit_env.mdp.model import (
-    MAX_EPISODE_LENGTH,
-    NEXT_STATES,
-    PAIRS,
-    STEPS,
-    Model,
-    check_axes,
-    check_size,
-    model_of,
-    probabilities,
-    table,
+from offline_bandit_env.checks import (
+    MAX_ARMS,
+    Floats,
+    ScalarT,
+    check_names,
+    read_only,
+    real_number,
+    scaled_bound,
+    whole_number,
 )
-from offline_bandit_env.mdp.toy_text import Table, ToyText, is_toy_text, read_toy_text, table_of
+from offline_bandit_env.core import GymEnv
+from offline_bandit_env.mdp import model
+from offline_bandit_env.mdp.given_log import read_transitions
+from offline_bandit_env.mdp.model import ALL_AXES, MAX_EPISODE_LENGTH, REWARD_AXES, Model, ToyTable
 
-TransitionTable: TypeAlias = ArrayLike | GymEnv | Table
+TransitionTable: TypeAlias = ArrayLike | GymEnv | ToyTable
 DEFAULT_EPISODES = 2_000
 DEFAULT_EPSILON = 0.5
-DEFAULT_SIGMA = 0.5
 MAX_LOGGED = 10**9  # episodes, or samples of a pair
-ALL_AXES = STEPS + PAIRS + NEXT_STATES
 _SOURCES_OF_A_LOG = ("offline_episodes", "offline_counts", "offline_log")
-
-
-class _Tables(NamedTuple):
-    """The arguments of one MDP as checked arrays."""
-
-    transitions: Floats
-    rewards: Floats
-    toy: ToyText | None = None
-    start: Floats | None = None  # these three are the defaults that come with them
-    episode_length: int | None = None
-    sigma: float = DEFAULT_SIGMA
-
-    def model(self, layers: int) -> Model:
-        return model_of(*(self.toy.model if self.toy else (self.transitions, self.rewards)), layers)
-
-    def initial(self, name: str, given: object, sizes: dict[str, int]) -> Floats:
-        """The distribution of the first state."""
-        initial = probabilities("initial", np.eye(1, sizes["states"])[0] if given is None else given, NEXT_STATES)
-        check_axes("initial", initial, NEXT_STATES, sizes)
-        if self.toy:
-            self.toy.check_ends(name, initial)
-        return initial
 
 
 class MDPInstance:
@@ -112,20 +85,20 @@ class MDPInstance:
     ) -> None:
         self._arguments = {name: value for name, value in locals().items() if name != "self" and value is not None}
         _check_source_of_log(self._arguments)
-        online = _tables("", transitions, rewards, needs_start=initial is None)
+        online = model.read_model("", transitions, rewards, needs_start=initial is None)
         given = {"transitions": online.transitions, "rewards": online.rewards}
         offline = None
         if offline_transitions is not None or offline_rewards is not None:
             if offline_transitions is None:
                 offline_transitions = online.transitions
-            if offline_rewards is None and not is_toy_text(offline_transitions):
+            if offline_rewards is None and not model.is_toy_text(offline_transitions):
                 offline_rewards = online.rewards
-            offline = _tables("offline_", offline_transitions, offline_rewards, needs_start=initial is None)
+            offline = model.read_model("offline_", offline_transitions, offline_rewards, needs_start=initial is None)
             given |= {"offline_transitions": offline.transitions, "offline_rewards": offline.rewards}
         sizes, layers = _sizes(given, online.episode_length if episode_length is None else episode_length)
         self.episode_length = sizes["steps"]
         self.arms = check_names(range(sizes["actions"]) if arms is None else arms, sizes["actions"])
-        self.initial = online.initial("transitions", online.start if initial is None else initial, sizes)
+        self.initial = online.checked_initial(online.initial if initial is None else initial, sizes)
         self.sigma = real_number("sigma", online.sigma if sigma is None else sigma, 0)
         self.online = online.model(layers)
         self.reward_range = None if reward_range is None else _reward_range(reward_range, self.online)
@@ -133,9 +106,11 @@ class MDPInstance:
         self.offline_initial = self.initial
         if offline is not None:
             self.offline = offline.model(layers)
-            has_own_start = offline.start is not None and not np.array_equal(offline.start, np.asarray(online.start))
-            start = offline.start if has_own_start else self.initial
-            self.offline_initial = offline.initial("offline_transitions", start, sizes)
+            has_own_start = offline.initial is not None and not np.array_equal(
+                offline.initial, np.asarray(online.initial)
+            )
+            start = offline.initial if has_own_start else self.initial
+            self.offline_initial = offline.checked_initial(start, sizes)
         episodes = DEFAULT_EPISODES if offline_episodes is None else offline_episodes
         self.offline_episodes = whole_number("offline_episodes", episodes, 0, MAX_LOGGED)
         self.log_epsilon = real_number("log_epsilon", DEFAULT_EPSILON if log_epsilon is None else log_epsilon, 0, 1)
@@ -157,15 +132,15 @@ class MDPInstance:
         """The mean rewards `R[state, action]`, with a first axis for the step if any table has one."""
         return without_lone_layer(self.online.mean_rewards)
 
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The numbers of actions, of states and of steps."""
+        return {"n_arms": len(self.arms), "n_states": len(self.initial), "episode_length": self.episode_length}
+
     @cached_property
     def gaps(self) -> Floats:
         """The regret by step, state and action, which is the state's optimal value minus that of the action."""
         return read_only(self.online.gaps(self.episode_length))
-
-    @property
-    def truth_table(self) -> Floats:
-        """What a network could memorise: one row with both tables."""
-        return np.append(*self.online).reshape(1, -1)
 
     @property
     def invalid_arms(self) -> tuple[str, ...]:
@@ -182,7 +157,7 @@ class MDPInstance:
         """Those that make the online MDP again, with no log, in a form that JSON can hold."""
         online = self.online
         if len(online.outcomes) == 1:
-            tables: dict[str, object] = {"transitions": table_of(online)}
+            tables: dict[str, object] = {"transitions": model.toy_table_of(online)}
         else:
             tables = {"transitions": online.transitions.tolist(), "rewards": online.rewards_by_next_state.tolist()}
         return tables | {
@@ -242,6 +217,15 @@ class MDPInstance:
         return np.broadcast_to(array, shape)
 
 
+def with_scaled_bounds(instance: MDPInstance, bias_scale: float) -> MDPInstance:
+    """A multiple of the true shifts is still hindsight."""
+    bias_bound = scaled_bound(instance.bias_bound, bias_scale)
+    transition_bound = scaled_bound(instance.transition_bound, bias_scale, no_bound=1.0)
+    scaled = instance.with_arguments({"bias_bound": bias_bound, "transition_bound": transition_bound})
+    scaled.has_oracle_bound = instance.has_oracle_bound
+    return scaled
+
+
 def without_lone_layer(array: NDArray[ScalarT]) -> NDArray[ScalarT]:
     """Users see an axis for the step only where the MDP depends on it."""
     return array[0] if len(array) == 1 else array
@@ -266,31 +250,10 @@ def _check_source_of_log(arguments: dict[str, object]) -> None:
         raise ValueError(f"{sources[0]} needs offline_transitions or offline_rewards, the MDP behind the log")
 
 
-def _tables(prefix: str, transitions: object, rewards: object, needs_start: bool) -> _Tables:
-    name = f"{prefix}transitions"
-    if is_toy_text(transitions):
-        if rewards is not None:
-            raise ValueError(
-                f"{name} is a toy-text table, which has its own rewards, so {prefix}rewards cannot be given"
-            )
-        toy = read_toy_text(name, transitions, needs_start)
-        rewards = toy.model.rewards_by_next_state
-        return _Tables(toy.model.transitions[0], rewards, toy, toy.initial, toy.episode_length, 0.0)
-    if rewards is None:
-        raise ValueError("transitions need rewards, each pair's mean, unless they are an env from gym.make() or its P")
-    checked = probabilities(name, transitions, PAIRS + NEXT_STATES, ALL_AXES)
-    if checked.shape[-3] != checked.shape[-2] == checked.shape[-1]:
-        raise ValueError(
-            f"{name} has the shape {checked.shape}, with the action first. It must be P[state, action, next_state], so "
-            f"give np.swapaxes({name}, -3, -2)"
-        )
-    return _Tables(checked, table(f"{prefix}rewards", rewards, PAIRS, STEPS + PAIRS, ALL_AXES))
-
-
 def _sizes(tables: dict[str, Floats], episode_length: int | None) -> tuple[dict[str, int], int]:
     """The length of each axis, and the number of layers."""
     axes = {
-        name: ALL_AXES if "transitions" in name or array.ndim == 4 else STEPS + PAIRS for name, array in tables.items()
+        name: ALL_AXES if "transitions" in name or array.ndim == 4 else REWARD_AXES for name, array in tables.items()
     }
     layers = max((len(array) for name, array in tables.items() if array.ndim == len(axes[name])), default=1)
     _check_step_axis(tables, episode_length)
@@ -305,8 +268,8 @@ def _sizes(tables: dict[str, Floats], episode_length: int | None) -> tuple[dict[
         "actions": whole_number("the number of actions", n_actions, 2, MAX_ARMS),
     }
     for name, array in tables.items():
-        check_axes(name, array, axes[name], sizes)
-    check_size(layers, sizes["steps"], n_states, n_actions)
+        model.check_axes(name, array, axes[name], sizes)
+    model.check_size(layers, sizes["steps"], n_states, n_actions)
     return sizes, layers
 
 
@@ -321,9 +284,9 @@ def _check_step_axis(tables: dict[str, Floats], episode_length: int | None) -> N
             )
 
 
-def _reward_range(given: object, model: Model) -> tuple[float, float]:
-    ends = table("reward_range", given, ("2",))
-    means = model.mean_rewards
+def _reward_range(given: object, online: Model) -> tuple[float, float]:
+    ends = model.read_array("reward_range", given, ("2",))
+    means = online.mean_rewards
     if len(ends) != 2 or not ends[0] <= means.min() <= means.max() <= ends[1]:
         raise ValueError(
             f"reward_range must be two numbers that enclose the mean rewards, which run from {means.min():g} to "
