@@ -1,179 +1,322 @@
-"""Which bias bound to give an old log, and how much regret the log then saves."""
+"""Which bias bound to give an old log, and how much regret the log saves.
+
+An arm's true mean is modelled as a random walk plus independent jumps, seen through sampling noise. A grid
+gives the posterior of the drift's size, which is near that of the other arms unless the data say otherwise.
+"""
 
 import math
+import warnings
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
-from agents.benchmark.runner import MAX_RUNS
-from agents.live.drift import advise_bound, split_drift
-from agents.live.worth import NEGLIGIBLE, Saving, Worth, arms_within_noise, log_worth, worth_figure
-from agents.reporting.plots import encode_figure
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+from scipy.special import erf, softmax
+
+from agents.bandit.history import fit_history, periods_of, reward_unit
+from agents.live.settings import GUARDED_AGENT
+from agents.live.statistics import Statistics, noise_variances
 from agents.reporting.report import Report, Section, Table, notes
 from agents.reporting.wording import amount
-from agents.storage import new_run_folder, write_atomically
-from offline_bandit_env import Log
-from offline_bandit_env.checks import MAX_HORIZON, BiasBound, check_goal, resolve_bound, whole_number
-from offline_bandit_env.logs.log import mirrored
+from offline_bandit_env import Instance, Log, OfflineBiasedBanditEnv, read_log
+from offline_bandit_env.checks import (
+    MAX_HORIZON,
+    BiasBound,
+    Floats,
+    check_sigma,
+    real_number,
+    resolve_bound,
+    whole_number,
+)
+from offline_bandit_env.logs.log import UNKNOWN_NOISE, goal_for, mirrored
+
+MIN_PERIODS = 3
+MAX_ADVISED_CELLS = 1_000_000
+MAX_SIMULATED_ARMS = 200
+MIN_ROUNDS = 1_000
+ROUNDS_PER_ARM = 30
+_DRIFT_SIZES = np.geomspace(1e-3, 30, 60)  # standard deviations of the drift, over the widest spread in the log
+_WALK_SHARES = np.linspace(0, 1, 5)[:, None]  # how much of that variance is the walk's
 
 
-class Drift(NamedTuple):
-    """How a log moved from period to period, and the bound that covers its next move."""
+def advise_bound(
+    log: object, period: str | None = None, *, coverage: float = 0.95, sigma: float | None = None
+) -> dict[str, float]:
+    """Estimate each arm's bias bound V, supposing that the next period drifts as the periods of a log did.
 
-    advised_bound: dict[str, float]
-    coverage: float
-    sizes: dict[str, float]  # the standard deviations of the common drift and of the arm-specific one
+    Args:
+        log: A `Log`, or anything that `read_log` takes, with at least three periods.
+        period: The column of periods, or None if `log` is a `Log` that was read with one.
+        coverage: The posterior probability that an arm's shift is within its V, for each arm separately.
+        sigma: The standard deviation of a reward. With None, it is estimated from the log.
+
+    Returns:
+        V by arm name, which can be given as a `bias_bound`.
+    """
+    log = read_log(log, period=period)
+    coverage = real_number("coverage", coverage, 0.5, 0.999)
+    if len(log.periods) < MIN_PERIODS:
+        raise ValueError(f"advice needs a column of at least {MIN_PERIODS} periods; this log has {len(log.periods)}")
+    if log.period_counts.size > MAX_ADVISED_CELLS:
+        raise ValueError(f"periods times arms is above the limit of {MAX_ADVISED_CELLS:,}; use longer periods")
+    counts = log.period_counts.T
+    means = log.period_totals.T / np.maximum(counts, 1)
+    seen = np.count_nonzero(counts, axis=1) > 1
+    if not seen.any():
+        raise ValueError("no arm appears in more than one period, so the log shows no drift")
+    if not seen.all():
+        unseen = ", ".join(np.array(log.arms)[~seen][:10])
+        warnings.warn(f"seen in fewer than two periods, so bounded by the other arms' drift: {unseen}", stacklevel=2)
+    deviations = np.where(counts > 0, means - log.means[:, None], 0)
+    noise = _period_variances(log, deviations, sigma) / np.maximum(counts, 1)
+    weights = counts / np.maximum(log.counts, 1)[:, None]
+    spreads = np.sqrt((weights * (deviations**2 + noise)).sum(axis=1))[seen]
+
+    sizes = spreads.max() * _DRIFT_SIZES
+    # Over P periods, a walk with steps of variance s shows a variance of about sP/6.
+    jump = sizes**2 * (1 - _WALK_SHARES)
+    step = sizes**2 * _WALK_SHARES * 6 / (len(log.periods) + 1)
+    posterior = _posterior(_log_likelihood(deviations, noise, counts > 0, jump, step), sizes / np.median(spreads))
+    # The variance of: next period's mean, less the count-weighted mean of the log's periods.
+    jumps = 1 + (weights**2).sum(axis=1)
+    steps = (weights.cumsum(axis=1) ** 2).sum(axis=1)
+    shift_sds = np.sqrt(jumps[:, None, None] * jump + np.maximum(steps, 1)[:, None, None] * step)
+    bounds = _quantile(posterior, shift_sds, coverage)
+    if log.binary:
+        bounds = bounds.clip(max=1)
+    return dict(zip(log.arms, bounds.tolist(), strict=True))
 
 
-@dataclass(frozen=True)
+def _reward_variances(log: Log, sigma: float | None) -> Floats:
+    """The variance of one reward on each arm of the log."""
+    variances = noise_variances([Statistics.of(log, list(log.arms))], None if sigma is None else check_sigma(sigma))
+    if np.isnan(variances).any():
+        raise ValueError(UNKNOWN_NOISE)
+    return variances
+
+
+def _period_variances(log: Log, deviations: Floats, sigma: float | None) -> Floats:
+    """For each arm and period, without the drift that the arm's overall variance includes."""
+    if log.binary:
+        overall = (log.period_totals.sum() + 0.5) / (log.counts.sum() + 1)
+        prior = 1 / min(overall, 1 - overall)  # about one rare outcome, for arms that have none
+        rates = (log.period_totals.sum(axis=0) + prior * overall) / (log.counts + prior)
+        # A third of the way to the period's own rate, the normal density best matches the binomial.
+        rates = (2 * rates[:, None] + log.means[:, None] + deviations) / 3
+        return np.asarray(rates * (1 - rates))
+    variances = _reward_variances(log, sigma)
+    counts = log.period_counts.T
+    freedom = log.counts - np.count_nonzero(counts, axis=1)
+    within = log.sds**2 * (log.counts - 1) - (counts * deviations**2).sum(axis=1)
+    known = (freedom >= 30) & (within > 1e-9 * variances * freedom) & (sigma is None)
+    return np.where(known, within / np.maximum(freedom, 1), variances)[:, None]
+
+
+def _log_likelihood(
+    deviations: Floats, noise: Floats, present: NDArray[np.bool_], jump: Floats, step: Floats
+) -> Floats:
+    """A Kalman filter for every arm and grid point at once. The result has axes: arm, walk share, size."""
+    level = np.zeros((len(deviations), *jump.shape))
+    total = np.zeros_like(level)
+    uncertainty = level + 1e4 * jump.max()  # all but unknown at first
+    for period in range(deviations.shape[1]):
+        variance = noise[:, period, None, None]
+        is_present = present[:, period, None, None]
+        residual = deviations[:, period, None, None] - level
+        residual_variance = uncertainty + jump + variance
+        total -= is_present * (np.log(residual_variance) + residual**2 / residual_variance) / 2
+        level += is_present * uncertainty / residual_variance * residual
+        uncertainty = uncertainty * np.where(is_present, (jump + variance) / residual_variance, 1) + step
+    return np.asarray(total)
+
+
+def _posterior(log_likelihood: Floats, sizes: Floats) -> Floats:
+    """A half-Cauchy prior on the typical size, and a heavy-tailed one on each arm's ratio to it."""
+    likelihood = softmax(log_likelihood, axis=(1, 2))
+    ratios = np.log(sizes[:, None] / sizes)
+    own_given_typical = (1 + ratios**2 / 0.75) ** -2  # Student's t with 3 degrees of freedom and scale 1/2
+    own_given_typical /= own_given_typical.sum(axis=0)
+    votes = np.log(likelihood.sum(axis=1) @ own_given_typical)
+    typical_by_the_others = softmax(np.log(sizes / (1 + sizes**2)) + votes.sum(axis=0) - votes, axis=1)
+    posterior = likelihood * (typical_by_the_others @ own_given_typical.T)[:, None, :]
+    return np.asarray(posterior / posterior.sum(axis=(1, 2), keepdims=True))
+
+
+def _quantile(weights: Floats, sds: Floats, coverage: float) -> Floats:
+    """The `coverage` quantile of |shift| under each arm's mixture of normals, by bisection for all arms at once."""
+    low = np.zeros(len(sds))
+    high = 5 * sds.max(axis=(1, 2))
+    for _ in range(40):
+        middle = (low + high) / 2
+        short = (weights * erf(middle[:, None, None] / (sds * 2**0.5))).sum(axis=(1, 2)) < coverage
+        low = np.where(short, middle, low)
+        high = np.where(short, high, middle)
+    return np.asarray(high)
+
+
+def _drift_sizes(log: Log, sigma: float | None) -> dict[str, float]:
+    """The standard deviations by which all arms move together, and each by itself, from period to period."""
+    means = log.period_totals / np.maximum(log.period_counts, 1)
+    deviations = np.where(log.period_counts > 0, means - log.means, 0).T
+    noise = math.sqrt(np.average(_period_variances(log, deviations, sigma).mean(axis=1), weights=log.counts))
+    history = fit_history(periods_of(log.period_counts, means, noise, log.binary))
+    unit = reward_unit(history, log.binary)
+    return {"common": unit * history.common_drift, "arm_specific": unit * history.drift}
+
+
+class Saving(NamedTuple):
+    """Shares of the regret of ignoring the log, with a 95% confidence interval."""
+
+    share: float
+    low: float
+    high: float
+    regret_without_log: float
+
+    def __str__(self) -> str:
+        return f"{self.share:.0%} ({self.low:.0%} to {self.high:.0%})"
+
+
+@dataclass
 class Advice:
-    """The outcome of `advise_on`."""
+    """The options of `offline-bandit advise`, and its outcome."""
 
     log: Log
-    goal: str
-    drift: Drift | None
-    bound: dict[str, float]  # the one simulated
-    bound_was_given: bool
-    savings: Worth
-    close_arms: list[str]  # the best of the log, if they are within noise of each other
+    bias_bound: BiasBound | None
+    goal: str | None
+    coverage: float
+    horizon: int | None
+    sigma: float | None
+    runs: int
+    seed: int
+    jobs: int
+
+    def __post_init__(self) -> None:
+        log = self.log
+        self.goal = goal_for(self.goal, log)
+        if "period" not in log.columns and self.bias_bound is None:
+            raise ValueError("give --period COLUMN to get a bound from the log's drift, or --bias-bound V to try one")
+        whole_number("the number of arms", len(log.arms), 2, MAX_SIMULATED_ARMS)
+        if not log.counts.any():
+            raise ValueError("the log has no rewards")
+        horizon = min(int(log.counts.sum()), MAX_HORIZON) if self.horizon is None else self.horizon
+        self._horizon = whole_number("horizon", horizon, 1, MAX_HORIZON)
+        if self.runs < 2:
+            raise ValueError(f"runs must be at least 2, for an interval, not {self.runs}")
+        self._oriented = mirrored(log) if self.goal == "min" else log
+        self._advised: dict[str, float] = {}
+        self._drift: dict[str, float] = {}
+        if self.bias_bound is None or len(log.periods) >= MIN_PERIODS:
+            self._advised = advise_bound(log, coverage=self.coverage, sigma=self.sigma)
+            self._drift = _drift_sizes(log, self.sigma)
+        self._bound = resolve_bound(self._advised if self.bias_bound is None else self.bias_bound, log.arms, log.means)
+        self._with_bound = self._simulate(GUARDED_AGENT)
+        self._with_none = self._simulate("auto-ucb") if self._drift else None
+        self._of_next = self._with_none if self._with_none and self.bias_bound is None else self._with_bound
+        self._close_arms = _arms_within_noise(self._oriented, self.sigma)
 
     def document(self) -> dict[str, object]:
         """The numbers, for JSON."""
-        savings = self.savings
-        document: dict[str, object] = {}
-        if self.drift:
-            document.update(
-                advised_bound=self.drift.advised_bound, coverage=self.drift.coverage, drift=self.drift.sizes
-            )
-        return document | {
-            "bias_bound": self.bound,
-            "arms_within_noise": self.close_arms,
-            "horizon": savings.horizon,
+        of_drift = {"advised_bound": self._advised, "coverage": self.coverage, "drift": self._drift}
+        return (of_drift if self._drift else {}) | {
+            "bias_bound": dict(zip(self.log.arms, self._bound, strict=True)),
+            "arms_within_noise": self._close_arms,
+            "horizon": self._horizon,
             "goal": self.goal,
-            "agent": "ada-min-ucb" if self.bound_was_given else "auto-ucb",
-            "saving": self._saving_of_next._asdict(),
-            "saving_with_bound": savings.at_own_bound._asdict(),
-            "saving_ends_at": savings.ends_at,
-            "too_small": [{"share_of_bound": share, **at._asdict()} for share, at in savings.understated.items()],
-            "curve": [{"bias_bound": bound, **at._asdict()} for bound, at in savings.curve.items()],
+            "agent": "auto-ucb" if self.bias_bound is None else "ada-min-ucb",
+            "saving": self._of_next._asdict(),
+            "saving_with_bound": self._with_bound._asdict(),
         }
 
     def report(self) -> Report:
-        """Each arm's bound, and what the log saves with it."""
-        saving = self._saving_of_next
-        use = "with this V" if self.bound_was_given else "with no V"
+        """Each arm's bound, and what the log saves."""
+        log = self.log
         lines = [
-            f"Over {self.savings.horizon:,} {self.log.detail.pulls_are}, the worse arms cost an experiment that "
-            f"ignores the log about {saving.regret_without_log:,.1f} in total reward. The log, as next --aim reward "
-            f"uses it {use}, saves {_share(saving)} of that."
+            f"Over {self._horizon:,} {log.detail.pulls_are}, the worse arms cost an experiment that ignores the log "
+            f"about {self._of_next.regret_without_log:,.1f} in total reward. The log, as next --aim reward uses it "
+            f"with {'no' if self.bias_bound is None else 'this'} V, saves {self._of_next} of that."
         ]
-        if self.drift:
-            lines += _drift_in_words(self.drift, self.log.binary)
-        if not self.bound_was_given:
-            lines.append(f"With the advised V, the log saves {_share(self.savings.at_own_bound)}, if that V holds.")
-            if self.savings.at_own_bound.share <= saving.share:
-                lines[-1] += " That is no more than with no V, so give none."
-        elif self.savings.without_bound:
-            lines.append(f"With no V, it saves {_share(self.savings.without_bound)}, if it drifts as it did before.")
-        lines += [_end_of_saving(self.savings), _cost_of_a_small_bound(self.savings)]
-        warnings = []
-        if self.close_arms:
-            names = ", ".join(self.close_arms[:10])
-            warnings.append(f"the log's best {len(self.close_arms)} arms are within noise of each other: {names}")
-        return Report("", [Section("", [self._table(), *notes(lines)])], warnings)
-
-    def save_plot(self, out: Path) -> Path:
-        """Draw the saving against V into a new numbered folder, and return the file."""
-        path = new_run_folder(out) / "worth.png"
-        write_atomically(path, encode_figure(worth_figure(self.savings), "png"))
-        return path
-
-    @property
-    def _saving_of_next(self) -> Saving:
-        """That of the agent that `next` would use, given the same options."""
-        if self.bound_was_given or self.savings.without_bound is None:
-            return self.savings.at_own_bound
-        return self.savings.without_bound
-
-    def _table(self) -> Table:
         bounds = {}
-        if self.drift:
-            bounds["Advised V"] = self.drift.advised_bound
-        if self.bound_was_given:
-            bounds["Your V"] = self.bound
+        if self._drift:
+            bounds["Advised V"] = np.array(list(self._advised.values()))
+            lines += [
+                f"From one period to the next, an arm moves by about {amount(self._drift['arm_specific'], log.binary)} "
+                f"against the others. All arms together move by {amount(self._drift['common'], log.binary)}, which "
+                "changes no decision. The savings suppose that the next period is like these. A new market or season "
+                "can move further.",
+                "V is an optional promise, given as --bias-bound, that no arm's mean has moved further than that since "
+                f"the log. Each advised V holds with a probability of {100 * self.coverage:.3g}%.",
+            ]
+        if self.bias_bound is None:
+            lines.append(f"With the advised V, the log saves {self._with_bound}, if that V holds.")
+            if self._with_bound.share <= self._of_next.share:
+                lines[-1] += " That is no more than with no V, so give none."
+        else:
+            bounds["Your V"] = self._bound
+            if self._with_none:
+                lines.append(f"With no V, it saves {self._with_none}, if it drifts as it did before.")
         rows = [
-            [name, f"{count:,}", f"{mean:.4g}" if count else "", *(f"{bound[name]:.3g}" for bound in bounds.values())]
-            for name, count, mean in zip(self.log.arms, self.log.counts, self.log.means, strict=True)
+            [name, f"{count:,}", f"{mean:.4g}" if count else "", *(f"{bound:.3g}" for bound in own)]
+            for name, count, mean, *own in zip(log.arms, log.counts, log.means, *bounds.values(), strict=True)
         ]
-        return Table(["Arm", self.log.detail.pulls_are.capitalize(), "Mean", *bounds], rows)
+        table = Table(["Arm", log.detail.pulls_are.capitalize(), "Mean", *bounds], rows)
+        close = self._close_arms
+        warning = f"the log's best {len(close)} arms are within noise of each other: {', '.join(close[:10])}"
+        return Report("", [Section("", [table, *notes(lines)])], [warning] if close else [])
+
+    def _simulate(self, agent: str) -> Saving:
+        """Against ada-ucb. For auto-ucb the periods drift as the log's did, and else each mean moves within V."""
+        from agents.benchmark import benchmark  # Numba is slow to load
+
+        log = self._oriented
+        noise = float(np.average(_reward_variances(log, self.sigma), weights=log.counts))
+        centres, sds = _plausible_means(log, noise)
+        # A simulated round stands for `stride` users, with their mean reward drawn as normal.
+        rounds = min(self._horizon, max(MIN_ROUNDS, ROUNDS_PER_ARM * len(log.arms)))
+        stride = self._horizon / rounds
+        sigma = math.sqrt(noise / stride)
+
+        def drifting(rng: Generator) -> Instance:
+            means = rng.normal(centres, sds) + rng.normal(0, self._drift["common"], (len(log.periods) + 1, 1))
+            means += rng.normal(0, self._drift["arm_specific"], means.shape)
+            counts = np.floor(log.period_counts / stride + rng.random(log.period_counts.shape))
+            return Instance(means[-1], period_counts=counts, period_means=means[:-1], sigma=sigma)
+
+        def bounded(rng: Generator) -> Instance:
+            offline = rng.normal(centres, sds)
+            online = offline + np.nan_to_num(self._bound, posinf=0) * rng.uniform(-1, 1, len(log.arms))
+            if log.binary:
+                offline = offline.clip(0, 1)
+                online = online.clip(0, 1)
+            counts = np.floor(log.counts / stride + rng.random(len(log.arms)))
+            return Instance(online, offline, counts, self._bound, sigma=sigma)
+
+        env = OfflineBiasedBanditEnv(drifting if agent == "auto-ucb" else bounded, horizon=rounds)
+        result = benchmark(env, [agent, "ada-ucb"], self.runs, self.seed, self.jobs)
+        saved = result.compare("ada-ucb", agent)
+        without = float(result.regret["ada-ucb"].mean())
+        share, low, high = np.minimum(np.array([saved.mean, saved.low, saved.high]) / (without or 1), 1).tolist()
+        return Saving(share, low, high, regret_without_log=without * stride)
 
 
-def measure_drift(log: Log, coverage: float, sigma: float | None) -> Drift:
-    """From a log that was read with its periods."""
-    return Drift(advise_bound(log, coverage=coverage, sigma=sigma), coverage, split_drift(log, sigma))
+def _arms_within_noise(log: Log, sigma: float | None) -> list[str]:
+    """The log's best arm and those less than two standard errors behind it, if there are any."""
+    logged = np.flatnonzero(log.counts)
+    errors = _reward_variances(log, sigma)[logged] / log.counts[logged]
+    means = log.means[logged]
+    close = means.max() - means < 2 * np.sqrt(errors + errors[means.argmax()])
+    if close.sum() < 2:
+        return []
+    return [log.arms[logged[arm]] for arm in np.argsort(-means) if close[arm]]
 
 
-def advise_on(
-    log: Log,
-    drift: Drift | None,
-    bias_bound: BiasBound | None,
-    *,
-    goal: str,
-    horizon: int | None,
-    sigma: float | None,
-    runs: int,
-    seed: int,
-    jobs: int,
-) -> Advice:
-    """Simulate experiments that start from the log, with `bias_bound` or else the bound advised for its drift."""
-    whole_number("runs", runs, 2, MAX_RUNS)
-    chosen = drift.advised_bound if drift and bias_bound is None else bias_bound
-    if chosen is None:
-        raise ValueError("advice needs the log's drift, or a bias bound to try")
-    bound = resolve_bound(chosen, log.arms, log.means)
-    if horizon is None:
-        horizon = min(int(log.counts.sum()), MAX_HORIZON)
-    maximised = mirrored(log) if check_goal(goal) == "min" else log
-    return Advice(
-        log=log,
-        goal=goal,
-        drift=drift,
-        bound=dict(zip(log.arms, bound, strict=True)),
-        bound_was_given=bias_bound is not None,
-        savings=log_worth(maximised, bound, drift.sizes if drift else None, horizon, sigma, runs, seed, jobs),
-        close_arms=arms_within_noise(maximised, sigma),
-    )
-
-
-def _share(saving: Saving) -> str:
-    return f"{saving.share:.0%} ({saving.low:.0%} to {saving.high:.0%})"
-
-
-def _drift_in_words(drift: Drift, is_of_rates: bool) -> list[str]:
-    return [
-        f"From one period to the next, an arm moves by about {amount(drift.sizes['arm_specific'], is_of_rates)} "
-        f"against the others. All arms together move by {amount(drift.sizes['common'], is_of_rates)}, which changes "
-        "no decision. The savings suppose that the next period is like these. A new market or season can move further.",
-        "V is an optional promise, given as --bias-bound, that no arm's mean has moved further than that since the "
-        f"log. Each advised V holds with a probability of {100 * drift.coverage:.3g}%.",
-    ]
-
-
-def _end_of_saving(savings: Worth) -> str:
-    if savings.ends_at == 0:
-        return f"Whatever V you give, the log saves less than {NEGLIGIBLE:.0%}."
-    if savings.ends_at == math.inf:
-        return f"Every V that was tried, up to {max(savings.curve):.2g}, saves more than {NEGLIGIBLE:.0%}."
-    return f"With a V above roughly {savings.ends_at:.2g}, the log saves less than {NEGLIGIBLE:.0%}."
-
-
-def _cost_of_a_small_bound(savings: Worth) -> str:
-    losses = []
-    for share, at in savings.understated.items():
-        bound = f"a V that is {share:.0%} as large" if share else "V = 0"
-        losses.append(f"{(1 - at.share) * at.regret_without_log:,.1f} with {bound}")
-    own = savings.at_own_bound
-    return (
-        "If the means move as far as V allows, the loss is "
-        f"{(1 - own.share) * own.regret_without_log:,.1f} with this V, {' and '.join(losses)}."
-    )
+def _plausible_means(log: Log, noise: float) -> tuple[Floats, Floats]:
+    """The arms' true means given the log, shrunk together so that sampling noise is not taken for real gaps."""
+    centre = float(np.average(log.means, weights=log.counts))
+    total = log.counts.sum()
+    freedom = max(int(np.count_nonzero(log.counts)) - 1, 1)
+    excess = float(log.counts @ (log.means - centre) ** 2) - freedom * noise
+    # At least the standard error of that excess: gaps that the log cannot see may still be there.
+    between = max(excess, math.sqrt(2 * freedom) * noise) / max(float(total - log.counts / total @ log.counts), 1)
+    trust = log.counts * between / (log.counts * between + noise)
+    return centre + trust * (log.means - centre), np.sqrt(between * (1 - trust))

@@ -1,108 +1,397 @@
-"""The checks that can withhold a verdict. Each gives its doubt as a message for the user, or None."""
+"""The verdict, and the checks that can withhold it.
 
+To add a check, write a function that takes the `Verdict` and returns its doubt or None, and list it in `CHECKS`, at the
+end of this file. A doubt is a message for the user, which names the option that settles it.
+"""
+
+import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from agents.live.analysis import current_winner, gains_over_control, offline_winner, online_winner
-from agents.live.confounding import confounding_doubt, stratified
-from agents.live.dispersion import dispersion_doubt
-from agents.live.heterogeneity import changing_lift_doubt
-from agents.live.sample_ratio import sample_ratio_doubt
-from agents.live.settings import CHANGING_LIFT, MOVED_SHARES
-from agents.live.state import AnalysisSet
-from agents.live.statistics import Statistics
-from agents.live.stopping import Claim, shows_noise
-from agents.live.tails import tail_doubt
+from agents.bandit.evidence import Contrast
+from agents.live.analysis import AnalysisSet, contrast, find_winner, gains_over_control, pair_weights
+from agents.live.statistics import Statistics, noise_variances
+from agents.reporting.wording import named
 from offline_bandit_env import Log
-from offline_bandit_env.logs.log import UNKNOWN_NOISE, mirrored, quoted
+from offline_bandit_env.checks import Floats
+from offline_bandit_env.logs.log import UNKNOWN_NOISE, Split, aligned, quoted
+
+CHECK_LEVEL = 0.001  # strict, as the tests run at every look
+CHANGING_LIFT = "changing-lift"
+MOVED_SHARES = "moved-shares"
+
+# One reward carries an arm if it makes up this share of the variance, and lies this many SDs above the mean.
+LONE_SHARE = 0.25
+LONE_SDS = 4
+# Between arms of one shape the skew cancels. So an arm is suspect if its SD is this many times its mean, and that
+# ratio is this many times another arm's.
+SKEWED = 1.0
+UNLIKE = 2.0
+CLEARING_SHARE = 0.03  # a suspect is cleared once no reward is known to make up this share of its variance
+
+# A verdict needs this likelihood ratio for the binomial variance, against OVERDISPERSION times that variance.
+BINOMIAL_ODDS = 20
+OVERDISPERSION = 6
+
+STEADY_SDS = 3  # a lift that exceeds this many of its SDs between periods does not depend on their differences
+# A period counts once each arm can expect this many of the rarer outcome, or has this many other rewards.
+MIN_OUTCOMES = 5
+MIN_REWARDS = 30
+
+MIN_PULLS_PER_CELL = 5  # with fewer, a column counts rows and holds no periods
+# In standard errors: how far a column must cut a lead to put a claim, or the mere order, in doubt.
+AGAINST_A_CLAIM = 0.5
+AGAINST_THE_ORDER = 3
+LITTLE_OVERLAP = 0.1  # the share of the data that is left for comparing arms within a label
+
+STRAY_SHARE = 0.01  # an arm with less than this share of the busiest arm's pulls may be a fault of the logging
+UNEVEN = 1.1  # pulls in this ratio did not come from even shares
 
 
-class Verdict(NamedTuple):
-    """What the counts alone say."""
+@dataclass(frozen=True)
+class Verdict:
+    """What the counts say. Each part is worked out on first use."""
 
-    winner: int | None  # by the test, whatever the doubts
-    doubts: list[str]  # they come and go with the counts
+    data: AnalysisSet
+
+    @cached_property
+    def winner(self) -> int | None:
+        """By the test, whatever the doubts."""
+        return find_winner(self.data)
+
+    @cached_property
+    def claims(self) -> set[tuple[int, int]]:
+        """Pairs of a better arm and a worse one: the winner with each rival, and any arm that beats the control."""
+        claims = {(int(arm), self.data.control) for arm in np.flatnonzero(gains_over_control(self.data).low > 0)}
+        if self.winner is not None:
+            claims |= {(self.winner, arm) for arm in range(len(self.data.arms)) if arm != self.winner}
+        return claims
+
+    @cached_property
+    def doubts(self) -> list[str]:
+        """Those about the counts, with which they come and go."""
+        found = [check.of_counts(self) for check in self._checks() if check.of_counts]
+        return [doubt for doubt in found if doubt]
+
+    def doubt_about(self, log: Log) -> str | None:
+        """The first about the log on which the verdict rests. Only a new experiment has its other columns."""
+        found = (check.of_log(self, log) for check in self._checks() if check.of_log)
+        return next(filter(None, found), None)
+
+    def _checks(self) -> list["Check"]:
+        return [check for check in CHECKS if check.name not in self.data.settings.accept]
 
 
-def checked_verdict(data: AnalysisSet) -> Verdict:
-    """The winner, with any doubts of heavy tails, overdispersion, a changing lift or a sample ratio mismatch."""
-    settings = data.settings
-    winner = current_winner(data)
-    found = []
-    if data.online.sizes.any():
-        found.append(tail_doubt(data.raw_online, data.arms, settings.cap))
-        doubt = None
-        if data.assumes_successes:
-            doubt = dispersion_doubt(data.raw_online, bool(_online_claims(data, winner)))
-        found.append(doubt or _changing_lift(data, winner, data.raw_online))
-    elif winner is not None:
-        found.append(tail_doubt(data.raw_offline, data.arms, settings.cap))
-    if settings.split is not None:
-        found.append(sample_ratio_doubt(data.pulled, data.arms, data.removed, settings.split))
-    return Verdict(winner, [doubt for doubt in found if doubt])
+class Check(NamedTuple):
+    """One reason to withhold a verdict. It reads the counts at every look, or the log once, or both."""
+
+    of_counts: Callable[[Verdict], str | None] | None = None
+    of_log: Callable[[Verdict, Log], str | None] | None = None
+    name: str | None = None  # by which `accept` turns it off, if it may
 
 
-def doubt_about_logs(data: AnalysisSet, winner: int | None, old: Log | None, new: Log | None) -> str | None:
-    """A doubt that needs the other columns of the log on which the verdict rests."""
+def _is_significant(chi_square: float, freedom: int, level: float = CHECK_LEVEL) -> bool:
+    from scipy.special import chdtrc  # slow to load
 
-    def online_claims(online: Statistics) -> set[Claim]:
-        other = data._replace(online=online)
-        return _online_claims(other, online_winner(other))
+    return bool(freedom > 0 and chdtrc(freedom, chi_square) < level)
 
-    def offline_claims(offline: Statistics) -> set[Claim]:
-        return _claims_of_winner(offline_winner(data._replace(offline=offline)), len(data.arms))
 
-    if new and not shows_noise(data.online, data.settings.sigma):
-        return f"{new.source}: {UNKNOWN_NOISE}"
-    if new and data.online.sizes.any():
-        return _confounding(data, new, online_claims) or _changing_lift_by_unnamed_time(data, winner, new)
-    if old and winner is not None:
-        return _confounding(data, old, offline_claims)
+def _unknown_noise(verdict: Verdict, log: Log) -> str | None:
+    return None if verdict.data.online.shows_noise(verdict.data.settings.sigma) else f"{log.source}: {UNKNOWN_NOISE}"
+
+
+def _heavy_tails(verdict: Verdict) -> str | None:
+    """No test of two means holds its level where a total may rest on a few outliers, but one of capped means does."""
+    data = verdict.data
+    rewards = data.raw_online
+    if verdict.winner is not None and not rewards.sizes.any():
+        rewards = data.offline.oriented(data.settings.goal)  # which undoes the mirroring
+    if rewards.binary or data.settings.cap == math.inf:
+        return None
+    means = rewards.means
+    with np.errstate(divide="ignore", invalid="ignore"):
+        variances = rewards.squares / (rewards.sizes - 1)
+        excess = np.maximum(rewards.largest - means, 0) ** 2
+        ratios = np.where((means > 0) & (variances > 0), np.sqrt(variances) / means, np.nan)
+    lone = (excess > LONE_SHARE * rewards.squares) & (excess > LONE_SDS**2 * variances) & (variances > 0)
+    unlike = (ratios > SKEWED) & (ratios > UNLIKE * np.nan_to_num(ratios, nan=np.inf).min())
+    suspects = np.flatnonzero(lone | (unlike & ~(excess <= CLEARING_SHARE * rewards.squares)))
+    if len(suspects) == 0:
+        return None
+    arm = suspects[0]
+    if lone[arm]:
+        finding = f"carry the total of “{data.arms[arm]}”: one is {rewards.largest[arm]:,g}"
+    else:
+        finding = f"may carry the total of “{data.arms[arm]}”: their SD is {np.sqrt(variances[arm]):.3g}"
+    remedy = "a lower --cap" if data.settings.cap else "--cap X to compare rewards capped at X (cap= in Python)"
+    return (
+        f"a few large rewards {finding}, and their mean is {means[arm]:.3g}. Give {remedy}, or --cap inf if you know "
+        "that far larger ones cannot occur"
+    )
+
+
+def _overdispersion(verdict: Verdict) -> str | None:
+    """Totals that were taken as numbers of successes must vary as such, and not as sums of money do."""
+    if not verdict.data.assumes_successes:
+        return None
+    chi_square, freedom = _binomial_misfit(verdict.data.raw_online.counts, verdict.data.raw_online.totals)
+    remedy = "Give record(arm, successes=..., count=...) if each reward is 0 or 1, or else mean= and sd="
+    if _is_significant(chi_square, freedom):
+        return (
+            f"the recorded totals have {chi_square / freedom:.1f} times the variance of numbers of successes, so they "
+            f"may be sums of amounts. {remedy}"
+        )
+    log_odds = (freedom * math.log(OVERDISPERSION) - chi_square * (1 - 1 / OVERDISPERSION)) / 2
+    if log_odds < math.log(BINOMIAL_ODDS) and verdict.claims:
+        return f"the batches do not yet show whether the recorded totals are successes, or sums of amounts. {remedy}"
     return None
 
 
-def misleading_old_log(data: AnalysisSet, old: Log) -> str | None:
-    """Simpson's paradox in the old log. It misleads the shares but never an online verdict, so it only warns."""
-    return _confounding(data, old, lambda _: set())
+def _binomial_misfit(counts: Floats, totals: Floats) -> tuple[float, int]:
+    """Pearson's χ² and its degrees of freedom, for rates that are an arm's effect times a period's."""
+    arm_effects = np.ones(counts.shape[1])
+    for _ in range(20):  # iterative proportional fitting
+        period_effects = totals.sum(axis=1) / np.maximum(counts @ arm_effects, 1e-300)
+        arm_effects = totals.sum(axis=0) / np.maximum(period_effects @ counts, 1e-300)
+    rates = np.outer(period_effects, arm_effects)
+    variances = counts * rates * (1 - rates)
+    used = variances > 0
+    chi_square = ((totals - counts * rates)[used] ** 2 / variances[used]).sum()
+    freedom = used.sum() - used.any(axis=1).sum() - used.any(axis=0).sum() + used.any()
+    return float(chi_square), max(int(freedom), 0)
 
 
-def _confounding(data: AnalysisSet, log: Log, claims: Callable[[Statistics], set[Claim]]) -> str | None:
-    if MOVED_SHARES in data.settings.accept or not log.detail.splits:
+def _sample_ratio_mismatch(verdict: Verdict) -> str | None:
+    """Pearson's test of the planned split, among the arms in play and any that were planned and never seen."""
+    data = verdict.data
+    split = data.settings.split
+    if split is None:
         return None
-    if data.settings.minimises:
-        log = mirrored(log)
-    statistics = replace(Statistics.of(log, data.arms), binary=log.binary and data.online.binary)
-    return confounding_doubt(log, data.arms, statistics, data.settings.sigma, claims)
-
-
-def _changing_lift(data: AnalysisSet, winner: int | None, by_period: Statistics) -> str | None:
-    if CHANGING_LIFT in data.settings.accept or len(set(by_period.periods)) < 2:
+    if isinstance(split, str):
+        split = dict.fromkeys(data.arms, 1.0)
+    remedy = "Find the cause, or correct or omit --split"
+    counts = dict(zip(data.arms, data.pulled.sizes.tolist(), strict=True))
+    unplanned = [arm for arm in data.arms if counts[arm] and not split.get(arm)]
+    if unplanned:
+        return f"{named(*unplanned)} had traffic, which --split does not plan for. {remedy}"
+    planned = {arm: share for arm, share in split.items() if share and arm not in data.pulled.omitted_arms}
+    observed = np.array([counts.get(arm, 0.0) for arm in planned])
+    if not observed.any():
         return None
-    return changing_lift_doubt(by_period, data.arms, data.settings.sigma, _online_claims(data, winner))
+    expected = observed.sum() * np.array(list(planned.values())) / sum(planned.values())
+    excess = (observed - expected) ** 2 / expected
+    if not _is_significant(excess.sum(), len(planned) - 1):
+        return None
+    short = int(np.where(observed < expected, excess, -1).argmax())
+    return (
+        f"a sample ratio mismatch: “{list(planned)[short]}” has {observed[short] / observed.sum():.2%} of the traffic, "
+        f"where --split plans {expected[short] / observed.sum():.2%}. Users may be missing from its log. {remedy}"
+    )
 
 
-def _changing_lift_by_unnamed_time(data: AnalysisSet, winner: int | None, log: Log) -> str | None:
-    """The same check along a column of times that the user did not name as the period."""
+def _changing_lift(verdict: Verdict) -> str | None:
+    """As after a novelty effect, or on a day whose data failed to load. Sums of money would only seem to change."""
+    doubt = _changing_lift_in(verdict.data.raw_online, verdict)
+    return None if doubt and _overdispersion(verdict) else doubt
+
+
+def _changing_lift_by_unnamed_time(verdict: Verdict, log: Log) -> str | None:
     split = next((split for split in log.detail.splits if split.kind == "time"), None)
     if split is None or "period" in log.columns:
         return None
-    statistics = replace(Statistics.of(log, data.arms), binary=data.online.binary)
-    doubt = _changing_lift(data, winner, stratified(log, split, data.arms, statistics))
-    if doubt is None:
+    doubt = _changing_lift_in(_statistics_of(log, verdict.data, split), verdict)
+    return doubt and f"{log.source}: by --period {quoted(split.heading)}, {doubt}"
+
+
+def _changing_lift_in(rewards: Statistics, verdict: Verdict) -> str | None:
+    """A lift is steady if either its difference or its ratio is, as the base rate may move."""
+    data = verdict.data
+    if len(set(rewards.periods)) < 2 or not data.online.sizes.any():
         return None
-    return f"{log.source}: by --period {quoted(split.heading)}, {doubt}"
+    for better, worse in sorted(verdict.claims):
+        pair = rewards.of_arms([better, worse])
+        pair = pair.of_periods(pair.counts.min(axis=1) > 0)
+        level = CHECK_LEVEL / len(verdict.claims)
+        change = _change_of_lift(pair, data.settings.sigma, level, relative=False)
+        if change and (pair.totals >= 0).all() and pair.totals.any(axis=0).all():
+            change = _change_of_lift(pair, data.settings.sigma, level, relative=True)
+        if change:
+            return (
+                f"the lift of “{data.arms[better]}” over “{data.arms[worse]}” is changing: {change}. Leave out faulty "
+                f"or early periods with --since or --until, or give --accept {CHANGING_LIFT} for a verdict on the "
+                "average of the periods run"
+            )
+    return None
 
 
-def _online_claims(data: AnalysisSet, winner: int | None) -> set[Claim]:
-    """That the winner beats every other arm, and that some arms beat the control."""
-    beat_control = np.flatnonzero(gains_over_control(data).low > 0)
-    return _claims_of_winner(winner, len(data.arms)) | {Claim(int(arm), data.control) for arm in beat_control}
+def _change_of_lift(pair: Statistics, sigma: float | None, level: float, relative: bool) -> str | None:
+    """In words, if Cochran's Q finds one, and DerSimonian and Laird's variance between periods is large."""
+    periods, lifts, precisions = _lifts_by_period(pair, sigma, relative)
+    freedom = len(periods) - 1
+    if freedom < 1:
+        return None
+    mean = np.average(lifts, weights=precisions)
+    residuals = precisions * (lifts - mean) ** 2
+    between = (residuals.sum() - freedom) / (precisions.sum() - precisions @ precisions / precisions.sum())
+    if not (_is_significant(residuals.sum(), freedom, level) and mean**2 < STEADY_SDS**2 * between):
+        return None
+    half = len(periods) // 2
+    return (
+        f"it averages {_lift_as_text(pair, periods[:half])} in the first half of the periods and "
+        f"{_lift_as_text(pair, periods[half:])} in the second, and {periods[residuals.argmax()]} stands out most"
+    )
 
 
-def _claims_of_winner(winner: int | None, n_arms: int) -> set[Claim]:
-    if winner is None:
-        return set()
-    return {Claim(winner, arm) for arm in range(n_arms) if arm != winner}
+def _lifts_by_period(pair: Statistics, sigma: float | None, relative: bool) -> tuple[list[str], Floats, Floats]:
+    """The periods that count, in order, with the first arm's lift in each and its precision."""
+    counts = pair.counts
+    means = pair.period_means
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    weights = pair_weights(counts, 0)[:, 1]
+    pooled = (shares * means).sum(axis=1)
+    gaps = means[:, 0] - means[:, 1]
+    units = np.ones(len(gaps))
+    if relative:  # the second arm's mean, if the ratio is steady
+        units = pooled / (shares[:, 0] * (weights @ means[:, 0]) / (weights @ means[:, 1]) + shares[:, 1])
+    if pair.binary:
+        steady_gaps = units * (weights @ gaps) / (weights @ units)
+        fitted = (pooled[:, None] + steady_gaps[:, None] * shares[:, ::-1] * [1, -1]).clip(0, 1)
+        noise = fitted * (1 - fitted)
+        sufficiency = counts * np.minimum(fitted, 1 - fitted) / MIN_OUTCOMES
+    else:
+        noise = np.fmax(noise_variances([pair], None), 0 if sigma is None else sigma**2)
+        sufficiency = counts / MIN_REWARDS
+    gap = pair.by_period(weights * gaps)
+    unit = pair.by_period(weights * units)
+    variance = pair.by_period(weights**2 * (noise / counts).sum(axis=1))
+    kept = (pair.by_period(sufficiency) >= 1).all(axis=1) & (variance > 0) & (unit > 0)
+    return np.array(pair.period_names)[kept].tolist(), gap[kept] / unit[kept], unit[kept] ** 2 / variance[kept]
+
+
+def _lift_as_text(pair: Statistics, periods: list[str]) -> str:
+    """In percent, unless a mean is 0 or less."""
+    part = pair.of_periods(np.isin(pair.periods, periods))
+    own, rival = np.average(part.period_means, axis=0, weights=pair_weights(part.counts, 0)[:, 1])
+    return f"{own / rival - 1:+.1%}" if min(own, rival) > 0 else f"{own - rival:+.3g}"
+
+
+def _moved_shares(verdict: Verdict, log: Log) -> str | None:
+    data = verdict.data
+
+    def claims(rewards: Statistics) -> set[tuple[int, int]]:
+        other = data._replace(online=rewards) if data.pulled.sizes.any() else data._replace(offline=rewards)
+        return Verdict(other).claims
+
+    return simpsons_paradox(data, log, claims)
+
+
+def simpsons_paradox(data: AnalysisSet, log: Log, claims: Callable[[Statistics], set[tuple[int, int]]]) -> str | None:
+    """Says so if comparing the arms within another column of the log undoes a claim, or clearly reverses the order."""
+    for split in log.detail.splits:
+        whole = _statistics_of(log, data).oriented(data.settings.goal)
+        finer = _statistics_of(log, data, split).oriented(data.settings.goal)
+        has_enough = whole.sizes.sum() >= MIN_PULLS_PER_CELL * np.count_nonzero(split.counts)
+        if not (has_enough and _shares_differ(whole, finer, split)):
+            continue
+        lost = claims(whole) - claims(finer)
+        for arm in sorted({whole.leader(), *(better for better, _ in lost)}):
+            overall = contrast(whole, arm, data.settings.sigma)
+            within = contrast(finer, arm, data.settings.sigma)
+            cut = (overall.gap - within.gap) / np.sqrt(overall.noise)
+            if _undermines(split, overall, within, cut, [worse for better, worse in lost if better == arm]):
+                rival = int(cut.argmax())
+                unit, points = (100, " points") if whole.binary else (1, "")
+                lead = f"“{data.arms[arm]}” over “{data.arms[rival]}” by {unit * overall.gap[rival]:.2g}{points}"
+                effect = "reverses the order" if (within.gap[overall.gap >= 0] < 0).any() else "leaves no winner"
+                effect += f", with a lead of {unit * within.gap[rival]:+.2g}{points}"
+                return f"{log.source}: the totals favour {lead}, but {_how_to_stratify(log, split, effect)}"
+    return None
+
+
+def _undermines(
+    split: Split, overall: Contrast[Floats], within: Contrast[Floats], cut: Floats, unproved: list[int]
+) -> bool:
+    """Whether the column cuts an arm's lead too far. The arm no longer beats the `unproved` rivals within it."""
+    is_clear = cut * np.sqrt(within.size) > AGAINST_THE_ORDER
+    is_shaken = cut * np.sqrt(overall.size) > AGAINST_A_CLAIM
+    if split.kind in ("label", "joint"):
+        if not within.size[overall.size > 0].all():  # it only describes the arms
+            return False
+        is_shaken &= is_clear | (within.size > LITTLE_OVERLAP * overall.size)  # else it leaves only noise
+    return bool(is_shaken[unproved].any() or (is_clear & (overall.gap >= 0) & (within.gap < 0)).any())
+
+
+def _statistics_of(log: Log, data: AnalysisSet, split: Split | None = None) -> Statistics:
+    """With the values of any `split` as the periods."""
+    whole = replace(Statistics.of(log, data.arms), binary=log.binary and data.online.binary)
+    if split is None:
+        return whole
+    periods = [split.values[value] for value in split.of_value]
+    counts = aligned(log, split.counts, data.arms)
+    return replace(whole, periods=periods, counts=counts, totals=aligned(log, split.totals, data.arms))
+
+
+def _shares_differ(whole: Statistics, finer: Statistics, split: Split) -> bool:
+    """Pearson's test that, within each period, the arm is independent of the column."""
+    shares = whole.counts / np.maximum(whole.counts.sum(axis=1, keepdims=True), 1)
+    expected = finer.counts.sum(axis=1, keepdims=True) * shares[split.of_period]
+    possible = expected > 0
+    chi_square = ((finer.counts - expected)[possible] ** 2 / expected[possible]).sum()
+    parts = np.bincount(split.of_period, possible.any(axis=1), len(shares))
+    return _is_significant(chi_square, (parts - 1).clip(0) @ (np.count_nonzero(shares, axis=1) - 1).clip(0))
+
+
+def _how_to_stratify(log: Log, split: Split, effect: str) -> str:
+    column = quoted(split.heading)
+    accept = f"--accept {MOVED_SHARES}"
+    if split.kind == "hour":
+        return (
+            f"the arms' shares moved within the days, and comparing hour by hour {effect}. Give --period {column} and "
+            f"--timezone with the zone in whose days the shares were set, or a column of shorter periods, or {accept}"
+        )
+    if split.kind == "day":
+        return f"the arms' shares moved within the periods, and comparing day by day {effect}. Omit --period-length"
+    if split.kind == "time" and ("period" not in log.columns or len(split.of_value) == len(split.values)):
+        return (
+            f"the arms' shares moved over time, and --period {column} {effect}. Give that option if it tells when the "
+            f"arms were shown, and {accept} if it comes later"
+        )
+    if split.kind == "joint" or "by" in log.columns:
+        headings = " and ".join(filter(None, [log.columns.get("by"), split.heading]))
+        return (
+            f"the arms' shares differ by {headings}, and comparing within them together {effect} (Simpson's paradox). "
+            f"Give any time as --period, and join the labels into one column for --by. If the arm itself affects them, "
+            f"give {accept}"
+        )
+    return (
+        f"the arms' shares differ by {column}, and --by {column}, which compares within each, {effect} (Simpson's "
+        f"paradox). Give that option, or keep one value with --where. If the arm itself affects {column}, give {accept}"
+    )
+
+
+def undated_shares(data: AnalysisSet, log: Log) -> str | None:
+    """Only for `next`, which itself moves the shares: a log of one period cannot show what that did."""
+    is_settled = MOVED_SHARES in data.settings.accept or data.settings.split or "period" in log.columns
+    if is_settled or len(set(log.detail.whole_periods)) > 1 or not log.counts.any():
+        return None
+    counts = log.counts[log.counts > STRAY_SHARE * log.counts.max()]
+    if len(counts) > 1 and counts.max() <= UNEVEN * counts.min() + 3 * math.sqrt(counts.sum()):
+        return None
+    return (
+        f"{log.source} has no periods, and its arms had unequal shares. If those moved, totals can favour a worse arm. "
+        f"Add a column of dates, or give --accept {MOVED_SHARES} if they never did"
+    )
+
+
+CHECKS = (
+    Check(of_log=_unknown_noise),
+    Check(_heavy_tails),
+    Check(_overdispersion),
+    Check(of_log=_moved_shares, name=MOVED_SHARES),
+    Check(_changing_lift, of_log=_changing_lift_by_unnamed_time, name=CHANGING_LIFT),
+    Check(_sample_ratio_mismatch),
+)

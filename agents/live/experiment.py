@@ -3,39 +3,38 @@
 A worker that only assigns users must start quickly, so all that needs SciPy or Numba is loaded on first use.
 """
 
+import hashlib
+import json
+import math
 import os
 import secrets
 import threading
 import warnings
-from collections.abc import Hashable, Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from agents.bandit.auto import LogBelief
-from agents.live import stored
-from agents.live.assignment import assign
-from agents.live.records import Readout
-from agents.live.settings import Settings, Split, aim_and_agent, arm_names, arms_in_play
-from agents.live.state import State
-from agents.live.statistics import lacks_noise_estimate
+from agents.live.doubts import CHECKS, MOVED_SHARES, Verdict, simpsons_paradox
+from agents.live.records import Readout, withheld
+from agents.live.settings import Settings, aim_and_agent, arm_names, arms_in_play
+from agents.live.state import ExperimentState, load_state
 from agents.registry import resolved_spec
-from offline_bandit_env import read_log
-from offline_bandit_env.checks import BiasBound
-from offline_bandit_env.logs.log import UNKNOWN_NOISE, goal_for
-
-if TYPE_CHECKING:
-    from agents.live.doubts import Verdict
+from offline_bandit_env import Log, read_log
+from offline_bandit_env.checks import BiasBound, unknown_name
+from offline_bandit_env.logs.log import goal_for
+from offline_bandit_env.logs.options import MAX_SEGMENTS, MisfitError, conditions
 
 MANY_PERIODS = 50  # `record` checks once, at this many, whether they are too short
 
 
 class Experiment:
-    """A live experiment that allocates traffic between arms, and tests for a winner.
+    """A live experiment, which sets the arms' shares of the traffic from an offline log and the rewards so far.
 
-    It sets the shares of the traffic from an offline log and the rewards so far. The verdict comes from an always-valid
-    test, the mixture sequential probability ratio test (mixture SPRT), so you may look after every batch. Threads may
-    share an experiment.
+    Its verdict comes from an always-valid test, so you may look after every batch. Threads may share an experiment.
 
     Args:
         offline_log: An older log for a warm start, as a `Log` or anything that `read_log` takes. It can bring the
@@ -45,45 +44,33 @@ class Experiment:
             "10%". With None, the experiment learns how far to trust the log. With infinity, the shares ignore it.
         online_log: The experiment's own rewards so far, in the same forms as `offline_log`.
         arms: The arms' names. None means those of the online log or, until it has two, of both logs.
-        agent: The name of the built-in K-armed agent that sets the shares, with any options in brackets. None
-            means "auto-top-two" for the aim "winner". For "reward" it means "auto-ucb" if there is an offline log and
-            no `bias_bound`, and otherwise "ada-min-ucb" with its guard.
-        min_share: The smallest share of the traffic that each arm gets, at most 1 divided by the number of arms.
+        agent: The built-in K-armed agent that sets the shares for the aim "reward", with any options in brackets. None
+            means "auto-ucb" for an offline log with no `bias_bound`, and otherwise "ada-min-ucb" with its guard.
+        min_share: The smallest share of the traffic that each arm gets. A winner gets all that this leaves.
         batch: The number of pulls that one set of shares serves.
-        horizon: The total number of pulls in the experiment. None means ten times the traffic up to the end of the next
-            batch.
-        sigma: The standard deviation of a reward. With None, it is estimated. A value above 0.5 declares that the
-            rewards are not just 0 and 1.
-        alpha: The significance level, at most 0.5. It bounds the probability of a wrong winner, and that of any lift
-            lying outside its confidence interval.
-        seed: The seed of the assignment of users, and of the draws of a randomised agent. None counts as 0, but an
-            experiment with neither a seed nor a name draws its users afresh each time.
-        name: A name that salts the assignment, so that experiments with different names split the same users
-            independently. Assignment by key needs one.
-        goal: "max" if a higher reward is better, or "min" if a lower one is. None means "max", and is refused if a
-            log's rewards have a heading that is not known to be a gain.
+        horizon: The experiment's total number of pulls. None means ten times those up to the end of the next batch.
+        sigma: The standard deviation of a reward, or None to estimate it. Above 0.5, rewards are not just 0 and 1.
+        alpha: The significance level. It bounds the probability of a wrong winner, or of any lift outside its interval.
+        seed: The seed of the users' assignment and of the agent. With no seed and no name, users are drawn afresh.
+        name: What makes the split of the users independent of other experiments'. Assignment by key needs one.
+        goal: "max" if a higher reward is better, or "min". None means "max", if the logs' headings name a gain.
         control: The arm that lifts are measured from. None means the arm named "control", or else the first.
         cap: The value at which rewards are capped (winsorised). With None there is no cap, and heavy tails withhold the
             verdict. `math.inf` declares that no cap is needed.
         window: The attribution window, which is the number of days in which a pull may still convert. A day counts only
             once its window has closed. With None, rewards are final when they are recorded.
         split: The planned shares, as "even" or a dict by arm name. A sample ratio mismatch then withholds the verdict.
-            With None, there is no such check.
-        accept: The doubts that should not withhold the verdict, as one name or a list. "changing-lift" is a lift that
-            differs between periods, and "moved-shares" is a risk of Simpson's paradox.
-        aim: "winner" for the shares that bring the quickest verdict, which "auto-top-two" sets in place of any other
-            agent. "reward" is for those that earn the most. None means "winner", unless an `agent` or a `bias_bound`
-            is given. Under either aim, a winner gets all the traffic that `min_share` leaves.
+        accept: The doubts that should not withhold the verdict, by the names that they give, such as "changing-lift".
+        aim: "winner" for the shares that bring the quickest verdict, which "auto-top-two" sets, or "reward" for those
+            that earn the most. None means "winner", unless an `agent` or a `bias_bound` is given.
 
     Example:
         >>> from agents.live import Experiment
         >>> experiment = Experiment(arms=["control", "new"], name="checkout")
         >>> experiment.record("control", successes=500, count=10_000)
         >>> experiment.record("new", successes=700, count=10_000)
-        >>> experiment.winner()
-        'new'
-        >>> round(experiment.readout().arms["new"].lift, 3)
-        0.02
+        >>> experiment.winner(), round(experiment.readout().arms["new"].lift, 3)
+        ('new', 0.02)
     """
 
     def __init__(
@@ -105,11 +92,10 @@ class Experiment:
         control: str | None = None,
         cap: float | None = None,
         window: int | None = None,
-        split: Split | None = None,
+        split: str | Mapping[str, float] | None = None,
         accept: str | Iterable[str] = (),
         aim: str | None = None,
     ) -> None:
-        from agents.live.doubts import doubt_about_logs, misleading_old_log
         from agents.live.shares import live_agent
 
         if agent is not None:
@@ -131,26 +117,13 @@ class Experiment:
             cap=cap,
             window=window,
             split=split,
-            accept=accept,
+            accept=_names_of_checks(accept),
             aim=aim,
         ).checked()
-        state = State.of_logs(settings, arms_in_play(arms, old, new), old, new, bias_bound)
+        state = ExperimentState.of_logs(settings, arms_in_play(arms, old, new), old, new, bias_bound)
         self._start(state, os.getpid() if name or seed is not None else None)
         self._warn_of_short_periods()
-        if lacks_noise_estimate([state.offline, state.online], settings.sigma):
-            raise ValueError(UNKNOWN_NOISE)
-
-        data = state.analysis_set()
-        verdict = self._current_verdict()
-        note = doubt_about_logs(data, verdict.winner, old, new)
-        if note:
-            state.doubts.append(note)
-        elif old and not state.doubts:
-            note = misleading_old_log(data, old)
-        if note:
-            warnings.warn(note, stacklevel=2)
-        for doubt in verdict.doubts:
-            warnings.warn(doubt, stacklevel=2)
+        self._check_logs(old, new)
 
     @property
     def arms(self) -> tuple[str, ...]:
@@ -164,10 +137,7 @@ class Experiment:
             return (*self._state.doubts, *self._current_verdict().doubts)
 
     def probabilities(self) -> dict[str, float]:
-        """Return each arm's share of the next batch, by name.
-
-        A share is not the arm's probability of being the best, which `readout` gives.
-        """
+        """Return each arm's share of the next batch. That is not its probability of being the best: see `readout`."""
         with self._lock:
             return dict(self._current_shares())
 
@@ -187,8 +157,7 @@ class Experiment:
         Args:
             key: An identifier, such as a user's id. The same key gets the same arm until the shares change. It needs
                 the experiment to have a `name`. With None, each call draws afresh.
-            among: The names of the arms that may be chosen, or None for all. Their shares are scaled to add up to 1, or
-                made equal if all are 0.
+            among: The arms that may be chosen, or None for all. Their shares are rescaled, or made equal if all are 0.
 
         Returns:
             The arm's name and its propensity, which is the probability with which it was chosen.
@@ -202,12 +171,10 @@ class Experiment:
                     raise ValueError("among is empty, or holds only removed arms, so there is no arm to choose")
             salt = self._state.salt
             if key is None:
-                return assign(shares, salt or [self._state.settings.seed], self._next_ticket())
+                return _assign(shares, salt or [self._state.settings.seed], self._next_ticket())
             if salt is None:
-                raise ValueError(
-                    "choose(key) needs Experiment(name=...), or each user would get the same arm in every experiment"
-                )
-            return assign(shares, salt, str(key))
+                raise ValueError("choose(key) needs Experiment(name=...), or all experiments would split users alike")
+            return _assign(shares, salt, str(key))
 
     def record(
         self,
@@ -225,12 +192,10 @@ class Experiment:
         Args:
             arm: The arm's name.
             reward: The reward or, with `count`, the sum of the rewards. A whole sum with no `sd` is taken as a number
-                of successes. Unless the experiment has had 30 successes already, a verdict then waits until the
-                batches are seen to vary as such numbers do.
+                of successes, and a verdict may then wait until the batches are seen to vary as such numbers do.
             period: The period of the pulls, such as their date. A timestamp is cut to its date. Arms are compared
                 within periods, and a new one also starts whenever the shares have changed.
-            count: The number of pulls. With 0, the call only marks that the period has begun, which can close the
-                attribution window of an earlier one.
+            count: The number of pulls. With 0, the call only begins the period, which can close an earlier window.
             successes: The number of rewards that are 1, where all others are 0, in place of `reward`.
             mean: The mean of the rewards, in place of `reward`. It needs `sd`.
             sd: The sample standard deviation of several rewards that are not just 0 and 1. With None, they are
@@ -249,16 +214,12 @@ class Experiment:
                 self._warn_of_short_periods()
 
     def record_late(self, arm: str, reward: float = 1, *, period: Hashable, count: int = 1) -> None:
-        """Record delayed conversions of pulls that were first recorded with a reward of 0.
+        """Record delayed conversions of pulls that were first given to `Experiment.record` with a reward of 0.
 
         Args:
-            arm: The arm's name.
             reward: The reward of each conversion.
-            period: The period in which the pulls were made, and not that of the conversions.
+            period: The period of the pulls, and not that of the conversions. The experiment must have a `window`.
             count: The number of pulls that converted.
-
-        Raises:
-            ValueError: If the experiment has no `window`, or the period has too few pulls that could still convert.
         """
         with self._lock:
             has_changed = self._state.record_late(arm, reward, period, count)
@@ -266,86 +227,51 @@ class Experiment:
                 self._forget_results()
 
     def add_arm(self, arm: str) -> None:
-        """Add a new arm, or bring back one that was removed.
-
-        Args:
-            arm: The arm's name.
-        """
+        """Add a new arm, for which `Experiment.record` then takes rewards, or bring back one that was removed."""
         with self._lock:
             self._state.add_arm(arm)
             self._forget_results()
 
     def remove_arm(self, arm: str) -> None:
-        """Give an arm no more traffic, and leave it out of the verdict. Its rewards can still be recorded.
-
-        Args:
-            arm: The arm's name.
-        """
+        """Give an arm no more traffic, and leave it out of the verdict. `Experiment.record` still takes its rewards."""
         with self._lock:
             self._state.remove_arm(arm)
             self._forget_results()
 
     def winner(self) -> str | None:
-        """Name the best arm, once the evidence is strong enough.
+        """Name the best arm, or return None until the evidence is strong enough and while there are `doubts`.
 
-        The test is always-valid, so you may ask after every batch. Before the first online pull, the offline log alone
-        may name a winner. That verdict rests wholly on the bias bound.
-
-        Returns:
-            The arm's name, or None if there is no winner yet or there are `doubts`.
+        Before the first online pull, the offline log alone may name a winner. That rests wholly on the bias bound.
         """
         with self._lock:
             arm = self._current_verdict().winner
-            if arm is None or self.doubts:
-                return None
-            return self.arms[arm]
+            return None if arm is None or self.doubts else self.arms[arm]
 
     def readout(self) -> Readout:
         """Return each arm's lift over the control with its always-valid confidence interval, and the verdict."""
         from agents.live.summary import make_readout
 
         with self._lock:
-            winner = self._current_verdict().winner
-            return make_readout(self._state, winner, self.doubts)
-
-    def verdict_in_reach(self) -> bool:
-        """Say whether the present shares would bring a winner within the horizon, if the observed gaps are real."""
-        from agents.live.shares import horizon_of
-        from agents.live.summary import more_traffic
-
-        with self._lock:
-            data = self._state.analysis_set()
-            needed = more_traffic(data, np.array(list(self._current_shares().values())))
-            return self.winner() is not None or (needed or np.inf) <= horizon_of(data) - data.online.sizes.sum()
+            return make_readout(self._state, self._online_winner(), self.doubts)
 
     def contradicted_arms(self) -> list[str]:
-        """Return the names of the arms whose online rewards clearly violate their bias bound.
-
-        The shares are then set without those arms' offline samples.
-        """
+        """Return the arms whose online rewards clearly violate their bias bound. The shares ignore their log."""
         from agents.live.shares import contradicted_arms
 
         with self._lock:
             return contradicted_arms(self._state.analysis_set())
 
     def log_belief(self) -> LogBelief | None:
-        """Report what `AutoUCB` infers about the offline log from the rewards so far, whichever agent sets the shares.
-
-        Returns:
-            The drift, the shift, and the log's effective sample size, or None if there is no offline log.
-        """
+        """Return what `AutoUCB` infers about the offline log, whichever agent sets the shares, or None with no log."""
         from agents.live.shares import belief_about_log
 
         with self._lock:
             return belief_about_log(self._state.analysis_set())
 
     def to_json(self) -> str:
-        """Serialise the whole experiment as JSON, for `from_json`.
-
-        The text holds the current shares, and the logs as totals, so the original files are no longer needed.
-        """
+        """Serialise the experiment for `from_json`, with its current shares and its logs as totals."""
         with self._lock:
-            return stored.dumps(self._state, self._current_shares())
+            return self._state.dumps(self._current_shares())
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Experiment":
@@ -355,7 +281,7 @@ class Experiment:
             text: The output of `to_json`, from this or an earlier release.
         """
         experiment = cls.__new__(cls)
-        experiment._start(stored.loads(text), process=None)  # noqa: SLF001 - our own instance, made without __init__
+        experiment._start(load_state(text), process=None)  # noqa: SLF001 - our own instance, made without __init__
         return experiment
 
     def __getstate__(self) -> dict[str, object]:
@@ -364,35 +290,51 @@ class Experiment:
     def __setstate__(self, attributes: dict[str, object]) -> None:
         vars(self).update(attributes, _lock=threading.RLock())
 
-    def _start(self, state: State, process: int | None) -> None:
+    def _start(self, state: ExperimentState, process: int | None) -> None:
         self._state = state
         self._lock = threading.RLock()
         self._process = process  # the one that `_ticket` belongs to
         self._ticket = 0
-        self._shares = state.latest_shares
+        self._shares = state.shares
         self._verdict: Verdict | None = None
+
+    def _check_logs(self, old: Log | None, new: Log | None) -> None:
+        """Warn of all doubts, and keep the one about a log's other columns, which are not stored."""
+        verdict = self._current_verdict()
+        doubt = None
+        if new and new.counts.any():
+            doubt = verdict.doubt_about(new)
+        elif old and verdict.winner is not None:
+            doubt = verdict.doubt_about(old)
+        if doubt:
+            self._state.doubts.append(doubt)
+        elif old and not self._state.doubts and MOVED_SHARES not in self._state.settings.accept:
+            doubt = simpsons_paradox(verdict.data, old, lambda _: set())  # it misleads the shares, but no verdict
+        for warning in filter(None, [doubt, *verdict.doubts]):
+            warnings.warn(warning, stacklevel=3)
 
     def _forget_results(self) -> None:
         self._shares = None
         self._verdict = None
 
+    def _current_verdict(self) -> Verdict:
+        if self._verdict is None:
+            self._verdict = Verdict(self._state.analysis_set())
+        return self._verdict
+
+    def _online_winner(self) -> int | None:
+        """A verdict from the old log alone rests on V, which the traffic has yet to test."""
+        verdict = self._current_verdict()
+        return verdict.winner if verdict.data.online.sizes.any() and self.winner() else None
+
     def _current_shares(self) -> dict[str, float]:
         if self._shares is None:
             from agents.live.shares import next_shares
 
-            data = self._state.analysis_set()
-            # A verdict from the old log alone rests on V, which the traffic has yet to test.
-            winner = self._current_verdict().winner if data.online.sizes.any() and not self.doubts else None
-            self._shares = dict(zip(self.arms, next_shares(data, winner).tolist(), strict=True))
-            self._state.latest_shares = self._shares
+            shares = next_shares(self._current_verdict().data, self._online_winner())
+            self._shares = dict(zip(self.arms, shares.tolist(), strict=True))
+            self._state.shares = self._shares
         return self._shares
-
-    def _current_verdict(self) -> "Verdict":
-        if self._verdict is None:
-            from agents.live.doubts import checked_verdict
-
-            self._verdict = checked_verdict(self._state.analysis_set())
-        return self._verdict
 
     def _next_ticket(self) -> int:
         """What stands in for the key of a choice that has none."""
@@ -404,9 +346,94 @@ class Experiment:
 
     def _warn_of_short_periods(self) -> None:
         online = self._state.online
-        if online.adjusted().sizes.sum() < 0.1 * online.sizes.sum() and self._current_verdict().winner is None:
-            warnings.warn(
-                "few periods hold two arms, so little of the online log can be used; use longer periods, "
-                "or --period none",
-                stacklevel=3,
-            )
+        effective_sizes, _ = online.adjusted()
+        if effective_sizes.sum() < 0.1 * online.sizes.sum() and self._current_verdict().winner is None:
+            advice = "use longer periods, or --period none"
+            warnings.warn(f"few periods hold two arms, so little of the online log can be used; {advice}", stacklevel=3)
+
+
+def _names_of_checks(accept: str | Iterable[str] | None) -> tuple[str, ...]:
+    names = tuple(accept.split(",") if isinstance(accept, str) else accept or ())
+    known = [check.name for check in CHECKS if check.name]
+    for name in names:
+        if name not in known:
+            raise unknown_name("doubt to accept", name, known)
+    return names
+
+
+def _assign(shares: Mapping[str, float], salt: list[object], ticket: str | int) -> tuple[str, float]:
+    """A race of exponential clocks, so that few tickets change their arm when the shares move a little.
+
+    An arm's clock is the hash of the JSON list of the salt, the ticket and the arm's name.
+    """
+    weights = {arm: share for arm, share in shares.items() if share > 0}
+    if not weights:
+        weights = dict.fromkeys(shares, 1.0)
+    start = json.dumps([*salt, ticket])[:-1].encode()
+    winner = ""
+    earliest = math.inf
+    for arm, weight in weights.items():
+        digest = hashlib.sha256(start + _ending(arm)).digest()
+        time = -math.log((int.from_bytes(digest[:6]) + 0.5) / 2**48) / weight
+        if time < earliest:
+            winner = arm
+            earliest = time
+    return winner, weights[winner] / math.fsum(weights.values())
+
+
+@lru_cache(maxsize=4096)
+def _ending(arm: str) -> bytes:
+    return f", {json.dumps(arm)}]".encode()
+
+
+def readout(
+    online_log: object,
+    offline_log: object = None,
+    *,
+    by: str | None = None,
+    reading: dict[str, Any] | None = None,
+    **settings: Any,
+) -> Readout:
+    """Analyse the log of an `Experiment`, and give each arm's lift with its confidence interval, and the verdict.
+
+    Args:
+        by: A column to stratify by, so that arms are compared within each of its values. Each value also gets its own
+            read-out, and these share the significance level equally. It needs `online_log` as a file or a data frame.
+        reading: Keyword arguments of `read_log`, for the online log.
+        **settings: Keyword arguments of `Experiment`, such as `control`, `goal` and `alpha`.
+    """
+    reading = dict(reading or {})
+    if by is not None:
+        if isinstance(online_log, Log):
+            raise ValueError("by needs the file or the frame, as a Log no longer has its other columns")
+        reading["by"] = by
+    experiment = Experiment(offline_log, online_log=read_log(online_log, **reading), **settings)
+    return experiment.readout() if by is None else readout_by_segment(experiment, online_log, by, reading)
+
+
+def readout_by_segment(experiment: Experiment, source: object, by: str, reading: dict[str, Any]) -> Readout:
+    """With a read-out for each value of `by`. The online log was read from `source`, with the keywords `reading`."""
+    from offline_bandit_env.logs.where import values_of  # Polars is slow to load
+
+    wanted = conditions(reading.get("where"))
+    values = values_of(source, by, wanted, reading.get("sheet"))
+    if len(values) > MAX_SEGMENTS:
+        raise ValueError(f"the column {by!r} has {len(values):,} values; the limit for --by is {MAX_SEGMENTS}")
+    whole = experiment.readout()
+    settings = experiment._state.settings._asdict()  # noqa: SLF001 - the class of this file
+    shared = {name: settings[name] for name in ("goal", "cap", "sigma", "accept")}
+    reading = {name: value for name, value in reading.items() if name not in ("where", "by")}
+    segments = {}
+    for value in values:
+        with warnings.catch_warnings(action="ignore"):  # the whole log gave them, and doubts stay with each segment
+            try:
+                log = read_log(source, where=wanted | {by: [value]}, **reading)
+            except MisfitError as error:
+                if error.option != "since":
+                    raise
+                continue  # the segment has no rows in the periods kept
+            if log.counts.any() or value:  # a note below the table has no segment, and no pulls
+                alpha = whole.alpha / len(values)
+                part = Experiment(online_log=log, arms=whole.arms, control=whole.control, alpha=alpha, **shared)
+                segments[value or "(blank)"] = withheld(part.readout(), part.doubts or whole.doubts)
+    return replace(whole, by=by, segments=segments)

@@ -3,211 +3,131 @@
 import math
 import shlex
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import TypedDict
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
 
 from agents.adapter import may_read_bound
 from agents.bandit.auto import AutoUCB, LogBelief
 from agents.bandit.top_two import AutoTopTwo
+from agents.live.doubts import STRAY_SHARE, Verdict, undated_shares
 from agents.live.experiment import Experiment
 from agents.live.reports import cap_in_words
-from agents.live.settings import MOVED_SHARES, aim_and_agent
-from agents.live.shares import live_agent
+from agents.live.shares import horizon_of, live_agent
+from agents.live.summary import more_traffic
 from agents.registry import parse_spec
 from agents.reporting.report import Report, Section, Table, notes
 from agents.reporting.wording import NO_BOUND, amount, named, probability_text, quoted_arm
 from offline_bandit_env import Log
 from offline_bandit_env.checks import BiasBound
-from offline_bandit_env.logs.log import UNNAMED_PULLS, goal_for, quoted
-
-STRAY_SHARE = 0.01  # an arm with less than this share of the busiest arm's pulls may be a fault of the logging
-UNEVEN = 1.1  # pulls in this ratio did not come from even shares
+from offline_bandit_env.logs.log import quoted
 
 
-class Keywords(TypedDict):
-    """Those that go to `Experiment` as they are."""
+class NextBatch(Experiment):
+    """An experiment that is started afresh from its logs for each batch, and explains its shares and its verdict."""
 
-    min_share: float
-    batch: int
-    horizon: int | None
-    sigma: float | None
-    alpha: float
-    seed: int
-    goal: str | None
-    cap: float | None
-    split: str | None
-    accept: Sequence[str]
-
-
-@dataclass(frozen=True)
-class NextBatch:
-    """An `Experiment`'s arguments, from which its shares and its verdict are worked out on first use."""
-
-    offline: Log | None
-    online: Log | None
-    bias_bound: BiasBound | None
-    arms: Sequence[str] | None
-    aim: str | None
-    agent: str | None
-    keywords: Keywords
+    def __init__(self, old: Log | None, new: Log | None, bias_bound: BiasBound | None, **keywords: Any) -> None:
+        super().__init__(old, bias_bound, online_log=new, **keywords)
+        self._old = old
+        self._new = new
+        self._has_bound = bias_bound is not None
+        self._data = self._state.analysis_set()
+        self._agent = live_agent(self._data.settings.agent)
+        self._agent_name = keywords.get("agent") or parse_spec(self._data.settings.agent)[0]
+        self._belief = self.log_belief() if old and isinstance(self._agent, AutoUCB | AutoTopTwo) else None
+        doubt = new and self.winner() and undated_shares(self._data, new)
+        if doubt:
+            self._state.doubts.append(doubt)
+            warnings.warn(doubt, stacklevel=2)
 
     def document(self) -> dict[str, object]:
         """The shares and the verdict, for JSON."""
-        experiment = self._experiment
         document: dict[str, object] = {
-            "allocation": experiment.allocation(),
-            "probabilities": experiment.probabilities(),
-            "winner": experiment.winner(),
-            "contradicted_arms": experiment.contradicted_arms(),
-            "agent": self.agent or parse_spec(self._agent)[0],
-            "aim": self._aim,
-            "goal": goal_for(self.keywords["goal"], self.online, self.offline),
-            "cap": self.keywords["cap"],
-            "doubts": experiment.doubts,
-            "winner_rests_on_bound": experiment.winner() is not None and not self._has_rewards,
+            "allocation": self.allocation(),
+            "probabilities": self.probabilities(),
+            "winner": self.winner(),
+            "contradicted_arms": self.contradicted_arms(),
+            "agent": self._agent_name,
+            "aim": self._data.settings.aim,
+            "goal": self._data.settings.goal,
+            "cap": self._data.settings.cap,
+            "doubts": self.doubts,
+            "winner_rests_on_bound": self.winner() is not None and self._online_winner() is None,
         }
         if self._belief:
-            sample_sizes = dict(zip(experiment.arms, self._belief.worth, strict=True))
-            document["log"] = self._belief._asdict() | {"worth": sample_sizes}
+            document["log"] = self._belief._asdict() | {"worth": dict(zip(self.arms, self._belief.worth, strict=True))}
         return document
 
     def report(self) -> Report:
         """Each arm's share, the largest first, and the verdict in words."""
-        shares = self._experiment.probabilities()
-        pulls = self._experiment.allocation()
+        shares = self.probabilities()
+        pulls = self.allocation()
         rows = [[arm, f"{shares[arm]:.1%}", f"{pulls[arm]:,}"] for arm in sorted(shares, key=lambda arm: -shares[arm])]
-        lines = []
-        if self.offline and self._belief and not (self._experiment.doubts or self._experiment.winner()):
-            lines.append(_belief_in_words(self._belief, self.offline, self._has_rewards))
-        lines += self._verdict()
-        lines += cap_in_words(self.keywords["cap"])
-        table = Table(["Arm", "Share of traffic", self._pulls_are.capitalize()], rows)
+        lines = self._verdict_in_words() + cap_in_words(self._data.settings.cap)
+        if self._old and self._belief and not (self.doubts or self.winner()):
+            lines.insert(0, _belief_in_words(self._belief, self._old, bool(self._data.online.sizes.any())))
+        table = Table(["Arm", "Share of traffic", self._state.pulls_are.capitalize()], rows)
         return Report("", [Section("", [table, *notes(lines)])], self._warnings())
 
-    @property
-    def _log_lacks_bound(self) -> bool:
-        return self.offline is not None and self.bias_bound is None
-
-    @property
-    def _aim(self) -> str:
-        return aim_and_agent(self.aim, self.agent, self.offline is not None, self.bias_bound is not None)[0]
-
-    @property
-    def _agent(self) -> str:
-        return aim_and_agent(self.aim, self.agent, self.offline is not None, self.bias_bound is not None)[1]
-
-    @property
-    def _pulls_are(self) -> str:
-        return next((log.detail.pulls_are for log in (self.online, self.offline) if log and log.arms), UNNAMED_PULLS)
-
-    @cached_property
-    def _experiment(self) -> Experiment:
-        return self._start(self.arms)
-
-    @cached_property
-    def _belief(self) -> LogBelief | None:
-        if self.offline and isinstance(live_agent(self._agent), AutoUCB | AutoTopTwo):
-            return self._experiment.log_belief()
-        return None
-
-    @property
-    def _has_rewards(self) -> bool:
-        return any(self._online_pulls().values())
-
-    def _start(self, arms: Sequence[str] | None) -> Experiment:
-        start = partial(
-            Experiment, self.offline, self.bias_bound, arms=arms, aim=self.aim, agent=self.agent, **self.keywords
-        )
-        experiment = start(online_log=self.online)
-        if self.online and experiment.winner() and self._hides_moved_shares(self.online):
-            doubt = (
-                f"{self.online.source} has no periods, and its arms had unequal shares. If those moved, totals can "
-                f"favour a worse arm. Add a column of dates, or give --accept {MOVED_SHARES} if they never did"
-            )
-            warnings.warn(doubt, stacklevel=2)
-            with warnings.catch_warnings(action="ignore"):
-                return start(online_log=replace(self.online, doubts=(doubt,)))
-        return experiment
-
-    def _hides_moved_shares(self, log: Log) -> bool:
-        """This command moves the shares, and a log of one period cannot show what that did."""
-        is_settled = MOVED_SHARES in self.keywords["accept"] or self.keywords["split"] or "period" in log.columns
-        if is_settled or len(set(log.detail.whole_periods)) > 1 or not log.counts.any():
-            return False
-        counts = log.counts[log.counts > STRAY_SHARE * log.counts.max()]
-        return len(counts) < 2 or bool(counts.max() > UNEVEN * counts.min() + 3 * math.sqrt(counts.sum()))
-
-    def _online_pulls(self) -> dict[str, int]:
-        logged = dict(zip(self.online.arms, self.online.counts, strict=True)) if self.online else {}
-        return {arm: int(logged.get(arm, 0)) for arm in self._experiment.arms}
-
-    def _verdict(self) -> list[str]:
-        winner = self._experiment.winner()
-        if winner is not None and not self._has_rewards:
+    def _verdict_in_words(self) -> list[str]:
+        winner = self.winner()
+        if self.doubts:
+            return ["No winner is named, and the shares may be wrong, until an option settles each doubt."]
+        if winner is None:
+            return [self._held_up() or self._out_of_reach() or "No winner yet."]
+        if self._online_winner() is None:
             return [
                 f"Winner by the old log alone: {named(winner)}. This rests wholly on V: if a mean has moved further, "
                 "it may be wrong. Once there are online rewards, they decide."
             ]
-        if winner is not None:
-            alpha = self.keywords["alpha"]
-            level = f"This test names a wrong winner in at most {100 * alpha:.3g}% of experiments."
-            return [f"Winner: {named(winner)}. {level}", *self._against_the_totals(winner)]
-        if self._experiment.doubts:
-            return ["No winner is named, and the shares may be wrong, until an option settles each doubt."]
-        obstacle = self._held_up()
-        if obstacle:
-            return [f"No winner yet. {obstacle}"]
-        shares = self._experiment.probabilities()
-        is_starving = self._aim == "reward" and min(shares.values()) < 0.5 / len(shares)
-        if is_starving and not self._experiment.verdict_in_reach():
-            return [
-                "No winner yet, and at these shares a verdict is out of reach. They aim at reward, not at proof. For a "
-                "verdict, give --aim winner."
-            ]
-        return ["No winner yet."]
-
-    def _against_the_totals(self, winner: str) -> list[str]:
-        """Explains a winner that does not have the best plain mean."""
-        found = self._experiment.readout()
-        sign = -1 if found.goal == "min" else 1
-        favoured = max(found.arms, key=lambda arm: sign * found.arms[arm].mean)
-        if favoured == winner or not self.online or "period" not in self.online.columns:
-            return []
-        return [
-            f"The totals favour {named(favoured)}, which had its traffic in better periods. Comparing within each, as "
-            f"by --period {quoted(self.online.columns['period'])}, reverses the order."
-        ]
+        level = f"{100 * self._data.settings.alpha:.3g}%"
+        lines = [f"Winner: {named(winner)}. This test names a wrong winner in at most {level} of experiments."]
+        favoured = self.arms[self._data.online.means.argmax()]
+        if favoured != winner and self._new and "period" in self._new.columns:
+            lines.append(
+                f"The totals favour {named(favoured)}, which had its traffic in better periods. Comparing within each, "
+                f"as by --period {quoted(self._new.columns['period'])}, reverses the order."
+            )
+        return lines
 
     def _held_up(self) -> str | None:
         """Says which arms with next to no traffic stand in the way of a verdict among the others."""
-        pulls = self._online_pulls()
+        pulls = dict(zip(self.arms, self._data.online.sizes, strict=True))
         strays = [arm for arm in pulls if pulls[arm] < STRAY_SHARE * max(pulls.values())]
-        others = [arm for arm in pulls if arm not in strays]
-        if not strays or len(others) < 2:
+        if not strays or len(pulls) - len(strays) < 2:
             return None
-        with warnings.catch_warnings(action="ignore"):
-            if self._start(others).winner() is None:
-                return None
-        listed = ", ".join(f"{named(arm)} ({self._pulls_are}: {pulls[arm]:,})" for arm in strays[:10])
-        kept = shlex.quote(",".join(map(quoted_arm, others)))
-        return f"The verdict is held up by {listed}. To leave that out, give --arms {kept}"
+        without = Verdict(replace(self._state, removed=strays).analysis_set())
+        if without.winner is None or without.doubts:
+            return None
+        listed = ", ".join(f"{named(arm)} ({self._state.pulls_are}: {pulls[arm]:,.0f})" for arm in strays[:10])
+        kept = shlex.quote(",".join(map(quoted_arm, without.data.arms)))
+        return f"No winner yet. The verdict is held up by {listed}. To leave that out, give --arms {kept}"
+
+    def _out_of_reach(self) -> str | None:
+        """Says so if the shares starve an arm, and would bring no winner within the horizon."""
+        data = self._data
+        shares = np.array(list(self.probabilities().values()))
+        if data.settings.aim != "reward" or shares.min() >= 0.5 / len(shares):
+            return None
+        if (more_traffic(data, shares) or math.inf) <= horizon_of(data) - data.online.sizes.sum():
+            return None
+        return (
+            "No winner yet, and at these shares a verdict is out of reach. They aim at reward, not at proof. For a "
+            "verdict, give --aim winner."
+        )
 
     def _warnings(self) -> list[str]:
         found = []
-        if self._log_lacks_bound and may_read_bound(live_agent(self._agent)):
+        seeks_winner = self._data.settings.aim == "winner"
+        if self._old and not self._has_bound and may_read_bound(self._agent):
             found.append(NO_BOUND)
-        contradicted = self._experiment.contradicted_arms()
-        if self._aim == "winner" and self.bias_bound is not None:
+        if seeks_winner and self._has_bound:
             found.append("with --aim winner, V bears on the verdict alone. The shares learn the drift from the log.")
-        if contradicted and self._aim == "winner":
-            found.append(f"the online rewards contradict V on {named(*contradicted)}.")
-        elif contradicted:
-            found.append(
-                f"the online rewards contradict V on {named(*contradicted)}, so the log of those arms is "
-                "ignored. V may be too small for the others too."
-            )
+        contradicted = self.contradicted_arms()
+        if contradicted:
+            effect = "" if seeks_winner else ", so the log of those arms is ignored. V may be too small for others too"
+            found.append(f"the online rewards contradict V on {named(*contradicted)}{effect}.")
         return found
 
 

@@ -36,7 +36,7 @@ def _plots(readout: Readout) -> list[Plot]:
     figures = {}
     if not readout.doubts:
         figures = {"lift": _lift_figure(readout), "probability of being best": _probability_figure(readout)}
-    if readout.course:
+    if readout.periods > 1:
         figures["lift so far"] = _lift_by_period(readout, readout.course)
         figures["share of the traffic by period"] = _shares_by_period(readout, readout.course)
     return [Plot(f"Each arm's {what}", encode_figure(figure, "png")) for what, figure in figures.items()]

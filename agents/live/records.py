@@ -1,8 +1,10 @@
-"""What a live experiment shows so far."""
+"""What a live experiment shows so far, as plain records."""
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from math import nan
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple
 
+from agents.matrices import NumbersT
 from offline_bandit_env.checks import Floats
 
 if TYPE_CHECKING:
@@ -18,8 +20,7 @@ class ArmReadout(NamedTuple):
         count: The number of rewards.
         mean: Their mean.
         lift: The arm's mean minus the control's, compared within periods, in the units of the reward.
-        low: The lower end of the lift's confidence interval. The interval is always-valid, so it holds at every look
-            and for all arms at once.
+        low: The lower end of the lift's confidence interval, which holds at every look and for all arms at once.
         high: The upper end of that interval.
         chance_best: The posterior probability that this arm is the best. It is not the arm's share of the traffic.
         expected_loss: The posterior mean of the reward that is lost per pull by choosing this arm over the best.
@@ -34,12 +35,12 @@ class ArmReadout(NamedTuple):
     expected_loss: float
 
 
-class Interval(NamedTuple):
+class Interval(NamedTuple, Generic[NumbersT]):
     """An estimate, with the two ends of its confidence interval."""
 
-    estimate: float
-    low: float
-    high: float
+    estimate: NumbersT
+    low: NumbersT
+    high: NumbersT
 
 
 class Course(NamedTuple):
@@ -60,37 +61,32 @@ class Readout:
         control: The arm that lifts are measured from.
         beats_control: The arms whose confidence interval for the lift lies wholly on the better side of 0.
         winner: The arm that beats every other by the always-valid test, or None.
-        more_traffic: About how many more pulls a winner would take, if the observed gaps are real and the traffic is
-            split evenly. It is None if there is a winner, a doubt, or no lead to go by.
+        recommended: The winner, or else the arm to take if the choice cannot wait, by both logs together, or None.
+        more_traffic: About how many more pulls a winner would take on an even split, if the gaps are real, or None.
         goal: "max" if a higher reward is better, or "min" if a lower one is.
         alpha: The significance level, which is the largest probability of a wrong winner.
         cap: The value at which rewards are capped (winsorised), or None.
         binary: Whether the rewards are 0 and 1.
         periods: The number of periods in the analysis.
         open_pulls: The number of pulls that are left out because their attribution window is still open.
-        doubts: The problems that withhold the verdict, such as a sample ratio mismatch. While there are any, no arm
-            wins or beats the control.
-        log: A dict of what the offline log contributed, such as its "samples" and its "favourite" arm, or None if there
-            is no such log.
-        by: The column that the analysis is stratified by, or None.
-        segments: A `Readout` for each value of that column.
+        log: A dict of what the offline log contributed, such as its "samples" and its "favourite" arm, or None.
         adjusted_means: Each arm's estimated mean, had all arms run in the same periods.
-        recommended: The winner, or else the arm to take if the choice cannot wait, from the offline log and the online
-            rewards together. It is None if there is a doubt, or if the data do not tell the arms apart.
-        chances_best_with_log: Each arm's posterior probability of being the best, given the offline log too. Without a
-            log, it equals the arm's `chance_best`.
+        chances_best_with_log: Each arm's posterior probability of being the best, given any offline log too.
         relative_lifts: Each arm's lift as a share of the control's mean, with the fields `estimate`, `low` and `high`.
-            The confidence interval is NaN unless that mean is clearly above 0.
         metric: The name of the reward, from the log's column headings.
         pulls_are: What the counts count, such as "visitors" or "emails", from those headings too.
         first_period: The name of the earliest period in the analysis, such as its date, or "" if it has none.
         last_period: That of the latest.
+        doubts: The problems that withhold the verdict. While there are any, no arm wins or beats the control.
+        by: The column that the analysis is stratified by, or None.
+        segments: A `Readout` for each value of that column.
     """
 
     arms: dict[str, ArmReadout]
     control: str
     beats_control: list[str]
     winner: str | None
+    recommended: str | None
     more_traffic: int | None
     goal: str
     alpha: float
@@ -98,29 +94,44 @@ class Readout:
     binary: bool
     periods: int
     open_pulls: int
-    doubts: tuple[str, ...]
     log: dict[str, Any] | None
+    adjusted_means: dict[str, float]
+    chances_best_with_log: dict[str, float]
+    relative_lifts: dict[str, Interval[float]]
+    metric: str
+    pulls_are: str
+    first_period: str
+    last_period: str
+    course: Course = field(repr=False)
+    doubts: tuple[str, ...] = ()
     by: str | None = None
     segments: dict[str, "Readout"] = field(default_factory=dict)
-    adjusted_means: dict[str, float] = field(default_factory=dict)
-    recommended: str | None = None
-    chances_best_with_log: dict[str, float] = field(default_factory=dict)
-    relative_lifts: dict[str, Interval] = field(default_factory=dict)
-    metric: str = ""
-    pulls_are: str = ""
-    first_period: str = ""
-    last_period: str = ""
-    course: Course | None = field(default=None, repr=False)  # for the page; None with one period
 
     def to_frame(self) -> "pl.DataFrame":
-        """List the read-out as a Polars data frame.
-
-        Returns:
-            One row per arm. The rows of any segments follow those of the whole experiment, whose "segment" is null.
-        """
+        """Return a Polars frame with a row per arm: of the whole experiment, whose "segment" is null, then of each."""
         import polars as pl
 
         return pl.DataFrame(readout_rows(self), infer_schema_length=None)
+
+
+def withheld(readout: Readout, doubts: tuple[str, ...]) -> Readout:
+    """With any doubts, and without all that they undermine. The counts, the means and the observed lifts stay."""
+    if not doubts:
+        return readout
+    return replace(
+        readout,
+        arms={
+            name: ArmReadout(arm.count, arm.mean, arm.lift, nan, nan, nan, nan) for name, arm in readout.arms.items()
+        },
+        beats_control=[],
+        winner=None,
+        recommended=None,
+        more_traffic=None,
+        log=readout.log and readout.log | {"trust": nan},
+        chances_best_with_log=dict.fromkeys(readout.arms, nan),
+        relative_lifts={name: Interval(lift.estimate, nan, nan) for name, lift in readout.relative_lifts.items()},
+        doubts=doubts,
+    )
 
 
 def readout_rows(readout: Readout) -> list[dict[str, object]]:
@@ -128,13 +139,9 @@ def readout_rows(readout: Readout) -> list[dict[str, object]]:
     rows = []
     for segment, part in [(None, readout), *readout.segments.items()]:
         for arm, figures in part.arms.items():
-            row: dict[str, object] = {"segment": segment} if readout.segments else {}
-            row["arm"] = arm
-            row.update(figures._asdict())
-            row["beats_control"] = arm in part.beats_control
-            row["winner"] = arm == part.winner
-            row.update(_further_figures(part, arm))
-            rows.append(row)
+            names = {"segment": segment, "arm": arm} if readout.segments else {"arm": arm}
+            verdict = {"beats_control": arm in part.beats_control, "winner": arm == part.winner}
+            rows.append({**names, **figures._asdict(), **verdict, **_further_figures(part, arm)})
     return rows
 
 

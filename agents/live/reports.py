@@ -1,8 +1,7 @@
-"""The reports of a live experiment, for a reader who is no statistician: its plan, and its read-out."""
+"""The read-out in words and tables, for a reader who is no statistician."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -10,48 +9,6 @@ from agents.live.records import Readout
 from agents.reporting.report import Note, Plot, Report, Section, Table, notes
 from agents.reporting.wording import named, probability_text
 from offline_bandit_env.logs.periods import dates_of
-
-SPLITS = {"even": "An even split", "winner": "--aim winner, the default", "reward": "--aim reward"}
-
-
-class Planned(Protocol):
-    """What `agents.live.plan` gives."""
-
-    reward_lost: float
-    batches_simulated: int
-
-    def _asdict(self) -> dict[str, int | None]: ...
-
-
-def plan_report(plans: Mapping[str, Planned], means: Mapping[str, float], best: str, batch: str) -> Report:
-    """How long a verdict takes under each way of splitting the traffic, if the arms have these true means."""
-
-    def batches(plan: Planned, figure: str) -> str:
-        count = plan._asdict()[figure]
-        return f"over {plan.batches_simulated:,}" if count is None else f"{count:,}"
-
-    rows = [
-        [SPLITS[split], batches(plan, "batches"), batches(plan, "batches_80"), f"{plan.reward_lost:,.0f}"]
-        for split, plan in plans.items()
-    ]
-    others = sorted({f"{mean:.4g}" for arm, mean in means.items() if arm != best}, key=float)
-    against = others[0] if len(others) == 1 else f"{others[0]} to {others[-1]}"
-    name = "the best" if best.isdecimal() else f"{named(best)}, the old log's leader,"
-    lines = [
-        f"This supposes {len(means)} arms, of which {name} has a true mean of {means[best]:.4g}, against {against}. "
-        f"A batch is {batch}.",
-        "The reward lost, in clicks, orders or whatever a reward counts, is what the worse arms cost on average, until "
-        "the verdict or the last batch shown.",
-    ]
-    if len(means) > 2:
-        lines.append(
-            "To beat only one other arm, such as the control, takes a median of "
-            f"{batches(plans['even'], 'batches_to_beat_control')} batches on an even split."
-        )
-    if plans["reward"]._asdict()["batches"] is None:
-        lines.append("Shares that aim at reward starve the worse arms, so a verdict may never come. --min-share helps.")
-    table = Table(["Traffic", "Batches to a winner, median", "With 80% certainty", "Reward lost"], rows)
-    return Report("", [Section("", [table, *notes(lines)])])
 
 
 def readout_report(readout: Readout, name: str, draw: Callable[[Readout], Sequence[Plot]] = lambda _: ()) -> Report:
@@ -243,9 +200,9 @@ def _scope(readout: Readout) -> list[str]:
 
 
 def _dates(readout: Readout) -> list[str]:
-    ends = list(dict.fromkeys([readout.first_period, readout.last_period]))
     if not readout.first_period:
         return []
+    ends = list(dict.fromkeys([readout.first_period, readout.last_period]))
     # Which part of 03/04/2026 is the day cannot be told from two dates, so only bare numbers are rewritten.
     days = dates_of(ends)
     span = " to ".join(map(str, days if days and ends[0].isdecimal() else ends))

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from agents.registry import parse_spec, spec_text
 from agents.reporting.wording import named
@@ -18,17 +18,11 @@ from offline_bandit_env.checks import (
     values_by_arm,
     whole_number,
 )
-from offline_bandit_env.logs.periods import dates_of
 
-MAX_ARMS = 1_000
-EVEN = "even"
+MAX_LIVE_ARMS = 1_000
 AIMS = ("winner", "reward")
 VERDICT_AGENT = "auto-top-two"
-# The doubts that can be accepted.
-CHANGING_LIFT = "changing-lift"
-MOVED_SHARES = "moved-shares"
-
-Split: TypeAlias = str | Mapping[str, float]  # once checked, the only text is EVEN
+GUARDED_AGENT = "ada-min-ucb[guard=true]"
 
 
 class Settings(NamedTuple):
@@ -46,15 +40,10 @@ class Settings(NamedTuple):
     control: str | None = None
     cap: float | None = None
     window: int | None = None
-    split: Split | None = None
-    accept: str | Iterable[str] = ()
+    split: str | Mapping[str, float] | None = None  # once checked, the only text is "even"
+    accept: tuple[str, ...] = ()
     aim: str = "winner"
     guard: bool = True  # whether arms that the old log rules out still get some traffic
-
-    @property
-    def minimises(self) -> bool:
-        """Whether a lower reward is better."""
-        return self.goal == "min"
 
     @property
     def largest_reward(self) -> float:
@@ -63,8 +52,7 @@ class Settings(NamedTuple):
 
     def checked(self) -> "Settings":
         """The same settings in their plain types, or an error that names the first bad one."""
-        return Settings(
-            agent=self.agent,
+        return self._replace(
             min_share=real_number("min_share", self.min_share, 0, 1),
             batch=whole_number("batch", self.batch, 1, MAX_HORIZON),
             horizon=None if self.horizon is None else whole_number("horizon", self.horizon, 1, MAX_HORIZON),
@@ -77,14 +65,13 @@ class Settings(NamedTuple):
             cap=None if self.cap is None else _checked_cap(self.cap),
             window=None if self.window is None else whole_number("window", self.window, 0, 10_000),
             split=None if self.split is None else _checked_split(self.split),
-            accept=_checked_doubts(self.accept),
+            accept=tuple(self.accept),
             aim=check_aim(self.aim),
-            guard=bool(self.guard),
         )
 
     def check_room_for(self, n_arms: int) -> None:
         """Refuse too few arms, too many, or more than can each have `min_share`."""
-        whole_number("the number of arms, from the logs or from arms,", n_arms, 2, MAX_ARMS)
+        whole_number("the number of arms, from the logs or from arms,", n_arms, 2, MAX_LIVE_ARMS)
         floor = self.min_share
         if floor * n_arms > 1 + 1e-9:
             raise ValueError(f"min_share {floor:g} for {n_arms} arms is more than all the traffic; at most 1/{n_arms}")
@@ -117,9 +104,9 @@ def _checked_cap(cap: object) -> float:
     return real_number("cap", cap, 1e-15)
 
 
-def _checked_split(split: object) -> Split:
-    if split == EVEN:
-        return EVEN
+def _checked_split(split: object) -> str | dict[str, float]:
+    if split == "even":
+        return "even"
     if isinstance(split, str):
         split = values_by_arm("--split", split)
     if not isinstance(split, Mapping):
@@ -135,24 +122,6 @@ def _share(arm: str, share: object) -> float:
         with suppress(ValueError):
             share = float(share.removesuffix("%")) / 100 if share.endswith("%") else float(share)
     return real_number(f"the share of {arm} in split", share, 0)
-
-
-def _checked_doubts(accept: str | Iterable[str] | None) -> tuple[str, ...]:
-    names = accept.split(",") if isinstance(accept, str) else list(accept or ())
-    for name in names:
-        if name not in (CHANGING_LIFT, MOVED_SHARES):
-            raise unknown_name("doubt to accept", name, (CHANGING_LIFT, MOVED_SHARES))
-    return tuple(names)
-
-
-def day_numbers(periods: list[str]) -> list[int]:
-    """Each period as a number of days, so that their differences can be compared with a window."""
-    if all(period.isdecimal() for period in periods):
-        return [int(period) for period in periods]
-    days = dates_of(periods)
-    if days:
-        return [day.toordinal() for day in days]
-    raise ValueError(f"with a window, every period must be a date, or every one a day's number; got {periods[-3:]!r}")
 
 
 def arm_names(what: str, arms: Iterable[str]) -> list[str]:

@@ -16,8 +16,9 @@ from agents.bandit.auto import AutoUCB, LogBelief, belief_of
 from agents.benchmark.specs import resolve_agents
 from agents.engine.arguments import Stream
 from agents.engine.compiler import compile_for
-from agents.live.state import AnalysisSet
-from agents.live.statistics import log_info
+from agents.live.analysis import AnalysisSet
+from agents.live.settings import GUARDED_AGENT
+from agents.live.statistics import reset_info
 from offline_bandit_env.checks import Floats, Integers
 
 # A batch is handed out in slices: at least MIN_SLICES, and SLICES_PER_ARM per arm.
@@ -26,7 +27,6 @@ SLICES_PER_ARM = 10
 # An unknown horizon is taken as this many times the traffic up to the end of the next batch.
 HORIZON_FACTOR = 10
 COLD_SHARE = 0.5  # the most that arms with no data take together, while others have data
-GUARDED_AGENT = "ada-min-ucb[guard=true]"
 GUARD_SHARE = 0.25  # of its shares, which another agent that trusts V must give too
 FIRST_SHARE = 0.02  # of the traffic, split evenly, so that every arm appears in the new log
 
@@ -93,7 +93,7 @@ def belief_about_log(data: AnalysisSet) -> LogBelief | None:
     agent = live_agent(data.settings.agent)
     state, _ = resume(agent if isinstance(agent, AutoUCB) else AutoUCB(anytime=True), data)
     belief = belief_of(state)
-    if belief is not None and data.settings.minimises:
+    if belief is not None and data.settings.goal == "min":
         return belief._replace(shift=-belief.shift)
     return belief
 
@@ -108,7 +108,7 @@ def horizon_of(data: AnalysisSet) -> float:
 def resume(agent: PolicyAgent[ArmsStateT], data: AnalysisSet) -> tuple[ArmsStateT, Generator]:
     """The state in which the online rewards would have left the agent."""
     rng = agent_generator(data.settings.seed)
-    info = log_info(data.offline, data.online, data.settings.sigma)
+    info = reset_info(data.offline, data.online, data.settings.sigma)
     state = agent.to_policy().init({**info, "bias_bound": data.bound, "horizon": horizon_of(data)}, rng)
     sizes, means = data.online.adjusted()
     state.arms.pulls[:] = sizes

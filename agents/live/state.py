@@ -1,91 +1,107 @@
-"""An experiment's settings and counts, the changes that can be made to them, and the part that inference reads."""
+"""All that an experiment knows, the changes that can be made to it, and its stored form."""
 
+import json
 import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from agents.live.batches import OpenPeriod
-from agents.live.settings import Settings, day_numbers
-from agents.live.statistics import Statistics
-from agents.live.tails import capped
+from agents.live.analysis import AnalysisSet
+from agents.live.settings import VERDICT_AGENT, Settings, distinct_names
+from agents.live.statistics import Statistics, capped, noise_variances
+from agents.registry import upgraded_spec
+from agents.storage import check_format, to_json
 from offline_bandit_env import Log
 from offline_bandit_env.checks import (
     MAX_COUNT,
     BiasBound,
     Floats,
+    per_arm,
     real_number,
     resolve_bound,
     unknown_name,
     whole_number,
 )
-from offline_bandit_env.logs.log import UNNAMED_PULLS
-from offline_bandit_env.logs.periods import day_of
+from offline_bandit_env.logs.log import UNKNOWN_NOISE, UNNAMED_PULLS
+from offline_bandit_env.logs.periods import dates_of, day_of
 
+EXPERIMENT_FORMAT = "offline-bandit-experiment"
+EXPERIMENT_VERSION = 4
+UNNAMED_METRIC = "the mean reward"
 LONGEST_PAUSE = 366  # days
 LARGEST_BINARY_SD = 0.5
 TELLING_SUCCESSES = 30  # so many show that the rewards are 0 and 1
-UNNAMED_METRIC = "the mean reward"
-
-
-class AnalysisSet(NamedTuple):
-    """What inference reads: the arms in play, in the periods whose window has closed."""
-
-    settings: Settings
-    arms: list[str]
-    removed: list[str]
-    bound: Floats  # V, per arm
-    offline: Statistics  # mirrored if the goal is "min", so that higher is always better
-    online: Statistics  # likewise
-    raw_offline: Statistics  # never mirrored
-    raw_online: Statistics
-    pulled: Statistics  # `raw_online`, with the periods whose window is open
-    alpha: float  # the share of α that the arms in play have
-    offline_alpha: float  # the same, for a verdict from the old log alone
-    assumes_successes: bool
-
-    @property
-    def control(self) -> int:
-        """The arm that lifts are measured from: the one given, else the one named control, else the first."""
-        if self.settings.control:
-            return self.arms.index(self.settings.control)
-        return next((arm for arm, name in enumerate(self.arms) if name.casefold() == "control"), 0)
-
-    @property
-    def open_pulls(self) -> int:
-        """How many pulls are left out because their window is open."""
-        return int(self.pulled.sizes.sum() - self.raw_online.sizes.sum())
+# Single rewards can change the shares after each one, and a period must hold enough of them to compare the arms.
+SINGLE_REWARDS_PER_ARM = 25
+PERIOD_GROWTH = 0.005  # and this share of all the rewards, so that the periods stay few
+EXPECTED_PULLS = 10  # an arm that should have had this many pulls, and has no record, is still to be recorded
 
 
 @dataclass
-class State:
-    """All that an experiment knows. A method that refuses its arguments changes nothing."""
+class OpenPeriod:
+    """The latest period. Arms can be compared only while their shares stand still, so it ends when those change."""
+
+    name: str | None = None  # as the user gave it, which may be ""; None before the first record
+    shares: dict[str, float] | None = None  # those handed out last before it began
+    arms: list[str] = field(default_factory=list)  # those with a record, the latest last
+    pulls: int = 0
+
+    def add(self, arm: str, count: int) -> None:
+        """Note one record of `count` pulls."""
+        if arm in self.arms:
+            self.arms.remove(arm)
+        self.arms.append(arm)
+        self.pulls += count
+
+    def ends_before(self, arm: str, count: int, shares: Mapping[str, float] | None, online: Statistics) -> bool:
+        """Whether a record with this period's name begins a new one. `shares` are the latest that were handed out."""
+        enough = max(SINGLE_REWARDS_PER_ARM * len(online.squares), PERIOD_GROWTH * online.counts.sum())
+        if count == 1 and self.pulls < enough:
+            return False
+        if not self.name and arm in self.arms[:-1]:
+            return True  # the next round of records, whoever set its shares
+        if shares == self.shares:
+            return False
+        if self.name or self.shares is None:
+            return arm in self.arms and len(self.arms) > 1
+        # The shares may have been worked out between two records of one batch.
+        expected = [name for name, share in self.shares.items() if share * self.pulls >= EXPECTED_PULLS]
+        awaited = [name for name in expected if name not in self.arms]
+        return not awaited or (arm not in awaited and len(self.arms) > 1)
+
+
+@dataclass
+class ExperimentState:
+    """A method that refuses its arguments changes nothing. The fields' names are part of the stored format."""
 
     settings: Settings
     arms: list[str]  # with the removed ones
     offline: Statistics
     online: Statistics
-    bound: Floats  # V, per arm
+    bias_bound: Floats
     doubts: list[str]  # those found when the logs were given
+    salt: list[object] | None  # of the keys; None if the experiment cannot assign by key
     removed: list[str] = field(default_factory=list)
     left_out: int = 0  # rows of the online log whose window was open when it was read
     metric: str = UNNAMED_METRIC
     pulls_are: str = UNNAMED_PULLS
-    salt: list[object] | None = None  # of the keys; None if the experiment cannot assign by key
     assumes_successes: bool = False  # whether a whole total was taken as a number of successes, unasked
     open_period: OpenPeriod = field(default_factory=OpenPeriod)
-    latest_shares: dict[str, float] | None = None  # the last that were handed out
+    shares: dict[str, float] | None = None  # the last that were handed out
 
     def __post_init__(self) -> None:
         if self.settings.control is not None and self.settings.control not in self.arms:
             raise unknown_name("control", self.settings.control, self.arms)
+        # Online rewards that have all been 0 or 1 so far are not binary, if the old log or σ says otherwise.
+        if not self.offline.could_be_rates or (self.settings.sigma or 0) > LARGEST_BINARY_SD:
+            self.online.binary = False
 
     @classmethod
     def of_logs(
         cls, settings: Settings, arms: list[str], old: Log | None, new: Log | None, bias_bound: BiasBound | None
-    ) -> "State":
+    ) -> "ExperimentState":
         """The state that an offline and an online log give, either of which may be missing."""
         offline = Statistics.of(capped(old, settings.cap), arms)
         online = Statistics.of(capped(new, settings.cap), arms)
@@ -94,20 +110,19 @@ class State:
         settings.check_room_for(len(arms))
         bound = resolve_bound(math.inf if bias_bound is None else bias_bound, arms, offline.means)
         doubts = [doubt for log in (old, new) if log for doubt in log.doubts]
-        state = cls(settings, arms, offline, online, bound, doubts)
+        salt: list[object] | None = [settings.seed, settings.name] if settings.name else None
+        state = cls(settings, arms, offline, online, bound, doubts, salt)
         described = new if new and new.arms else old or new
         if described:
             state.metric = _metric_of(described)
             state.pulls_are = described.detail.pulls_are
-        if settings.name:
-            state.salt = [settings.seed, settings.name]
-        state.infer_reward_type()
         if new and new.detail.open_pulls is not None:
             if settings.window is not None:
-                raise ValueError(
-                    "the online log was read with a window, and holds only closed ones; give no second window"
-                )
+                raise ValueError("the online log was read with a window, so give no second window")
             state.left_out = new.detail.open_pulls
+        lacks_sds = np.isnan([offline.squares, online.squares]).any()
+        if lacks_sds and np.isnan(noise_variances([offline, online], settings.sigma)).any():
+            raise ValueError(UNKNOWN_NOISE)
         return state
 
     @property
@@ -121,33 +136,25 @@ class State:
             raise unknown_name("arm", arm, self.arms)
         return str(arm)
 
-    def infer_reward_type(self) -> None:
-        """Online rewards that have all been 0 or 1 so far are not binary, if the old log or σ says otherwise."""
-        sigma = self.settings.sigma
-        if not self.offline.could_be_rates or (sigma is not None and sigma > LARGEST_BINARY_SD):
-            self.online.binary = False
-
     def analysis_set(self) -> AnalysisSet:
         """The counts as inference needs them, valid until the state changes."""
-        settings = self.settings
-        arms = self.arms_in_play
-        in_play = [arm not in self.removed for arm in self.arms]
+        in_play = np.array([arm not in self.removed for arm in self.arms])
         offline = self.offline.of_arms(in_play)
         pulled = self.online.of_arms(in_play)
-        online = pulled if settings.window is None else _closed_periods(pulled, settings.window)
+        for statistics in (offline, pulled):
+            statistics.omitted_arms = statistics.omitted_arms + self.removed
+        online = pulled
+        if self.settings.window is not None:  # a day's last user has had all of it once the day after its end has begun
+            days = np.array(_day_numbers(pulled.periods))
+            online = pulled.of_periods(days.max(initial=0) - days > self.settings.window)
         return AnalysisSet(
-            settings=settings,
-            arms=arms,
-            removed=self.removed,
-            bound=self.bound[in_play],
-            offline=offline.mirrored() if settings.minimises else offline,
-            online=online.mirrored() if settings.minimises else online,
-            raw_offline=offline,
+            settings=self.settings,
+            arms=self.arms_in_play,
+            bound=self.bias_bound[in_play],
+            offline=offline.oriented(self.settings.goal),
+            online=online.oriented(self.settings.goal),
             raw_online=online,
             pulled=pulled,
-            # Arms are left out after a look at the data, so α stays shared among all that had traffic.
-            alpha=settings.alpha * len(arms) / len({*self.arms, *self.online.omitted_arms}),
-            offline_alpha=settings.alpha * len(arms) / len({*self.arms, *self.offline.omitted_arms}),
             assumes_successes=self.assumes_successes and self.online.binary,
         )
 
@@ -207,7 +214,7 @@ class State:
             self.removed.remove(name)
         else:
             self.arms.append(name)
-            self.bound = np.append(self.bound, math.inf)
+            self.bias_bound = np.append(self.bias_bound, math.inf)
             self.offline.add_arm()
             self.online.add_arm()
 
@@ -256,23 +263,110 @@ class State:
         """The name of the row that takes this record. It begins a new row if the open period has ended."""
         periods = self.online.periods
         if name == self.open_period.name:
-            begins = self.open_period.ends_before(arm, count, self.latest_shares, self.online)
+            begins = self.open_period.ends_before(arm, count, self.shares, self.online)
         elif name and name in periods:
             return name
         else:
             begins = True
         if begins:
-            self.open_period = OpenPeriod(name, self.latest_shares)
+            self.open_period = OpenPeriod(name, self.shares)
             self.online.add_row(name or f"batch {len(periods) + 1}")
         self.open_period.add(arm, count)
         return periods[-1]
 
     def _begin_day(self, day: str) -> None:
         """Even with no pulls, a new day closes the window of an old one."""
-        *earlier, today = day_numbers([*self.online.periods, day])
+        *earlier, today = _day_numbers([*self.online.periods, day])
         if today > max(earlier, default=today) + LONGEST_PAUSE:
             raise ValueError(f"the period {day} lies over a year after all others, and would close every window")
         self.online.row_of(day)
+
+    def dumps(self, shares: Mapping[str, float]) -> str:
+        """As JSON. The shares go with it, so that a worker can assign users without working them out."""
+        document = {"format": EXPERIMENT_FORMAT, "version": EXPERIMENT_VERSION} | vars(self)
+        document.update(settings=self.settings._asdict(), offline=vars(self.offline), online=vars(self.online))
+        document.update(open_period=vars(self.open_period), shares=list(shares.values()))
+        return to_json(document)
+
+
+def load_state(text: str | bytes) -> ExperimentState:
+    """The inverse of `dumps`, for a text of any release."""
+    try:
+        document = json.loads(text)
+        check_format(document, EXPERIMENT_FORMAT, EXPERIMENT_VERSION)
+        document = upgrade(document)
+        state = _state_of(document)
+        shares = per_arm("shares", document["shares"], len(state.arms_in_play), 0, 1)
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError(f"cannot read the experiment: {error}") from error
+    state.shares = dict(zip(state.arms_in_play, shares.tolist(), strict=True))
+    return state
+
+
+def upgrade(document: dict[str, Any]) -> dict[str, Any]:
+    """A document of any version in today's format, with the agent, the aim and the keys that it was run with."""
+    version = document["version"]
+    if version == EXPERIMENT_VERSION:
+        return document
+    settings = {"aim": "reward", "guard": False} | document["settings"]
+    if settings["aim"] == "winner" and not settings["agent"].startswith(VERDICT_AGENT):
+        settings["agent"] = VERDICT_AGENT
+    settings["agent"] = upgraded_spec(settings["agent"], version)
+    name = settings.get("name")
+    upgraded = {"doubts": [], "removed": [], "left_out": 0, "metric": UNNAMED_METRIC} | document
+    upgraded.update(version=EXPERIMENT_VERSION, settings=settings, pulls_are=UNNAMED_PULLS)
+    upgraded.update(assumes_successes=False, open_period={})
+    upgraded["salt"] = [settings["seed"]] if name is None else [settings["seed"], name]
+    for log in ("offline", "online"):
+        unknown = {"largest": [None] * len(document["arms"]), "omitted_arms": []}
+        upgraded[log] = unknown | document[log] | {"may_be_negative": not document[log]["binary"]}
+    if version == 1:  # it stored no shares, and knew no limit for arms with no data
+        from agents.live.shares import agent_shares, with_floor
+
+        upgraded["shares"] = with_floor(agent_shares(_state_of(upgraded).analysis_set()), settings["min_share"])
+    return upgraded
+
+
+def _state_of(document: Mapping[str, Any]) -> ExperimentState:
+    arms = distinct_names(document["arms"])
+    state = ExperimentState(
+        settings=Settings(**document["settings"]).checked(),
+        arms=arms,
+        offline=_statistics(document["offline"], len(arms)),
+        online=_statistics(document["online"], len(arms)),
+        bias_bound=per_arm("bias_bound", document["bias_bound"], len(arms), 0, math.inf),
+        doubts=[str(doubt) for doubt in document["doubts"]],
+        left_out=int(document["left_out"]),
+        metric=str(document["metric"]),
+        pulls_are=str(document["pulls_are"]),
+        salt=document["salt"],
+        assumes_successes=bool(document["assumes_successes"]),
+        open_period=OpenPeriod(**document["open_period"]),
+    )
+    state.removed = [state.known_arm(arm) for arm in document["removed"]]
+    state.settings.check_room_for(len(state.arms_in_play))
+    return state
+
+
+def _statistics(fields: Mapping[str, Any], n_arms: int) -> Statistics:
+    shape = len(fields["periods"]), n_arms
+    counts = np.array(fields["counts"], dtype=float).reshape(shape)
+    totals = np.array(fields["totals"], dtype=float).reshape(shape)
+    if not (np.isfinite(counts + totals).all() and (counts >= 0).all()):
+        raise ValueError("counts and totals must be finite, and counts not negative")
+    squares = np.array(fields["squares"], dtype=float).reshape(n_arms)
+    if (squares < 0).any():
+        raise ValueError("a sum of squares is negative")
+    return Statistics(
+        periods=list(fields["periods"]),
+        counts=counts,
+        totals=totals,
+        squares=squares,
+        binary=bool(fields["binary"]),
+        largest=np.array(fields["largest"], dtype=float).reshape(n_arms),
+        omitted_arms=[str(arm) for arm in fields["omitted_arms"]],
+        may_be_negative=bool(fields["may_be_negative"]),
+    )
 
 
 def _metric_of(log: Log) -> str:
@@ -284,14 +378,17 @@ def _metric_of(log: Log) -> str:
     return f"the {'rate' if log.binary else 'mean'} of {log.columns['reward']}"
 
 
-def _closed_periods(statistics: Statistics, window: int) -> Statistics:
-    """A day's last user has had the whole window once the day after its end has begun."""
-    days = day_numbers(statistics.periods)
-    today = max(days, default=0)
-    return statistics.of_periods([row for row, day in enumerate(days) if today - day > window])
-
-
 def _checked_reward(reward: object) -> float:
     if isinstance(reward, bool | np.bool_):
         return float(reward)
     return real_number("the reward", reward)
+
+
+def _day_numbers(periods: list[str]) -> list[int]:
+    """Each period as a number of days, so that their differences can be compared with a window."""
+    if all(period.isdecimal() for period in periods):
+        return [int(period) for period in periods]
+    days = dates_of(periods)
+    if days:
+        return [day.toordinal() for day in days]
+    raise ValueError(f"with a window, every period must be a date, or every one a day's number; got {periods[-3:]!r}")

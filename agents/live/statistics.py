@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,21 +12,14 @@ from offline_bandit_env import Log
 from offline_bandit_env.bandit.data import OfflineData, Recipe
 from offline_bandit_env.checks import Floats
 from offline_bandit_env.logs.log import aligned, samples_of
-from offline_bandit_env.logs.periods import are_in_time_order
+from offline_bandit_env.logs.periods import are_in_time_order, sorted_by_time
 
 MIN_REWARDS_FOR_NOISE = 30
 
 
-class Adjusted(NamedTuple):
-    """Per arm, with the period effects taken out."""
-
-    sizes: Floats  # effective sample sizes
-    means: Floats
-
-
 @dataclass
 class Statistics:
-    """The sufficient statistics of a log. The fields' names are part of the stored format."""
+    """The part of a `Log` that an experiment keeps and adds to. The fields' names are part of the stored format."""
 
     periods: list[str]  # a name repeats if the period is split into segments, or its shares changed
     counts: Floats  # one row per period, one column per arm
@@ -34,21 +27,15 @@ class Statistics:
     squares: Floats  # each arm's sum of squared deviations from its mean; NaN if its log did not say
     binary: bool
     largest: Floats  # each arm's largest reward; NaN if its log did not say
-    omitted_arms: list[str] = field(default_factory=list)  # they had traffic in the log, and were left out
+    omitted_arms: list[str] = field(default_factory=list)  # they had traffic, and were left out
     may_be_negative: bool = False
 
     @classmethod
     def of(cls, log: Log | None, arms: list[str]) -> "Statistics":
         """Those of the log's rewards on these arms, in this order. Without a log they are empty."""
         if log is None or not log.counts.any():
-            return cls(
-                periods=[],
-                counts=np.zeros((0, len(arms))),
-                totals=np.zeros((0, len(arms))),
-                squares=np.zeros(len(arms)),
-                binary=True,
-                largest=np.full(len(arms), -np.inf),
-            )
+            shape = 0, len(arms)
+            return cls([], np.zeros(shape), np.zeros(shape), np.zeros(len(arms)), True, np.full(len(arms), -np.inf))
         counts = aligned(log, log.period_counts.astype(float), arms)
         totals = aligned(log, log.period_totals.astype(float), arms)
         squares = aligned(log, np.where(log.counts > 1, log.sds**2 * (log.counts - 1), 0.0), arms)
@@ -66,7 +53,7 @@ class Statistics:
     @property
     def sizes(self) -> Floats:
         """Each arm's number of rewards."""
-        return np.asarray(self.counts.sum(axis=0))
+        return np.asarray(self.counts.sum(axis=-2))
 
     @property
     def means(self) -> Floats:
@@ -74,11 +61,32 @@ class Statistics:
         return np.asarray(self.totals.sum(axis=0) / np.maximum(self.sizes, 1))
 
     @property
+    def period_means(self) -> Floats:
+        """The mean reward in each row and column, or 0 if it has none."""
+        return self.totals / np.maximum(self.counts, 1)
+
+    @property
+    def period_names(self) -> list[str]:
+        """Each once, from the earliest on."""
+        return sorted_by_time(list(dict.fromkeys(self.periods)))
+
+    @property
     def could_be_rates(self) -> bool:
         """A log of rounded rates is not known to hold 0 and 1, but nothing in it says otherwise."""
         means = self.means
         too_wide = self.squares > 1.1 * self.sizes * means * (1 - means) + 1  # the slack is for rounded figures
         return self.binary or not ((means < 0) | (means > 1) | (self.largest > 1) | too_wide).any()
+
+    def shows_noise(self, sigma: float | None) -> bool:
+        """Whether the variance of a reward is given, or can be estimated on every arm."""
+        return sigma is not None or not np.isnan(self.squares).any()
+
+    def by_period(self, values: Floats) -> Floats:
+        """`values`, which has an entry for each row, added up for each of `period_names`."""
+        places = {name: place for place, name in enumerate(self.period_names)}
+        sums = np.zeros((len(places), *values.shape[1:]))
+        np.add.at(sums, [places[name] for name in self.periods], values)
+        return sums
 
     def leader(self) -> int:
         """The arm of the highest adjusted mean, among those with data."""
@@ -139,24 +147,20 @@ class Statistics:
         self.counts = np.pad(self.counts, ((0, 1), (0, 0)))
         self.totals = np.pad(self.totals, ((0, 1), (0, 0)))
 
-    def of_arms(self, kept: list[int] | list[bool] | NDArray[np.bool_]) -> "Statistics":
+    def of_arms(self, kept: list[int] | NDArray[np.bool_]) -> "Statistics":
         """Those of some arms, given by their positions or by a mask."""
-        return replace(
-            self,
-            counts=self.counts[:, kept],
-            totals=self.totals[:, kept],
-            squares=self.squares[kept],
-            largest=self.largest[kept],
-        )
+        counts = self.counts[:, kept]
+        totals = self.totals[:, kept]
+        return replace(self, counts=counts, totals=totals, squares=self.squares[kept], largest=self.largest[kept])
 
-    def of_periods(self, kept: list[int]) -> "Statistics":
+    def of_periods(self, kept: NDArray[np.bool_]) -> "Statistics":
         """Those of some rows. The squares stay those of all periods, which can only overstate the noise."""
-        periods = [self.periods[row] for row in kept]
+        periods = list(compress(self.periods, kept))
         return replace(self, periods=periods, counts=self.counts[kept], totals=self.totals[kept])
 
-    def mirrored(self) -> "Statistics":
-        """With each reward x turned into 1 − x."""
-        return replace(self, totals=self.counts - self.totals)
+    def oriented(self, goal: str) -> "Statistics":
+        """So that higher is better: for the goal "min", each reward x is mirrored into 1 − x."""
+        return replace(self, totals=self.counts - self.totals) if goal == "min" else self
 
     def add_arm(self) -> None:
         """Append a column with no rewards."""
@@ -165,7 +169,7 @@ class Statistics:
         self.squares = np.append(self.squares, 0.0)
         self.largest = np.append(self.largest, -np.inf)
 
-    def adjusted(self) -> Adjusted:
+    def adjusted(self) -> tuple[Floats, Floats]:
         """Each arm's effective sample size and mean, by least squares on: reward = arm effect + period effect.
 
         An arm's effective sample size falls below its count as far as it ran at other times than its rivals.
@@ -173,7 +177,7 @@ class Statistics:
         sizes = self.sizes
         means = self.means
         if len(self.periods) < 2 or np.count_nonzero(sizes) < 2:
-            return Adjusted(sizes, means)
+            return sizes, means
         shares = self.counts / np.maximum(self.counts.sum(axis=1, keepdims=True), 1)
         information = np.diag(sizes) - shares.T @ self.counts
         # Solved as a correction to the plain means, which then stand where the periods say nothing.
@@ -183,33 +187,42 @@ class Statistics:
         if self.binary:
             adjusted = adjusted.clip(0, 1)
         effective_sizes = np.diag(information) / (1 - sizes / sizes.sum())
-        return Adjusted(np.where(effective_sizes > 1e-6, effective_sizes, 0.0), adjusted)
+        return np.where(effective_sizes > 1e-6, effective_sizes, 0.0), adjusted
 
 
 def noise_variances(samples: list[Statistics], sigma: float | None) -> Floats:
     """The variance of one reward on each arm: NaN while unknown, and never below the pooled estimate."""
     sizes = np.sum([sample.sizes for sample in samples], axis=0)
     if all(sample.binary for sample in samples):
-        rates = (np.sum([sample.totals.sum(axis=0) for sample in samples], axis=0) + 0.5) / (sizes + 1)
+        rates = (np.sum([sample.totals.sum(axis=-2) for sample in samples], axis=0) + 0.5) / (sizes + 1)
         return np.asarray(rates * (1 - rates))
     if sigma is not None:
-        return np.full(len(sizes), sigma**2)
+        return np.full(sizes.shape, sigma**2)
     squares = np.nansum([sample.squares for sample in samples], axis=0)
     freedom = np.sum(
         [np.where(np.isnan(sample.squares), 0, np.maximum(sample.sizes - 1, 0)) for sample in samples], axis=0
     )
     if not squares.sum():
-        return np.full(len(sizes), np.nan)
+        return np.full(sizes.shape, np.nan)
     return np.asarray(np.maximum(squares / np.maximum(freedom, 1), squares.sum() / max(freedom.sum(), 1)))
 
 
-def lacks_noise_estimate(samples: list[Statistics], sigma: float | None) -> bool:
-    """Whether a log gave no standard deviations, and nothing else makes up for them."""
-    lacks_squares = np.isnan([sample.squares for sample in samples]).any()
-    return bool(lacks_squares and np.isnan(noise_variances(samples, sigma)).any())
+def reset_info(offline: Statistics, online: Statistics, sigma: float | None) -> Info:
+    """What an env's `reset` would tell an agent about the old log and the rewards."""
+    binary = offline.binary and online.binary
+    in_time_order = are_in_time_order(offline.periods)
+    recipe = Recipe(offline.counts.astype(np.int64), offline.period_means, "empirical", in_time_order=in_time_order)
+    sizes, means = offline.adjusted()
+    return {
+        "offline_data": OfflineData(recipe),
+        "offline_counts": sizes,
+        "offline_sample_means": means,
+        "sigma": 0.5 if binary else _policy_sigma(offline, online, sigma),
+        "reward_law": "bernoulli" if binary else "gaussian",
+    }
 
 
-def policy_sigma(offline: Statistics, online: Statistics, sigma: float | None) -> float:
+def _policy_sigma(offline: Statistics, online: Statistics, sigma: float | None) -> float:
     """σ from both logs, unless the online rewards are clearly noisier: a large, quiet log would drown them out."""
     pooled = noise_variances([offline, online], sigma).mean()
     own = noise_variances([online], sigma).mean()
@@ -217,19 +230,18 @@ def policy_sigma(offline: Statistics, online: Statistics, sigma: float | None) -
     return math.sqrt(np.nan_to_num(own if noisier else pooled, nan=1.0))
 
 
-def log_info(offline: Statistics, online: Statistics, sigma: float | None) -> Info:
-    """What an env's `reset` would tell an agent about this log and its rewards."""
-    binary = offline.binary and online.binary
-    counts = offline.counts.astype(np.int64)
-    means = offline.totals / np.maximum(counts, 1)
-    adjusted = offline.adjusted()
-    return {
-        "kind": "bandit",
-        "offline_data": OfflineData(
-            Recipe(counts, means, "empirical", in_time_order=are_in_time_order(offline.periods))
-        ),
-        "offline_counts": adjusted.sizes,
-        "offline_sample_means": adjusted.means,
-        "sigma": 0.5 if binary else policy_sigma(offline, online, sigma),
-        "reward_law": "bernoulli" if binary else "gaussian",
-    }
+def capped(log: Log | None, cap: float | None) -> Log | None:
+    """The log with every reward above `cap` lowered to it."""
+    if log is None or cap is None or cap == np.inf or not log.counts.any() or (log.binary and cap >= 1):
+        return log
+    if log.detail.events is None:
+        raise ValueError(f"{log.source}: a cap needs a row for each reward. Cap the rewards before you add them up")
+    arms = log.detail.events.arms.astype(np.intp)
+    rewards = np.minimum(log.detail.events.rewards, cap)
+    cells = arms + len(log.arms) * np.repeat(np.arange(len(log.periods)), log.period_counts.sum(axis=1))
+    totals = np.bincount(cells, rewards, log.period_counts.size).reshape(log.period_counts.shape).astype(float)
+    means = totals.sum(axis=0) / np.maximum(log.counts, 1)
+    squares = np.bincount(arms, (rewards - means[arms]) ** 2, len(means))
+    sds = np.where(log.counts > 1, np.sqrt(squares / np.maximum(log.counts - 1, 1)), np.nan)
+    detail = replace(log.detail, events=log.detail.events._replace(rewards=rewards), splits=())
+    return replace(log, means=means, sds=sds, binary=False, period_totals=totals, detail=detail)

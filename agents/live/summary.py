@@ -1,94 +1,78 @@
-"""The read-out: all that the counts show, put together."""
+"""The read-out: the lifts and the verdict, with the posterior figures for a choice that cannot wait."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
+from scipy.special import betainc, ndtr
 
-from agents.bandit.evidence import Contrast, Forecast, staked_evidence, stakes_of
-from agents.live.analysis import Intervals, gains_over_control, online_winner, relative_lifts
-from agents.live.posterior import best_probabilities_and_losses
-from agents.live.recommendation import recommend_with_log
-from agents.live.records import ArmReadout, Course, Interval, Readout
-from agents.live.shares import contradicted_arms
-from agents.live.state import AnalysisSet, State
-from agents.live.statistics import Statistics
-from agents.live.stopping import contrast, forecasts_of
+from agents.bandit.auto import AutoState, AutoUCB, Hypothesis, Posterior, belief_of
+from agents.bandit.top_two import common_shift, mean_given_shift, set_posterior_means, trust_and_posteriors
+from agents.live import analysis
+from agents.live.analysis import AnalysisSet
+from agents.live.records import ArmReadout, Course, Interval, Readout, withheld
+from agents.live.shares import contradicted_arms, resume
+from agents.live.state import ExperimentState
+from agents.live.statistics import Statistics, noise_variances
 from offline_bandit_env.checks import Floats
-from offline_bandit_env.logs.periods import sorted_by_time
 
+# The grid of the posterior's integral is fine within GRID_SDS standard deviations of the GRID_ARMS best arms.
+GRID_ARMS = 10
+GRID_SDS = 9
+POSTERIOR_DRAWS = 10_000
 _MORE_TRAFFIC = np.geomspace(1e-3, 1e4, 400)[:, None]  # as multiples of the traffic so far
 
 
-def make_readout(state: State, winner: int | None, doubts: tuple[str, ...]) -> Readout:
-    """The read-out, which names `winner` only if there are online rewards and no doubts."""
+def make_readout(state: ExperimentState, winner: int | None, doubts: tuple[str, ...]) -> Readout:
+    """`winner` is that of the online rewards, and None while there are doubts."""
     data = state.analysis_set()
     settings = data.settings
-    arms = data.arms
-    gains = gains_over_control(data)
-    lifts = Intervals(-gains.estimate, low=-gains.high, high=-gains.low) if settings.minimises else gains
-    relative = relative_lifts(data, lifts)
-    if doubts or not data.online.sizes.any():
-        winner = None
-    needs_more = winner is None and not doubts and bool(data.online.sizes.any())
-    probabilities, losses = best_probabilities_and_losses(data.online, settings.sigma)
+    online = data.raw_online
+    gains = analysis.gains_over_control(data)
+    lifts = Interval(-gains.estimate, low=-gains.high, high=-gains.low) if settings.goal == "min" else gains
+    probabilities, losses = _best_probabilities_and_losses(data.online, settings.sigma)
+    needs_more = winner is None and not doubts and bool(online.sizes.any())
     log = None
     with_log = probabilities
     choice = None if np.isnan(losses).all() else int(np.nanargmin(losses))
     if data.offline.sizes.any():
-        choice, with_log, trust = recommend_with_log(data)
+        choice, with_log, trust = _recommend_with_log(data)
         log = _contribution_of_log(data, winner, needs_more) | {"trust": trust}
-    if winner is not None:
+    if winner is not None or not (_arms_differ(data.online) or _arms_differ(data.offline)):
         choice = winner
-    elif not (_arms_differ(data.online) or _arms_differ(data.offline)):
-        choice = None
-    adjusted = data.raw_online.adjusted()
-    periods = sorted_by_time(list(dict.fromkeys(data.online.periods)))
+    figures = _by_arm(data, np.where(online.sizes > 0, online.means, np.nan), *lifts, probabilities, losses)
+    relative = _by_arm(data, *analysis.relative_lifts(online, data.control, lifts))
+    effective_sizes, adjusted_means = online.adjusted()
+    adjusted_means[effective_sizes == 0] = np.nan
+    periods = online.period_names
     readout = Readout(
-        arms=_arm_readouts(data, lifts, probabilities, losses),
-        control=arms[data.control],
-        beats_control=[arm for arm, low in zip(arms, gains.low, strict=True) if low > 0],
-        winner=None if winner is None else arms[winner],
+        arms={arm: ArmReadout(int(size), *figures[arm]) for arm, size in zip(data.arms, online.sizes, strict=True)},
+        control=data.arms[data.control],
+        beats_control=[arm for arm, low in zip(data.arms, gains.low, strict=True) if low > 0],
+        winner=None if winner is None else data.arms[winner],
+        recommended=None if choice is None else data.arms[choice],
         more_traffic=more_traffic(data) if needs_more else None,
         goal=settings.goal,
         alpha=settings.alpha,
         cap=None if settings.cap == math.inf else settings.cap,
-        binary=data.online.binary,
+        binary=online.binary,
         periods=len(periods),
-        open_pulls=data.open_pulls + state.left_out,
-        doubts=(),
+        open_pulls=int(data.pulled.sizes.sum() - online.sizes.sum()) + state.left_out,
         log=log,
-        adjusted_means=dict(zip(arms, np.where(adjusted.sizes > 0, adjusted.means, np.nan).tolist(), strict=True)),
-        recommended=None if choice is None else arms[choice],
-        chances_best_with_log=dict(zip(arms, with_log.tolist(), strict=True)),
-        relative_lifts={arm: Interval(*map(_figure, row)) for arm, *row in zip(arms, *relative, strict=True)},
+        adjusted_means=dict(zip(data.arms, adjusted_means.tolist(), strict=True)),
+        chances_best_with_log=dict(zip(data.arms, with_log.tolist(), strict=True)),
+        relative_lifts={arm: Interval(*row) for arm, row in relative.items()},
         metric=state.metric,
         pulls_are=state.pulls_are,
         first_period=periods[0] if periods else "",
         last_period=periods[-1] if periods else "",
-        course=_course(data.raw_online, periods, data.control),
+        course=_course(online, data.control),
     )
-    return withheld(readout, doubts) if doubts else readout
+    return withheld(readout, doubts)
 
 
-def withheld(readout: Readout, doubts: tuple[str, ...]) -> Readout:
-    """With the doubts, and without all that they undermine. The counts, the means and the observed lifts stay."""
-    unknown = math.nan
-    return replace(
-        readout,
-        arms={
-            name: arm._replace(low=unknown, high=unknown, chance_best=unknown, expected_loss=unknown)
-            for name, arm in readout.arms.items()
-        },
-        beats_control=[],
-        winner=None,
-        more_traffic=None,
-        doubts=doubts,
-        log=readout.log and readout.log | {"trust": unknown},
-        recommended=None,
-        chances_best_with_log=dict.fromkeys(readout.arms, unknown),
-        relative_lifts={arm: Interval(lift.estimate, unknown, unknown) for arm, lift in readout.relative_lifts.items()},
-    )
+def _by_arm(data: AnalysisSet, *columns: Floats) -> dict[str, list[float]]:
+    rows = np.column_stack(columns) + 0.0  # adding 0 turns −0 into 0
+    return dict(zip(data.arms, rows.tolist(), strict=True))
 
 
 def _arms_differ(statistics: Statistics) -> bool:
@@ -96,41 +80,15 @@ def _arms_differ(statistics: Statistics) -> bool:
     return len(set(means[sizes > 0].tolist())) > 1
 
 
-def _arm_readouts(data: AnalysisSet, lifts: Intervals, probabilities: Floats, losses: Floats) -> dict[str, ArmReadout]:
-    sizes = data.raw_online.sizes
-    means = np.where(sizes > 0, data.raw_online.means, np.nan)
-    return {
-        name: ArmReadout(
-            count=int(sizes[arm]),
-            mean=_figure(means[arm]),
-            lift=_figure(lifts.estimate[arm]),
-            low=_figure(lifts.low[arm]),
-            high=_figure(lifts.high[arm]),
-            chance_best=_figure(probabilities[arm]),
-            expected_loss=_figure(losses[arm]),
-        )
-        for arm, name in enumerate(data.arms)
-    }
-
-
-def _figure(value: float) -> float:
-    return float(value) + 0.0  # adding 0 turns −0 into 0
-
-
 def more_traffic(data: AnalysisSet, shares: Floats | None = None) -> int | None:
     """The further pulls that a winner needs, if the gaps stay as they are. Without `shares`, they are split evenly."""
-    n_arms = len(data.arms)
     leader = data.online.leader()
     if shares is None:
-        shares = np.full(n_arms, 1 / n_arms)
-    size_per_pull = np.delete(shares[leader] * shares / np.maximum(shares[leader] + shares, 1e-300), leader)
-    gap, size, noise = (np.delete(part, leader) for part in contrast(data.online, leader, data.settings.sigma))
-    forecasts = forecasts_of(data.offline, data.bound, data.settings.sigma)
-    forecast = Forecast(np.delete(forecasts[leader].gap, leader), np.delete(forecasts[leader].sd, leader))
+        shares = np.full(len(data.arms), 1 / len(data.arms))
+    size_per_pull = shares[leader] * shares / np.maximum(shares[leader] + shares, 1e-300)
     more = _MORE_TRAFFIC * data.online.sizes.sum()
-    seen = Contrast(gap, size + more * size_per_pull, noise)
-    evidence = staked_evidence(seen, forecast, stakes_of(forecasts)[leader], n_arms).min(axis=1)
-    enough = more[evidence >= -math.log(data.alpha)]
+    seen = analysis.contrast(data.online, leader, data.settings.sigma)
+    enough = more[analysis.winner_test(data, leader)(seen._replace(size=seen.size + more * size_per_pull))]
     return math.ceil(float(f"{enough[0, 0]:.2g}")) if len(enough) else None
 
 
@@ -142,24 +100,80 @@ def _contribution_of_log(data: AnalysisSet, winner: int | None, needs_more: bool
         "favourite": data.arms[offline.leader()] if _arms_differ(offline) else None,
         "missing_arms": [arm for arm, size in zip(data.arms, offline.sizes, strict=True) if not size],
         "has_bound": bool(np.isfinite(data.bound).any()),
-        "hastened_the_winner": winner is not None and online_winner(without) != winner,
+        "hastened_the_winner": winner is not None and analysis.find_winner(without) != winner,
         "more_traffic_without": more_traffic(without) if needs_more else None,
         "contradicted_arms": contradicted_arms(data),
     }
 
 
-def _course(online: Statistics, periods: list[str], control: int) -> Course | None:
-    if len(periods) < 2:
-        return None
-    places = {period: place for place, period in enumerate(periods)}
-    counts = online.counts
-    means = online.totals / np.maximum(counts, 1)
-    weights = counts[:, [control]] * counts / np.maximum(counts[:, [control]] + counts, 1)
-    by_period = np.zeros((4, len(periods), counts.shape[1]))
-    for sums, rows in zip(by_period, [counts, weights, weights * means, weights * means[:, [control]]], strict=True):
-        np.add.at(sums, [places[period] for period in online.periods], rows)  # each segment is a row of its own
-    sizes, own, controls = by_period[1:].cumsum(axis=1)
-    is_relative = bool(controls[-1, control] > 0)
+def _course(online: Statistics, control: int) -> Course:
+    counts = online.by_period(online.counts)
+    weights = analysis.pair_weights(online.counts, control)
+    sizes = online.by_period(weights).cumsum(axis=0)
+    own = online.by_period(weights * online.period_means).cumsum(axis=0)
+    controls = online.by_period(weights * online.period_means[:, [control]]).cumsum(axis=0)
+    is_relative = bool(controls[-1:, control].sum() > 0)
     scale = controls if is_relative else sizes
     lifts = np.divide(own - controls, scale, out=np.full(scale.shape, np.nan), where=scale > 0)
-    return Course(periods, by_period[0] / np.maximum(by_period[0].sum(axis=1, keepdims=True), 1), lifts, is_relative)
+    return Course(online.period_names, counts / np.maximum(counts.sum(axis=1, keepdims=True), 1), lifts, is_relative)
+
+
+def _best_probabilities_and_losses(statistics: Statistics, sigma: float | None) -> tuple[Floats, Floats]:
+    """Both are among the arms that can be compared, and NaN for the others."""
+    sizes, means = statistics.adjusted()
+    variances = noise_variances([statistics], sigma)
+    probabilities = np.full(len(sizes), np.nan)
+    losses = np.full(len(sizes), np.nan)
+    known = (sizes > 0) & np.isfinite(variances)
+    if known.sum() < 2:
+        return probabilities, losses
+    sizes = sizes[known]
+    means = means[known]
+    sds = np.sqrt(variances[known] / sizes)
+    if statistics.binary:
+        # The prior has the rate of all arms together, and holds one rare outcome. A flat one would lie near 50%.
+        pooled = (sizes @ means + 0.5) / (sizes.sum() + 1)
+        prior_size = 1 / min(pooled, 1 - pooled)
+        ones = prior_size * pooled + sizes * means
+        zeros = prior_size * (1 - pooled) + sizes * (1 - means)
+        means = ones / (ones + zeros)
+        sds = np.sqrt(means * (1 - means) / (ones + zeros + 1))
+    picks = np.union1d(np.argsort(means + 3 * sds)[-GRID_ARMS:], np.argmax(means - 3 * sds))
+    grid = np.unique(means[picks] + sds[picks] * np.linspace(-GRID_SDS, GRID_SDS, 120)[:, None])[:, None]
+    if statistics.binary:
+        grid = grid.clip(0, 1)
+        below = betainc(ones, zeros, grid)
+    else:
+        below = ndtr((grid - means) / sds)
+    middles = np.maximum((below[1:] + below[:-1]) / 2, 1e-300)
+    # In each cell of the grid: the probability that this arm lies there, and all others below.
+    wins = np.diff(below, axis=0) * middles.prod(axis=1, keepdims=True) / middles
+    probabilities[known] = wins.sum(axis=0) / wins.sum()
+    best = np.average((grid[1:, 0] + grid[:-1, 0]) / 2, weights=np.diff(below.prod(axis=1)))
+    losses[known] = np.maximum(best - means, 0)
+    return probabilities, losses
+
+
+def _recommend_with_log(data: AnalysisSet) -> tuple[int, Floats, float]:
+    """By `auto-ucb`'s posterior: the arm of the best mean, each one's probability of being best, and the trust."""
+    state, _ = resume(AutoUCB(anytime=True), data)
+    means = np.zeros(len(data.arms))
+    set_posterior_means(state, means)
+    means[data.offline.sizes + data.online.sizes == 0] = -np.inf
+    trust, if_holds, if_uninformative = trust_and_posteriors(state)
+    held = _simulate_best(state, state.holds, if_holds)
+    other = _simulate_best(state, state.uninformative, if_uninformative)
+    belief = belief_of(state)
+    assert belief is not None
+    return int(means.argmax()), trust * held + (1 - trust) * other, belief.trust
+
+
+def _simulate_best(state: AutoState, hypothesis: Hypothesis, posterior: Posterior) -> Floats:
+    """Given the common shift, the arms are independent, and each one's mean is linear in that shift."""
+    shift, shift_sd = common_shift(posterior)
+    arms = range(len(state.scaled_means))
+    means, sds = np.transpose([mean_given_shift(state, hypothesis, arm, shift) for arm in arms])
+    slopes = np.array([mean_given_shift(state, hypothesis, arm, shift + shift_sd)[0] for arm in arms]) - means
+    normals = np.random.default_rng(0).standard_normal((POSTERIOR_DRAWS, len(arms) + 1))
+    draws = means + slopes * normals[:, :1] + sds * normals[:, 1:]
+    return np.bincount(draws.argmax(axis=1), minlength=len(arms)) / POSTERIOR_DRAWS

@@ -19,7 +19,7 @@ from agents.benchmark.snapshot import agent_digest, plain_settings, undo_last_be
 from agents.benchmark.specs import AgentSpec, Lineup, labelled, resolve_agents
 from agents.core import Agent
 from agents.engine.fingerprint import fingerprint
-from agents.live.drift import MIN_PERIODS, advise_bound
+from agents.live.advice import MIN_PERIODS, advise_bound
 from agents.registry import BIKE_AGENTS, BIKE_REFERENCE, SUITE_AGENTS
 from agents.results.result import REMEMBERS, Result
 from agents.results.scores import SuiteResult

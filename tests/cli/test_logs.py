@@ -41,17 +41,16 @@ def test_run_on_two_logs(cli, log, tmp_path):
     )
 
 
-def test_advise(cli, log, tmp_path):
-    done = cli("advise", log, "--period", "day", "--runs", 150, "--out", tmp_path / "out", "--json")
+def test_advise(cli, log):
+    done = cli("advise", log, "--period", "day", "--runs", 150, "--json")
     advice = json.loads(done.out)
     assert list(advice["bias_bound"]) == AWKWARD
     assert 0 < max(advice["bias_bound"].values()) < 0.004  # there is no drift, and a day's noise is 0.002
     assert advice["saving"]["low"] > 0
-    assert abs(advice["curve"][-1]["share"]) < 0.05 < advice["curve"][0]["share"]
-    assert advice["curve"][0]["bias_bound"] < advice["saving_ends_at"] < advice["curve"][-1]["bias_bound"]
     assert set(advice["arms_within_noise"]) == set(AWKWARD[:2])
     assert "within noise" in done.err
-    assert (tmp_path / "out/run-001/worth.png").read_bytes().startswith(b"\x89PNG")
+    loose = json.loads(cli("advise", log, "--bias-bound", 1, "--runs", 150, "--json").out)
+    assert abs(loose["saving"]["share"]) < 0.05 < advice["saving_with_bound"]["share"]
 
 
 def test_advice_on_a_given_bound_still_shows_the_saving_with_none(cli, log):
@@ -127,10 +126,7 @@ def test_no_file_or_option_is_dropped_in_silence(cli, log):
     assert "only the last is used" in cli("next", "--arms", "a,b", "--batch", 10, "--batch", 20).err
 
 
-def test_advise_tries_no_bound_above_1_for_rates_and_names_an_empty_bound(cli, log, tmp_path):
-    (tmp_path / "wide.csv").write_text("arm,views,clicks\nA,900,90\nB,900,700\n")
-    advice = json.loads(cli("advise", tmp_path / "wide.csv", "--bias-bound", 0.1, "--runs", 5, "--json").out)
-    assert advice["curve"][-1]["bias_bound"] == 1
+def test_advise_names_an_empty_bound(cli, log):
     done = cli("advise", log, "--bias-bound", "")
     assert (done.status, "bias_bound must be a number" in done.err) == (2, True)
 

@@ -39,7 +39,7 @@ def test_one_file_serves_several_commands_and_the_command_line_overrides_it(cli,
     assert json.loads(cli("next", "--config", config, "--batch", 10).out)["allocation"] == {"A": 5, "Hi, you": 5}
     found = json.loads(cli("readout", "--config", config).out)
     assert (found["arms"]["A"]["lift"], found["doubts"]) == (pytest.approx(-10 / 9000), [])
-    assert json.loads(cli("plan", "--config", config).out)["batches"] == 1
+    assert json.loads(cli("plan", "--config", config).out)["aims"]["even"]["batches"] == 1
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,7 @@ def test_the_commands(cli, tmp_path):
     assert json.loads(cli("next", *both, "--aim", "winner", "--json").out)["agent"] == "auto-top-two"
     assert "unknown aim 'speed'" in cli("next", *both, "--aim", "speed").err
     planned = json.loads(cli("plan", "--offline", old, "--aim", "winner", "--batch", 200, "--json").out)
-    assert planned["batches"] == planned["aims"]["winner"]["batches"]
+    assert (list(planned), list(planned["aims"])) == (["goal", "batch", "aims"], ["winner", "even", "reward"])
     assert planned["aims"]["reward"]["reward_lost"] < planned["aims"]["winner"]["reward_lost"]
 
 

@@ -194,7 +194,7 @@ def test_rewards_that_came_without_a_rival_add_no_effective_samples():
     statistics = Statistics.of(None, ["a", "b"])
     for period, arm, count in [("1", 0, 100), ("1", 1, 100), ("2", 0, 800)]:
         statistics.add(period, arm, 10, count)
-    sizes = statistics.adjusted().sizes
+    sizes, _ = statistics.adjusted()
     assert (1 / sizes).sum() == pytest.approx(1 / 100 + 1 / 100)  # the variance of their difference
 
 
@@ -208,7 +208,7 @@ def test_period_adjustment_agrees_with_a_regression_on_the_single_rewards():
             statistics.add(str(period), arm, rows[-1][-1])
     table = np.array(rows)
     effects = np.linalg.lstsq(table[:, :-1], table[:, -1])[0][:3]
-    assert np.diff(statistics.adjusted().means) == pytest.approx(np.diff(effects))
+    assert np.diff(statistics.adjusted()[1]) == pytest.approx(np.diff(effects))
     first = table[table[:, 0] == 1, -1]
     assert statistics.squares[0] == pytest.approx(np.var(first) * len(first))
 
@@ -288,12 +288,11 @@ def test_a_stored_auto_ucb_keeps_the_periods(tmp_path):
     assert again.log_belief().worth == pytest.approx([0.85 * 1.25 / 0.02**2] * 3 + [0], rel=0.25)
 
 
-def test_advise_splits_the_drift_and_a_bound_that_is_too_small_locks_nothing_in(cli, tmp_path):
+def test_advise_splits_the_drift(cli, tmp_path):
     old = weekly_log(tmp_path / "old.csv", common=0.1, own=0.3)
-    advice = json.loads(cli("advise", old, "--period", "week", "--runs", 100, "--json").out)
+    advice = json.loads(cli("advise", old, "--period", "week", "--runs", 2, "--json").out)
     assert advice["drift"]["arm_specific"] == pytest.approx(0.3, rel=0.15)
     assert advice["drift"]["common"] < 0.2
-    assert all(case["low"] > -0.1 for case in advice["too_small"])
 
 
 def test_an_old_log_whose_shares_moved_gets_a_warning(cli, tmp_path):

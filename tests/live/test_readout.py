@@ -189,7 +189,7 @@ def test_the_plan_matches_real_experiments(cli):
     rates = np.array([0.13, 0.1, 0.1])
     median = np.median([batches_to_a_winner(rng, rates, None, "even", 1200, 40) for _ in range(150)])
     planned = json.loads(cli("plan", "--rate", 0.1, "--lift", 0.03, "--n-arms", 3, "--batch", 1200, "--json").out)
-    assert planned["batches"] == pytest.approx(median, rel=0.2)
+    assert planned["aims"]["even"]["batches"] == pytest.approx(median, rel=0.2)
     assert plan(0.9, 0.03, 3, 1200, goal="min").batches == pytest.approx(median, rel=0.2)
 
 
