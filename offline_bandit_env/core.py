@@ -23,7 +23,8 @@ Info: TypeAlias = dict[str, Any]
 Observation: TypeAlias = NDArray[np.generic]
 GymEnv: TypeAlias = gymnasium.Env[Any, Any]  # perhaps wrapped, so its spaces may be any
 ParamsT = TypeVar("ParamsT")
-InstanceT = TypeVar("InstanceT", bound="Truth", default=Any)
+InstanceT = TypeVar("InstanceT", bound="Truth")
+TruthT_co = TypeVar("TruthT_co", bound="Truth", default="Truth", covariant=True)
 Source: TypeAlias = InstanceT | Callable[[Generator], InstanceT]  # an instance, or a family of them
 
 MAX_NAMED_ACTIONS = 50  # of which a result keeps the pulls
@@ -100,7 +101,7 @@ class Streams(NamedTuple):
         noise.bit_generator.state = {"bit_generator": "SFC64", "state": state, "has_uint32": 0, "uinteger": 0}
 
 
-class OfflineEnv(gymnasium.Env[Observation, int], Generic[InstanceT]):
+class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
     """The base of every env. A subclass defines `problem_spec`, `draw_problem` and its observation space.
 
     A run of a bandit is one episode of `horizon` steps, and each reset draws a new problem. An episodic env keeps its
@@ -110,10 +111,11 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[InstanceT]):
 
     #: The render modes and the frame rate, as Gymnasium reads them.
     metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 10}  # noqa: RUF012
+    _kind: str
 
     def __init__(
         self,
-        instance: InstanceT,
+        instance: TruthT_co,
         n_actions: int,
         horizon: int,
         given_arguments: Mapping[str, object],
@@ -134,7 +136,7 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[InstanceT]):
         self._run_seed: int | None = None  # within `one_run`
 
     @property
-    def instance(self) -> InstanceT:
+    def instance(self) -> TruthT_co:
         """The true problem, which agents must not see. Before a bandit's first reset, one draw of the scenario."""
         return self._instance
 
@@ -215,18 +217,14 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[InstanceT]):
             The tuple `(observation, reward, terminated, truncated, info)`, in which `truncated` is always false. The
             info holds the step's "regret" and the episode's "cumulative_regret". They are for evaluation, and must not
             be passed to an agent.
-
-        Raises:
-            ValueError: If the env has not been reset, the episode has ended, or the action is out of range.
         """
         if self._t is None:
             raise ValueError("step() was called before reset()")
         if self._has_ended:
             raise ValueError(f"step() was called after the episode ended at round {self._t:,}; call reset()")
         action = self._checked_action(action)
-        reward, terminated, regret = self._run_draw.dynamics.step(
-            self._run_draw.params, self._run_state, action, self._noise
-        )
+        draw = self._run_draw
+        reward, terminated, regret = draw.dynamics.step(draw.params, self._run_state, action, self._noise)
         self._calls += 1
         self._t += 1
         self._action = action
@@ -236,16 +234,11 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[InstanceT]):
         self._run_counts[action] += 1
         self._run_totals[action] += reward
         self._has_ended = bool(terminated) if self._episodic else self._t == self._horizon
-        self._after_step(action, self._t)
         info = {"regret": regret, "cumulative_regret": self._episode_regret}
         return self._observe_run(), reward, self._has_ended, False, info
 
     def render(self) -> Any:  # Gymnasium leaves its type open
-        """Show each action's true mean reward, offline samples and online pulls.
-
-        Returns:
-            Text if `render_mode` is "ansi", an image as an array if it is "rgb_array", and otherwise None.
-        """
+        """Show each action's true mean, log and pulls: as text in the mode "ansi", or an image in "rgb_array"."""
         if self.render_mode is None:
             return None
         if self._t is None:
@@ -257,10 +250,7 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[InstanceT]):
 
     @contextmanager
     def one_run(self, seed: int) -> Iterator[None]:
-        """The block is the run of this seed, whatever seeds a wrapper gives to `reset`.
-
-        Afterwards, an episodic env is the MDP that it was before.
-        """
+        """The block is the run of this seed, whatever seeds a wrapper gives to `reset`. An MDP is put back after it."""
         kept = self._kept_draw
         self._run_seed = seed
         self._t = None
@@ -303,7 +293,7 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[InstanceT]):
 
     def _keep(self, draw: Draw[ParamsT]) -> Draw[ParamsT]:
         self._kept_draw = draw
-        self._instance = cast(InstanceT, draw.instance)
+        self._instance = cast(TruthT_co, draw.instance)
         self._t = None
         return draw
 
@@ -319,15 +309,12 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[InstanceT]):
         else:
             self._run_draw = self._keep_problem(option)
         streams.restart(self._noise)
-        self._instance = cast(InstanceT, self._run_draw.instance)
+        self._instance = cast(TruthT_co, self._run_draw.instance)
         self._run_state = np.zeros(self.problem_spec.state_size)
         self._run_counts = [0] * self._n_actions
         self._run_totals = [0.0] * self._n_actions
         self._t = 0
         self._regret = 0.0
-
-    def _after_step(self, action: int, t: int) -> None:
-        pass
 
     def _check_sizes(self, instance: Truth) -> None:
         if instance.sizes != self._instance.sizes:
@@ -336,7 +323,7 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[InstanceT]):
     def _info(self, data: object, counts: Integers, means: Floats, bound: Floats, sigma: float, law: str) -> Info:
         """What the reset info of every env has."""
         return {
-            "kind": self.problem_spec.kind,
+            "kind": self._kind,
             "offline_data": data,
             "offline_counts": counts.copy(),
             "offline_sample_means": means,
@@ -396,9 +383,7 @@ def offline_env_in(env: object) -> OfflineEnv:
     """The env inside any wrappers."""
     inner = getattr(env, "unwrapped", None)
     if not isinstance(inner, OfflineEnv):
-        raise ValueError(
-            f"benchmark needs one env of this package, such as gym.make('OfflineBiasedBandit-v0'), not {env!r:.80}"
-        )
+        raise ValueError(f"give one env of this package, such as gym.make('OfflineBiasedBandit-v0'), not {env!r:.80}")
     return inner
 
 

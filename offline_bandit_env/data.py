@@ -90,10 +90,9 @@ def learner_space(env: GymEnv) -> Space[object]:
     return env.observation_space
 
 
-def bandit_transitions(
-    observations: NDArray[np.number], actions: Integers, rewards: Floats, propensities: Floats
-) -> Transitions:
+def pull_transitions(contexts: Floats | None, actions: Integers, rewards: Floats, propensities: Floats) -> Transitions:
     """Each pull as an episode of one step."""
+    observations = np.tile(CONSTANT_OBSERVATION, (len(actions), 1)) if contexts is None else contexts
     return Transitions(
         observations=observations,
         actions=actions,

@@ -1,4 +1,4 @@
-"""The reward distributions, in one table. The env calls each `reward` as it stands, and the engine compiles it."""
+"""The reward distributions, in one table. The env calls `draw_reward` as it stands, and the engine compiles it."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,6 +8,8 @@ import numpy as np
 from numpy.random import Generator
 
 from offline_bandit_env.checks import MAX_MAGNITUDE, Floats, Integers, unknown_name
+
+GAUSSIAN, BERNOULLI, EMPIRICAL, STUDENT_T, LOGNORMAL = range(5)
 
 
 class Pool(NamedTuple):
@@ -26,7 +28,7 @@ class Pool(NamedTuple):
 class TrueArms(NamedTuple):
     """The truth that online rewards are drawn from."""
 
-    distribution: int  # its place in DISTRIBUTIONS
+    distribution: int  # its `code`
     means: Floats
     gaps: Floats
     shapes: Floats
@@ -34,16 +36,13 @@ class TrueArms(NamedTuple):
 
 
 Shapes: TypeAlias = float | Floats  # σ or a parameter derived from it; it broadcasts to the means
-Reward: TypeAlias = Callable[[TrueArms, int, Generator], float]
 Draws: TypeAlias = Callable[[Generator, int, float, float], Floats]  # (rng, count, mean, shape)
 
 
 class Distribution(NamedTuple):
     """The first two fields are enough for a location family, whose mean only shifts it."""
 
-    # One online reward. It takes the same draws from the generator whatever the arm, so that agents stay paired.
-    # It is compiled into every loop, where it may not allocate, as `rng.poisson` does.
-    reward: Reward
+    code: int  # for `draw_reward`, as Numba cannot index a table of functions
     draws: Draws | None  # offline samples of that true mean; None if it cannot simulate a log
     # Samples whose own mean is the one given. By default `draws` are moved there, perhaps out of the support.
     given_mean: Draws | None = None
@@ -55,8 +54,25 @@ class Distribution(NamedTuple):
     sub_gaussian: bool = False
 
 
-def _gaussian(arms: TrueArms, arm: int, rng: Generator) -> float:
-    return float(arms.means[arm] + arms.shapes[arm] * rng.standard_normal())
+def draw_reward(arms: TrueArms, arm: int, rng: Generator) -> float:
+    """One online reward. It takes the same draws from the generator whatever the arm, so that agents stay paired.
+
+    It is compiled into every loop, where it may not allocate, as `rng.poisson` does.
+    """
+    mean = float(arms.means[arm])
+    shape = float(arms.shapes[arm])
+    if arms.distribution == GAUSSIAN:
+        return mean + shape * rng.standard_normal()
+    if arms.distribution == BERNOULLI:
+        return 1.0 if rng.random() < mean else 0.0
+    if arms.distribution == STUDENT_T:
+        # Four degrees of freedom, scaled to a variance of 1. Their χ² is twice the sum of two exponentials.
+        spread = math.sqrt(-math.log((1 - rng.random()) * (1 - rng.random())))
+        return mean + shape * rng.standard_normal() / spread
+    if arms.distribution == LOGNORMAL:
+        return mean * math.exp(shape * (rng.standard_normal() - shape / 2))
+    start = arms.pool.starts[arm]
+    return float(arms.pool.rewards[start + int(rng.random() * (arms.pool.starts[arm + 1] - start))])
 
 
 def _gaussian_draws(rng: Generator, count: int, mean: float, sigma: float) -> Floats:
@@ -65,10 +81,6 @@ def _gaussian_draws(rng: Generator, count: int, mean: float, sigma: float) -> Fl
 
 def _gaussian_means(rng: Generator, counts: Integers, means: Floats, sigmas: Shapes) -> Floats:
     return np.asarray(means + sigmas * rng.standard_normal(counts.shape) / np.sqrt(np.maximum(counts, 1.0)))
-
-
-def _bernoulli(arms: TrueArms, arm: int, rng: Generator) -> float:
-    return 1.0 if rng.random() < arms.means[arm] else 0.0
 
 
 def _bernoulli_draws(rng: Generator, count: int, mean: float, sigma: float) -> Floats:
@@ -85,18 +97,8 @@ def _bernoulli_means(rng: Generator, counts: Integers, means: Floats, sigmas: Sh
     return np.asarray(rng.binomial(counts, means) / np.maximum(counts, 1))
 
 
-def _student(arms: TrueArms, arm: int, rng: Generator) -> float:
-    """Four degrees of freedom, scaled to a variance of 1. Their χ² is twice the sum of two exponentials."""
-    spread = math.sqrt(-math.log((1 - rng.random()) * (1 - rng.random())))
-    return float(arms.means[arm] + arms.shapes[arm] * rng.standard_normal() / spread)
-
-
 def _student_draws(rng: Generator, count: int, mean: float, sigma: float) -> Floats:
     return mean + sigma / math.sqrt(2) * rng.standard_t(4, count)
-
-
-def _lognormal(arms: TrueArms, arm: int, rng: Generator) -> float:
-    return float(arms.means[arm] * math.exp(arms.shapes[arm] * (rng.standard_normal() - arms.shapes[arm] / 2)))
 
 
 def _lognormal_draws(rng: Generator, count: int, mean: float, sd_of_log: float) -> Floats:
@@ -112,16 +114,11 @@ def _sds_of_log(means: Floats, sigmas: Shapes) -> Floats:
     return np.asarray(np.sqrt(np.log1p((sigmas / means) ** 2)))
 
 
-def _empirical(arms: TrueArms, arm: int, rng: Generator) -> float:
-    start = arms.pool.starts[arm]
-    return float(arms.pool.rewards[start + int(rng.random() * (arms.pool.starts[arm + 1] - start))])
-
-
 DISTRIBUTIONS = {
     # Normal residuals are independent of their mean, so moving them gives the exact conditional distribution.
-    "gaussian": Distribution(_gaussian, _gaussian_draws, sample_means=_gaussian_means, sub_gaussian=True),
+    "gaussian": Distribution(GAUSSIAN, _gaussian_draws, sample_means=_gaussian_means, sub_gaussian=True),
     "bernoulli": Distribution(
-        _bernoulli,
+        BERNOULLI,
         _bernoulli_draws,
         given_mean=_bernoulli_given_mean,
         sample_means=_bernoulli_means,
@@ -129,12 +126,12 @@ DISTRIBUTIONS = {
         sigma=0.5,
         sub_gaussian=True,
     ),
-    "empirical": Distribution(_empirical, None),
-    "student-t": Distribution(_student, _student_draws),
+    "empirical": Distribution(EMPIRICAL, None),
+    "student-t": Distribution(STUDENT_T, _student_draws),
     "lognormal": Distribution(
-        _lognormal,
+        LOGNORMAL,
         _lognormal_draws,
-        given_mean=_lognormal_given_mean,
+        _lognormal_given_mean,
         shapes=_sds_of_log,
         support=(1 / MAX_MAGNITUDE, MAX_MAGNITUDE),
     ),
@@ -146,22 +143,3 @@ def check_reward_law(name: object) -> str:
     if not isinstance(name, str) or name not in DISTRIBUTIONS:
         raise unknown_name("reward_law", name, [known for known, entry in DISTRIBUTIONS.items() if entry.draws])
     return name
-
-
-def _either(place: int, own: Reward, others: Reward) -> Reward:
-    def reward(arms: TrueArms, arm: int, rng: Generator) -> float:
-        return own(arms, arm, rng) if arms.distribution == place else others(arms, arm, rng)
-
-    return reward
-
-
-def _dispatch(rewards: Sequence[Reward]) -> Reward:
-    """A chain of branches that calls `rewards[arms.distribution]`, as Numba cannot index a list of functions."""
-    chain = rewards[-1]
-    for place in reversed(range(len(rewards) - 1)):
-        chain = _either(place, rewards[place], chain)
-    return chain
-
-
-# One function for all distributions, so that a policy is compiled once.
-draw_reward = _dispatch([distribution.reward for distribution in DISTRIBUTIONS.values()])

@@ -27,7 +27,7 @@ MAX_SPEC_NUMBERS = 10**6  # in an array of the env's spec, which Minari reads ea
 
 
 def to_minari(env: GymEnv, dataset_id: str, *, max_rows: int | None = None) -> "MinariDataset":
-    """Save an env's offline log as a local Minari dataset, for offline reinforcement learning.
+    """Save an env's offline log as a local Minari dataset, for offline reinforcement learning, and return that.
 
     `minari.load_dataset` opens it without this package. Each step's info holds its "propensity", and the dataset's
     `recover_environment` makes the env again. If the export fails or is interrupted, nothing is left. This function
@@ -37,9 +37,6 @@ def to_minari(env: GymEnv, dataset_id: str, *, max_rows: int | None = None) -> "
         env: Any of the three envs. A bandit gives the log of its latest reset, or that of the seed 0 before any reset.
         dataset_id: A name that ends in a version, such as "shop/last-season-v0". It must not exist yet.
         max_rows: The largest number of rows to save, as a random subsample of whole episodes. None saves them all.
-
-    Returns:
-        The saved dataset.
 
     Raises:
         ValueError: If there would be no episodes, or more than 100,000. Each row of a bandit's log is one episode.

@@ -9,18 +9,11 @@ from typing import Any, Generic, NamedTuple
 import gymnasium
 from numpy.random import Generator
 
+from offline_bandit_env import core
 from offline_bandit_env.checks import given_only, import_object, takes, unknown_name
-from offline_bandit_env.core import (
-    InstanceT,
-    OfflineEnv,
-    Source,
-    Truth,
-    check_class,
-    drawn,
-    offline_env_in,
-    private_generator,
-)
+from offline_bandit_env.core import InstanceT, OfflineEnv, Source, Truth, drawn
 
+BANDIT_ID = "OfflineBiasedBandit-v0"  # the env where nothing names another
 DEFAULT_HORIZON = 10_000
 
 
@@ -48,25 +41,25 @@ class Scenario(Generic[InstanceT]):
         return partial(_gathered, source, self.gather) if self.gather else source
 
 
-class RegisteredEnv(NamedTuple):
-    """An env class, with what it plays."""
-
+class _Registered(NamedTuple):
     env_id: str
     env_class: Callable[..., OfflineEnv]
     instance_class: type[Truth]
     scenarios: Mapping[str, Scenario[Any]]
 
 
-_ENVS: list[RegisteredEnv] = []  # the K-armed one is the first
-ALL_SCENARIOS: dict[str, RegisteredEnv] = {}
+_ENVS: dict[str, _Registered] = {}
+ALL_SCENARIOS: dict[str, _Registered] = {}
 
 
-def register(env: RegisteredEnv) -> None:
-    """Make an env known to Gymnasium, and its scenarios to `resolve` and `make_env`."""
-    _ENVS.append(env)
-    ALL_SCENARIOS.update(dict.fromkeys(env.scenarios, env))
+def register(
+    env_id: str, env_class: type[OfflineEnv], instance_class: type[InstanceT], table: Mapping[str, Scenario[InstanceT]]
+) -> None:
+    """Make an env known to Gymnasium, and its table of scenarios to `resolve` and `make_env`."""
+    _ENVS[env_id] = _Registered(env_id, env_class, instance_class, table)
+    ALL_SCENARIOS.update(dict.fromkeys(table, _ENVS[env_id]))
     # An env checks the order of calls itself, to raise a ValueError, and its horizon is an argument.
-    gymnasium.register(env.env_id, f"offline_bandit_env:{env.env_class.__name__}", order_enforce=False)
+    gymnasium.register(env_id, f"offline_bandit_env:{env_class.__name__}", order_enforce=False)
 
 
 def scenario_names(env: object = None) -> list[str]:
@@ -75,25 +68,23 @@ def scenario_names(env: object = None) -> list[str]:
     Args:
         env: An env or its Gymnasium id. None means the K-armed env.
     """
-    if env is None:
-        return list(_ENVS[0].scenarios)
-    env_id = env.rpartition(":")[2] if isinstance(env, str) else offline_env_in(env).problem_spec.env_id
-    by_id = {known.env_id: known for known in _ENVS}
-    if env_id not in by_id:
-        raise unknown_name("env", env_id, by_id)
-    return list(by_id[env_id].scenarios)
+    env = BANDIT_ID if env is None else env
+    env_id = env.rpartition(":")[2] if isinstance(env, str) else core.offline_env_in(env).problem_spec.env_id
+    if env_id not in _ENVS:
+        raise unknown_name("env", env_id, _ENVS)
+    return list(_ENVS[env_id].scenarios)
 
 
 def resolve(scenario: object, instance_class: type[InstanceT]) -> Scenario[InstanceT]:
     """From a name, an instance, a function that draws one from a generator, or "module:function"."""
     scenario = load_scenario(scenario)
     if isinstance(scenario, instance_class):
-        return Scenario("", partial(_itself, scenario))
+        return Scenario("", lambda: scenario)
     if callable(scenario):
         if not takes(scenario, 1):
             raise ValueError(f"a scenario is a function of one NumPy Generator, which {scenario!r} is not")
         return Scenario("", partial(_checked_draw, scenario, instance_class), is_family=True)
-    env = next(known for known in _ENVS if known.instance_class is instance_class)
+    env = next(known for known in _ENVS.values() if known.instance_class is instance_class)
     if not isinstance(scenario, str) or scenario not in ALL_SCENARIOS:
         raise unknown_name("scenario", scenario, env.scenarios)
     if scenario not in env.scenarios:
@@ -130,22 +121,18 @@ def check_size_options(options: Mapping[str, object], instance: Truth) -> None:
             raise ValueError(f"{name}={options[name]!r} is for the random scenarios; this one has {size}")
 
 
-def _env_of(scenario: object) -> RegisteredEnv:
+def _env_of(scenario: object) -> _Registered:
     if isinstance(scenario, str):
         if scenario not in ALL_SCENARIOS:
             raise unknown_name("scenario", scenario, ALL_SCENARIOS)
         return ALL_SCENARIOS[scenario]
     # Only a draw shows what a user's function makes.
-    instance = scenario(private_generator(0)) if callable(scenario) and takes(scenario, 1) else scenario
-    return next((env for env in _ENVS if isinstance(instance, env.instance_class)), _ENVS[0])
-
-
-def _itself(instance: InstanceT, /) -> InstanceT:
-    return instance
+    instance = scenario(core.private_generator(0)) if callable(scenario) and takes(scenario, 1) else scenario
+    return next((env for env in _ENVS.values() if isinstance(instance, env.instance_class)), _ENVS[BANDIT_ID])
 
 
 def _checked_draw(family: Callable[[Generator], object], instance_class: type[InstanceT], rng: Generator) -> InstanceT:
-    return check_class("a scenario must return", family(rng), instance_class)
+    return core.check_class("a scenario must return", family(rng), instance_class)
 
 
 def _changed(source: Source[InstanceT], change: Callable[..., InstanceT], rng: Generator) -> InstanceT:

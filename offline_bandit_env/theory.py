@@ -27,16 +27,13 @@ __all__ = [
 
 
 def omega(instance: Instance) -> Floats:
-    """Compute the discrepancy ω of equation (10).
+    """Compute each arm's discrepancy ω of equation (10).
 
     With the bias bound V, ω is V plus the true offline mean minus the true online mean. The log can save regret on an
     arm only if ω is below that arm's gap to the best.
 
     Args:
         instance: The problem, such as `env.unwrapped.instance`.
-
-    Returns:
-        One value per arm.
     """
     return _instance(instance).bias_bound + instance.shifts
 
@@ -48,11 +45,7 @@ def saving(instance: Instance, epsilon: float = 0.0) -> Floats:
     mΔ·max(1 − ω/((1 + ε)Δ), 0)².
 
     Args:
-        instance: The problem.
         epsilon: The slack ε of Theorem 4.7, from 0 to 1. The value 0 gives equation (12).
-
-    Returns:
-        One value per arm.
     """
     gaps = _instance(instance).gaps
     stretch = 1 + real_number("epsilon", epsilon, 0, 1)
@@ -64,14 +57,11 @@ def saving(instance: Instance, epsilon: float = 0.0) -> Floats:
 def regret_upper_bound(instance: Instance, horizon: int) -> float:
     """Compute the instance-dependent upper bound on the expected regret of MIN-UCB, by equation (30) as printed.
 
-    It applies to `MinUCB` with its default options.
+    It applies to `MinUCB` with its default options, and needs a valid bias bound and sub-Gaussian rewards.
 
     Args:
         instance: The problem.
         horizon: The number of rounds T.
-
-    Raises:
-        ValueError: If the bias bound is invalid, or the rewards are not sub-Gaussian.
     """
     gaps = _light_tailed(instance).gaps
     worse = instance.gaps > 0
@@ -87,17 +77,13 @@ def regret_lower_bound(
 
     With the noise level σ, the horizon T and two constants C and p, it applies to any policy whose regret is at most
     `C * σ * T**p` on every instance. Each arm contributes its gap times the bound of inequality (40), or 0 if that is
-    negative. The term κ thus follows the proof, and is four times the one printed in the theorem.
+    negative. The term κ thus follows the proof, and is four times the one printed in the theorem. It takes the
+    problems of `regret_upper_bound`, if their rewards are Gaussian.
 
     Args:
-        instance: The problem.
-        horizon: The number of rounds T.
         epsilon: The theorem's slack ε, above 0 and at most 1.
         constant: The constant C, above 0.
         exponent: The exponent p, from 0 to 1.
-
-    Raises:
-        ValueError: If the bias bound is invalid, or the rewards are not Gaussian.
     """
     if _valid(instance).reward_law != "gaussian":
         raise ValueError(f"Theorem 4.7 is for Gaussian rewards, not {instance.reward_law}")
@@ -126,30 +112,20 @@ def tau_star(offline_counts: ArrayLike, horizon: int) -> float:
 
 
 def n_star(offline_counts: ArrayLike, horizon: int) -> Floats:
-    """Compute the online pulls `n*` that solve the linear program (18), by equation (34).
-
-    Args:
-        offline_counts: The number of offline samples per arm.
-        horizon: The number of rounds T.
-
-    Returns:
-        The number of pulls that brings each arm up to `tau_star` samples. It may be fractional.
-    """
+    """Compute the online pulls `n*` of equation (34), which bring each arm up to `tau_star`. They may be fractions."""
     return np.maximum(tau_star(offline_counts, horizon) - _counts(offline_counts), 0)
 
 
 def minimax_upper_bound(instance: Instance, horizon: int, delta: float = 0.05) -> float:
     """Compute the order of MIN-UCB's worst-case regret, by equation (17) of Theorem 4.9.
 
-    The theorem omits constant factors, so this is a rate and not a numerical bound.
+    The theorem omits constant factors, so this is a rate and not a numerical bound. It needs a valid bias bound and
+    sub-Gaussian rewards.
 
     Args:
         instance: The problem, which gives the offline counts, the noise level and the largest bias bound.
         horizon: The number of rounds T, at least the number of arms.
         delta: The probability δ that the bound fails.
-
-    Raises:
-        ValueError: If the bias bound is invalid, or the rewards are not sub-Gaussian.
     """
     if _horizon(horizon) < len(_instance(instance).arms):
         raise ValueError("Theorem 4.9 needs a horizon of at least the number of arms")
@@ -159,11 +135,7 @@ def minimax_upper_bound(instance: Instance, horizon: int, delta: float = 0.05) -
 def minimax_lower_bound(instance: Instance, horizon: int) -> float:
     """Compute the order of the worst-case regret that no policy can avoid, by Theorem 4.10.
 
-    The theorem omits constant factors, so this is a rate and not a numerical bound.
-
-    Args:
-        instance: The problem, which gives the offline counts, the noise level and the largest bias bound.
-        horizon: The number of rounds T.
+    Like `minimax_upper_bound`, it is a rate and not a numerical bound.
     """
     return _minimax_rate(_instance(instance), _horizon(horizon), 1.0)
 
@@ -171,9 +143,9 @@ def minimax_lower_bound(instance: Instance, horizon: int) -> float:
 def impossibility_pair(
     horizon: int, *, beta: float = 0.25, epsilon: float = 0.2, constant: float = 0.05, offline_count: int = 10**6
 ) -> tuple[Instance, Instance]:
-    """Build the two instances of Proposition 3.1, which show why a bias bound is needed.
+    """Build the instances P and Q of Proposition 3.1, which show why a bias bound is needed.
 
-    Both have two arms and the same offline means, which are right for the instance P and wrong for the instance Q.
+    Both have two arms and the same offline means, which are right for P and wrong for Q.
     Without a bias bound, a policy that gains from the log on P must lose on Q.
 
     Args:
@@ -182,9 +154,6 @@ def impossibility_pair(
         epsilon: The proposition's ε, above 0 and below β.
         constant: The proposition's C, above 0 and below `T**ε / (4 ln T)`.
         offline_count: The number of offline samples per arm.
-
-    Returns:
-        The instances P and Q.
     """
     if not 0 < real_number("epsilon", epsilon) < real_number("beta", beta) < 0.5:
         raise ValueError(f"Proposition 3.1 needs 0 < epsilon < beta < 1/2, not {epsilon} and {beta}")

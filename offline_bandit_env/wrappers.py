@@ -29,16 +29,6 @@ class DelayedRewards(gymnasium.Wrapper[Observation, int, Observation, int], Reco
     Args:
         env: A K-armed or contextual bandit env.
         delay: The number of rounds from a pull to its reward, which may be 0.
-
-    Example:
-        >>> from offline_bandit_env import OfflineBiasedBanditEnv
-        >>> from offline_bandit_env.wrappers import DelayedRewards
-        >>> env = DelayedRewards(OfflineBiasedBanditEnv(online_means=[1, 0], reward_law="bernoulli"), delay=1)
-        >>> observation, info = env.reset(seed=0)
-        >>> env.step(0)[-1]["arrived"]
-        ()
-        >>> env.step(1)[-1]["arrived"]
-        ((0, 1.0),)
     """
 
     def __init__(self, env: GymEnv, delay: int) -> None:

@@ -10,15 +10,7 @@ from numpy.typing import ArrayLike
 
 from offline_bandit_env.bandit.problem import Instance, pooled_means
 from offline_bandit_env.checks import Floats, Integers, read_only
-from offline_bandit_env.data import (
-    CONSTANT_OBSERVATION,
-    MAX_LISTED,
-    Dataset,
-    Transitions,
-    bandit_transitions,
-    draw_cells,
-    listed_rows,
-)
+from offline_bandit_env.data import MAX_LISTED, Dataset, Transitions, draw_cells, listed_rows, pull_transitions
 from offline_bandit_env.distributions import DISTRIBUTIONS, Draws, Shapes
 
 MAX_SAMPLES = 250_000_000  # of one arm
@@ -107,8 +99,7 @@ class OfflineData(Dataset):
         actions = np.sort(draw_cells(counts, listed_rows(int(counts.sum()), max_rows), rng))
         sizes = np.bincount(actions, minlength=len(self))
         rewards = np.concatenate([self._some(arm, int(size), rng) for arm, size in enumerate(sizes)])
-        observations = np.tile(CONSTANT_OBSERVATION, (len(actions), 1))
-        return bandit_transitions(observations, actions, rewards, np.full(len(actions), np.nan))
+        return pull_transitions(None, actions, rewards, np.full(len(actions), np.nan))
 
     def _some(self, arm: int, size: int, rng: Generator) -> Floats:
         """Of an arm's samples. Where there are too many to draw them all, these are new ones with the same means."""
@@ -147,6 +138,12 @@ def recipe_of(instance: Instance, real_log: Recipe | None, rng: Generator, seed:
     if real_log is None:
         return _simulated(instance, rng, seed)
     return _subsampled(real_log, instance.offline_counts, seed)
+
+
+def recorded_periods(instance: Instance) -> Recipe:
+    """The real log of an instance whose periods, in time order, hold recorded rates."""
+    counts = np.asarray(instance.period_counts)
+    return Recipe(counts, np.asarray(instance.period_means), "bernoulli", in_time_order=True)
 
 
 def check_drawable(counts: Integers, what: str) -> None:

@@ -10,36 +10,16 @@ from gymnasium.spaces import Box
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
-from offline_bandit_env import checks
-from offline_bandit_env.bandit.data import OfflineData, Recipe, recipe_of
+from offline_bandit_env import checks, core, scenarios
+from offline_bandit_env.bandit.data import OfflineData, Recipe, recipe_of, recorded_periods
 from offline_bandit_env.bandit.given_log import log_name, logged_problem
 from offline_bandit_env.bandit.problem import Instance, count_arms, largest_sigma
 from offline_bandit_env.bandit.scenarios import BANDIT_SCENARIOS
 from offline_bandit_env.checks import BiasBound, Floats, given_only
-from offline_bandit_env.core import (
-    MAX_NAMED_ACTIONS,
-    Draw,
-    Dynamics,
-    Info,
-    OfflineEnv,
-    ProblemSpec,
-    Source,
-    Streams,
-    drawn,
-    private_generator,
-    replaced,
-)
+from offline_bandit_env.core import Draw, Dynamics, Info, OfflineEnv, ProblemSpec, Source, Streams
 from offline_bandit_env.distributions import DISTRIBUTIONS, Pool, TrueArms, check_reward_law, draw_reward
-from offline_bandit_env.scenarios import (
-    DEFAULT_HORIZON,
-    RegisteredEnv,
-    arguments_for,
-    check_size_options,
-    register,
-    resolve,
-)
+from offline_bandit_env.scenarios import BANDIT_ID, DEFAULT_HORIZON, arguments_for, check_size_options
 
-BANDIT_ID = "OfflineBiasedBandit-v0"
 DEFAULT_ARMS = 4
 # Saved networks depend on the observation's layout and scales.
 ONLINE_COUNT, ONLINE_MEAN, OFFLINE_COUNT, OFFLINE_MEAN, BOUND = range(5)
@@ -88,6 +68,8 @@ class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
         0.3
     """
 
+    _kind = "bandit"
+
     def __init__(
         self,
         scenario: str | Source[Instance] | None = None,
@@ -119,23 +101,21 @@ class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
         self._pool: Pool | None = None
         if logs:
             logged, self._real_log, self._pool = logged_problem(offline_log, online_log, overrides, self._is_mirrored)
-            resolved = resolve(logged, Instance)
+            resolved = scenarios.resolve(logged, Instance)
         else:
-            resolved = resolve(_own_instance(overrides) if scenario is None else scenario, Instance)
+            resolved = scenarios.resolve(Instance(**overrides) if scenario is None else scenario, Instance)
         change = partial(_overridden, overrides) if overrides and not logs else None
         self._source = resolved.source(_family_options(n_arms, overrides) if resolved.is_family else {}, change)
         if resolved.is_recorded and offline_means is None and offline_counts is None:
-            self._real_log = _recorded_months(resolved.make())
+            self._real_log = recorded_periods(resolved.make())
         self._bias_bound = bias_bound
         self._bias_scale = checks.real_number("bias_scale", bias_scale, 0)
         self._bound_is_hindsight = resolved.bound_is_hindsight if bias_bound is None else "oracle" in str(bias_bound)
-        first, _ = self._draw(private_generator(0), 0)  # finds bad input now, and gives the number of arms
+        first, _ = self._draw(core.private_generator(0), 0)  # finds bad input now, and gives the number of arms
         check_size_options(given_only(n_arms=n_arms), first)
         given = _as_arguments(scenario) | overrides | given_only(bias_bound=bias_bound)
         given |= {name: log_name(log) for name, log in logs.items()}
-        given |= given_only(
-            bias_scale=None if bias_scale == 1 else bias_scale, goal="min" if self._is_mirrored else None
-        )
+        given |= given_only(bias_scale=None if bias_scale == 1 else bias_scale, goal=None if goal == "max" else goal)
         if horizon is None:
             horizon = resolved.horizon or DEFAULT_HORIZON
         super().__init__(first, len(first.arms), horizon, given, render_mode)
@@ -149,14 +129,14 @@ class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
         """The arms, metrics and default agents of this env."""
         return ProblemSpec(
             env_id=BANDIT_ID,
-            kind="bandit",
+            kind=self._kind,
             action_names=self._instance.arms,
             sizes=self._instance.sizes,
             state_size=1,
             default_agents="auto-ucb,ada-min-ucb,ada-ucb,min-ucb,pure-ucb,ucbs,hucb1,ucb1,thompson",
             metrics=("regret", "best_arm_share", "simple_regret"),
             observes_rewards=True,
-            ranks_actions=callable(self._source) or self._n_actions > MAX_NAMED_ACTIONS,
+            ranks_actions=callable(self._source) or self._n_actions > core.MAX_NAMED_ACTIONS,
             bound_is_hindsight=self._bound_is_hindsight,
         )
 
@@ -174,7 +154,7 @@ class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
             data, instance.offline_counts, log.sample_means, instance.bias_bound, sigma, instance.reward_law
         )
         arms = self._first_arms if instance is self._first_instance else self._arms_of(instance)
-        return Draw(info, instance, arms, _K_ARMED, arms.means)
+        return Draw(info, instance, arms, Dynamics(_initial, _step), arms.means)
 
     def move_means(self, online_means: ArrayLike) -> None:
         """Change the true means for the rest of the episode. `wrappers.ChangingMeans` is the public way."""
@@ -182,13 +162,13 @@ class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
         if reward_law == "empirical":
             raise ValueError("the means of resampled rewards cannot be changed; give reward_law, such as 'gaussian'")
         means = checks.per_arm("the changed means", online_means, self._n_actions, *DISTRIBUTIONS[reward_law].support)
-        self._instance = replaced(self._instance, online_means=means)
+        self._instance = core.replaced(self._instance, online_means=means)
         if self._t is not None:
             arms = self._arms_of(self._instance)
             self._run_draw = self._run_draw._replace(instance=self._instance, params=arms, means=arms.means)
 
     def _draw(self, rng: Generator, samples_seed: int) -> tuple[Instance, Recipe]:
-        instance = drawn(self._source, rng)
+        instance = core.drawn(self._source, rng)
         log = recipe_of(instance if self._pool else _simulated(instance), self._real_log, rng, samples_seed)
         if self._bias_bound is None and self._bias_scale == 1:
             return instance, log
@@ -197,13 +177,13 @@ class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
             shifts = np.where(instance.offline_counts > 0, instance.shifts, 0.0)
             means = 1 - log.sample_means if self._is_mirrored else log.sample_means  # of which V may be a share
             bound = checks.resolve_bound(self._bias_bound, instance.arms, means, shifts)
-        return replaced(instance, bias_bound=checks.scaled_bound(bound, self._bias_scale)), log
+        return core.replaced(instance, bias_bound=checks.scaled_bound(bound, self._bias_scale)), log
 
     def _arms_of(self, instance: Instance) -> TrueArms:
         means = instance.online_means.copy()
-        shapes = np.full(len(means), DISTRIBUTIONS[instance.reward_law].shapes(means, instance.sigma))
-        distribution = list(DISTRIBUTIONS).index(instance.reward_law)
-        return TrueArms(distribution, means, instance.gaps, shapes, self._pool or _NO_POOL)
+        distribution = DISTRIBUTIONS[instance.reward_law]
+        shapes = np.full(len(means), distribution.shapes(means, instance.sigma))
+        return TrueArms(distribution.code, means, instance.gaps, shapes, self._pool or _NO_POOL)
 
     def _shown(self) -> tuple[str, Floats, Info]:
         return "", self._instance.online_means, self._run_draw.info
@@ -218,17 +198,16 @@ class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
         blocks[:, OFFLINE_MEAN] = [self._scaled_mean(mean) for mean in info["offline_sample_means"].tolist()]
         blocks[:, BOUND] = 1 - self._sigma / (info["bias_bound"] + self._sigma)
 
-    def _after_step(self, action: int, t: int) -> None:
-        pulls = self._run_counts[action]
-        block = action * ARM_FEATURES
-        self._observation[block + ONLINE_COUNT] = math.log1p(pulls) / math.log1p(self._horizon)
-        self._observation[block + ONLINE_MEAN] = self._scaled_mean(self._run_totals[action] / pulls)
-        self._observation[-1] = t / self._horizon
-
     def _scaled_mean(self, mean: float) -> float:
         return max(-MEAN_LIMIT, min(math.asinh(mean / self._sigma), MEAN_LIMIT))
 
     def _observe_run(self) -> NDArray[np.float32]:
+        if self._t:
+            pulls = self._run_counts[self._action]
+            block = self._action * ARM_FEATURES
+            self._observation[block + ONLINE_COUNT] = math.log1p(pulls) / math.log1p(self._horizon)
+            self._observation[block + ONLINE_MEAN] = self._scaled_mean(self._run_totals[self._action] / pulls)
+            self._observation[-1] = self._t / self._horizon
         return self._observation.copy()
 
 
@@ -245,18 +224,6 @@ def _initial(arms: TrueArms, rng: Generator, state: Floats) -> None:
 
 def _step(arms: TrueArms, state: Floats, arm: int, rng: Generator) -> tuple[float, bool, float]:
     return draw_reward(arms, arm, rng), False, float(arms.gaps[arm])
-
-
-_K_ARMED = Dynamics(_initial, _step)
-
-
-def _own_instance(given: dict[str, Any]) -> Instance:
-    if "offline_means" in given and "offline_counts" not in given:
-        raise ValueError("offline_means needs offline_counts, the size of each arm's log")
-    instance = Instance(**{"offline_means": given["online_means"], "offline_counts": 0, **given})
-    if "offline_means" not in given and instance.offline_counts.any():
-        raise ValueError("offline_counts needs offline_means, the true means behind the log")
-    return instance
 
 
 def _family_options(n_arms: int | None, overrides: dict[str, Any]) -> dict[str, object]:
@@ -282,12 +249,6 @@ def _simulated(instance: Instance) -> Instance:
     return instance
 
 
-def _recorded_months(flights: Instance) -> Recipe:
-    assert flights.period_counts is not None
-    assert flights.period_means is not None
-    return Recipe(flights.period_counts, flights.period_means, "bernoulli", in_time_order=True)
-
-
 def _as_arguments(scenario: object) -> dict[str, object]:
     """An instance is recorded by its fields, so that a result says what was played."""
     if scenario is None:
@@ -300,4 +261,4 @@ def _as_arguments(scenario: object) -> dict[str, object]:
     return fields if is_plain else {"scenario": scenario, **fields}
 
 
-register(RegisteredEnv(BANDIT_ID, OfflineBiasedBanditEnv, Instance, BANDIT_SCENARIOS))
+scenarios.register(BANDIT_ID, OfflineBiasedBanditEnv, Instance, BANDIT_SCENARIOS)

@@ -35,14 +35,6 @@ class Instance:
         period_counts: The number of offline samples, with one row per period and one column per arm. Any
             `offline_samples` are cut into these periods in their order.
         period_means: The true means behind the log, in the same layout.
-
-    Example:
-        >>> from offline_bandit_env import Instance
-        >>> instance = Instance([0.8, 0.5], [0.5, 0.6], offline_counts=1000, bias_bound=0.1, arms=["A", "B"])
-        >>> instance.gaps
-        array([0. , 0.3])
-        >>> instance.invalid_arms
-        ('A',)
     """
 
     online_means: Floats
@@ -78,19 +70,20 @@ class Instance:
         counts_by_period = _table("period_counts", period_counts, read_counts)
         means_by_period = _table("period_means", period_means, read_means)
         implied = _implied_log(n_arms, samples, counts_by_period, means_by_period)
+        counts = None if offline_counts is None else read_counts("offline_counts", offline_counts)
         if implied:
-            offline_counts = implied[0] if offline_counts is None else offline_counts
+            counts = read_counts("offline_counts", implied[0]) if counts is None else counts
             offline_means = implied[1].clip(low, high) if offline_means is None else offline_means
-        elif offline_means is None and offline_counts is None:
-            offline_counts = 0
+        elif offline_means is None and (counts is None or not counts.any()):
+            counts = np.zeros(n_arms, dtype=np.int64)
             offline_means = online_means
-        elif offline_means is None or offline_counts is None:
+        elif offline_means is None or counts is None:
             raise ValueError("a simulated log needs offline_means and offline_counts; give both, or neither")
         prefix = f"{reward_law.capitalize()} " if low > -MAX_MAGNITUDE else ""
         vars(self).update(
             online_means=read_only(read_means(f"{prefix}online_means", online_means)),
             offline_means=read_only(read_means(f"{prefix}offline_means", offline_means)),
-            offline_counts=read_only(read_counts("offline_counts", offline_counts)),
+            offline_counts=read_only(counts),
             bias_bound=read_only(per_arm("bias_bound", bias_bound, n_arms, 0, math.inf, shared=True)),
             arms=checks.check_names(range(n_arms) if arms is None else arms, n_arms),
             reward_law=reward_law,
@@ -100,7 +93,7 @@ class Instance:
             period_means=means_by_period,
         )
         if samples:
-            check_subsample(self.offline_counts, np.array([len(arm) for arm in samples]), range(n_arms))
+            check_subsample(counts, np.array([len(arm) for arm in samples]), range(n_arms))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Instance):

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from offline_bandit_env.checks import MAX_COUNT, Floats, Integers, Names, read_only, real_number, whole_number
 from offline_bandit_env.contextual.problem import ContextualInstance, Rows, check_table_size
 from offline_bandit_env.core import replaced
-from offline_bandit_env.data import Dataset, Transitions, bandit_transitions, rows_of, sampled_episodes
+from offline_bandit_env.data import Dataset, Transitions, pull_transitions, rows_of, sampled_episodes
 
 
 class ContextualData(Dataset):
@@ -80,7 +80,7 @@ class ContextualData(Dataset):
         return self._recipe() if callable(self._recipe) else self._recipe
 
     def _listed(self, max_rows: int | None) -> Transitions:
-        pulls = bandit_transitions(self.contexts, self.actions, self.rewards, self.propensities)
+        pulls = pull_transitions(self.contexts, self.actions, self.rewards, self.propensities)
         return rows_of(pulls, sampled_episodes(pulls, np.ones(len(self), dtype=np.int64), max_rows))
 
 

@@ -11,24 +11,13 @@ from gymnasium.spaces import Box
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from offline_bandit_env import checks
+from offline_bandit_env import checks, core, scenarios
 from offline_bandit_env.checks import BiasBound, Floats, Integers, given_only
 from offline_bandit_env.contextual.data import data_of, with_held_out_log
 from offline_bandit_env.contextual.problem import MAX_FEATURE_VALUE, MAX_FEATURES, ContextualInstance
 from offline_bandit_env.contextual.scenarios import CONTEXTUAL_HORIZON, CONTEXTUAL_SCENARIOS
-from offline_bandit_env.core import (
-    Draw,
-    Dynamics,
-    Info,
-    OfflineEnv,
-    ProblemSpec,
-    Source,
-    Streams,
-    drawn,
-    private_generator,
-    replaced,
-)
-from offline_bandit_env.scenarios import RegisteredEnv, arguments_for, check_size_options, register, resolve
+from offline_bandit_env.core import Draw, Dynamics, Info, OfflineEnv, ProblemSpec, Source, Streams
+from offline_bandit_env.scenarios import arguments_for, check_size_options
 
 CONTEXTUAL_ID = "OfflineBiasedContextualBandit-v0"
 
@@ -69,16 +58,9 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv[ContextualInstance]):
         log_noise: The probability that a label is wrong in a log that is simulated from a table of labels.
         log_epsilon: The exploration rate of an ε-greedy logging policy for such a log, which then has one arm per row
             and its propensity. With None, the log has every arm's reward in each context.
-
-    Example:
-        >>> import gymnasium as gym
-        >>> env = gym.make("offline_bandit_env:OfflineBiasedContextualBandit-v0", scenario="digits")
-        >>> context, info = env.reset(seed=0)
-        >>> context.shape
-        (64,)
-        >>> info["offline_data"]
-        ContextualData(4,000 rows, 64 features)
     """
+
+    _kind = "contextual"
 
     def __init__(
         self,
@@ -113,7 +95,7 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv[ContextualInstance]):
             raise ValueError("with contexts, V bounds the distance between parameters, so it cannot be in percent")
         if scenario is None and not own:
             scenario = "linear-tight"
-        resolved = resolve(ContextualInstance(**own) if own else scenario, ContextualInstance)
+        resolved = scenarios.resolve(ContextualInstance(**own) if own else scenario, ContextualInstance)
         if held_out:
             resolved = replace(resolved, gather=partial(resolved.gather or with_held_out_log, **held_out))
         self._source = resolved.source(sizes)
@@ -121,7 +103,7 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv[ContextualInstance]):
         self._bias_bound = bias_bound
         self._bias_scale = checks.real_number("bias_scale", bias_scale, 0)
         self._bound_is_hindsight = resolved.bound_is_hindsight if bias_bound is None else "oracle" in str(bias_bound)
-        first = self._draw_instance(private_generator(0))  # finds bad input now, and gives the sizes
+        first = self._draw_instance(core.private_generator(0))  # finds bad input now, and gives the sizes
         check_size_options(sizes, first)
         given = {"scenario": "your own problem" if own else scenario} | sizes | held_out
         given |= given_only(sigma=sigma, bias_bound=bias_bound, bias_scale=None if bias_scale == 1 else bias_scale)
@@ -135,7 +117,7 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv[ContextualInstance]):
         """The arms, sizes and default agents of this env."""
         return ProblemSpec(
             env_id=CONTEXTUAL_ID,
-            kind="contextual",
+            kind=self._kind,
             action_names=self._instance.arms,
             sizes=self._instance.sizes,
             state_size=self._instance.n_features,
@@ -153,16 +135,16 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv[ContextualInstance]):
         info = self._info(
             data, instance.offline_counts, means, instance.bias_bound, instance.sigma, instance.reward_law
         )
-        return Draw(info | {"n_features": instance.n_features}, instance, world, _CONTEXTUAL)
+        return Draw(info | {"n_features": instance.n_features}, instance, world, Dynamics(_next_context, _step))
 
     def _draw_instance(self, rng: Generator) -> ContextualInstance:
-        instance = drawn(self._source, rng)
+        instance = core.drawn(self._source, rng)
         bound = instance.bias_bound
         if self._bias_bound is not None:
             unused_means = np.zeros(len(instance.arms))
             bound = checks.resolve_bound(self._bias_bound, instance.arms, unused_means, instance.shifts)
         bound = checks.scaled_bound(bound, self._bias_scale)
-        return replaced(instance, bias_bound=bound, sigma=self._sigma or instance.sigma)
+        return core.replaced(instance, bias_bound=bound, sigma=self._sigma or instance.sigma)
 
     def _shown(self) -> tuple[str, Floats, Info]:
         no_bound = {"bias_bound": np.full(self._n_actions, np.inf)}  # V bounds the shift of θ, and not that of a mean
@@ -235,6 +217,4 @@ def _step(world: World, context: Floats, arm: int, noise: Generator) -> tuple[fl
     return reward, False, float(best - mean)
 
 
-_CONTEXTUAL = Dynamics(_next_context, _step)
-
-register(RegisteredEnv(CONTEXTUAL_ID, OfflineBiasedContextualBanditEnv, ContextualInstance, CONTEXTUAL_SCENARIOS))
+scenarios.register(CONTEXTUAL_ID, OfflineBiasedContextualBanditEnv, ContextualInstance, CONTEXTUAL_SCENARIOS)

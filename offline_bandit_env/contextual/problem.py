@@ -11,17 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from offline_bandit_env import checks
-from offline_bandit_env.checks import (
-    Floats,
-    Frame,
-    Integers,
-    Names,
-    column_names,
-    is_frame,
-    numbers,
-    read_only,
-    whole_number,
-)
+from offline_bandit_env.checks import Floats, Frame, Integers, Names, is_frame, read_only, whole_number
 from offline_bandit_env.data import Transitions, read_propensities
 from offline_bandit_env.distributions import DISTRIBUTIONS
 from offline_bandit_env.minari import from_minari, is_minari_dataset
@@ -121,10 +111,10 @@ class ContextualInstance:
         table = None if features is None else _feature_table("features", features)
         if table is not None and not len(table):
             raise ValueError("features has no rows")
-        feature_names = column_names(features) or column_names(online_parameters)
+        feature_names = checks.column_names(features) or checks.column_names(online_parameters)
         online = offline = means = arm_of_label = propensities = None
         if online_parameters is not None:
-            online = numbers("online_parameters", _in_order(online_parameters, feature_names), ("arms", "features"))
+            online = _parameters("online_parameters", online_parameters, feature_names)
             n_features = online.shape[1]
             _check_shape("features", table, (None, n_features), "online_parameters")
             names = checks.check_names(range(len(online)) if arms is None else arms, _arm_count(len(online)))
@@ -142,7 +132,7 @@ class ContextualInstance:
                     f"the log has the features {[*parts.contexts.columns]!r:.200}, not {[*features.columns]!r:.200}"
                 )
             parts = parts._replace(contexts=_in_order(parts.contexts, feature_names))
-            feature_names = feature_names or column_names(parts.contexts)
+            feature_names = feature_names or checks.column_names(parts.contexts)
             offline_log = _read_rows(parts, n_features, names, arm_of_label, reward_law)
             if parts.propensities is not None:
                 propensities = read_propensities(parts.propensities, len(offline_log.actions))
@@ -152,7 +142,7 @@ class ContextualInstance:
                 "a simulated log needs online_parameters, offline_parameters and offline_counts, and no offline_log"
             )
         else:
-            offline = numbers("offline_parameters", _in_order(offline_parameters, feature_names), ("arms", "features"))
+            offline = _parameters("offline_parameters", offline_parameters, feature_names)
             _check_shape("offline_parameters", offline, online.shape, "online_parameters")
             counts = checks.whole_counts("offline_counts", offline_counts, len(names))
             check_table_size("the log", int(counts.sum()), n_features)
@@ -239,6 +229,10 @@ def _in_order(values: object, names: Names | None) -> object:
     return values
 
 
+def _parameters(name: str, values: object, feature_names: Names | None) -> Floats:
+    return checks.numbers(name, _in_order(values, feature_names), ("arms", "features"))
+
+
 def _feature_table(name: str, values: object) -> Floats:
     """Contexts, with one row each."""
     shape: Sequence[int] = getattr(values, "shape", ())
@@ -250,7 +244,7 @@ def _feature_table(name: str, values: object) -> Floats:
             f"{name} must hold numbers, but the column {columns[0]!r} holds text, categories or times. One-hot encode "
             "it, as pandas.get_dummies does, or convert it to numbers if it is a quantity"
         )
-    array = numbers(name, values, ("rows", "features"), MAX_FEATURE_VALUE)
+    array = checks.numbers(name, values, ("rows", "features"), MAX_FEATURE_VALUE)
     check_table_size(name, rows=len(array), n_features=array.shape[1])
     return array
 
@@ -288,9 +282,9 @@ def _read_labels(
     """The mean rewards by row and arm, the arms' names, and each label's arm unless the labels are a table of means."""
     given = np.asarray(labels, dtype=object)
     if given.ndim != 1 and given.shape[1:] != (1,):
-        means = numbers("labels", labels, ("rows", "arms"))
+        means = checks.numbers("labels", labels, ("rows", "arms"))
         _check_shape("labels", means, (rows, None), "features")
-        headings = column_names(labels)
+        headings = checks.column_names(labels)
         default_names = headings or range(means.shape[1])
         names = checks.check_names(default_names if arms is None else arms, _arm_count(means.shape[1]))
         if headings:
@@ -400,7 +394,7 @@ def _read_rows(
     else:
         actions = _read_actions(parts.actions, arms, arm_of_label)
     contexts = _feature_table("the log's contexts", parts.contexts)
-    rewards = numbers("the log's rewards", parts.rewards, ("rows",))
+    rewards = checks.numbers("the log's rewards", parts.rewards, ("rows",))
     _check_shape("the log's contexts", contexts, (None, n_features), "the problem's features")
     if not len(contexts) == len(actions) == len(rewards):
         raise ValueError(

@@ -10,31 +10,13 @@ from gymnasium.spaces import MultiDiscrete
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
+from offline_bandit_env import core, scenarios
 from offline_bandit_env.checks import Floats, Integers, given_only, read_only, real_number, whole_number
-from offline_bandit_env.core import (
-    MAX_SEED,
-    NOT_RECORDED,
-    Draw,
-    Dynamics,
-    Info,
-    Observation,
-    OfflineEnv,
-    ProblemSpec,
-    Source,
-    Streams,
-    drawn,
-)
+from offline_bandit_env.core import Draw, Dynamics, Info, Observation, OfflineEnv, ProblemSpec, Source, Streams
 from offline_bandit_env.mdp.data import data_of, sufficient_statistics
 from offline_bandit_env.mdp.problem import MDPInstance, TransitionTable, with_scaled_bounds, without_lone_layer
 from offline_bandit_env.mdp.scenarios import MDP_SCENARIOS
-from offline_bandit_env.scenarios import (
-    DEFAULT_HORIZON,
-    RegisteredEnv,
-    arguments_for,
-    check_size_options,
-    register,
-    resolve,
-)
+from offline_bandit_env.scenarios import DEFAULT_HORIZON, arguments_for, check_size_options
 
 MDP_ID = "OfflineBiasedMDP-v0"
 
@@ -68,16 +50,9 @@ class OfflineBiasedMDPEnv(OfflineEnv[MDPInstance]):
         n_arms: The number of actions of a random scenario. None means 4.
         problem_seed: The seed of the MDP that a random scenario draws, and of the log. A benchmark gives each run its
             own, but an `offline_log` stays with the MDP of this seed.
-
-    Example:
-        >>> import gymnasium as gym
-        >>> env = gym.make("offline_bandit_env:OfflineBiasedMDP-v0", scenario="mdp-tight", problem_seed=3)
-        >>> observation, info = env.reset(seed=0)
-        >>> info["offline_counts"].shape  # states and actions
-        (10, 4)
-        >>> info["offline_data"].transitions(max_rows=1000)
-        Transitions(1,000 rows)
     """
+
+    _kind = "mdp"
 
     def __init__(
         self,
@@ -119,11 +94,11 @@ class OfflineBiasedMDPEnv(OfflineEnv[MDPInstance]):
                 if name in changes:
                     raise ValueError(f"{name} needs the MDP that it belongs to: give transitions, or name a scenario")
             scenario = "mdp-loose"  # whose log helps a careful agent, and misleads one that trusts it
-        resolved = resolve(scenario, MDPInstance)
+        resolved = scenarios.resolve(scenario, MDPInstance)
         bias_scale = real_number("bias_scale", bias_scale, 0)
         self._source = resolved.source(sizes, partial(_changed, changes, bias_scale))
-        problem_seed = whole_number("problem_seed", problem_seed, 0, MAX_SEED)
-        first = drawn(self._source, Streams.of(problem_seed).rng)
+        problem_seed = whole_number("problem_seed", problem_seed, 0, core.MAX_SEED)
+        first = core.drawn(self._source, Streams.of(problem_seed).rng)
         if offline_log is not None:  # a given log belongs to one MDP, and not to a family
             self._source = first
         check_size_options(sizes, first)
@@ -139,7 +114,7 @@ class OfflineBiasedMDPEnv(OfflineEnv[MDPInstance]):
         """The actions, sizes and default agents of this env."""
         return ProblemSpec(
             env_id=MDP_ID,
-            kind="mdp",
+            kind=self._kind,
             action_names=self._instance.arms,
             sizes={"n_arms": self._n_actions, "n_states": len(self._instance.initial)},
             state_size=2,
@@ -152,7 +127,7 @@ class OfflineBiasedMDPEnv(OfflineEnv[MDPInstance]):
 
     def draw_problem(self, streams: Streams, own: None = None) -> Draw[TrueMDP]:
         """Draw a run's MDP and log."""
-        instance = drawn(self._source, streams.rng)
+        instance = core.drawn(self._source, streams.rng)
         self._check_sizes(instance)
         online = instance.online
         data = data_of(instance, streams.rng, streams.samples_seed)
@@ -169,7 +144,7 @@ class OfflineBiasedMDPEnv(OfflineEnv[MDPInstance]):
         mdp = TrueMDP(
             _cumulative(instance.initial), _cumulative(online.outcomes), online.rewards, instance.gaps, instance.sigma
         )
-        return Draw(info, instance, mdp, _TABULAR)
+        return Draw(info, instance, mdp, Dynamics(_initial, _step))
 
     def _observe_run(self) -> Integers:
         return self._run_state.astype(np.int64)
@@ -190,7 +165,7 @@ def _changed(changes: dict[str, Any], bias_scale: float, instance: MDPInstance) 
 
 def _recorded(argument: object) -> object:
     """For results, which name a table and do not hold it."""
-    return argument if isinstance(argument, str | int | float | np.number) else NOT_RECORDED
+    return argument if isinstance(argument, str | int | float | np.number) else core.NOT_RECORDED
 
 
 def _cumulative(probabilities: Floats) -> Floats:
@@ -222,6 +197,4 @@ def _step(mdp: TrueMDP, observation: Floats, action: int, noise: Generator) -> t
     return float(reward), step + 1 == len(mdp.gaps), float(mdp.gaps[step, state, action])
 
 
-_TABULAR = Dynamics(_initial, _step)
-
-register(RegisteredEnv(MDP_ID, OfflineBiasedMDPEnv, MDPInstance, MDP_SCENARIOS))
+scenarios.register(MDP_ID, OfflineBiasedMDPEnv, MDPInstance, MDP_SCENARIOS)

@@ -2,7 +2,8 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -238,17 +239,13 @@ def _read_toy_text(name: str, source: object, needs_start: bool) -> GivenModel:
             f"{name} is an env with no table P; of Gymnasium's, FrozenLake, CliffWalking and Taxi have one"
         )
     episode_length = _time_limit(name, source)
-    try:
+    with _read_as_table(name):
         # JSON turns keys into text.
         table = {int(state): {int(action): row[action] for action in row} for state, row in given.items()}
         n_actions = len(table[0])
-    except (KeyError, IndexError, TypeError, ValueError):
-        raise _not_a_table(name) from None
     check_size(1, 1, len(table), n_actions)
-    try:
+    with _read_as_table(name):
         chances, is_end, goes_on_to = _added_up(table, n_actions)
-    except (KeyError, IndexError, TypeError, ValueError):
-        raise _not_a_table(name) from None
     initial = getattr(env, "initial_state_distrib", None)
     if env is not None and type(env).reset is not gymnasium.Env.reset and type(env).step is not gymnasium.Env.step:
         starts = _try_steps(name, env, table, n_actions)
@@ -337,10 +334,13 @@ def _try_steps(name: str, original: Any, table: ToyTable, n_actions: int) -> set
     return starts
 
 
-def _not_a_table(name: str) -> ValueError:
-    return ValueError(
-        f"{name}[state][action] must list (probability, next state, reward, terminated), for states and actions from 0"
-    )
+@contextmanager
+def _read_as_table(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, IndexError, TypeError, ValueError):
+        form = "(probability, next state, reward, terminated)"
+        raise ValueError(f"{name}[state][action] must list {form}, for states and actions from 0") from None
 
 
 def _check_ends(name: str, is_end: Flags, goes_on_to: Flags, initial: Floats) -> None:

@@ -8,16 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from offline_bandit_env.checks import (
-    MAX_ARMS,
-    Floats,
-    ScalarT,
-    check_names,
-    read_only,
-    real_number,
-    scaled_bound,
-    whole_number,
-)
+from offline_bandit_env import checks
+from offline_bandit_env.checks import Floats, ScalarT, real_number, whole_number
 from offline_bandit_env.core import GymEnv
 from offline_bandit_env.mdp import model
 from offline_bandit_env.mdp.given_log import read_transitions
@@ -33,26 +25,20 @@ _SOURCES_OF_A_LOG = ("offline_episodes", "offline_counts", "offline_log")
 class MDPInstance:
     """One tabular Markov decision process (MDP), with the source of its offline log and its bias bounds.
 
-    Give it to the env as `scenario`, or read it from `env.unwrapped.instance`.
+    Give it to the env as `scenario`, or read it from `env.unwrapped.instance`. A table may have a first axis for the
+    step. A toy-text env of Gymnasium's brings its own rewards, time limit and initial states, and has no noise.
 
     Args:
-        transitions: The probabilities `P[state, action, next_state]`, perhaps with a first axis for the step. It may
-            also be one of Gymnasium's toy-text envs or its table `P`, which holds the rewards too.
-        rewards: The mean rewards `R[state, action]`, perhaps with a first axis for the step. Rewards that depend on the
-            next state have the four axes `[step, state, action, next_state]`, of which the first may have length 1.
-        episode_length: The number of steps in an episode. None means the length of the tables' step axis, or a toy-text
-            env's time limit.
-        initial: The probability of starting in each state. None means state 0, or a toy-text env's own distribution.
-        sigma: The standard deviation σ of a reward's normal noise. None means 0.5, or 0 for a toy-text env.
-        offline_transitions: The transition probabilities behind a simulated log. If only `offline_rewards` is given,
-            they are the online ones. With neither, no log is simulated.
-        offline_rewards: The mean rewards behind a simulated log. None means the online ones, unless
-            `offline_transitions` is a toy-text env.
-        offline_episodes: The number of episodes in that log, which follow an ε-greedy version of the offline MDP's
-            optimal policy. None means 2,000.
+        transitions: The probabilities `P[state, action, next_state]`, or a toy-text env or its table `P`.
+        rewards: The mean rewards `R[state, action]`, or `R[step, state, action, next_state]` with one step or all.
+        episode_length: The number of steps in an episode. None means the length of the tables' step axis.
+        initial: The probability of starting in each state. None means state 0.
+        sigma: The standard deviation σ of a reward's normal noise. None means 0.5.
+        offline_transitions: Those behind a simulated log. None means the online ones, if `offline_rewards` is given.
+        offline_rewards: Those behind a simulated log. None means the online ones, if `offline_transitions` is given.
+        offline_episodes: That log's episodes, of the offline MDP's optimal policy made ε-greedy. None means 2,000.
         log_epsilon: The probability ε of a random action in those episodes. None means 0.5.
-        offline_counts: In place of episodes, the number of samples in that log, as one count or one per state-action
-            pair.
+        offline_counts: In place of episodes, that log's samples, as one count or one per state-action pair.
         offline_log: Your own log, in place of a simulated one. It is a Minari dataset, a `Transitions`, or a file, dict
             or data frame with "observations", "actions", "rewards" and "next_observations".
         bias_bound: The bias bound V on the distance between an offline and an online mean reward, as one number, one
@@ -97,7 +83,7 @@ class MDPInstance:
             given |= {"offline_transitions": offline.transitions, "offline_rewards": offline.rewards}
         sizes, layers = _sizes(given, online.episode_length if episode_length is None else episode_length)
         self.episode_length = sizes["steps"]
-        self.arms = check_names(range(sizes["actions"]) if arms is None else arms, sizes["actions"])
+        self.arms = checks.check_names(range(sizes["actions"]) if arms is None else arms, sizes["actions"])
         self.initial = online.checked_initial(online.initial if initial is None else initial, sizes)
         self.sigma = real_number("sigma", online.sigma if sigma is None else sigma, 0)
         self.online = online.model(layers)
@@ -106,11 +92,8 @@ class MDPInstance:
         self.offline_initial = self.initial
         if offline is not None:
             self.offline = offline.model(layers)
-            has_own_start = offline.initial is not None and not np.array_equal(
-                offline.initial, np.asarray(online.initial)
-            )
-            start = offline.initial if has_own_start else self.initial
-            self.offline_initial = offline.checked_initial(start, sizes)
+            starts_alike = offline.initial is None or np.array_equal(offline.initial, np.asarray(online.initial))
+            self.offline_initial = offline.checked_initial(self.initial if starts_alike else offline.initial, sizes)
         episodes = DEFAULT_EPISODES if offline_episodes is None else offline_episodes
         self.offline_episodes = whole_number("offline_episodes", episodes, 0, MAX_LOGGED)
         self.log_epsilon = real_number("log_epsilon", DEFAULT_EPSILON if log_epsilon is None else log_epsilon, 0, 1)
@@ -140,7 +123,7 @@ class MDPInstance:
     @cached_property
     def gaps(self) -> Floats:
         """The regret by step, state and action, which is the state's optimal value minus that of the action."""
-        return read_only(self.online.gaps(self.episode_length))
+        return checks.read_only(self.online.gaps(self.episode_length))
 
     @property
     def invalid_arms(self) -> tuple[str, ...]:
@@ -219,8 +202,8 @@ class MDPInstance:
 
 def with_scaled_bounds(instance: MDPInstance, bias_scale: float) -> MDPInstance:
     """A multiple of the true shifts is still hindsight."""
-    bias_bound = scaled_bound(instance.bias_bound, bias_scale)
-    transition_bound = scaled_bound(instance.transition_bound, bias_scale, no_bound=1.0)
+    bias_bound = checks.scaled_bound(instance.bias_bound, bias_scale)
+    transition_bound = checks.scaled_bound(instance.transition_bound, bias_scale, no_bound=1.0)
     scaled = instance.with_arguments({"bias_bound": bias_bound, "transition_bound": transition_bound})
     scaled.has_oracle_bound = instance.has_oracle_bound
     return scaled
@@ -241,9 +224,7 @@ def _check_source_of_log(arguments: dict[str, object]) -> None:
     if len(sources) > 1:
         raise ValueError(f"give {sources[0]} or {sources[1]}, not both")
     if sources == ["offline_log"] and is_simulated:
-        raise ValueError(
-            "give offline_log, or the offline_transitions and offline_rewards of a simulated log; not both"
-        )
+        raise ValueError("give offline_log, or offline_transitions and offline_rewards to simulate one; not both")
     if "log_epsilon" in arguments and (not is_simulated or sources == ["offline_counts"]):
         raise ValueError("log_epsilon is for a log of simulated episodes, which this MDP does not have")
     if sources and sources != ["offline_log"] and not is_simulated:
@@ -252,24 +233,18 @@ def _check_source_of_log(arguments: dict[str, object]) -> None:
 
 def _sizes(tables: dict[str, Floats], episode_length: int | None) -> tuple[dict[str, int], int]:
     """The length of each axis, and the number of layers."""
-    axes = {
-        name: ALL_AXES if "transitions" in name or array.ndim == 4 else REWARD_AXES for name, array in tables.items()
-    }
+    axes = {name: REWARD_AXES if "rewards" in name and array.ndim < 4 else ALL_AXES for name, array in tables.items()}
     layers = max((len(array) for name, array in tables.items() if array.ndim == len(axes[name])), default=1)
     _check_step_axis(tables, episode_length)
     if episode_length is None and layers == 1:
         raise ValueError("give episode_length, the number of steps in an episode")
+    steps = whole_number("episode_length", layers if episode_length is None else episode_length, 1, MAX_EPISODE_LENGTH)
     *_, n_states, n_actions, _ = tables["transitions"].shape
-    sizes = {
-        "steps": whole_number(
-            "episode_length", layers if episode_length is None else episode_length, 1, MAX_EPISODE_LENGTH
-        ),
-        "states": n_states,
-        "actions": whole_number("the number of actions", n_actions, 2, MAX_ARMS),
-    }
+    whole_number("the number of actions", n_actions, 2, checks.MAX_ARMS)
+    sizes = {"steps": steps, "states": n_states, "actions": n_actions}
     for name, array in tables.items():
         model.check_axes(name, array, axes[name], sizes)
-    model.check_size(layers, sizes["steps"], n_states, n_actions)
+    model.check_size(layers, steps, n_states, n_actions)
     return sizes, layers
 
 

@@ -169,7 +169,7 @@ def test_an_arm_name_is_not_drawn_as_mathematics():
         (UNEVEN | {"online_means": [0.1, 1.2], "reward_law": "bernoulli"}, r"Bernoulli online_means\[1\] is 1.2"),
         ({"online_means": [1]}, "number of arms"),
         ({"online_means": [1, 2], "offline_counts": 5}, "needs offline_means"),
-        ({"online_means": [1, 2], "offline_means": [1, 2]}, "needs offline_counts"),
+        ({"online_means": [1, 2], "offline_means": [1, 2]}, "needs offline_means and offline_counts"),
         ({"scenario": "flights-lga-dem"}, "did you mean 'flights-lga-den'"),
         ({"scenario": "flights-lga-den", "bias_bound": {"ua": 1}}, "unknown arm in bias_bound 'ua'"),
         ({"scenario": "no_such_module:family"}, "cannot load"),
