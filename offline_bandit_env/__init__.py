@@ -11,8 +11,8 @@ from offline_bandit_env.contextual.data import ContextualData
 from offline_bandit_env.contextual.env import OfflineBiasedContextualBanditEnv
 from offline_bandit_env.contextual.problem import ContextualInstance
 from offline_bandit_env.data import Transitions
+from offline_bandit_env.logs import read_log
 from offline_bandit_env.logs.log import Log
-from offline_bandit_env.logs.reading import read_log
 from offline_bandit_env.mdp.data import MDPData
 from offline_bandit_env.mdp.env import OfflineBiasedMDPEnv
 from offline_bandit_env.mdp.problem import MDPInstance

@@ -157,7 +157,8 @@ def readout(
         start = partial(Experiment, goal=goal, cap=cap, sigma=sigma, alpha=alpha, split=split, accept=accept or ())
         names = options.parse_arms(arms, old, new)
         experiment = start(old, options.parse_bound(bias_bound), online_log=new, arms=names, control=control)
-        result = experiment.readout() if by is None else readout_by_segment(experiment, online, by, read.used[online])
+        reading = dict(new.detail.options) if new else {}
+        result = experiment.readout() if by is None else readout_by_segment(experiment, online, by, reading)
         document.update(readout_document(result))
         show(readout_report(result, online.name))
         if out:

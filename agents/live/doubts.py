@@ -18,7 +18,8 @@ from agents.live.statistics import Statistics, noise_variances
 from agents.reporting.wording import named
 from offline_bandit_env import Log
 from offline_bandit_env.checks import Floats
-from offline_bandit_env.logs.log import UNKNOWN_NOISE, Split, aligned, quoted
+from offline_bandit_env.logs.log import UNKNOWN_NOISE, Split, aligned
+from offline_bandit_env.logs.options import quoted
 
 CHECK_LEVEL = 0.001  # strict, as the tests run at every look
 CHANGING_LIFT = "changing-lift"

@@ -413,7 +413,7 @@ def readout(
 
 def readout_by_segment(experiment: Experiment, source: object, by: str, reading: dict[str, Any]) -> Readout:
     """With a read-out for each value of `by`. The online log was read from `source`, with the keywords `reading`."""
-    from offline_bandit_env.logs.where import values_of  # Polars is slow to load
+    from offline_bandit_env.logs.reader import values_of  # Polars is slow to load
 
     wanted = conditions(reading.get("where"))
     values = values_of(source, by, wanted, reading.get("sheet"))

@@ -21,7 +21,7 @@ from agents.reporting.report import Report, Section, Table, notes
 from agents.reporting.wording import NO_BOUND, amount, named, probability_text, quoted_arm
 from offline_bandit_env import Log
 from offline_bandit_env.checks import BiasBound
-from offline_bandit_env.logs.log import quoted
+from offline_bandit_env.logs.options import quoted
 
 
 class NextBatch(Experiment):

@@ -15,9 +15,9 @@ from offline_bandit_env.bandit.data import Recipe
 from offline_bandit_env.bandit.problem import Instance, check_subsample, pooled_means
 from offline_bandit_env.checks import Floats, whole_counts
 from offline_bandit_env.distributions import DISTRIBUTIONS, Pool, check_reward_law
+from offline_bandit_env.logs import read_log
 from offline_bandit_env.logs.log import UNKNOWN_NOISE, Log, aligned, mirrored, samples_of
 from offline_bandit_env.logs.periods import are_in_time_order
-from offline_bandit_env.logs.reading import read_log
 
 MAX_PICKLED_SAMPLES = 50_000
 _FileVersion = tuple[str, int, int]  # path, time of last change, size

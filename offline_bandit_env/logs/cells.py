@@ -1,163 +1,216 @@
-"""The chosen columns of a table as arrays: names as codes, numbers parsed, rows that are no data left out."""
+"""The cells of a log: its data rows, loaded within the limits and checked.
 
-import re
-import unicodedata
-import warnings
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+They are a frame with the columns "arm", "reward" and LINE, and where the log has them "period", "count", "sd" and
+"unit". Beside a count, the reward is the row's total. "repeats" says how many equal events a row stands for. The
+columns that split the rows further keep their keys. All names are of the type `Enum`.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from offline_bandit_env.checks import MAX_ARMS, MAX_COUNT, Floats
-from offline_bandit_env.logs.columns import SAMPLE_ROWS, Roles
-from offline_bandit_env.logs.decimals import parse_numbers
-from offline_bandit_env.logs.loading import (
-    HOUR,
-    MAX_PERIODS,
-    MAX_ROWS,
-    TOTAL,
-    check_limit,
-    load_rows,
-    row_count,
+from offline_bandit_env.checks import MAX_ARMS, MAX_COUNT, MAX_MAGNITUDE, Floats, Integers
+from offline_bandit_env.logs.choices import OPEN
+from offline_bandit_env.logs.columns import SAMPLE_ROWS, SUCCESS_HINT, Column, Roles
+from offline_bandit_env.logs.options import NONE, MisfitError, Period, ReadingOptions, flag
+from offline_bandit_env.logs.periods import (
+    HAS_CLOCK,
+    YEAR_LAST,
+    as_day,
+    as_hour,
+    as_time,
+    is_day_first,
+    periods_between,
+    sorted_by_time,
 )
-from offline_bandit_env.logs.numbers import is_missing
-from offline_bandit_env.logs.options import Period, ReadingOptions
-from offline_bandit_env.logs.periods import periods_between, time_order
-from offline_bandit_env.logs.sources import LINE, OVERFLOW, Table
-from offline_bandit_env.logs.vocabulary import Kind, kind_of
+from offline_bandit_env.logs.tables import (
+    EVERYTHING,
+    LINE,
+    MAX_TABLE_ROWS,
+    MISSING,
+    OVERFLOW,
+    SPLIT_ROW,
+    TOTAL,
+    Table,
+    is_missing,
+)
+from offline_bandit_env.logs.vocabulary import Kind
 
-_Scalar = TypeVar("_Scalar", bound=np.generic)
-NO_PERIOD = "has no period. Fill it in, or give --period none"
+MAX_PERIODS = 5_000
+MAX_PERIOD_CELLS = 5_000_000  # periods times arms
 MANY_BLANKS = 0.05  # from this share of the pulls on, what a blank means may decide the winner
+HOUR = "hour"  # for events, whose times are cut to their date, the column with the hours of the main one
 
 
-class Names(NamedTuple):
-    """A categorical column: its distinct names, and each row's position among them."""
-
-    names: tuple[str, ...]  # at first, in order of first appearance
-    codes: NDArray[np.integer]  # one for each row
-
-    def at(self, rows: NDArray[np.integer | np.bool_]) -> "Names":
-        """The chosen rows. Every name is kept, so that the codes keep their meaning."""
-        return Names(self.names, self.codes[rows])
-
-    def renamed(self, rename: Callable[[str], str]) -> "Names":
-        """Names that become equal are merged."""
-        places: dict[str, int] = {}
-        codes = [places.setdefault(rename(name), len(places)) for name in self.names]
-        unmerged = len(places) == len(codes)
-        return Names(tuple(places), self.codes if unmerged else np.array(codes, self.codes.dtype)[self.codes])
-
-    def in_time_order(self) -> "Names":
-        """Labels that are no dates or numbers stay as they are."""
-        order = time_order(self.names)
-        if order is None or order == sorted(order):
-            return self
-        ranks = np.argsort(order).astype(self.codes.dtype)
-        return Names(tuple(self.names[position] for position in order), ranks[self.codes])
-
-    def used(self) -> "Names":
-        """Without the names that no row has."""
-        kept, codes = np.unique(self.codes, return_inverse=True)
-        return Names(tuple(self.names[code] for code in kept), codes)
-
-
-class Cells(NamedTuple):
-    """The data rows of a log, with one entry per row in each array."""
-
-    arms: Names
-    periods: Names | None
-    # By key, the columns of times and labels that hold several values. Without counts, times are cut to their date, and
-    # the key HOUR has the hours of the main one.
-    splits: dict[str, Names]
-    rewards: Floats  # beside counts, each row's total
-    counts: Floats | None = None
-    sds: Floats | None = None
-    repeats: NDArray[np.integer] | None = None  # how many equal rows each stands for
-    units: NDArray[np.integer] | None = None
-    lines: NDArray[np.integer] | None = None
-
-    @property
-    def sizes(self) -> Floats | NDArray[np.integer] | None:
-        """The pulls of each row, or None if each is one."""
-        return self.repeats if self.counts is None else self.counts
-
-    @property
-    def totals(self) -> Floats:
-        """The sum of the rewards that each row stands for."""
-        return self.rewards if self.repeats is None else self.rewards * self.repeats
-
-    def at(self, rows: NDArray[np.integer | np.bool_]) -> "Cells":
-        """The rows that a mask or an array of positions chooses."""
-
-        def kept(values: NDArray[_Scalar] | None) -> NDArray[_Scalar] | None:
-            return None if values is None else values[rows]
-
-        return Cells(
-            arms=self.arms.at(rows),
-            periods=self.periods.at(rows) if self.periods else None,
-            splits={key: names.at(rows) for key, names in self.splits.items()},
-            rewards=self.rewards[rows],
-            counts=kept(self.counts),
-            sds=kept(self.sds),
-            repeats=kept(self.repeats),
-            units=kept(self.units),
-            lines=kept(self.lines),
-        )
-
-
-def read_cells(table: Table, roles: Roles, sample: pl.DataFrame, options: ReadingOptions) -> Cells:
+def read_cells(table: Table, roles: Roles, options: ReadingOptions) -> pl.DataFrame:
     """Load the columns that have a role, drop the rows that are no data, and parse the rest."""
-    rows = load_rows(table, roles, sample, options)
-    table.refuse(
-        rows,
-        pl.col(OVERFLOW).is_not_null(),
-        "has more cells than the header; is a name or number with a separator unquoted?",
-    )
+    numeric = {"reward": roles.reward, "count": roles.count, "sd": roles.sd, "variance": roles.variance}
+    numbers = {role: column.key for role, column in numeric.items() if column}
+    names = _name_columns(table, roles, options.get("timezone"))
+    rows = _load_quickly(table, roles, names, numbers, options.get("decimal"))
+    _check_limit(table, "rows", _n_rows(rows), MAX_TABLE_ROWS, "Add it up by arm first")
+    table.refuse(rows, pl.col(OVERFLOW), SPLIT_ROW)
     rows = _drop_non_data(table, roles, rows)
     # Running totals need the periods before the first one that is kept.
-    rows = _between(table, rows, None if options.totals == "running" else options.since, options.until)
-    rows = parse_numbers(table, roles, rows, options.decimal)
+    since = None if options.get("totals") == "running" else options.get("since")
+    rows = between(table, rows, since, options.get("until"))
+    counts_successes = roles.reward_is == "total" and roles.reward.kind == Kind.SUCCESS
+    whole = ["count", "reward"] if counts_successes else ["count"] if roles.count else []
+    rows = table.numbers(rows, numbers, options.get("decimal"), whole, if_text={"reward": SUCCESS_HINT})
+    problem = f"the column {roles.reward.heading!r} is beyond the limit of ±{MAX_MAGNITUDE:g}"
+    table.refuse(rows, ~pl.col("reward").is_between(-MAX_MAGNITUDE, MAX_MAGNITUDE), problem, "reward")
     if roles.count:
         rows = _with_checked_counts(table, roles, rows)
-    rows = _settle_blanks(table, roles, rows, options.empty)
+    rows = _settle_blanks(table, roles, rows, options.get("empty"))
     if roles.count and roles.reward_is != "total":
         rows = rows.with_columns(pl.col("reward") * pl.col("count"))
-    if roles.period and not roles.count:  # beside counts, such a row may be a subtotal
-        table.refuse(rows, _has_no_period(rows), NO_PERIOD)
+    rows = rows.with_columns(tidied(rows["arm"]))
+    _check_limit(table, "arms", len(names_of(rows["arm"])), MAX_ARMS)
+    if OPEN in rows:  # an arm whose windows are all open has no rewards yet, and is still an arm
+        rows = rows.filter(~pl.col(OPEN))
+    if roles.period:
+        rows = rows.with_columns(tidied(rows["period"]))
+        remedy = f"Name another column with {flag('period')}, or give {flag('period', NONE)}"
+        _check_limit(table, "periods", len(names_of(rows["period"])), MAX_PERIODS, remedy)
     if roles.by:
-        check_limit(table, "segments", len(_categories(rows[roles.by])), MAX_PERIODS)
-    arms = _names(table, rows["arm"], "arms", MAX_ARMS)
-    periods = _names(table, rows["period"], "periods", MAX_PERIODS) if roles.period else None
-    most = MAX_ROWS if roles.count else MAX_PERIODS
-    keys = [key for key in rows.columns if key in (*table.columns, HOUR) and 1 < len(_categories(rows[key])) <= most]
-    splits = {key: _names(table, rows[key], "rows", most) for key in keys}
-    return Cells(
-        arms=arms,
-        periods=periods,
-        splits={key: names for key, names in splits.items() if len(names.names) > 1},
-        rewards=rows["reward"].to_numpy(),
-        counts=rows["count"].to_numpy() if "count" in rows else None,
-        sds=rows["sd"].to_numpy() if "sd" in rows else None,
-        repeats=rows["repeats"].to_numpy() if "repeats" in rows else None,
-        units=rows["unit"].to_numpy() if "unit" in rows else None,
-        lines=rows[LINE].to_numpy() if roles.count else None,
-    )
+        _check_limit(table, "segments", len(_categories(rows[roles.by.key])), MAX_PERIODS)
+    keys = [key for key in names if key not in ("arm", "period")]
+    splits = [tidied(rows[key]) for key in keys if roles.count or len(_categories(rows[key])) <= MAX_PERIODS]
+    return rows.drop(keys).with_columns(split for split in splits if len(names_of(split)) > 1)
 
 
-def _has_no_period(rows: pl.DataFrame) -> pl.Expr:
-    return _where_name(rows["period"], r"^\s*$")
+def _name_columns(table: Table, roles: Roles, timezone: str | None) -> dict[str, pl.Expr]:
+    """The arm, the period, and by key the columns that split the rows further."""
+    names = {"arm": table.text(roles.arm.key)}
+    clock = roles.clock
+    if clock and not roles.count and (clock.days != clock.cells).any():
+        time = table.text(clock.key).fill_null("")
+        names[HOUR] = time.str.head(13) if _is_iso(clock) else as_hour(time)
+    if roles.period:
+        period = table.text(roles.period.key).fill_null("")
+        names["period"] = _as_local_day(table, roles.period, timezone) if timezone else as_day(period)
+        if roles.count:
+            names[roles.period.key] = period
+    for column in roles.times:
+        time = table.text(column.key).fill_null("")
+        if roles.count:
+            names[column.key] = time
+        elif 2 * column.days.n_unique() <= len(column.cells):
+            names[column.key] = time.str.head(10) if _is_iso(column) else as_day(time)
+    for column in filter(None, [*roles.labels, roles.by]):
+        names.setdefault(column.key, table.text(column.key).fill_null(""))
+    return names
 
 
-def _between(table: Table, rows: pl.DataFrame, since: Period | None, until: Period | None) -> pl.DataFrame:
+def _is_iso(times: Column) -> bool:
+    """ISO times are cut by their length, which is many times as quick."""
+    return bool(times.cells.str.contains(r"^\d{4}-\d\d-\d\d(.\d\d:|$)").all())
+
+
+def _as_local_day(table: Table, times: Column, timezone: str) -> pl.Expr:
+    """The date of each timestamp in that zone. A cell with no time of day keeps its date."""
+    try:
+        pl.select(pl.datetime(2000, 1, 1, time_zone=timezone))
+    except pl.exceptions.ComputeError:
+        raise ValueError(f"unknown time zone {timezone!r}; write it as in America/Los_Angeles or UTC") from None
+    text = table.text(times.key).fill_null("").str.strip_chars()
+    has_clock = text.str.contains(HAS_CLOCK)
+    timestamps = table.rows.filter(has_clock)
+    if len(times.cells) and timestamps.head(1).collect().is_empty():
+        problem = f"{flag('timezone')} needs times of day, and {times.heading!r} has none"
+        raise MisfitError("timezone", f"{table.name}: {problem}")
+    dates = timestamps.select(text.str.extract(YEAR_LAST, 0).unique()).collect(engine="streaming").to_series()
+    time = as_time(text, is_day_first(table.name, dates))
+    problem = f"with {flag('timezone')}, {times.heading!r} needs a time such as 2026-03-02 09:00"
+    table.refuse(timestamps.filter(time.is_null()).head(1).collect(), has_clock, problem, times.key)
+    return pl.when(has_clock).then(time.dt.convert_time_zone(timezone).dt.date().cast(pl.String)).otherwise(text)
+
+
+def _load_quickly(
+    table: Table, roles: Roles, names: dict[str, pl.Expr], numbers: dict[str, str], decimal: str | None
+) -> pl.DataFrame:
+    """A long list of events gets one of two shortcuts, where its first rows allow."""
+    if len(roles.arm.cells) == SAMPLE_ROWS:
+        first_arms = table.rows.head(5 * MAX_ARMS).select(pl.col(roles.arm.key).n_unique()).collect().item()
+        _check_limit(table, "arms", first_arms // 2, MAX_ARMS)  # spellings may yet be merged
+        if not (roles.count or roles.unit) and roles.reward.is_zero_or_one:
+            return _load(table, roles, names, numbers, collapse=True)
+        if not roles.count and table.rescan and table.separator != ";" and decimal != ",":
+            with suppress(pl.exceptions.ComputeError):  # some cell is not a plain number
+                return _load(table._replace(rows=table.rescan(roles.reward.key)), roles, names, numbers)
+    return _load(table, roles, names, numbers)
+
+
+def _load(
+    table: Table, roles: Roles, names: dict[str, pl.Expr], numbers: dict[str, str], collapse: bool = False
+) -> pl.DataFrame:
+    schema = table.rows.collect_schema()
+    others = {OPEN: pl.col(OPEN)} if OPEN in schema else {}
+    for role, key in numbers.items():
+        is_typed = schema[key].is_numeric() or schema[key] == pl.Boolean
+        others[role] = pl.col(key).cast(pl.Float64).fill_nan(None) if is_typed else pl.col(key).cast(pl.String)
+    if roles.unit:  # a row with no id stands alone
+        others["unit"] = as_id(roles.unit).fill_null(pl.col(LINE).cast(pl.UInt64))
+    if roles.count:
+        for name, pattern in [("is_total", TOTAL), ("is_everything", EVERYTHING)]:
+            matches = [text.str.contains(pattern).fill_null(False) for text in table.texts()]
+            # A label on every row only says that the export was not split by it.
+            others[name] = pl.any_horizontal(False, *(match & ~match.all() for match in matches))
+    rows = table.rows.head(MAX_TABLE_ROWS + 1).select(LINE, OVERFLOW, **names, **others)
+    if collapse:
+        # Millions of 0/1 events collapse into a few distinct rows, at the speed of the scan.
+        rows = rows.group_by(OVERFLOW, *names, *others).agg(pl.col(LINE).min(), repeats=pl.len()).sort(LINE)
+    coded = [pl.col(name).cast(pl.Categorical(pl.Categories.random())) for name in names]
+    return rows.with_columns(*coded, pl.col(OVERFLOW).str.strip_chars() != "").collect(engine="streaming")
+
+
+def as_id(column: Column) -> pl.Expr:
+    """A number for each id, and null for a blank or a repeated header."""
+    text = pl.col(column.key).cast(pl.String).str.strip_chars()
+    return pl.when(~text.is_in([column.heading, *MISSING, *map(str.upper, MISSING), "None", "NaN"])).then(text.hash())
+
+
+def _check_limit(table: Table, what: str, found: int, limit: int, remedy: str = "Is it the right column?") -> None:
+    if found > limit:
+        raise ValueError(f"{table.name} has more {what} than the limit of {limit:,}. {remedy}")
+
+
+def _drop_non_data(table: Table, roles: Roles, rows: pl.DataFrame) -> pl.DataFrame:
+    """Blank rows, repeated headers, total rows, and rows with no arm."""
+    no_arm = pl.col("arm").is_null() | _where_name(rows["arm"], r"^\s*$")
+    names = set(_categories(rows["arm"]))
+    subtotals = [name for name in names if name.lower().endswith(" total") and name[: -len(" total")] in names]
+    if subtotals:
+        rows = rows.filter(~pl.col("arm").cast(pl.String).is_in(subtotals).fill_null(False))
+    named_total = _where_name(rows["arm"], TOTAL)
+    if roles.count:
+        rows = _skip(table, rows.filter(~pl.col("is_total")), pl.col("is_everything"), "a label such as All")
+    elif _n_rows(rows.filter(named_total)) == 1:  # many such events are an arm
+        rows = _skip(table, rows, named_total, "a total for an arm")
+    reward = pl.col("reward").cast(pl.String)
+    header = _where_name(rows["arm"], rf"^\W*{pl.escape_regex(roles.arm.heading)}\W*$")
+    if len(rows.filter(header | no_arm)):
+        repeated = header & (reward.str.strip_chars() == roles.reward.heading).fill_null(False)
+        rows = rows.filter(~(repeated | (no_arm & is_missing(reward))))
+    return _skip(table, rows, no_arm, "no arm")
+
+
+def between(table: Table, rows: pl.DataFrame, since: Period | None, until: Period | None) -> pl.DataFrame:
+    """The rows of the periods from `since` to `until`."""
     if (since is None and until is None) or rows.is_empty():
         return rows
-    table.refuse(rows, _has_no_period(rows), NO_PERIOD)
-    periods = _names(table, rows["period"], "rows", MAX_ROWS)
-    kept = periods_between(table.name, periods.names, since, until)
-    return rows.filter(np.isin(periods.names, kept)[periods.codes])
+    periods = named_periods(table, rows)
+    return rows.filter(periods.is_in(periods_between(table.name, names_of(periods), since, until)))
+
+
+def named_periods(table: Table, rows: pl.DataFrame) -> pl.Series:
+    """The column of periods, in which no row may lack one."""
+    table.refuse(
+        rows, _where_name(rows["period"], r"^\s*$"), f"has no period. Fill it in, or give {flag('period', NONE)}"
+    )
+    return tidied(rows["period"])
 
 
 def _with_checked_counts(table: Table, roles: Roles, rows: pl.DataFrame) -> pl.DataFrame:
@@ -166,8 +219,8 @@ def _with_checked_counts(table: Table, roles: Roles, rows: pl.DataFrame) -> pl.D
     table.refuse(rows, wrong, f"the count must be a whole number from 0 to the limit of {MAX_COUNT:,}", "count")
     table.refuse(rows, (pl.col("count") == 0) & (pl.col("reward") != 0), "has a reward but a count of 0")
     rows = _skip(table, rows, pl.col("count").is_null(), "no count")
-    if kind_of(table.columns[roles.reward]) == Kind.SUCCESS:
-        table.refuse(rows, pl.col("reward") < 0, f"{table.columns[roles.reward]!r} cannot be negative", "reward")
+    if roles.reward.kind == Kind.SUCCESS:
+        table.refuse(rows, pl.col("reward") < 0, f"{roles.reward.heading!r} cannot be negative", "reward")
     if "variance" in rows:
         table.refuse(rows, pl.col("variance") < 0, "the variance is negative", "variance")
         rows = rows.with_columns(sd=pl.col("variance").sqrt())
@@ -182,26 +235,21 @@ def _with_checked_counts(table: Table, roles: Roles, rows: pl.DataFrame) -> pl.D
 def _settle_blanks(table: Table, roles: Roles, rows: pl.DataFrame, empty: str | None) -> pl.DataFrame:
     """A blank reward may be one that is unknown, or a zero that a join or a report left out."""
     reward = pl.col("reward")
-    pulled = pl.col("count") > 0 if roles.count else pl.lit(True)
-    given = reward.filter(pulled) if roles.count else reward
-    blank = reward.is_null() & pulled
-    if empty == "zero":
-        return rows.with_columns(reward.fill_null(0.0))
+    given = reward.filter(pl.col("count") > 0) if roles.count else reward
+    blank = reward.is_null() & (pl.col("count") > 0) if roles.count else reward.is_null()
     blanks = rows.filter(blank)
-    if len(blanks):
+    if empty == "zero" or blanks.is_empty():
+        return rows.with_columns(reward.fill_null(0.0))
+    advice = f"Give {flag('empty', 'zero')} if a blank is 0, or {flag('empty', 'skip')} if it is unknown"
+    if len(blanks) == len(rows):
+        raise ValueError(f"{table.name}: every row has no reward. Give {flag('empty', 'zero')} if a blank is 0")
+    if empty is None:
         has_zeros, all_ones = rows.select(zeros=(given == 0).any(), ones=(given == 1).all()).row(0)
-        advice = "Give --empty zero if a blank is 0, or --empty skip if it is unknown"
-        if len(blanks) == len(rows):
-            raise ValueError(f"{table.name}: every row has no reward. Give --empty zero if a blank is 0")
-        if empty is None and all_ones and not roles.count:
+        if all_ones and not roles.count:
             raise ValueError(f"{table.name}: every reward is 1 or blank. {advice}")
-        note = f"{_which(table, blanks)} no reward{'' if has_zeros else ', and no reward is 0'}; left out. {advice}"
-        if empty is None and (not has_zeros or _blanks_matter(rows, blank)):
-            table.doubt(note)
-        elif empty is None:
-            warnings.warn(f"{table.name}: {note}", stacklevel=5)
-        rows = rows.filter(~blank)
-    return rows.with_columns(reward.fill_null(0.0))
+        report = table.doubt if not has_zeros or _blanks_matter(rows, blank) else table.warn
+        report(f"{_which(table, blanks)} no reward{'' if has_zeros else ', and no reward is 0'}; left out. {advice}")
+    return rows.filter(~blank).with_columns(reward.fill_null(0.0))
 
 
 def _blanks_matter(rows: pl.DataFrame, blank: pl.Expr) -> bool:
@@ -219,69 +267,86 @@ def _blanks_matter(rows: pl.DataFrame, blank: pl.Expr) -> bool:
     return bool(arms.select(pl.max("shift") - pl.min("shift") > pl.median("error") * 0.7).item())
 
 
-def _drop_non_data(table: Table, roles: Roles, rows: pl.DataFrame) -> pl.DataFrame:
-    """Blank rows, repeated headers, total rows, and rows with no arm."""
-    no_arm = pl.col("arm").is_null() | _where_name(rows["arm"], r"^\s*$")
-    names = set(_categories(rows["arm"]))
-    subtotals = [name for name in names if name.lower().endswith(" total") and name[: -len(" total")] in names]
-    if subtotals:
-        rows = rows.filter(~pl.col("arm").cast(pl.String).is_in(subtotals).fill_null(False))
-    if roles.count:
-        rows = _skip(
-            table, rows.filter(~pl.col("is_total")), pl.col("is_everything"), "a label such as All, as on a total"
-        )
-    else:
-        named_total = _where_name(rows["arm"], TOTAL)
-        if row_count(rows.filter(named_total)) == 1:  # many such events are an arm
-            rows = _skip(table, rows, named_total, "a total for an arm")
-    reward = pl.col("reward").cast(pl.String)
-    header = _where_name(rows["arm"], rf"^\W*{pl.escape_regex(table.columns[roles.arm])}\W*$")
-    if len(rows.filter(header | no_arm)):
-        repeated = header & (reward.str.strip_chars() == table.columns[roles.reward]).fill_null(False)
-        rows = rows.filter(~(repeated | (no_arm & is_missing(reward))))
-    return _skip(table, rows, no_arm, "no arm")
-
-
-def _where_name(names: pl.Series, pattern: str) -> pl.Expr:
-    """Rows whose name matches, found by testing each distinct name once."""
-    distinct = _categories(names)
-    matches = distinct.str.contains(pattern).fill_null(False).arg_true()
-    return pl.col(names.name).to_physical().is_in(matches.implode()).fill_null(False) if len(matches) else pl.lit(False)
-
-
-def _categories(names: pl.Series) -> pl.Series:
-    assert isinstance(names.dtype, pl.Categorical)
-    return pl.Series(names.dtype.categories.to_series(), dtype=pl.String)
-
-
-def _names(table: Table, column: pl.Series, what: str, limit: int) -> Names:
-    """Names that differ only in outer spaces or in how an accent is encoded are one name."""
-    raw = _categories(column)
-    physical = column.to_physical().to_numpy()
-    # The first rows nearly always show every name, which spares a pass over all of them.
-    used = column.head(SAMPLE_ROWS).to_physical().unique(maintain_order=True)
-    if len(used) < len(raw):
-        used = column.to_physical().unique(maintain_order=True)
-    check_limit(table, what, len(used), 2 * limit)
-    positions: dict[str, int] = {}
-    codes = np.zeros(len(raw), dtype=np.int16 if limit < 2**15 else np.int32)
-    for code in used:
-        name = re.sub(r'^"(.*)"$', r"\1", unicodedata.normalize("NFC", raw[code]).strip())
-        codes[code] = positions.setdefault(name, len(positions))
-    check_limit(table, what, len(positions), limit)
-    return Names(tuple(positions), codes[physical])
-
-
 def _skip(table: Table, rows: pl.DataFrame, unusable: pl.Expr, lack: str) -> pl.DataFrame:
     skipped = rows.filter(unusable)
-    if not len(skipped):
+    if skipped.is_empty():
         return rows
     if len(skipped) == len(rows):
         raise ValueError(f"{table.name}: every row has {lack}")
-    warnings.warn(f"{table.name}: {_which(table, skipped)} {lack}; left out", stacklevel=5)
+    table.warn(f"{_which(table, skipped)} {lack}; left out")
     return rows.filter(~unusable)
 
 
 def _which(table: Table, rows: pl.DataFrame) -> str:
     first = f"{table.unit} {rows[LINE][0]:,}"
-    return f"1 row, {first}, has" if row_count(rows) == 1 else f"{row_count(rows):,} rows, from {first} on, have"
+    return f"1 row, {first}, has" if _n_rows(rows) == 1 else f"{_n_rows(rows):,} rows, from {first} on, have"
+
+
+def _n_rows(rows: pl.DataFrame) -> int:
+    return int(rows["repeats"].sum()) if "repeats" in rows else len(rows)
+
+
+def _where_name(column: pl.Series, pattern: str) -> pl.Expr:
+    """Rows whose name matches, found by testing each distinct name once."""
+    matches = _categories(column).str.contains(pattern).fill_null(False).arg_true()
+    is_match = pl.col(column.name).to_physical().is_in(matches.implode()).fill_null(False)
+    return is_match if len(matches) else pl.lit(False)
+
+
+def _categories(column: pl.Series) -> pl.Series:
+    if isinstance(column.dtype, pl.Categorical):
+        return pl.Series(column.dtype.categories.to_series(), dtype=pl.String)
+    assert isinstance(column.dtype, pl.Enum)
+    return column.dtype.categories
+
+
+def names_of(column: pl.Series) -> tuple[str, ...]:
+    """The names that a column may hold, in their order."""
+    return tuple(_categories(column))
+
+
+def tidied(column: pl.Series) -> pl.Series:
+    """With only the names that rows have, in order of first appearance, and without outer spaces or quotes."""
+    names = _categories(column).str.normalize("NFC").str.strip_chars().str.replace(r'^"(.*)"$', "${1}")
+    codes = column.to_physical()
+    # The first rows nearly always show every name, which spares a pass over all of them.
+    used = codes.head(SAMPLE_ROWS).unique(maintain_order=True)
+    if len(used) < len(names):
+        used = codes.unique(maintain_order=True)
+    kind = pl.Enum(names.gather(used).unique(maintain_order=True))
+    return names.cast(kind, strict=False).gather(codes).alias(column.name)
+
+
+def renamed(column: pl.Series, names: Sequence[str]) -> pl.Series:
+    """With these names in place of its own, and in time order. Names that become equal are merged."""
+    kind = pl.Enum(sorted_by_time(list(dict.fromkeys(names))))
+    return pl.Series(column.name, names, kind).gather(column.to_physical())
+
+
+def splits_of(cells: pl.DataFrame) -> list[str]:
+    """The columns of times and labels, each of which holds several values."""
+    return [key for key, kind in cells.schema.items() if kind == pl.Enum and key not in ("arm", "period")]
+
+
+def crossed(*columns: pl.Series) -> Integers:
+    """A number for each combination of the columns' names, in the order of `itertools.product`."""
+    codes = columns[0].to_physical().to_numpy().astype(np.int64)
+    for column in columns[1:]:
+        codes *= len(_categories(column))
+        codes += column.to_physical().to_numpy()
+    return codes
+
+
+def sizes_of(cells: pl.DataFrame) -> Floats | None:
+    """The pulls of each row, or None if each is one."""
+    return next((cells[name].to_numpy() for name in ("count", "repeats") if name in cells), None)
+
+
+def tabulate(cells: pl.DataFrame, *columns: pl.Series) -> tuple[Floats, Floats]:
+    """The counts and the total rewards, with a row for each combination of names, and a column for each arm."""
+    shape = int(np.prod([len(_categories(column)) for column in columns])), len(_categories(cells["arm"]))
+    places = crossed(*columns, cells["arm"])
+    totals = cells["reward"] * cells["repeats"] if "repeats" in cells else cells["reward"]
+    counts = np.bincount(places, sizes_of(cells), shape[0] * shape[1])
+    sums = np.bincount(places, totals.to_numpy(), shape[0] * shape[1])
+    return counts.reshape(shape).astype(float), sums.reshape(shape).astype(float)

@@ -1,20 +1,25 @@
-"""Which column is the arm, the reward and the count. Where two readings are plausible, it asks."""
+"""Which column has which role. The headings choose, and the cells may only object, which ends in a question."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import polars as pl
 
-from offline_bandit_env.logs.numbers import is_missing
-from offline_bandit_env.logs.options import MAX_SEGMENTS, NONE, MisfitError, ReadingOptions, flag_of
-from offline_bandit_env.logs.sample import Sample
-from offline_bandit_env.logs.sources import Table
-from offline_bandit_env.logs.times import as_day
+from offline_bandit_env.logs.options import (
+    MAX_SEGMENTS,
+    NONE,
+    PERIOD_OPTIONS,
+    MisfitError,
+    ReadingOptions,
+    conditions,
+    flag,
+    window_flags,
+)
+from offline_bandit_env.logs.periods import DATE, DIGITS_DATE, UNIX_SECONDS, WRITTEN_DATE, as_day
+from offline_bandit_env.logs.tables import Table, are_digits, is_missing, to_number
 from offline_bandit_env.logs.vocabulary import (
-    ARM_NOUNS,
-    COVARIATE_WORDS,
-    CUMULATIVE_WORDS,
     PERCENT_WORDS,
     PERIOD_WORDS,
     REWARD_KINDS,
@@ -23,399 +28,410 @@ from offline_bandit_env.logs.vocabulary import (
     is_plain,
     kind_of,
     means_successes,
+    names_arm,
     names_exposure,
+    names_outcome,
     words_of,
 )
 
 SAMPLE_ROWS = 2_000
-MANY_IDS = 25
 LARGE_COUNT = 30  # a number that describes one user, such as a household's size, is seldom this large
 MAX_SPLITS = 12  # columns of times, and of labels, that are looked into
-SUCCESS_HINT = "To count one value as 1 and all others as 0, give --success VALUE, or --success any for all but blanks"
-# Days from 2000 to 2100 as Excel counts them, and as digits such as 20260301.
-_DAYS_AS_NUMBERS = (36_526, 73_050), (20_000_101, 21_000_101)
+SUCCESS_HINT = (
+    f"To count one value as 1 and all others as 0, give {flag('success', 'VALUE')}, or {flag('success', 'any')} for "
+    "all but blanks"
+)
+
+
+class Column:
+    """A column's heading, and its first cells as text."""
+
+    def __init__(self, heading: str, cells: pl.Series) -> None:
+        self.key = cells.name
+        self.heading = heading
+        self.words = words_of(heading)
+        self.cells = cells
+        self.filled = cells.to_frame().filter(~is_missing(pl.first())).to_series()
+        n_dates = self.filled.str.contains(f"{DATE}|{DIGITS_DATE}|{WRITTEN_DATE}").sum()
+        self.holds_dates = 2 * n_dates > len(self.filled)
+        self.kind = Kind.TIME if self.holds_dates and kind_of(heading) == Kind.OTHER else kind_of(heading)
+
+    @cached_property
+    def numbers(self) -> pl.Series:
+        """The cells as numbers, with either decimal mark, and null where they are none."""
+        if are_digits(self.cells):
+            return self.cells.cast(pl.Float64)
+        return self.cells.to_frame().select(pl.coalesce(to_number(pl.first(), mark) for mark in ".,")).to_series()
+
+    @cached_property
+    def days(self) -> pl.Series:
+        """The cells, with timestamps cut to their date."""
+        return self.cells.to_frame().select(as_day(pl.first())).to_series()
+
+    @property
+    def is_index(self) -> bool:
+        """Whether it only numbers the rows, as the first column that pandas saves does."""
+        return not self.words or bool({"index", "unnamed"}.intersection(self.words))
+
+    @property
+    def is_named_id(self) -> bool:
+        """True under user_id, and not under user_type."""
+        return self.kind == Kind.ID and not self.is_index and kind_of(self.words[-1]) == Kind.ID
+
+    @property
+    def is_text(self) -> bool:
+        """Whether most cells are neither blank nor numbers."""
+        return 2 * self.numbers.count() < len(self.filled)
+
+    @property
+    def may_name_arms(self) -> bool:
+        """Not so if it holds numbers, or one name in all rows."""
+        is_constant = 1 < len(self.cells) < SAMPLE_ROWS and self.filled.n_unique() == 1
+        return self.cells.is_empty() or (self.is_text and not is_constant)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether there are numbers, and all are whole and not negative."""
+        return self.numbers.count() > 0 and self._all((self.numbers >= 0) & (self.numbers % 1 == 0))
+
+    @property
+    def is_zero_or_one(self) -> bool:
+        """Whether every number is 0 or 1."""
+        return self._all(self.numbers.is_in([0.0, 1.0]))
+
+    @property
+    def holds_unix_times(self) -> bool:
+        """Whether all numbers but 0 are times since 1970."""
+        digits = self.numbers.filter(self.numbers != 0).cast(pl.Int64, strict=False).cast(pl.String)
+        return len(digits) > 0 and self._all(digits.str.contains(UNIX_SECONDS).fill_null(False))
+
+    @property
+    def holds_excel_days(self) -> bool:
+        """Whether all numbers are days since 1900, as a spreadsheet saves a date that has lost its format."""
+        return self.numbers.count() > 0 and self._all(self.numbers.is_between(36_526, 73_050))
+
+    def covers(self, reward: "Column") -> bool:
+        """Whether no reward exceeds the number beside it."""
+        return self._all(self.numbers >= reward.numbers)
+
+    def _all(self, condition: pl.Series) -> bool:
+        return not self.is_text and bool(condition.all())
 
 
 @dataclass(frozen=True)
 class Roles:
-    """Keys of the table's columns."""
+    """The columns of a log."""
 
-    arm: str
-    reward: str
-    count: str | None
-    period: str | None
-    unit: str | None
-    by: str | None
-    sd: str | None = None
-    variance: str | None = None
+    arm: Column
+    reward: Column
+    count: Column | None
+    period: Column | None
+    unit: Column | None
+    by: Column | None
+    times: list[Column]  # every column that tells when, the most telling first
+    others: list[Column]  # all but the arm, the reward and the times
+    labels: Sequence[Column] = ()  # those that split an arm's rows, such as a device
+    sd: Column | None = None
+    variance: Column | None = None
     reward_is: str = "event"  # or "total", "mean" or "percent"
-    times: tuple[str, ...] = ()  # every column that tells when, the most telling first
-    labels: tuple[str, ...] = ()  # the other columns that split an arm's rows, such as a device
 
     @property
-    def clock(self) -> str | None:
+    def clock(self) -> Column | None:
         """The main column of times."""
         return self.period or next(iter(self.times), None)
 
 
-class Columns:
-    """A table's headings, and a look at its first rows."""
+def find_roles(table: Table, options: ReadingOptions) -> Roles:
+    """Give each role the column that an option names, or else the only one whose heading fits."""
+    columns, named = _sample(table, options)
+    by = named.pop("by", None)
+    free = _without(columns, *named.values())
+    fixed = [table.key_of(name, "where") for name, kept in conditions(options.get("where")).items() if len(kept) == 1]
+    arm = named.get("arm") or _arm(table, free, fixed, "reward" in named)
+    free = _without(free, arm)
+    count_is_open = options.get("count") is None and "unit" not in named
+    has_count = "count" in named or (count_is_open and bool(_of_kind(free, Kind.COUNT)))
+    reward = named.get("reward") or _only(table, "reward", _closest(_reward_candidates(free, has_count), "reward"))
+    if not named.keys() & {"arm", "reward"}:
+        _doubt_the_arm(table, arm, reward)
+    if not has_count:
+        _refuse_times(table, reward, "reward" in named)
+    free = _without(columns, arm, reward, named.get("count"), named.get("unit"))
+    count = _count(table, free, arm, reward) if count_is_open else named.get("count")
+    times = _times(_without(free, count), columns)
+    period = named.get("period")
+    if options.get("period") is None:
+        period = _default_period(_without(times, by), arm, count is not None)
+    for name in PERIOD_OPTIONS:
+        if period is None and options.get(name) is not None:
+            raise MisfitError(name, f"{table.name}: {flag(name)} needs {flag('period')}, the column of days or times")
+    others = _without(columns, arm, reward, *times)
+    roles = Roles(arm, reward, count, period, named.get("unit"), None if by in (arm, period) else by, times, others)
+    unused = [column for column in _without(free, count, period, *times) if column.words]
+    if count is None:
+        return replace(roles, labels=_labels_of_events(unused))
+    sds = _of_kind(unused, Kind.SD)
+    given = "mean" if options.get("success") is not None else options.get("reward_is")
+    meaning = given or _meaning(table, columns, arm, reward, bool(sds))
+    meaning = {"successes": "total", "rate": "mean"}.get(meaning, meaning)
+    variances = [column for column in unused if column.words == ["variance"] and meaning == "mean" and not sds]
+    return replace(
+        roles,
+        labels=_labels_of_totals(_without(unused, *variances), [arm, *filter(None, [period]), *times]),
+        sd=sds[0] if len(sds) == 1 else None,
+        variance=variances[0] if variances and reward.kind != Kind.RATE else None,
+        reward_is=meaning,
+    )
 
-    def __init__(self, table: Table, fixed: Collection[str] = ()) -> None:
-        """The rows were filtered to one value of each column in `fixed`."""
-        self._table = table
-        self._fixed = fixed
-        self._kinds = {key: kind_of(heading) for key, heading in table.columns.items()}
-        schema = table.rows.collect_schema()
-        keys = [
-            key for key in table.columns if not schema[key].is_nested() and schema[key] not in (pl.Duration, pl.Binary)
-        ]
-        self.sample = table.rows.head(SAMPLE_ROWS).select(pl.col(keys).cast(pl.String, strict=False)).collect()
-        self._cells = Sample(self.sample)
-        for key in self._of_kind(keys, Kind.OTHER):
-            if self._cells.holds_dates(key):
-                self._kinds[key] = Kind.TIME
 
-    def roles(self, options: ReadingOptions) -> Roles:
-        """Give each role its column: the one that an option names, or else the only plausible one."""
-        found = self._named_columns(options)
-        free = [key for key in self.sample.columns if key not in found.values()]
-        arm = found.get("arm") or self._arm(free, found.get("reward"))
-        free = [key for key in free if key != arm]
-        count_is_open = options.count is None and "unit" not in found
-        has_count = "count" in found or (count_is_open and bool(self._of_kind(free, Kind.COUNT)))
-        reward = found.get("reward") or self._only("reward", self._reward_candidates(free, has_count))
-        if not found.keys() & {"arm", "reward"}:
-            self._doubt_the_arm(arm, reward)
-        free = [key for key in self.sample.columns if key not in (arm, reward, found.get("count"), found.get("unit"))]
-        if not has_count:
-            self._refuse_times(reward, guessed="reward" not in found)
-        count = self._count(free, arm, reward) if count_is_open else found.get("count")
-        by = None if options.by is None else self._table.key_of(options.by, "by")
-        times = self._times([key for key in free if key != count])
-        period = found.get("period")
-        if options.period is None:
-            period = self._default_period([key for key in times if key != by], arm, count is not None)
-        if period is None and options.needing_periods:
-            name = options.needing_periods[0]
-            raise MisfitError(name, f"{self._table.name}: {flag_of(name)} needs --period, the column of days or times")
-        roles = Roles(
-            arm=arm,
-            reward=reward,
-            count=count,
-            period=period,
-            unit=found.get("unit"),
-            by=None if by in (arm, period) else by,
-            times=times,
+def _sample(table: Table, options: Mapping[str, object]) -> tuple[list[Column], dict[str, Column]]:
+    """The columns whose cells can be text, and by role those that an option names."""
+    keys = {}
+    for role in ("arm", "reward", "count", "period", "unit", "by"):
+        name = options.get(role)
+        if name is not None and not (name == NONE and role in ("count", "unit", "period")):
+            keys[role] = table.key_of(str(name), role)
+    exclusive = [key for role, key in keys.items() if role != "by"]
+    if len(set(exclusive)) < len(exclusive):
+        raise ValueError(f"{table.name}: one column cannot have two roles")
+    schema = table.rows.collect_schema()
+    unfit = {key for key, kind in schema.items() if kind.is_nested() or kind in (pl.Duration, pl.Binary)}
+    usable = [key for key in table.columns if key not in unfit or key in keys.values()]
+    sample = table.rows.head(SAMPLE_ROWS).select(pl.col(usable).cast(pl.String, strict=False)).collect()
+    columns = {key: Column(table.columns[key], sample[key]) for key in usable}
+    if "period" in keys:
+        columns[keys["period"]].kind = Kind.TIME
+    return list(columns.values()), {role: columns[key] for role, key in keys.items()}
+
+
+def _without(columns: Iterable[Column], *taken: Column | None) -> list[Column]:
+    return [column for column in columns if column not in taken]
+
+
+def _of_kind(columns: Iterable[Column], *kinds: Kind) -> list[Column]:
+    return [column for column in columns if column.kind in kinds]
+
+
+def _plain(columns: Iterable[Column], *kinds: Kind) -> list[Column]:
+    return [column for column in columns if is_plain(column.heading, *kinds)]
+
+
+def _repeats(*columns: Column) -> bool:
+    """Whether two rows agree in all these columns."""
+    return bool(pl.DataFrame([column.cells for column in columns]).drop_nulls().is_duplicated().any())
+
+
+def _listed(headings: Iterable[str]) -> str:
+    return ", ".join(map(repr, list(headings)[:30]))
+
+
+def _closest(candidates: list[Column], role: str) -> list[Column]:
+    """A heading that is the role's own name has no rival."""
+    return [column for column in candidates if column.words == [role]] or candidates
+
+
+def _only(table: Table, role: str, candidates: Sequence[Column]) -> Column:
+    if len(candidates) == 1:
+        return candidates[0]
+    cause = f"the {role} could be" if candidates else f"no column looks like the {role}; the columns are"
+    listed = _listed([column.heading for column in candidates] or table.columns.values())
+    raise ValueError(f"{table.name}: {cause} {listed}. Pick one with {flag(role)} ({role}= in Python)")
+
+
+def _arm(table: Table, free: Sequence[Column], fixed: Sequence[str], has_reward: bool) -> Column:
+    """`fixed` has the keys of the columns that were filtered to one value. Such a column is the last choice."""
+    candidates = _arm_candidates(free)
+    varied = [column for column in free if column.key not in fixed]
+    if any(column in varied for column in candidates):
+        candidates = _closest([column for column in candidates if column in varied], "arm")
+    else:
+        candidates += [column for column in _arm_candidates(varied) if column.is_text or column.kind != Kind.OTHER]
+    if len(candidates) == 1 and candidates[0].kind == Kind.OTHER and not candidates[0].may_name_arms:
+        candidates = []
+    rest = _without(free, *_of_kind(free, Kind.TIME, Kind.ID))
+    are_alike = max(Counter(column.kind for column in rest).values(), default=0) > 1
+    are_numbers = all(column.numbers.count() and not column.is_text for column in rest)
+    if len(candidates) != 1 and not has_reward and are_alike and are_numbers:
+        raise ValueError(f"{table.name}: {_like_arms(rest)}. If a column names the arms, give {flag('arm')}")
+    return _only(table, "arm", candidates)
+
+
+def _arm_candidates(free: Sequence[Column]) -> list[Column]:
+    named = _of_kind(free, Kind.ARM)
+    if _plain(named, Kind.ARM):
+        return [column for column in named if names_arm(column.heading)]
+    named += _of_kind(free, Kind.MAYBE_ARM)
+    unknown = _of_kind(free, Kind.OTHER)
+    if free and free[0].cells.is_empty():  # an export that has no rows yet cannot be misread
+        return [*named, *unknown][:1]
+    if named:
+        return [*named, *(column for column in unknown if column.is_text)]
+    return [column for column in unknown if column.is_text or not names_outcome(column.heading)]
+
+
+def _doubt_the_arm(table: Table, arm: Column, reward: Column) -> None:
+    """Under control,treatment both columns hold rewards, though one has an arm's name."""
+    if arm.is_text or not arm.numbers.count() or reward.kind != Kind.OTHER or arm.words == ["arm"]:
+        return
+    # Arms are numbered from the start, or are a few amounts such as prices.
+    n_arms = arm.numbers.n_unique()
+    are_few = arm.is_whole and 2 * n_arms <= len(arm.cells) and ((arm.numbers <= 1).any() or n_arms <= 5)
+    if not are_few or (arm.is_zero_or_one and reward.is_zero_or_one):
+        table.doubt(f"{_like_arms([arm, reward])}. If {arm.heading!r} does name the arms, give {flag('arm')}")
+
+
+def _like_arms(columns: Sequence[Column]) -> str:
+    return (
+        f"each column looks like an arm: {_listed(column.heading for column in columns)}. A log needs a row for each "
+        f"reward, with its arm beside it, as in 'arm,reward' above '{columns[0].heading},1'"
+    )
+
+
+def _reward_candidates(free: Sequence[Column], has_count: bool) -> list[Column]:
+    named = _of_kind(free, *REWARD_KINDS)
+    sums = _of_kind(named, Kind.SUCCESS, Kind.AMOUNT)
+    if has_count and len(sums) == 1 and not _of_kind(named, Kind.REWARD, Kind.MEAN):
+        return sums  # a rate beside it is only its rounded copy
+    candidates = named
+    if not (sums or _plain(named, *REWARD_KINDS, Kind.COUNT)):  # then any other is a rival, down to time_on_page
+        durations = [time for time in _of_kind(free, Kind.TIME) if not (time.is_text or _plain([time], Kind.TIME))]
+        candidates = [*named, *_of_kind(free, Kind.OTHER), *durations]
+    numeric = [column for column in candidates if not column.is_text]
+    return numeric if any(names_outcome(column.heading) for column in numeric) else candidates
+
+
+def _refuse_times(table: Table, reward: Column, is_named: bool) -> None:
+    is_time = reward.kind == Kind.TIME
+    is_unix = (is_time or not is_named) and reward.kind != Kind.AMOUNT and reward.holds_unix_times
+    if is_unix or (is_time and not is_named and (reward.holds_excel_days or reward.holds_dates)):
+        raise ValueError(
+            f"{table.name}: {reward.heading!r} holds times, and a time is no reward. Name a column of rewards with "
+            f"{flag('reward')}. For times of conversion, give {window_flags('COLUMN', reward.heading)}. {SUCCESS_HINT}"
         )
-        others = [key for key in free if key not in (count, roles.period, *roles.times) and self._words(key)]
-        if count is None:
-            return replace(roles, labels=self._labels_of_events(others))
-        return self._beside_a_count(roles, others, "mean" if options.success is not None else options.reward_is)
 
-    def _named_columns(self, options: ReadingOptions) -> dict[str, str]:
-        """The key of each role that the user gave a column."""
-        found = {}
-        for role in ("arm", "reward", "count", "period", "unit"):
-            name = getattr(options, role)
-            if name is not None and not (name == NONE and role in ("count", "unit", "period")):
-                found[role] = self._table.key_of(name, role)
-        if len(set(found.values())) < len(found):
-            raise ValueError(f"{self._table.name}: one column cannot have two roles")
-        if "period" in found:
-            self._kinds[found["period"]] = Kind.TIME
-        return found
 
-    def _labels_of_events(self, others: Sequence[str]) -> tuple[str, ...]:
-        texts = [key for key in others if self._cells.values(key) is None and self._kinds[key] != Kind.TIME]
-        most = min(MAX_SEGMENTS, len(self.sample) / 2)
-        few = [key for key in (*texts, *self._codes(others)) if self.sample[key].n_unique() <= most]
-        return tuple(few[:MAX_SPLITS])
-
-    def _codes(self, keys: Sequence[str]) -> list[str]:
-        """The columns of numbers that may stand for labels, as their headings name no outcome."""
-        keys = [key for key in keys if self._kinds[key] not in (Kind.SD, Kind.COUNT, *REWARD_KINDS)]
-        return self._cells.numeric([key for key in keys if not is_loss(self._table.columns[key])])
-
-    def _labels_of_totals(self, roles: Roles, others: Sequence[str]) -> list[str]:
-        """A column of numbers is a label if it is needed to tell the rows apart. Others are further metrics."""
-        gappy_times = self._plain(self._of_kind(others, Kind.TIME), Kind.TIME)
-        labels = [key for key in others if self._cells.values(key) is None or key in gappy_times]
-        known = list(dict.fromkeys(filter(None, [roles.arm, roles.period, *roles.times])))
-        for key in self._codes([key for key in others if key not in labels]):
-            is_few = self.sample[key].n_unique() <= len(self.sample) / 2 + 1
-            if is_few and self.sample.n_unique([*known, *labels, key]) > self.sample.n_unique([*known, *labels]):
-                labels.append(key)
-        return labels
-
-    def _beside_a_count(self, roles: Roles, others: Sequence[str], reward_is: str | None) -> Roles:
-        sds = self._of_kind(others, Kind.SD)
-        meaning = reward_is or self._meaning(roles.arm, roles.reward, str(roles.count), bool(sds))
-        meaning = {"successes": "total", "rate": "mean"}.get(meaning, meaning)
-        variances = [key for key in others if self._words(key) == ["variance"] and meaning == "mean" and not sds]
-        labels = self._labels_of_totals(roles, [key for key in others if key not in variances])
-        return replace(
-            roles,
-            sd=sds[0] if len(sds) == 1 else None,
-            variance=variances[0] if variances and self._kinds[roles.reward] != Kind.RATE else None,
-            reward_is=meaning,
-            labels=tuple(labels[:MAX_SPLITS]),
-        )
-
-    def are_named_running(self, roles: Roles) -> bool:
-        """Whether the heading of the reward or the count has a word such as "cumulative"."""
-        words = {word for key in (roles.reward, roles.count) if key for word in self._words(key)}
-        return bool(roles.count and CUMULATIVE_WORDS & words) and self._cells.repeats(roles.arm)
-
-    def id_candidates(self, roles: Roles) -> tuple[list[str], list[str]]:
-        """The unused columns that are named as ids, and the others that have many names or whole numbers."""
-        free = [key for key in self.sample.columns if key not in (roles.arm, roles.reward, *roles.times)]
-        free = [key for key in free if self._words(key) and not {"index", "unnamed"} & set(self._words(key))]
-        named = [key for key in self._of_kind(free, Kind.ID) if kind_of(self._words(key)[-1]) == Kind.ID]
-        others = [
-            key for key in free if key not in named and (self._cells.values(key) is None or self._cells.is_whole(key))
-        ]
-        # A panel that is sorted by person shows few ids at first, in long runs.
-        runs = self.sample.select(pl.col(others).rle_id().max())
-        distinct = {key: self.sample[key].n_unique() for key in others}
-        return named, [
-            key for key in others if distinct[key] >= MANY_IDS or (distinct[key] > 2 and distinct[key] > runs[key][0])
-        ]
-
-    def _times(self, free: Sequence[str]) -> tuple[str, ...]:
-        """A time with blanks, such as that of a conversion, follows the reward and is no period."""
-        rows = int(self.sample.select(pl.any_horizontal(~is_missing(pl.all())).sum()).item())
-        free = [key for key in free if len(self._cells.filled(key)) >= max(0.9 * rows - 2, 1)]
-        dates = [key for key in free if self._cells.holds_dates(key)]
-        named = [key for key in self._of_kind(free, Kind.TIME) if key not in dates]
-        named = [key for key in named if self._plain([key], Kind.TIME) or not self._is_measured(key)]
-        return (*dates, *named)[:MAX_SPLITS]
-
-    def _default_period(self, times: Sequence[str], arm: str, has_count: bool) -> str | None:
-        """The only column of dates or, failing that, the only one that numbers the days or weeks."""
-        if len(self.sample) < SAMPLE_ROWS:  # a date that every row has, such as that of the export, is the last choice
-            times = [key for key in times if self._cells.filled(key).n_unique() > 1] or times
-        dates = [key for key in times if self._cells.holds_dates(key) or self._cells.holds_unix_times(key)]
-        plain = self._plain(times, Kind.TIME)
-        dates += [key for key in plain if self._cells.holds_excel_days(key)]
-        candidates = dates or [key for key in plain if PERIOD_WORDS & set(self._words(key))]
-        if len(candidates) > 1:  # such as date, beside signup_date
-            candidates = [key for key in candidates if key in plain]
-        if len(candidates) != 1:
+def _count(table: Table, free: Sequence[Column], arm: Column, reward: Column) -> Column | None:
+    """Taking totals for events, or events for totals, would give wrong means with no sign of it."""
+    candidates = _of_kind(free, Kind.COUNT)
+    if candidates and _counts_events(candidates, free, arm, reward):
+        return _only(table, "count", _closest(candidates, "count"))
+    if not candidates:
+        wholes = [column for column in _of_kind(free, Kind.OTHER, Kind.SUCCESS) if column.is_whole]
+        candidates = [column for column in wholes if column.covers(reward) or not reward.is_whole]
+        times = _of_kind(free, Kind.TIME)
+        one_row_each = not _repeats(arm) or any(_repeats(time) and not _repeats(arm, time) for time in times)
+        may_be_totals = bool(wholes) if one_row_each else reward.is_whole and bool(candidates)
+        if reward.kind not in (Kind.RATE, Kind.MEAN) and (reward.is_zero_or_one or not may_be_totals):
             return None
-        (key,) = candidates
-        n_days = self.sample.select(as_day(pl.col(key)).drop_nulls().n_unique()).item()
-        if has_count:  # with one row for each arm, a date may only say when that arm was made
-            return key if n_days == 1 or self._cells.repeats(arm) else None
-        # Any other date of single events is only checked, as it may follow the outcome, or be too rare to compare in.
-        return key if names_exposure(self._table.columns[key]) and 2 * n_days <= len(self.sample) else None
+    listed = f" ({_listed(column.heading for column in candidates)})" if candidates else ""
+    raise ValueError(
+        f"{table.name}: is a row one event, or many? If many, name the column that counts them with "
+        f"{flag('count')}{listed}; if one, give {flag('count', NONE)} (count= in Python)"
+    )
 
-    def _is_measured(self, key: str) -> bool:
-        """Whether a column with a time in its name holds numbers such as time_on_page."""
-        return self._cells.values(key) is not None and not self._cells.holds_unix_times(key)
 
-    def _refuse_times(self, reward: str, guessed: bool) -> None:
-        kind = self._kinds[reward]
-        values = self._cells.values(reward)
-        unix = (guessed or kind == Kind.TIME) and kind != Kind.AMOUNT and self._cells.holds_unix_times(reward)
-        days = (
-            values is not None
-            and values.count()
-            and any(values.is_between(low, high).all() for low, high in _DAYS_AS_NUMBERS)
-        )
-        if unix or (days and guessed and kind == Kind.TIME):
-            raise ValueError(
-                f"{self._table.name}: {self._table.columns[reward]!r} holds times, and a time is no reward. "
-                "Name a column of rewards with --reward. For times of conversion, give --exposed, --converted "
-                f"and --window. {SUCCESS_HINT}"
-            )
+def _counts_events(counts: Sequence[Column], free: Sequence[Column], arm: Column, reward: Column) -> bool:
+    """Whether nothing suggests that a column such as `sessions` describes a user, and does not count a row's events."""
+    splitting = [column for column in free if column.kind == Kind.TIME or column.is_text]
+    has_ids = any(column.words and "unnamed" not in column.words for column in _of_kind(free, Kind.ID))
+    may_be_events = _repeats(arm) and (reward.is_zero_or_one or has_ids or not splitting)
+    may_be_events = may_be_events and not _is_frequency_table([arm, reward, *free], arm, reward)
+    if _plain(counts, Kind.COUNT):
+        return reward.kind in (Kind.RATE, Kind.MEAN) or not may_be_events
+    # Such as emails_sent, or household_size.
+    are_large = not counts[0].is_text and (counts[0].numbers >= LARGE_COUNT).all()
+    return (
+        reward.kind in (Kind.SUCCESS, Kind.RATE) and not may_be_events and (are_large or not _repeats(arm, *splitting))
+    )
 
-    def _arm(self, free: Sequence[str], reward: str | None) -> str:
-        candidates = self._arm_candidates([key for key in free if key not in self._fixed], reward)
-        if not candidates:
-            candidates = self._arm_candidates(free, reward)
-        values = [key for key in free if self._kinds[key] not in (Kind.TIME, Kind.ID)]
-        alike = max(Counter(self._kinds[key] for key in values).values(), default=0) > 1
-        if (
-            reward is None
-            and len(self.sample)
-            and len(candidates) != 1
-            and alike
-            and self._cells.numeric(values) == values
-        ):
-            raise ValueError(f"{self._table.name}: {self._as_arms(values)}. If a column names the arms, give --arm")
-        return self._only("arm", candidates)
 
-    def _doubt_the_arm(self, arm: str, reward: str) -> None:
-        """Under control,treatment both columns hold rewards, though one has an arm's name."""
-        names = self._cells.values(arm)
-        if names is None or not names.count() or self._kinds[reward] != Kind.OTHER or self._words(arm) == ["arm"]:
-            return
-        # Arms are numbered from the start, or are a few amounts such as prices.
-        few = (
-            self._cells.is_whole(arm)
-            and 2 * names.n_unique() <= len(names)
-            and ((names <= 1).any() or names.n_unique() <= 5)
-        )
-        if not few or (self._cells.zero_or_one(arm) and self._cells.zero_or_one(reward)):
-            heading = self._table.columns[arm]
-            self._table.doubt(f"{self._as_arms([arm, reward])}. If {heading!r} does name the arms, give --arm")
+def _is_frequency_table(columns: Sequence[Column], arm: Column, reward: Column) -> bool:
+    """One row per arm and outcome, as GROUP BY makes."""
+    headings = [column.words for column in columns if column.kind != Kind.ID]
+    is_counted = any(words in (["n"], ["len"], ["size"], ["users"]) or words[-1] == "count" for words in headings)
+    return len(headings) == 3 and is_counted and reward.is_zero_or_one and not _repeats(arm, reward)
 
-    def _as_arms(self, keys: Sequence[str]) -> str:
-        return (
-            f"each column looks like an arm: {self._listed(keys)}. A log needs a row for each reward, with its arm "
-            f"beside it, as in 'arm,reward' above '{self._table.columns[keys[0]]},1'"
-        )
 
-    def _only(self, role: str, candidates: Sequence[str]) -> str:
-        exact = [key for key in candidates if self._words(key) == [role]]
-        best = exact if exact else candidates
-        if len(best) == 1:
-            return best[0]
-        cause = f"the {role} could be" if candidates else f"no column looks like the {role}; the columns are"
-        listed = self._listed(candidates or list(self._table.columns))
-        raise ValueError(f"{self._table.name}: {cause} {listed}. Pick one with --{role} ({role}= in Python)")
-
-    def _listed(self, keys: Sequence[str]) -> str:
-        return ", ".join(repr(self._table.columns[key]) for key in keys[:30])
-
-    def _of_kind(self, keys: Sequence[str], *kinds: Kind) -> list[str]:
-        return [key for key in keys if self._kinds[key] in kinds]
-
-    def _words(self, key: str) -> list[str]:
-        return words_of(self._table.columns[key])
-
-    def _plain(self, keys: Sequence[str], *kinds: Kind) -> list[str]:
-        return [key for key in keys if is_plain(self._table.columns[key], *kinds)]
-
-    def _arm_candidates(self, free: Sequence[str], reward: str | None) -> list[str]:
-        named = self._of_kind(free, Kind.ARM)
-        plain = self._plain(named, Kind.ARM)
-        if plain:  # age_group is no rival to variant, but trial_action is
-            rivals = [key for key in named if self._words(key)[-1] in ARM_NOUNS]
-            return list(dict.fromkeys([*plain, *(key for key in rivals if self._words(key)[0] not in COVARIATE_WORDS)]))
-        named += self._of_kind(free, Kind.MAYBE_ARM)
-        unnamed = self._of_kind(free, Kind.OTHER)
-        if self.sample.is_empty():  # an export that has no rows yet cannot be misread
-            return [*named, *unnamed][:1]
-        texts = [key for key in unnamed if self._cells.values(key) is None]
-        if named or not texts:
-            return [*named, *texts]
-        if 1 < len(self.sample) < SAMPLE_ROWS and all(self._cells.filled(key).n_unique() == 1 for key in texts):
-            return []
-        if reward is None and not self._of_kind(free, *REWARD_KINDS):
-            return texts
-        codes = [key for key in self._codes(unnamed) if self._cells.is_whole(key)]
-        few = [key for key in codes if 1 < self._cells.filled(key).n_unique() <= len(self.sample) / 2]
-        return [*texts, *few]
-
-    def _reward_candidates(self, free: Sequence[str], has_count: bool) -> list[str]:
-        named = self._of_kind(free, *REWARD_KINDS)
-        sums = self._of_kind(named, Kind.SUCCESS, Kind.AMOUNT)
-        if has_count and len(sums) == 1 and not self._of_kind(named, Kind.REWARD, Kind.MEAN):
-            return sums  # a rate beside it is only its rounded copy
-        if sums or self._plain(named, *REWARD_KINDS, Kind.COUNT):
-            numeric = self._cells.numeric(named)
-        else:  # no name settles it, so every number is a candidate, down to time_on_page
-            times = self._of_kind(free, Kind.TIME)
-            durations = [key for key in times if key not in self._plain(times, Kind.TIME)]
-            numeric = self._cells.numeric([*named, *self._of_kind(free, Kind.OTHER), *durations])
-        return numeric if numeric else named
-
-    def _count(self, free: Sequence[str], arm: str, reward: str) -> str | None:
-        """Taking totals for events, or events for totals, would give wrong means with no sign of it."""
-        named = self._of_kind(free, Kind.COUNT)
-        is_mean = self._kinds[reward] in (Kind.RATE, Kind.MEAN)
-        if self._plain(named, Kind.COUNT):
-            is_sure = is_mean or not self._looks_like_events(free, arm, reward)
-        else:  # emails_sent counts a row's events, and household_size does not
-            is_sure = bool(named) and self._is_table_of_successes(free, arm, reward)
-        if is_sure:
-            return self._only("count", named)
-        wholes = [key for key in self._of_kind(free, Kind.OTHER, Kind.SUCCESS) if self._cells.is_whole(key)]
-        if not (named or is_mean):
-            times = self._of_kind(free, Kind.TIME)
-            one_row_each = not self._cells.repeats(arm) or any(
-                self._cells.repeats(key) and not self._cells.repeats(arm, key) for key in times
-            )
-            wholes = [
-                key
-                for key in wholes
-                if one_row_each or (self._cells.is_whole(reward) and self._cells.covers(key, reward))
-            ]
-            if self._cells.zero_or_one(reward) or not wholes:
-                return None
-        doubts = named
-        if not named:
-            doubts = [key for key in wholes if self._cells.covers(key, reward) or not self._cells.is_whole(reward)]
-        listed = f" ({self._listed(doubts)})" if doubts else ""
-        raise ValueError(
-            f"{self._table.name}: is a row one event, or many? If many, name the column that counts them with "
-            f"--count{listed}; if one, give --count {NONE} (count= in Python)"
-        )
-
-    def _is_table_of_successes(self, free: Sequence[str], arm: str, reward: str) -> bool:
-        """Successes or their rate, beside large counts or in one row for each arm, time and label."""
-        if self._kinds[reward] not in (Kind.SUCCESS, Kind.RATE) or self._looks_like_events(free, arm, reward):
-            return False
-        counts = self._cells.values(self._of_kind(free, Kind.COUNT)[0])
-        return not self._cells.repeats(arm, *self._times_and_texts(free)) or (
-            counts is not None and bool((counts >= LARGE_COUNT).all())
-        )
-
-    def _looks_like_events(self, free: Sequence[str], arm: str, reward: str) -> bool:
-        """Whether a column such as `sessions` may describe a user, and not count the row's events."""
-        if not self._cells.repeats(arm) or self._is_frequency_table(arm, reward):
-            return False
-        has_ids = any(self._words(key) and "unnamed" not in self._words(key) for key in self._of_kind(free, Kind.ID))
-        return self._cells.zero_or_one(reward) or has_ids or not self._times_and_texts(free)
-
-    def _times_and_texts(self, free: Sequence[str]) -> list[str]:
-        return [key for key in free if self._kinds[key] == Kind.TIME or self._cells.values(key) is None]
-
-    def _is_frequency_table(self, arm: str, reward: str) -> bool:
-        """One row per arm and outcome, as GROUP BY makes."""
-        named = [key for key in self.sample.columns if self._kinds[key] != Kind.ID]
-        counted = any(
-            words in (["n"], ["len"], ["size"], ["users"]) or words[-1] == "count" for words in map(self._words, named)
-        )
-        return len(named) == 3 and counted and self._cells.zero_or_one(reward) and not self._cells.repeats(arm, reward)
-
-    def _meaning(self, arm: str, reward: str, count: str, has_sd: bool) -> str:
-        """What the reward is beside a count: a total, a mean, or a mean in percent."""
-        heading = self._table.columns[reward]
-        kind = self._kinds[reward]
-        values = self._cells.values(reward)
-        if values is None or not values.count():
-            return "total"  # nothing to misread, and a bad cell gets its own error
-        shares = bool(values.is_between(0, 1).all())
-        choices = "total", "mean"
-        if PERCENT_WORDS & set(self._words(reward)) and not self.sample[reward].str.contains("%").any():
-            if not shares:
-                return "percent"
-            choices = "percent", "mean"
-        elif kind in (Kind.RATE, Kind.MEAN):
+def _meaning(table: Table, columns: Sequence[Column], arm: Column, reward: Column, has_sd: bool) -> str:
+    """What the reward is beside a count: a total, a mean, or a mean in percent."""
+    if reward.is_text or not reward.numbers.count():
+        return "total"  # nothing to misread, and a bad cell gets its own error
+    are_shares = reward.numbers.is_between(0, 1).all()
+    choices = "total", "mean"
+    if PERCENT_WORDS.intersection(reward.words) and not reward.cells.str.contains("%").any():
+        if not are_shares:
+            return "percent"
+        choices = "percent", "mean"
+    elif reward.kind in (Kind.RATE, Kind.MEAN):
+        return "mean"
+    elif reward.is_zero_or_one and _repeats(arm):
+        if _is_frequency_table(columns, arm, reward):
             return "mean"
-        elif self._cells.zero_or_one(reward) and self._cells.repeats(arm):
-            if self._is_frequency_table(arm, reward):
-                return "mean"
-        elif {"total", "sum"} & set(self._words(reward)) or (means_successes(heading) and self._cells.is_whole(reward)):
-            return "total"
-        elif shares and not self._cells.is_whole(reward):
-            return self._assume(heading, "mean")
-        elif not has_sd and (
-            kind in (Kind.SUCCESS, Kind.AMOUNT) or (self._cells.is_whole(reward) and self._cells.covers(count, reward))
-        ):
-            return self._assume(heading, "total")
-        raise ValueError(
-            f"{self._table.name}: {heading!r} could be read two ways. "
-            f"Give --reward-is {choices[0]} or --reward-is {choices[1]} (reward_is= in Python)"
+    elif {"total", "sum"}.intersection(reward.words) or (means_successes(reward.heading) and reward.is_whole):
+        return "total"
+    elif reward.kind in (Kind.SUCCESS, Kind.AMOUNT) and not has_sd and (reward.is_whole or not are_shares):
+        table.doubt(
+            f"{reward.heading!r} is read as each row's total. Give {flag('reward_is', 'total')} or mean, or successes "
+            "if each reward is 0 or 1"
         )
+        return "total"
+    raise ValueError(
+        f"{table.name}: {reward.heading!r} could be read two ways. Give {flag('reward_is', *choices)} (reward_is= in "
+        "Python), or successes or rate if each reward is 0 or 1"
+    )
 
-    def _assume(self, heading: str, meaning: str) -> str:
-        other = "mean" if meaning == "total" else "total"
-        if_binary = f", or {'successes' if meaning == 'total' else 'rate'} if each reward is 0 or 1"
-        self._table.doubt(
-            f"{heading!r} is read as each row's {meaning}. Give --reward-is {meaning} or {other}{if_binary}"
-        )
-        return meaning
+
+def _times(free: Sequence[Column], columns: Sequence[Column]) -> list[Column]:
+    """A time with blanks, such as that of a conversion, follows the reward and is no period. Nor is time_on_page."""
+    n_rows = max(len(column.filled) for column in columns)
+    full = [column for column in free if len(column.filled) >= max(0.9 * n_rows - 2, 1)]
+    dates = [column for column in full if column.holds_dates]
+    named = _without(_of_kind(full, Kind.TIME), *dates)
+    named = [time for time in named if _plain([time], Kind.TIME) or time.is_text or time.holds_unix_times]
+    return [*dates, *named][:MAX_SPLITS]
+
+
+def _default_period(times: Sequence[Column], arm: Column, has_count: bool) -> Column | None:
+    """The only column of dates or, failing that, the only one that numbers the days or weeks."""
+    if len(arm.cells) < SAMPLE_ROWS:  # a date that every row has, such as that of the export, is the last choice
+        times = [time for time in times if time.filled.n_unique() > 1] or times
+    plain = _plain(times, Kind.TIME)
+    dates = [time for time in times if time.holds_dates or time.holds_unix_times]
+    dates += [time for time in plain if time.holds_excel_days]
+    candidates = dates or [time for time in plain if PERIOD_WORDS.intersection(time.words)]
+    if len(candidates) > 1:  # such as date, beside signup_date
+        candidates = _plain(candidates, Kind.TIME)
+    if len(candidates) != 1:
+        return None
+    (time,) = candidates
+    n_days = time.days.drop_nulls().n_unique()
+    if has_count:  # with one row for each arm, a date may only say when that arm was made
+        return time if n_days == 1 or _repeats(arm) else None
+    # Any other date of single events is only checked, as it may follow the outcome, or be too rare to compare in.
+    return time if names_exposure(time.heading) and 2 * n_days <= len(time.cells) else None
+
+
+def _codes(columns: Sequence[Column]) -> list[Column]:
+    """The columns of numbers that may stand for labels, as their headings name no outcome."""
+    unnamed = _without(columns, *_of_kind(columns, Kind.SD, Kind.COUNT, *REWARD_KINDS))
+    return [column for column in unnamed if not (is_loss(column.heading) or column.is_text)]
+
+
+def _labels_of_events(unused: Sequence[Column]) -> list[Column]:
+    texts = [column for column in unused if column.is_text and column.kind != Kind.TIME]
+    labels = [*texts, *_codes(unused)]
+    return [label for label in labels if label.cells.n_unique() <= min(MAX_SEGMENTS, len(label.cells) / 2)][:MAX_SPLITS]
+
+
+def _labels_of_totals(unused: Sequence[Column], known: Sequence[Column]) -> list[Column]:
+    """A column of numbers is a label if it is needed to tell the rows apart. Others are further metrics."""
+
+    def n_groups(*columns: Column) -> int:
+        return pl.DataFrame({column.key: column.cells for column in [*known, *columns]}).n_unique()
+
+    gappy_times = _plain(_of_kind(unused, Kind.TIME), Kind.TIME)
+    labels = [column for column in unused if column.is_text or column in gappy_times]
+    for code in _codes(_without(unused, *labels)):
+        if code.cells.n_unique() <= len(code.cells) / 2 + 1 and n_groups(*labels, code) > n_groups(*labels):
+            labels.append(code)
+    return labels[:MAX_SPLITS]

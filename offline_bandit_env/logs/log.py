@@ -1,6 +1,5 @@
 """A log, added up by arm."""
 
-import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias, TypeVar
@@ -9,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offline_bandit_env.checks import Floats, Integers, check_goal
+from offline_bandit_env.logs.options import ReadingOptions, flag
 
 UNNAMED_PULLS = "observations"
 UNKNOWN_NOISE = (
     "the rewards are not known to be 0 or 1, and the log does not show how much one varies; "
-    "add an sd column, or give sigma, the standard deviation of one reward (--sigma). If each reward is 0 or 1, give "
-    "--reward-is successes beside totals, or --reward-is rate beside means"
+    f"add an sd column, or give sigma, the standard deviation of one reward ({flag('sigma')}). If each reward is 0 or "
+    f"1, give {flag('reward_is', 'successes')} beside totals, or {flag('reward_is', 'rate')} beside means"
 )
 _Scalar = TypeVar("_Scalar", bound=np.generic)
 
@@ -46,6 +46,7 @@ class Split(NamedTuple):
 class Detail:
     """What the env and a live experiment need of a log, beyond its public fields."""
 
+    options: ReadingOptions = field(default_factory=lambda: ReadingOptions())  # those that it was read with
     events: Events | None = None
     splits: tuple[Split, ...] = ()
     whole_periods: tuple[str, ...] = ()  # the log's periods without their segments, so that a name may repeat
@@ -121,10 +122,8 @@ def goal_for(goal: str | None, *logs: Log | None) -> str:
         return check_goal(goal)
     for log in logs:
         if log and log.arms and not log.detail.is_gain:
-            raise ValueError(
-                f"{log.source}: is more of {log.columns['reward']!r} better, or less? Give --goal max or --goal min "
-                "(goal= in Python)"
-            )
+            question = f"is more of {log.columns['reward']!r} better, or less?"
+            raise ValueError(f"{log.source}: {question} Give {flag('goal', 'max', 'min')} (goal= in Python)")
     return "max"
 
 
@@ -144,8 +143,3 @@ def aligned(log: Log, values: NDArray[_Scalar], arms: tuple[str, ...] | list[str
     place = {arm: position for position, arm in enumerate(log.arms)}
     padded = np.concatenate([values, np.zeros((*values.shape[:-1], 1), dtype=values.dtype)], axis=-1)
     return padded[..., [place.get(arm, -1) for arm in arms]]
-
-
-def quoted(value: str) -> str:
-    """As one would type it after an option."""
-    return value if re.fullmatch(r"[\w,.=-]+", value) else f'"{value}"'

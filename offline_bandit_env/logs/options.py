@@ -1,97 +1,115 @@
-"""The options for reading a log, as far as they can be checked without it."""
+"""The one list of the options for reading a log, and what can be checked of them without the log."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from datetime import date
-from typing import NamedTuple, TypeAlias
+from typing import Annotated, NamedTuple, TypeAlias, TypedDict, get_type_hints
 
-from offline_bandit_env.checks import real_number
+from offline_bandit_env.checks import unknown_name
 
 NONE = "none"  # in place of a column's name
 MAX_SEGMENTS = 30  # of a read-out
-PERIOD_OPTIONS = ("period_length", "since", "until", "timezone")
-CHOICES = {
-    "reward_is": ("successes", "rate", "percent", "total", "mean"),
-    "decimal": (".", ","),
-    "empty": ("zero", "skip"),
-    "totals": ("running", "each"),
-    "period_length": ("week", "month"),
-    "unit_reward": ("sum", "mean", "max"),
-}
 Where: TypeAlias = str | Iterable[str] | Mapping[str, object]
 Period: TypeAlias = str | int | date
 
 
-class Window(NamedTuple):
-    """An attribution window: the columns of exposure and conversion times, its length, and the export's time."""
+class Usage(NamedTuple):
+    """How the command line's help shows an option."""
 
-    exposed: str
-    converted: str
-    days: float
-    as_of: str | None
+    values: str | tuple[str, ...]  # a placeholder, or the only choices
+    help: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class ReadingOptions:
-    """The keywords of `read_log`, which explains each."""
+class ReadingOptions(TypedDict, total=False):
+    """The keywords of `read_log`. Commands and sweeps offer them under the same names, and None leaves one out."""
 
-    arm: str | None = None
-    reward: str | None = None
-    count: str | None = None
-    period: str | None = None
-    reward_is: str | None = None
-    decimal: str | None = None
-    sheet: str | None = None
-    empty: str | None = None
-    totals: str | None = None
-    unit: str | None = None
-    where: Where | None = None
-    exposed: str | None = None
-    converted: str | None = None
-    window: float | None = None
-    as_of: str | date | None = None
-    period_length: str | None = None
-    since: Period | None = None
-    until: Period | None = None
-    timezone: str | None = None
-    by: str | None = None
-    unit_reward: str | None = None
-    success: str | int | None = None
-
-    def __post_init__(self) -> None:
-        for name, choices in CHOICES.items():
-            choice = getattr(self, name)
-            if choice is not None and choice not in choices:
-                raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {choice!r}")
-        if self.conversion_window and (self.reward or self.count not in (None, NONE)):
-            raise ValueError(
-                "with --converted, each row is one pull and its times give the reward; give no reward or count"
-            )
-        if self.unit_reward is not None and self.unit in (None, NONE):
-            raise ValueError("--unit-reward needs --unit, the column of ids")
-        if self.success is not None and self.reward is None:
-            raise ValueError("--success needs --reward, the column that shows a success")
-
-    @property
-    def needing_periods(self) -> list[str]:
-        """The options that were given, and that work on periods."""
-        return [name for name in PERIOD_OPTIONS if getattr(self, name) is not None]
-
-    @property
-    def conversion_window(self) -> Window | None:
-        """The options for late conversions, which must come together; None if none is given."""
-        if self.converted in (None, NONE) and (self.exposed, self.window, self.as_of) == (None, None, None):
-            return None
-        if self.exposed is None or self.converted is None or self.window is None:
-            raise ValueError("late conversions need all of --exposed COLUMN, --converted COLUMN and --window DAYS")
-        days = real_number("window", self.window, 1e-6, 10_000)
-        return Window(self.exposed, self.converted, days, None if self.as_of is None else str(self.as_of))
+    arm: Annotated[str | None, Usage("COLUMN", "The log's column of arm names.")]
+    reward: Annotated[str | None, Usage("COLUMN", "The log's column of rewards.")]
+    count: Annotated[str | None, Usage("COLUMN", "The column that counts a row's events, or none if a row is one.")]
+    period: Annotated[str | None, Usage("COLUMN", "The column of days or weeks, or none. If two logs differ, OLD,NEW.")]
+    reward_is: Annotated[
+        str | None,
+        Usage(
+            ("successes", "rate", "percent", "total", "mean"),
+            "What the reward is, beside a count. The first three are for rewards of 0 and 1.",
+        ),
+    ]
+    decimal: Annotated[str | None, Usage((".", ","), "The decimal mark, if the log leaves it open.")]
+    sheet: Annotated[str | None, Usage("NAME", "The worksheet, if an Excel file has several.")]
+    empty: Annotated[str | None, Usage(("zero", "skip"), "Whether a blank reward is 0, or unknown.")]
+    totals: Annotated[
+        str | None,
+        Usage(("running", "each"), "Whether a row includes the earlier periods. If two logs differ, OLD,NEW."),
+    ]
+    unit: Annotated[str | None, Usage("COLUMN", "The column of ids whose rows are one pull, or none.")]
+    where: Annotated[Where | None, Usage("COLUMN=VALUE", "Keep only these rows. It may be repeated.")]
+    exposed: Annotated[str | None, Usage("COLUMN", "For late conversions: the column of exposure times.")]
+    converted: Annotated[str | None, Usage("COLUMN", "The column of conversion times, or none.")]
+    window: Annotated[float | None, Usage("DAYS", "A conversion counts within this many days of its exposure.")]
+    as_of: Annotated[str | date | None, Usage("TIME", "Leave out windows still open then; by default the latest time.")]
+    period_length: Annotated[str | None, Usage(("week", "month"), "Group periods that are dates.")]
+    since: Annotated[Period | None, Usage("PERIOD", "The first period to keep. Of two logs, it is for the new one.")]
+    until: Annotated[Period | None, Usage("PERIOD", "The last period to keep. Of two logs, it is for the new one.")]
+    timezone: Annotated[str | None, Usage("NAME", "The zone in which timestamps are cut to dates, as Europe/Paris.")]
+    by: Annotated[str | None, Usage("COLUMN", "Compare the arms within each value of this column.")]
+    unit_reward: Annotated[str | None, Usage(("sum", "mean", "max"), "How the rewards of one unit are joined.")]
+    success: Annotated[str | int | None, Usage("VALUE|any", "The reward is 1 where its cell has this, or any, value.")]
 
 
-def flag_of(name: str) -> str:
-    """How the command line spells a keyword."""
-    return f"--{name.replace('_', '-')}"
+READING_OPTIONS: dict[str, Usage] = {
+    name: hint.__metadata__[0] for name, hint in get_type_hints(ReadingOptions, include_extras=True).items()
+}
+PERIOD_OPTIONS = ("period_length", "since", "until", "timezone")
+WINDOW_OPTIONS = ("exposed", "converted", "window", "as_of")
+# A benchmark takes each log whole, so it has no use for the options that choose periods or segments.
+WHOLE_LOG_OPTIONS = tuple(name for name in READING_OPTIONS if name not in (*PERIOD_OPTIONS, "by"))
+
+
+class MisfitError(ValueError):
+    """An option that cannot apply to this log, though it may to the other log of a pair."""
+
+    def __init__(self, option: str, message: str) -> None:
+        super().__init__(option, message)
+        self.option = option
+
+    def __str__(self) -> str:
+        return str(self.args[1])
+
+
+def flag(name: str, *values: object) -> str:
+    """An option as one types it on the command line. Several values are alternatives."""
+    spelled = f"--{name.replace('_', '-')}"
+    return " or ".join(f"{spelled} {quoted(str(value))}" for value in values) or spelled
+
+
+def quoted(value: str) -> str:
+    """As one would type it after an option."""
+    return value if re.fullmatch(r"[\w,.=-]+", value) else f'"{value}"'
+
+
+def check_options(options: Mapping[str, object]) -> None:
+    """Refuse an unknown option or choice, and an option without those that it needs."""
+    for name, value in options.items():
+        if name not in READING_OPTIONS:
+            raise TypeError(str(unknown_name("reading option", name, READING_OPTIONS)))
+        choices = READING_OPTIONS[name].values
+        if isinstance(choices, tuple) and value not in (None, *choices):
+            raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
+    given = {name for name, value in options.items() if value is not None}
+    used = {name for name in given if name not in ("count", "unit", "converted") or options[name] != NONE}
+    if used.intersection(WINDOW_OPTIONS) and not used >= {"exposed", "converted", "window"}:
+        raise ValueError(f"late conversions need all of {window_flags('COLUMN', 'COLUMN')}")
+    if "converted" in used and used & {"reward", "count"}:
+        raise ValueError(f"with {flag('converted')}, a row's times give the reward; give no reward or count")
+    for name, needed in [("unit_reward", "unit"), ("success", "reward")]:
+        if name in used and needed not in used:
+            raise ValueError(f"{flag(name)} needs {flag(needed, 'COLUMN')}")
+
+
+def window_flags(exposed: str, converted: str) -> str:
+    """The three options for late conversions."""
+    return f"{flag('exposed', exposed)} {flag('converted', converted)} {flag('window', 'DAYS')}"
 
 
 def conditions(where: Where | None) -> dict[str, list[str]]:
@@ -104,21 +122,10 @@ def conditions(where: Where | None) -> dict[str, list[str]]:
         for text in _several(where):
             column, equals, value = str(text).partition("=")
             if not equals:
-                raise ValueError(f"cannot read --where {text!r}; write COLUMN=VALUE")
+                raise ValueError(f"cannot read {flag('where')} {text!r}; write COLUMN=VALUE")
             wanted[column.strip()].append(value)
     return wanted
 
 
 def _several(values: object) -> Iterable[object]:
     return values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-
-
-class MisfitError(ValueError):
-    """An option that cannot apply to this log, though it may to the other log of a pair."""
-
-    def __init__(self, option: str, message: str) -> None:
-        super().__init__(option, message)
-        self.option = option
-
-    def __str__(self) -> str:
-        return str(self.args[1])

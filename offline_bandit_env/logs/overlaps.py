@@ -1,29 +1,44 @@
-"""Rows of totals that count the same pulls twice: subtotals under any name, and copies."""
+"""Rows that are not independent pulls: subtotals, copies, running totals, and the rows of one user."""
 
-import warnings
-from collections.abc import Collection
+import math
+import re
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+import polars as pl
+from scipy.special import betaln, xlog1py, xlogy
 
-from offline_bandit_env.logs.cells import Cells
-from offline_bandit_env.logs.numbers import MISSING
-from offline_bandit_env.logs.sources import Table
+from offline_bandit_env.logs.cells import MAX_PERIOD_CELLS, as_id, names_of, renamed, splits_of, tabulate
+from offline_bandit_env.logs.columns import Column, Roles
+from offline_bandit_env.logs.options import NONE, MisfitError, flag
+from offline_bandit_env.logs.periods import day_of, time_order
+from offline_bandit_env.logs.tables import LINE, MISSING, Table
+from offline_bandit_env.logs.vocabulary import Kind, is_plain
 
-MAX_CELLS = 5_000_000
 TELLING_COUNT = 30  # smaller rows are often alike by chance
+# Traffic that rises in nearly every step passes for running totals once it lasts this long, or grows this much.
+RISING_STEPS = 5
+GROWTH = 1.25
+CORRECTIONS = 0.05  # the share of steps that may fall
+RUNNING_ODDS = 100  # separate periods give a likelihood ratio this high in at most one table of 100
+MANY_IDS = 25  # for each arm
+CROSSING = 0.05  # the share of repeated ids that may meet a second arm, if ids were assigned whole
+TELLING_CROSSINGS = 10  # an unnamed column must lack at least this many crossings that chance would bring
+SHARED = 0.25  # a column splits the arms alike if this share of its values meets a second arm
+MANY_ROWS = 100  # so many rows of totals that nothing tells apart are no days whose dates were left out
+UNEQUAL = 2.5  # in standard errors
 
 
-def without_subtotals(table: Table, cells: Cells, times: Collection[str], exact: bool) -> NDArray[np.bool_]:
-    """The rows to keep. A subtotal is a value of some column whose rows add up, for every arm, to all the others."""
-    kept = np.ones(len(cells.rewards), dtype=bool)
-    n_arms = len(cells.arms.names)
-    for key, (names, codes) in cells.splits.items():
-        if len(names) * n_arms > MAX_CELLS or cells.counts is None or cells.lines is None:
+def without_subtotals(table: Table, cells: pl.DataFrame, times: Sequence[str], exact: bool) -> pl.DataFrame:
+    """A subtotal is a value of some column whose rows add up, for every arm, to all the others.
+
+    `times` has the keys of the columns of times, and `exact` says that the totals come from no rounded means.
+    """
+    for key in splits_of(cells):
+        names = names_of(cells[key])
+        if len(names) * len(names_of(cells["arm"])) > MAX_PERIOD_CELLS:
             continue
-        cell = codes.astype(np.intp) * n_arms + cells.arms.codes
-        counts = np.bincount(cell, cells.counts * kept, len(names) * n_arms).reshape(-1, n_arms)
-        sums = np.bincount(cell, cells.rewards * kept, len(names) * n_arms).reshape(-1, n_arms)
+        counts, sums = tabulate(cells, cells[key])
         top = int(counts.sum(axis=1).argmax())
         blank = names[top].lower() in MISSING
         numbered = [any(map(str.isdigit, name)) for name in names]
@@ -36,31 +51,252 @@ def without_subtotals(table: Table, cells: Cells, times: Collection[str], exact:
         levels = round(counts[top].sum() / other_counts.sum()) if blank else 1  # ROLLUP leaves several levels blank
         sums_agree = other_sums.any() and np.allclose(sums[top], levels * other_sums, rtol=1e-9 if exact else 0.01)
         if sums_agree and (counts[top] == levels * other_counts).all():
-            first = cells.lines[kept & (codes == top)][0]
-            label = "is blank" if blank else f"is {names[top]!r}"
-            warnings.warn(
-                f"{table.at(first)}: the rows where {table.columns[key]!r} {label} add up the others; left out",
-                stacklevel=4,
+            note = (
+                f"the rows where {table.columns[key]!r} is {'blank' if blank else repr(names[top])} add up the others"
             )
-            kept &= codes != top
-    return kept
+            table.warn(f"{note}; left out", cells.filter(pl.col(key) == names[top])[LINE][0])
+            cells = cells.filter(pl.col(key) != names[top])
+    return cells
 
 
-def doubt_copies(table: Table, cells: Cells) -> None:
+def doubt_copies(table: Table, cells: pl.DataFrame) -> None:
     """Exports that overlap in time repeat whole rows, in a table that otherwise has one for each arm and time."""
-    if cells.counts is None or cells.lines is None:
-        return
-    keys = np.column_stack([cells.arms.codes, *(names.codes for names in cells.splits.values())])
-    _, first, group = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    original = first[group.ravel()]
-    copies = (original != np.arange(len(keys))) & (cells.counts >= TELLING_COUNT)
-    if (
-        copies.any()
-        and (cells.counts == cells.counts[original]).all()
-        and (cells.rewards == cells.rewards[original]).all()
-    ):
-        row = copies.argmax()
+    keys = ["arm", *splits_of(cells)]
+    lines = cells.select(LINE, "count", original=pl.first(LINE).over(keys))
+    copies = lines.filter(pl.col(LINE) != pl.col("original"), pl.col("count") >= TELLING_COUNT)
+    if len(copies) and cells.n_unique(keys) == cells.n_unique([*keys, "count", "reward"]):
         table.doubt(
-            f"{table.unit} {cells.lines[row]:,} is a copy of {table.unit} {cells.lines[original[row]]:,}, yet both "
-            "are added up. Remove the copies, or give --totals each if every row is new traffic"
+            f"{table.unit} {copies[LINE][0]:,} is a copy of {table.unit} {copies['original'][0]:,}, yet both are "
+            f"added up. Remove the copies, or give {flag('totals', 'each')} if every row is new traffic"
+        )
+
+
+def look_running(cells: pl.DataFrame, times: Sequence[str], exact: bool) -> bool:
+    """Whether each row seems to include the periods before it."""
+    return any(_rise(_steps(cells, ["arm"], order), exact, least) for _, order, least in _orders(cells, times))
+
+
+def take_apart(
+    table: Table, cells: pl.DataFrame, times: Sequence[str]
+) -> tuple[str | None, pl.DataFrame, pl.DataFrame]:
+    """Of running totals: the column of times that orders them, each step's own pulls, and the last step's rows."""
+    series = ["arm"]
+    # Each segment of an arm runs up totals of its own. A label that follows the time, such as a weekday, is none.
+    for key in splits_of(cells) if times else []:
+        if key not in times and cells.n_unique([*times, *series, key]) > cells.n_unique([*times, *series]):
+            series.append(key)
+    orders = [(lead, order, _steps(cells, series, order)) for lead, order, _ in _orders(cells, times)]
+    is_smaller = _change("count") < 0
+    is_shorter = _change("rows") < 0
+    whole = [order for order in orders if order[2].filter(is_shorter).is_empty()]
+    fitting = [order for order in whole if order[2].filter(is_smaller).is_empty()]
+    fitting += [order for order in whole if _rise(order[2], False, RISING_STEPS)]
+    if not fitting:
+        steps = orders[0][2]
+        wrong, cause = (is_smaller, "a smaller count") if len(steps.filter(is_smaller)) else (is_shorter, "fewer rows")
+        problem = f"this arm has {cause} than before, which running totals cannot have"
+        remedy = "" if times else f". Name the column of times with {flag('period')}"
+        raise MisfitError("totals", f"{table.at(steps.filter(wrong)[LINE][0])}: {problem}{remedy}")
+    lead, order, steps = fitting[0]
+    # A step above a later one was corrected. It is set back to the last that stands, so its period gets no pulls.
+    stands = pl.col("count") <= pl.col("count").cum_min(reverse=True)
+    steps = steps.with_columns(
+        pl.when(stands).then(pl.col("count", "reward")).forward_fill().over("series").fill_null(0)
+    )
+    growth = steps.with_columns(_change("count"), _change("reward")).select(cells.columns).drop("sd", strict=False)
+    return lead, growth, cells.with_columns(step=order).filter(pl.col("step") == pl.max("step").over(series))
+
+
+def _orders(cells: pl.DataFrame, times: Sequence[str]) -> Iterator[tuple[str | None, pl.Series, int]]:
+    """Each column of times, with each order of the rows that it allows, and the steps that it needs to tell."""
+    if not times:  # rows that no time orders may be segments, which rise by chance
+        yield None, cells[LINE], 3
+    within_a_day = {}
+    for key in times:
+        digits = [tuple(map(int, re.findall(r"\d+", name))) for name in names_of(cells[key])]
+        ranks = {parts: rank for rank, parts in enumerate(sorted(set(digits)))}
+        within_a_day[key] = pl.Series([ranks[parts] for parts in digits]).gather(cells[key].to_physical())
+    for lead in times:
+        days = renamed(cells[lead], [day_of(name) for name in names_of(cells[lead])])
+        places = days.to_physical().cast(pl.Int64)
+        is_sorted = time_order(names_of(days)) is not None
+        for first in [places] if is_sorted else [places, -places, 0 * places]:
+            keys = {"day": first, lead: within_a_day[lead], **within_a_day, "name": cells[lead].to_physical()}
+            yield lead, pl.DataFrame(keys).to_struct().rank("dense"), 1 if is_sorted else 2
+
+
+def _steps(cells: pl.DataFrame, series: Sequence[str], order: pl.Series) -> pl.DataFrame:
+    """The rows of one series at one time, added up. They are sorted by series, and then by time."""
+    firsts = pl.exclude("count", "reward").first()
+    steps = cells.group_by(*series, step=order).agg(firsts, pl.sum("count", "reward"), rows=pl.len().cast(pl.Int64))
+    return steps.sort(*series, "step").with_columns(series=pl.struct(series).rle_id())
+
+
+def _change(name: str) -> pl.Expr:
+    """Each step's increase over the previous one. A series' first step keeps its value."""
+    return pl.col(name) - pl.col(name).shift(fill_value=0).over("series")
+
+
+def _rise(steps: pl.DataFrame, exact: bool, least_steps: int) -> bool:
+    """Whether the steps rise as running totals do."""
+    steps = steps.with_columns(pulls=_change("count"), gains=_change("reward"))
+    falls = (pl.col("pulls") < 0) | (exact & (pl.col("reward") >= 0) & (pl.col("gains") < 0))
+    count = pl.col("count")
+    ends = steps.group_by("series").agg(
+        pl.len(), first=count.first(), second=count.head(2).last(), last=count.last(), falls=falls.slice(1).sum()
+    )
+    later = steps.with_columns(rate=(pl.col("reward") / count.clip(1)).last().over("series"))
+    later = later.filter(~pl.col("series").is_first_distinct())
+    longest = max(ends["len"], default=1) - 1
+    if longest < least_steps or 2 * (later["pulls"] > 0).sum() <= len(later):
+        return False
+    # The first period is often a part of one, so growth is measured from the second.
+    growth = float(ends["last"].sum()) / max(float(ends["second" if longest > 1 else "first"].sum()), 1)
+    if ends["falls"].sum() > CORRECTIONS * len(later):
+        return longest >= RISING_STEPS and growth >= 2 and ends["falls"].max() == 1
+    if longest >= RISING_STEPS or growth >= (GROWTH if longest > 1 else GROWTH**2):
+        return True
+    # Running totals of successes follow each other far more closely than separate periods would.
+    log_odds = _log_likelihood(later, "pulls", "gains") - _log_likelihood(later, "count", "reward")
+    return exact and log_odds > math.log(RUNNING_ODDS)
+
+
+def _log_likelihood(steps: pl.DataFrame, trials: str, successes: str) -> float:
+    n, k, rate = steps.select(trials, successes, "rate").to_numpy().T
+    if ((k < 0) | (k > n) | (k % 1 != 0)).any():
+        return math.nan
+    return float((xlogy(k, rate) + xlog1py(n - k, -rate) - np.log1p(n) - betaln(n - k + 1, k + 1)).sum())
+
+
+def doubt_repeated_ids(table: Table, roles: Roles) -> None:
+    """A column that is not named as an id must act as one: many values, each of which keeps to one arm."""
+    for column in _may_be_ids(roles):
+        ids = _ids_and_arms(table, roles, column)
+        distinct = ids["id"].n_unique()
+        if distinct == len(ids):
+            continue
+        shares = ids["arm"].unique_counts() / len(ids)
+        repeats = min(distinct, len(ids) - distinct)
+        crossings = ids.n_unique() - distinct
+        within_arms = len(shares) > 1 and crossings <= CROSSING * repeats
+        if column.is_named_id:
+            is_plain_id = distinct**2 >= len(ids) and is_plain(column.heading, Kind.ID)
+            suspect = distinct > len(shares) and (within_arms or 2 * distinct >= len(ids) or is_plain_id)
+        else:
+            are_few = repeats * (1 - float((shares**2).sum())) >= TELLING_CROSSINGS + 4 * crossings
+            suspect = within_arms and are_few and distinct >= MANY_IDS * len(shares)
+        if suspect:
+            table.doubt(
+                f"ids repeat in {column.heading!r}, yet each row is counted as a pull. Give "
+                f"{flag('unit', column.heading)} to count each id once, or {flag('unit', NONE)}"
+            )
+            return
+
+
+def doubt_rows_of_units(table: Table, roles: Roles, count: Column, cells: pl.DataFrame) -> None:
+    """A table of totals has one row per arm, time and label. With many more, a row may be a user's own views."""
+    n_arms = len(names_of(cells["arm"]))
+    splits = splits_of(cells)
+    shared = [
+        key for key in splits if n_arms == 1 or cells.n_unique([key, "arm"]) > (1 + SHARED) * cells[key].n_unique()
+    ]
+    rows_per_group = len(cells) / cells.n_unique(["arm", *shared])
+    if rows_per_group < 2 or (cells["count"] <= 1).all():
+        return
+    problem = "and the pulls of one unit are not independent"
+    for column in _may_be_ids(roles):
+        if not (column.is_named_id or column in roles.labels):
+            continue
+        ids = _ids_and_arms(table, roles, column)
+        distinct = ids["id"].n_unique()
+        least = 2 if column.is_named_id and is_plain(column.heading, Kind.ID) else MANY_IDS
+        if distinct >= least * n_arms and ids.n_unique() - distinct <= CROSSING * distinct:
+            table.doubt(
+                f"each row belongs to one {column.heading!r}, {problem}. Give {flag('count', count.heading)} "
+                f"{flag('unit', column.heading)} to take the noise from the units, or {flag('unit', NONE)}"
+            )
+            return
+    has_ids = any(column.is_named_id for column in roles.others)
+    if rows_per_group >= MANY_ROWS and roles.reward_is == "total" and not has_ids:
+        table.doubt(
+            f"each row may be one user, {problem}. Add a column of ids and give it as {flag('unit')} beside "
+            f"{flag('count', count.heading)}, or give {flag('unit', NONE)}"
+        )
+
+
+def _may_be_ids(roles: Roles) -> Iterator[Column]:
+    """The columns that are named as ids, and then those with many names or whole numbers."""
+    yield from (column for column in roles.others if column.is_named_id)
+    for column in roles.others:
+        if column.is_named_id or column.is_index or not (column.is_text or column.is_whole):
+            continue
+        distinct = column.cells.n_unique()
+        # A panel that is sorted by person shows few ids at first, in long runs.
+        if distinct >= MANY_IDS or 2 < distinct == len(column.cells.rle()):
+            yield column
+
+
+def _ids_and_arms(table: Table, roles: Roles, column: Column) -> pl.DataFrame:
+    ids = table.rows.select(id=as_id(column), arm=pl.col(roles.arm.key).hash())
+    return ids.drop_nulls().collect(engine="streaming")
+
+
+def merge_units(
+    table: Table, roles: Roles, cells: pl.DataFrame, given: str | None, default: str | None
+) -> pl.DataFrame:
+    """One row per id, in its earliest period.
+
+    Its rewards are joined as `given`, or else by `default`. With neither, it keeps its total and its count.
+    """
+    labels = [column.key for column in (*roles.labels, roles.by) if column and column.key in cells]
+    labels = list(dict.fromkeys(labels))
+    times = [key for key in ("period", *splits_of(cells)) if key in cells and key not in labels]
+    cells = cells.with_columns(renamed(cells[key], names_of(cells[key])) for key in times)
+    units = cells.group_by("unit", "arm", maintain_order=True).agg(
+        pl.col(times).min(),
+        pl.col(labels).first(),
+        (pl.col(labels).min() != pl.col(labels).max()).name.suffix(" varies"),
+        sum=pl.sum("reward"),
+        max=pl.max("reward"),
+        size=pl.sum("count") if roles.count else pl.len(),
+    )
+    # A label that changes from row to row does not describe the unit, and would depend on how active it is.
+    varying = [key for key in labels if units[f"{key} varies"].sum() > CROSSING * len(units)]
+    if roles.by and roles.by.key in varying:
+        table.warn(
+            f"many ids have several values of {roles.by.heading!r}, so the whole experiment is not compared within "
+            "them, and such an id counts in each of its segments"
+        )
+    n_crossed = units.filter(pl.col("unit").is_duplicated())["unit"].n_unique()
+    if n_crossed:
+        table.warn(f"{n_crossed:,} of the ids met several arms, and count once in each")
+    join = given or default
+    if join in (None, "mean"):
+        units = units.filter(pl.col("size") > 0)
+    units = units.drop(varying).with_columns(mean=pl.col("sum") / pl.col("size"))
+    if default and not given:
+        _doubt_unequal_units(table, units, default)
+    return units.with_columns(reward=join) if join else units.with_columns(reward="sum", count="size")
+
+
+def _doubt_unequal_units(table: Table, units: pl.DataFrame, join: str) -> None:
+    """Larger units have larger sums. It matters where those show a gap that the units' means do not."""
+    figures = pl.col("size", join, "mean")
+    squared_errors = (figures.var() / pl.len()).name.suffix(" error")
+    by_arm = units.group_by("arm").agg(figures.mean(), squared_errors).drop_nulls().sort("size", "arm")
+    if len(by_arm) < 2:
+        return
+    small = by_arm.row(0, named=True)
+    large = by_arm.row(-1, named=True)
+
+    def z_score(figure: str) -> float:
+        error = math.sqrt(large[f"{figure} error"] + small[f"{figure} error"])
+        return float(large[figure] - small[figure]) / max(error, 1e-9 * abs(large[figure]), 1e-300)
+
+    joined = z_score(join)
+    if min(z_score("size"), abs(joined)) > UNEQUAL and z_score("mean") * math.copysign(1, joined) < abs(joined) - 1:
+        table.doubt(
+            f"a unit of {large['arm']} has {large['size']:.3g} rows on average, and one of {small['arm']} has "
+            f"{small['size']:.3g}, so it matters how their rewards are joined. Give {flag('unit_reward', 'mean')}, or "
+            f"{flag('unit_reward', join)} to keep this reading"
         )

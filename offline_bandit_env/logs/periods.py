@@ -1,22 +1,28 @@
-"""Periods: timestamps cut to their date, and labels put in time order."""
+"""Times and periods: timestamps read and cut to their date, and labels put in time order."""
 
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
+from typing import TYPE_CHECKING
 
 from offline_bandit_env.checks import unknown_name
-from offline_bandit_env.logs.options import MisfitError, Period
+from offline_bandit_env.logs.options import MisfitError, Period, flag
 
-# Polars reads these as well, so a file and a live experiment cut alike.
+if TYPE_CHECKING:  # a live experiment cuts its periods without loading Polars
+    import polars as pl
+
 UNIX_SECONDS = r"^(1\d{9})(?:\d{3}){0,3}(?:\.\d+)?$"  # or thousandths of them, down to nanoseconds
 TIME_OF_DAY = r"(\d)(?:T\d\d.*|,?\s+(?:at )?\d{1,2}:\d\d.*)$"
-MINUTES = r":\d\d(:\d\d([.,]\d+)?)?"  # with any seconds
+_MINUTES = r":\d\d(:\d\d([.,]\d+)?)?"  # with any seconds
 EXCEL_TIME = r"^([45]\d{4})\.\d+$"  # days since 1900, and a fraction for the time of day
 DATE = r"^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)(\b|T)"
 DIGITS_DATE = r"^20\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\.0)?$"  # such as 20260301
 WRITTEN_DATE = r"(?i)^\W*(\w+,? )?(\d\d?\W+)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W+\d"
+YEAR_LAST = r"^(\d\d?)([-/.])(\d\d?)[-/.](\d{4})"
+HAS_CLOCK = f"{UNIX_SECONDS}|{TIME_OF_DAY}|{EXCEL_TIME}"
+_CLOCKS = (" %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p", "")
 
 
 def day_of(period: object) -> str:
@@ -29,19 +35,45 @@ def day_of(period: object) -> str:
     return re.sub(TIME_OF_DAY, r"\1", text)
 
 
-def hour_of(period: str) -> str:
-    """A name for the hour of a timestamp. Other periods stay as they are."""
-    seconds = re.match(UNIX_SECONDS, period)
-    if seconds:
-        return f"{datetime.fromtimestamp(int(seconds[1]), UTC):%Y-%m-%d %H}"
-    return re.sub(MINUTES, "", period, count=1)
+def as_day(text: "pl.Expr") -> "pl.Expr":
+    """`day_of`, for a column."""
+    cut = text.str.replace(EXCEL_TIME, "${1}").str.replace(TIME_OF_DAY, "${1}")
+    return _from_unix_time(text).dt.date().cast(str).fill_null(cut)
+
+
+def as_hour(text: "pl.Expr") -> "pl.Expr":
+    """A name for the hour of each timestamp. Other periods stay as they are."""
+    return _from_unix_time(text).dt.strftime("%F %H").fill_null(text.str.replace(_MINUTES, ""))
+
+
+def as_time(text: "pl.Expr", day_first: bool) -> "pl.Expr":
+    """Null where the text is no time. One with no zone is taken as UTC."""
+    text = text.str.replace(YEAR_LAST, "${4}-${3}-${1}" if day_first else "${4}-${1}-${3}")
+    text = text.str.replace(r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:T|,?\s+|$)", "${1}-${2}-${3} ")
+    text = text.str.replace(r"\s*(Z|UTC)?$", "")
+    time = _from_unix_time(text).dt.replace_time_zone("UTC")
+    for clock in _CLOCKS:
+        time = time.fill_null(text.str.to_datetime(f"%Y-%m-%d{clock}", time_unit="us", time_zone="UTC", strict=False))
+    return time
+
+
+def _from_unix_time(text: "pl.Expr") -> "pl.Expr":
+    return text.str.extract(UNIX_SECONDS).str.to_datetime("%s", time_unit="us")
+
+
+def is_day_first(source: str, times: "pl.Series") -> bool:
+    """Whether dates that end in the year start with the day. It raises if none of them settles it."""
+    first, mark, second, _ = times.str.extract_groups(YEAR_LAST).struct.unnest().drop_nulls()
+    if (first.cast(int) > 12).any() or (mark == ".").all():
+        return True
+    if not (second.cast(int) > 12).any():
+        raise ValueError(f"{source}: cannot tell whether the day or the month comes first; write dates as 2026-03-02")
+    return False
 
 
 def time_order(periods: Sequence[str]) -> list[int] | None:
     """The positions of numbers or dates from the earliest on; None for other labels."""
-    keys: Sequence[tuple[float, ...] | date] = _numbers(periods)
-    if not keys:
-        keys = _dates(periods)
+    keys: Sequence[tuple[float, ...] | date] = _numbers(periods) or _dates(periods)
     return sorted(range(len(periods)), key=keys.__getitem__) if keys else None
 
 
@@ -68,7 +100,7 @@ def longer_periods(source: str, periods: Sequence[str], length: str) -> list[str
     """The week or the month of each date. A week is named by its Monday, and a month by its first day."""
     days = dates_of(periods)
     if not days:
-        problem = f"--period-length needs dates, and the periods are such as {periods[0]!r}"
+        problem = f"{flag('period_length')} needs dates, and the periods are such as {periods[0]!r}"
         raise MisfitError("period_length", f"{source}: {problem}")
     if length == "week":
         return [str(day - timedelta(day.weekday())) for day in days]
@@ -82,7 +114,9 @@ def periods_between(source: str, periods: Sequence[str], since: Period | None, u
     start = 0 if since is None else _places(source, ordered, "since", day_of(since).strip())[0]
     end = len(ordered) if until is None else _places(source, ordered, "until", day_of(until).strip())[1]
     if ordered and start >= end:
-        problem = f"--since and --until leave no period; the log runs from {ordered[0]} to {ordered[-1]}"
+        problem = (
+            f"{flag('since')} and {flag('until')} leave no period; the log runs from {ordered[0]} to {ordered[-1]}"
+        )
         raise MisfitError("since", f"{source}: {problem}")
     return ordered[start:end]
 
@@ -97,11 +131,11 @@ def _places(source: str, ordered: list[str], option: str, bound: str) -> tuple[i
         _check_days_or_months(source, ordered)
         return bisect_left(days, bound_as_date[0]), bisect_right(days, bound_as_date[0])
     if days:
-        raise ValueError(f"{source}: --{option} needs a date such as 2026-03-02, not {bound!r}")
+        raise ValueError(f"{source}: {flag(option)} needs a date such as 2026-03-02, not {bound!r}")
     numbers = _numbers([*ordered, bound])
     if numbers:
         return bisect_left(numbers[:-1], numbers[-1]), bisect_right(numbers[:-1], numbers[-1])
-    raise ValueError(f"{source}: {unknown_name(f'period for --{option}', bound, ordered)}")
+    raise ValueError(f"{source}: {unknown_name(f'period for {flag(option)}', bound, ordered)}")
 
 
 def _check_days_or_months(source: str, periods: Sequence[str]) -> None:
@@ -125,8 +159,7 @@ def _numbers(periods: Sequence[str]) -> list[tuple[float, ...]]:
 
 
 def _dates(periods: Sequence[str]) -> list[date]:
-    days = _numeric_dates(periods)
-    return days if days else _written_dates(periods)
+    return _numeric_dates(periods) or _written_dates(periods)
 
 
 def _numeric_dates(periods: Sequence[str]) -> list[date]:

@@ -71,8 +71,8 @@ _EXPOSURE = (
     "exposed exposure assigned assignment sent send event impression served shown visit view session first start "
     "started entered enrolled created logged on in of ds dt utc local when tag zeit fecha"
 )
-ARM_NOUNS = {"arm", "variant", "variation", "treatment", "action"}
-COVARIATE_WORDS = {"is", "has", "last", "first", "next", "pre", "prev", "previous", "prior", "user"}
+_ARM_NOUNS = {"arm", "variant", "variation", "treatment", "action"}
+_COVARIATE_WORDS = {"is", "has", "last", "first", "next", "pre", "prev", "previous", "prior", "user"}
 PERIOD_WORDS = {"date", "datum", "day", "week", "month", "quarter", "period"}
 PERCENT_WORDS = {"%", "pct", "percent", "percentage"}
 CUMULATIVE_WORDS = {"cumulative", "cum", "cumul", "running", "ytd", "mtd"}
@@ -121,6 +121,17 @@ def is_gain(name: str) -> bool:
     gain, after = _last_of(name, _GAINS)
     neutral = f"{_QUALIFIERS} {_WORDS[Kind.RATE]} {_MONEY} {_NEUTRAL}"
     return gain is not None and not is_loss(name) and ("per" in after or after <= set(neutral.split()))
+
+
+def names_arm(name: str) -> bool:
+    """Whether a heading with a word for an arm may be the arm's. trial_action may, and age_group may not."""
+    words = words_of(name)
+    return is_plain(name, Kind.ARM) or (words[-1] in _ARM_NOUNS and words[0] not in _COVARIATE_WORDS)
+
+
+def names_outcome(name: str) -> bool:
+    """Whether the heading is that of something which a pull may bring, good or bad."""
+    return kind_of(name) in REWARD_KINDS or means_successes(name) or is_gain(name) or is_loss(name)
 
 
 def names_exposure(name: str) -> bool:

@@ -112,7 +112,7 @@ def test_an_id_in_two_arms_is_warned_of(read):
 @pytest.mark.parametrize(
     ("text", "option", "settled"),
     [
-        ("arm,n,reward\nA,100,5\n", "--reward-is", {"reward_is": "total"}),
+        ("arm,n,revenue\nA,100,5\n", "--reward-is", {"reward_is": "total"}),
         ("arm,n,rate\nA,100,5\n", "--reward-is", {"reward_is": "percent"}),
         ("control,treatment\n1,0\n0,1\n1,1\n0,0\n", "each column looks like an arm", {"arm": "treatment"}),
     ],

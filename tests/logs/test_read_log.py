@@ -9,7 +9,7 @@ import xlsxwriter
 from helpers import found
 
 from offline_bandit_env import read_log
-from offline_bandit_env.logs import loading, sources
+from offline_bandit_env.logs import cells, tables
 
 EVENTS = {"süd": (2, 601.25), "west": (1, -4.0)}
 CLICKS = {"A": (3000, 0.05), "B": (1500, 0.04)}
@@ -23,7 +23,7 @@ CLICKS = {"A": (3000, 0.05), "B": (1500, 0.04)}
         "Revenue|Variant\n1200.5| süd\n-4|west\n2|su\u0308d \n",
         'Spring test, first week\nExported:,2026-04-01,\n\nDate,Group,Sales (USD)\nx,süd,"$1,200.50"\n'
         "x,west,($4.00)\n,,\nx,süd,$2\n",
-        "sep=;\r\nDatum;Sorte;Umsatz\r\n1;süd;1.200,5\r\n1;west;-4\r\n\r\n1;süd;2\r\n",
+        "sep=;\r\nDatum;Variant;Umsatz\r\n1;süd;1.200,5\r\n1;west;-4\r\n\r\n1;süd;2\r\n",
         "arm\treward\nsüd\t1\u202f200,5 €\nwest\t\u22124\nsüd\t2e0\n",
         ",user_id,arm,reward\n0,7,süd,1200.5\n1,8,west,-4\n,user_id,arm,reward\n0,9,süd,2\n",
     ],
@@ -96,7 +96,7 @@ def test_json_lines_and_packed_files(tmp_path, monkeypatch):
     packed.write_bytes(gzip.compress(frame.write_csv(separator=";").encode("cp1252")))
     assert [found(read_log(path)) for path in tmp_path.iterdir()] == [EVENTS] * 3
     with monkeypatch.context() as patch:
-        patch.setattr(sources, "MAX_UNPACKED_BYTES", 10)
+        patch.setattr(tables, "MAX_UNPACKED_BYTES", 10)
         with pytest.raises(ValueError, match="unpacks to more than the limit"):
             read_log(packed)
     packed.write_bytes(packed.read_bytes()[:30])
@@ -134,7 +134,7 @@ def test_timestamps_become_days_in_order(read):
     ("first", "late", "value"), [("1", "2.5", 2.5), ("0.5", '"1,000.5"', 1000.5), ("yes", "no", 0)]
 )
 def test_a_long_streamed_file_whose_last_row_differs(read, monkeypatch, first, late, value):
-    monkeypatch.setattr(sources, "MAX_DECODED_BYTES", 0)
+    monkeypatch.setattr(tables, "MAX_DECODED_BYTES", 0)
     text = "\ufeffarm,reward\r\n" + f"A,{first}\r\n" * 3000 + f"A,\r\nB,{late}\r\n"
     with pytest.warns(UserWarning, match="1 row, line 3,002, has no reward"):
         assert found(read(text)) == {"A": (3000, 0.5 if first == "0.5" else 1), "B": (1, value)}
@@ -143,7 +143,7 @@ def test_a_long_streamed_file_whose_last_row_differs(read, monkeypatch, first, l
 
 
 @pytest.mark.parametrize(
-    ("cells", "periods"),
+    ("labels", "periods"),
     [
         (["1767311999", "1767225600000", "1767312000"], ("2026-01-01", "2026-01-02")),
         (["01/03/2026", "02/03/2026", "28/02/2026"], ("28/02/2026", "01/03/2026", "02/03/2026")),
@@ -155,8 +155,8 @@ def test_a_long_streamed_file_whose_last_row_differs(read, monkeypatch, first, l
         (["Jan", "Feb"], ("Jan", "Feb")),
     ],
 )
-def test_periods_are_put_in_time_order(read, cells, periods):
-    assert read("when,arm,click\n" + "".join(f"{cell},A,1\n" for cell in cells), period="when").periods == periods
+def test_periods_are_put_in_time_order(read, labels, periods):
+    assert read("when,arm,click\n" + "".join(f"{cell},A,1\n" for cell in labels), period="when").periods == periods
 
 
 def test_a_log_that_is_read_already_takes_no_more_options(read):
@@ -187,6 +187,10 @@ def test_a_header_alone_is_an_empty_log(read):
         ("arm,font_size,revenue\nA,12,3\nA,14,5\n", "--count none", {"count": "none"}, (2, 4)),
         ("arm,reach,clicks\nA,100,5\n", r"--count \('reach'\)", {"count": "reach"}, (100, 0.05)),
         ("arm,sessions,converted\nA,3,1\nA,5,0\n", "--count none", {"count": "none"}, (2, 0.5)),
+        ("arm,n,reward\nA,100,5\n", "--reward-is total or", {"reward_is": "total"}, (100, 0.05)),
+        ("arm,n,score\nA,100,0.4\n", "--reward-is mean", {"reward_is": "mean"}, (100, 0.4)),
+        ("Sorte,Umsatz\nA,3\n", "'Sorte', 'Umsatz'. Pick one with --arm", {"arm": "Sorte"}, (1, 3)),
+        ("arm,land,umsatz\nA,DE,3\n", "'land', 'umsatz'. Pick one with --reward", {"reward": "umsatz"}, (1, 3)),
         ("arm,count,reward\nA,10,25.5\n", "--reward-is", {"reward_is": "total"}, (10, 2.55)),
         ('arm,reward\nA,"1,250"\n', "line 2.*--decimal", {"decimal": ","}, (1, 1.25)),
         ("arm;reward\nA;1.250\n", "line 2.*--decimal", {"decimal": ","}, (1, 1250)),
@@ -207,7 +211,6 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(read, text, cause, o
         ("arm,reward\nA,1\na,1\n", "'A' and 'a' are read as different arms"),
         ("arm,users,revenue\nA,100,5.2\n", "read as each row's total"),
         ("arm,device,views,clicks\nA,x,10,2\nA,y,10,2\nA,All,20,4\n", "line 4, has a label such as All"),
-        ("arm,n,reward\nA,100,5\n", "read as each row's total"),
     ],
 )
 def test_nothing_is_dropped_or_guessed_in_silence(read, text, warning):
@@ -255,9 +258,9 @@ def test_limits(read, tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="more arms than the limit of 10,000"):
         read("arm,reward\n" + "".join(f"user{row},1\n" for row in range(10_001)))
     with (tmp_path / "huge.csv").open("wb") as file:
-        file.truncate(sources.MAX_BYTES + 1)
+        file.truncate(tables.MAX_BYTES + 1)
     with pytest.raises(ValueError, match="the limit is 4,000 MB"):
         read_log(tmp_path / "huge.csv")
-    monkeypatch.setattr(loading, "MAX_ROWS", 2)
+    monkeypatch.setattr(cells, "MAX_TABLE_ROWS", 2)
     with pytest.raises(ValueError, match="more rows than the limit"):
         read("arm,reward\nA,1\nA,1\nA,1\n")

@@ -1,4 +1,4 @@
-"""A file or a frame as a lazy table, with its header found."""
+"""A file or a frame as a table of cells, with its header found, and numbers read as people write them."""
 
 import bz2
 import csv
@@ -9,7 +9,8 @@ import os
 import re
 import warnings
 import zlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,8 +18,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import polars as pl
 
 from offline_bandit_env.checks import unknown_name
-from offline_bandit_env.logs.numbers import MISSING
-from offline_bandit_env.logs.options import MisfitError
+from offline_bandit_env.logs.options import MisfitError, flag
 from offline_bandit_env.logs.vocabulary import Kind, kind_of, words_of
 
 if TYPE_CHECKING:
@@ -28,12 +28,23 @@ MAX_BYTES = 4 * 10**9
 MAX_EXCEL_BYTES = 50 * 10**6
 MAX_DECODED_BYTES = 32 * 10**6  # a larger text file is streamed, and must be UTF-8
 MAX_UNPACKED_BYTES = 500 * 10**6
+MAX_TABLE_ROWS = 50_000_000
 MAX_COLUMNS = 2_000
+HEADER_SEARCH_BYTES = 2**17 - 1  # the csv module refuses a longer cell
 HEADER_SEARCH_ROWS = 50
 # Names that no real column has.
 LINE = "\0line"
 OVERFLOW = "\0overflow"
+SPLIT_ROW = "has more cells than the header; is a name or number with a separator unquoted?"
+# Labels of rows that add up others. The second kind may also only say that an export was not split by the column.
+TOTAL = r"(?i)^\s*(grand |sub-?)?(totals?|sum|summe|gesamt|gesamtergebnis)\s*:?\s*$"
+EVERYTHING = r"(?i)^\s*(\(?all\)?|overall|total:.+)\s*$"
+MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "#div/0!", "\\n"]
+_TRUE = ["true", "yes", "y", "t", "wahr", "ja"]
+_FALSE = ["false", "no", "n", "f", "falsch", "nein"]
+_DECORATION = r"[\p{Sc}%()]|\b(usd|eur|gbp|chf)\b"
 _NUMBER = r"[-+]?[\d.,]+%?"
+_FRAME = "the DataFrame"
 _EXCEL = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _JSON_LINES = {".jsonl", ".ndjson"}
 _PACKED: dict[str, Callable[[Path], io.BufferedIOBase]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -54,10 +65,14 @@ class Table(NamedTuple):
         """A place for a message, such as "log.csv, line 12"."""
         return f"{self.name}, {self.unit} {line:,}"
 
+    def warn(self, note: str, line: int | None = None) -> None:
+        """Warn of something in the table, or in one line of it."""
+        warnings.warn(f"{self.name if line is None else self.at(line)}: {note}", stacklevel=2)
+
     def doubt(self, reading: str) -> None:
         """Warn of a reading that may be wrong, and keep it with the log. The text names the option that settles it."""
         self.doubts.append(f"{self.name}: {reading}")
-        warnings.warn(self.doubts[-1], stacklevel=4)
+        self.warn(reading)
 
     def refuse(
         self, rows: pl.DataFrame, wrong: pl.Expr, problem: str, column: str | None = None, remedy: str = ""
@@ -80,11 +95,87 @@ class Table(NamedTuple):
             raise MisfitError(option, f"{self.name}: {unknown_name('column', name, self.columns.values())}")
         return keys[0]
 
+    def text(self, key: str) -> pl.Expr:
+        """A column's cells as text."""
+        text = pl.col(key).cast(pl.String)
+        is_float = self.rows.collect_schema()[key].is_float()
+        return text.str.strip_suffix(".0") if is_float else text  # pandas makes 7 into 7.0
 
-def open_table(source: object, wanted: Collection[str], sheet: str | None) -> Table:
-    """`wanted` holds the column names that the user gave, which help to find the header."""
+    def texts(self) -> list[pl.Expr]:
+        """The columns that hold text."""
+        schema = self.rows.collect_schema()
+        return [pl.col(key) for key in self.columns if schema[key] == pl.String]
+
+    def cells(self, keys: Collection[str], max_rows: int = MAX_TABLE_ROWS) -> pl.DataFrame:
+        """Load these columns as text without outer spaces, beside LINE. Blank rows are left out."""
+        texts = [self.text(key).str.strip_chars().fill_null("") for key in [*keys, OVERFLOW]]
+        rows = self.rows.head(max_rows + 1).select(LINE, *texts).collect()
+        if len(rows) > max_rows:
+            raise ValueError(f"{self.name} has more rows than the limit of {max_rows:,}")
+        rows = rows.filter(~pl.all_horizontal(is_missing(pl.col(keys))))
+        self.refuse(rows, pl.col(OVERFLOW) != "", SPLIT_ROW)
+        return rows.drop(OVERFLOW)
+
+    def numbers(
+        self,
+        rows: pl.DataFrame,
+        keys: Mapping[str, str],
+        decimal: str | None = None,
+        whole: Collection[str] = (),
+        if_unclear: str = f"Give {flag('decimal', '.', ',')}",
+        if_text: Mapping[str, str] | None = None,
+    ) -> pl.DataFrame:
+        """The rows with some columns as numbers, which are null where blank. Any other cell is refused.
+
+        `keys` leads from those columns to the table's. Those in `whole` hold whole numbers, which tells 12,000 from 12.
+        The last two arguments are remedies for the errors.
+        """
+        texts = [name for name in keys if rows[name].dtype == pl.String]
+        plain = rows.lazy().select(pl.col(texts).cast(pl.Float64, strict=False)).collect(engine="streaming")
+        # Most columns are plain numbers. Only for the rest is each distinct cell looked at.
+        is_styled = any(plain[name].null_count() > rows[name].null_count() for name in texts)
+        may_have_groups = decimal == "," or self.separator == ";" or whole
+        if is_styled or (may_have_groups and not all(are_digits(rows[name]) for name in texts)):
+            distinct = [rows[name].drop_nulls().unique() for name in texts]
+            decimal = decimal or _decimal_mark_shown(distinct, whole)
+            # 1,234 may be a thousand or a fraction. So may 1.234, but only where semicolons hint at such a locale.
+            unclear = rf"^[+-]?[1-9]\d{{0,2}}[{',.' if self.separator == ';' else ','}]\d{{3}}$"
+            for cells in distinct:
+                name = cells.name
+                if decimal is None:
+                    problem = "cannot tell a decimal mark from one between thousands"
+                    self.refuse(
+                        rows, _where(cells, _digits(pl.first()).str.contains(unclear)), problem, name, if_unclear
+                    )
+                value = to_number(pl.first(), decimal or ".")
+                problem = f"the column {self.columns[keys[name]]!r} needs a number"
+                is_text = _where(cells, value.is_null() & ~is_missing(pl.first()))
+                self.refuse(rows, is_text, problem, name, (if_text or {}).get(name, ""))
+                values = cells.to_frame().select(value).to_series()
+                plain = plain.with_columns(rows[name].replace_strict(cells, values, default=None).cast(pl.Float64))
+        return rows.with_columns(plain[name].fill_nan(None) for name in texts)
+
+
+@contextmanager
+def open_table(source: object, wanted: Collection[str] = (), sheet: str | None = None) -> Iterator[Table]:
+    """A file or a frame as a table. `wanted` has headings that it is expected to have, which help to find the header.
+
+    Its rows are read within the block, where any error of Polars or the file system becomes a `ValueError`.
+    """
+    try:
+        yield _table_of(source, wanted, sheet)
+    except (pl.exceptions.PolarsError, OSError) as error:
+        cause = str(error).splitlines()[0]
+        if "malformed" in cause or '`"' in cause:
+            cause += ". Is a quotation mark left open?"
+        elif "utf-8" in cause.lower():
+            cause += ". Save a file this large as UTF-8"
+        raise ValueError(f"{_FRAME if hasattr(source, 'columns') else source} cannot be read: {cause}") from error
+
+
+def _table_of(source: object, wanted: Collection[str], sheet: str | None) -> Table:
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
-        return _typed_table("the DataFrame", source.lazy())
+        return _typed_table(_FRAME, source.lazy())
     if type(source).__module__.startswith("pandas") and hasattr(source, "columns"):
         return _from_pandas(source)
     if not isinstance(source, str | os.PathLike):
@@ -101,14 +192,13 @@ def open_table(source: object, wanted: Collection[str], sheet: str | None) -> Ta
     if suffix in _PACKED:
         content = _unpacked(path, suffix)
         suffix = Path(path.stem).suffix.lower()
-        size = len(content)
     if suffix in {".zip", ".zst", ".tar", ".json"} or (suffix in _EXCEL and content is not path):
         raise ValueError(f"{path}: a log is CSV, TSV, JSON Lines, Parquet or Excel; unpack or convert this file")
     if suffix in _JSON_LINES:
         return _typed_table(str(path), pl.scan_ndjson(content, infer_schema_length=None))._replace(unit="line")
     if suffix in {".parquet", ".pq"}:
         return _typed_table(str(path), pl.scan_parquet(content, glob=False))
-    return _from_excel(path, wanted, sheet) if suffix in _EXCEL else _from_text(path, content, size, wanted)
+    return _from_excel(path, wanted, sheet) if suffix in _EXCEL else _from_text(path, content, wanted)
 
 
 def _unpacked(path: Path, suffix: str) -> bytes:
@@ -140,7 +230,7 @@ def _from_pandas(frame: Any) -> Table:  # pandas is optional, and has no types o
         else pl.Series(str(position), cells.astype("string").to_numpy(object, na_value=None).tolist(), pl.String)
         for position, (_, cells) in enumerate(frame.items())
     ]
-    return _typed_table("the DataFrame", pl.LazyFrame(columns), [str(name) for name in frame.columns])
+    return _typed_table(_FRAME, pl.LazyFrame(columns), [str(name) for name in frame.columns])
 
 
 def _from_excel(path: Path, wanted: Collection[str], sheet: str | None) -> Table:
@@ -162,7 +252,7 @@ def _from_excel(path: Path, wanted: Collection[str], sheet: str | None) -> Table
     candidates = [name for name, header in headers.items() if header.roles >= enough_roles]
     best = [name for name in candidates if headers[name].width > 1]
     if len(best) > 1:
-        raise ValueError(f"{path} has several sheets that could be the log: {', '.join(best)}. Pick one with --sheet")
+        raise ValueError(f"{path} has several sheets with a table: {', '.join(best)}. Pick one with {flag('sheet')}")
     name = best[0] if best else candidates[0]
     row = _checked(headers[name], tops[name], path)
     return _typed_table(str(path), sheets[name].lazy().slice(row + 1), tops[name][row], row + 2)
@@ -178,21 +268,19 @@ def _sheet_as_text(book: "ExcelReader", name: str) -> pl.DataFrame:
     )
 
 
-def _from_text(path: Path, content: Path | bytes, size: int, wanted: Collection[str]) -> Table:
-    with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as file:
-        start = file.read(size if size <= MAX_DECODED_BYTES else 2**17 - 1)
-    if size <= MAX_DECODED_BYTES:
-        from bs4 import UnicodeDammit
+def _from_text(path: Path, content: Path | bytes, wanted: Collection[str]) -> Table:
+    from bs4 import UnicodeDammit
 
-        # No bytes at all would count as undecodable.
-        decoded = UnicodeDammit(start or b"\n", user_encodings=["utf-8", "windows-1252"])
-        if decoded.contains_replacement_characters:
-            raise ValueError(f"{path} is not UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
-        text = (decoded.unicode_markup or "").replace("\r\n", "\n").replace("\r", "\n")
-        content = text.encode()
-        top = text[: 2**17 - 1]
-    else:
-        top = start.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as file:
+        start = file.read(HEADER_SEARCH_BYTES)
+        if file.seek(0, os.SEEK_END) <= MAX_DECODED_BYTES:
+            file.seek(0)
+            decoded = UnicodeDammit(file.read() or b"\n", user_encodings=["utf-8", "windows-1252"])
+            if decoded.contains_replacement_characters:
+                raise ValueError(f"{path} is not UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
+            content = (decoded.unicode_markup or "").replace("\r\n", "\n").replace("\r", "\n").encode()
+            start = content[:HEADER_SEARCH_BYTES]
+    top = start.decode("utf-8-sig", errors="replace")
     if re.match(r"(?i)\s*<(!doctype|!--|\?xml|html|head|meta|body|table)", top):
         raise ValueError(f"{path} is a web page, not a table. Perhaps a sign-in page was saved; download it again")
     if re.match(r'\s*\[?\s*\{\s*"', top):
@@ -201,7 +289,7 @@ def _from_text(path: Path, content: Path | bytes, size: int, wanted: Collection[
         raise ValueError(f"{path} is not text, or is UTF-16 without a mark or above {MAX_DECODED_BYTES / 1e6:.0f} MB")
     readings = []
     for separator in ",;\t|":
-        records = csv.reader(io.StringIO(top), delimiter=separator, skipinitialspace=separator != "\t")
+        records = csv.reader(io.StringIO(top, newline=None), delimiter=separator, skipinitialspace=separator != "\t")
         rows = []
         ends = [0]
         for record in islice(records, HEADER_SEARCH_ROWS):
@@ -285,3 +373,57 @@ def _checked(header: _Header, rows: Sequence[Sequence[str]], path: Path) -> int:
 
 def _tidy(heading: str) -> str:
     return " ".join(heading.replace("\ufeff", "").split())
+
+
+def is_missing(cells: pl.Expr) -> pl.Expr:
+    """True for a blank cell, and for a placeholder such as "n/a"."""
+    return cells.str.strip_chars().str.to_lowercase().is_in(MISSING).fill_null(True)
+
+
+def are_digits(cells: pl.Series) -> bool:
+    """Whether every cell is a whole number that has only one reading, as most are. That spares a slow parse."""
+    return bool(cells.str.contains(r"^[0-9]+$").all())
+
+
+def to_number(cells: pl.Expr, decimal: str) -> pl.Expr:
+    """Null for a cell that is no number with this decimal mark."""
+    text = cells.str.strip_chars().str.to_lowercase()
+    digits = _digits(cells)
+    grouping = "." if decimal == "," else ","
+    grouped = rf"[1-9]\d{{0,2}}([{grouping}]\d{{2,3}})*[{grouping}]\d{{3}}"
+    fraction = rf"([{decimal}]\d*)?"
+    # Digits before an exponent are never grouped, so 1.240E+03 has one reading.
+    well_formed = digits.str.contains(rf"^[+-]?({grouped}{fraction}|\d*{fraction}(e[+-]?\d+)?)$")
+    size = digits.str.replace_all(grouping, "", literal=True).str.replace(",", ".").cast(pl.Float64, strict=False)
+    size = pl.when(text.str.contains("%")).then(size / 100).otherwise(size)
+    return (
+        pl.when(text.is_in(_TRUE + _FALSE))
+        .then(text.is_in(_TRUE).cast(pl.Float64))
+        .when(well_formed)
+        .then(pl.when(text.str.contains(r"^\(.*\)$")).then(-size).otherwise(size))
+    )
+
+
+def _decimal_mark_shown(columns: Sequence[pl.Series], whole: Collection[str]) -> str | None:
+    """The decimal mark that most of the telling cells need."""
+    votes = {".": 0, ",": 0}
+    for cells in columns:
+        readings = pl.select(to_number(pl.lit(cells), mark).alias(mark) for mark in votes)
+        for mark, other in [(".", ","), (",", ".")]:
+            telling = readings[mark].is_not_null() & readings[other].is_null()
+            if cells.name in whole:
+                telling |= readings[mark] > readings[other]
+            votes[mark] += int(telling.sum())
+    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+
+
+def _where(distinct: pl.Series, condition: pl.Expr) -> pl.Expr:
+    """The rows whose cell meets the condition, found by testing each distinct cell once."""
+    return pl.col(distinct.name).is_in(distinct.to_frame().filter(condition).to_series().implode())
+
+
+def _digits(cells: pl.Expr) -> pl.Expr:
+    """The cell without currency, percent sign, brackets, and spaces or apostrophes between thousands."""
+    bare = cells.str.normalize("NFKC").str.to_lowercase()
+    bare = bare.str.replace_all(_DECORATION, "").str.strip_chars().str.strip_prefix("'")
+    return bare.str.replace_all(r"[\s'\u2019](\d{3})", "${1}").str.replace(r"^[−–-]\s*", "-")
