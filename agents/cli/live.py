@@ -21,6 +21,7 @@ _AIM = "Whether the shares seek the quickest verdict, or reward. With --agent or
 
 @reads_logs
 def advise(
+    context: typer.Context,
     file: Annotated[Path, typer.Argument(help="The old log: CSV, TSV, JSON Lines, Parquet or Excel.")],
     bias_bound: options.Bound = None,
     coverage: Annotated[float, Option(help="The probability that an arm's advised V covers its shift.")] = 0.95,
@@ -28,6 +29,7 @@ def advise(
     runs: options.Runs = 1000,
     seed: options.Seed = 0,
     jobs: options.Jobs = 1,
+    out: Annotated[Path | None, Option(hidden=True)] = None,
     goal: options.Goal = None,
     *,
     read: Reader,
@@ -37,6 +39,9 @@ def advise(
     """Show how much lost reward an old log saves, and advise a bias bound from its drift."""
     from agents.live.advice import Advice
 
+    source = context.get_parameter_source("out")
+    if source and source.name == "COMMANDLINE":  # a shared --config may hold it for other commands
+        raise ValueError("advise draws no plot, so leave out --out. To see what another V saves, give --bias-bound")
     with json_document(json) as document:
         log = read(file)
         advice = Advice(log, options.parse_bound(bias_bound), goal, coverage, horizon, sigma, runs, seed, jobs)
@@ -89,7 +94,7 @@ def next_batch(
     online: Annotated[Path | None, _ONLINE] = None,
     bias_bound: options.Bound = None,
     batch: Annotated[int, Option(help="The traffic to split.")] = 1000,
-    agent: Annotated[str | None, Option(help="For --aim reward: auto-ucb for a log with no V, or ada-min-ucb.")] = None,
+    agent: Annotated[str | None, Option(help="A built-in K-armed agent, to set the shares for --aim reward.")] = None,
     aim: Annotated[str | None, Option(metavar="winner|reward", help=_AIM)] = None,
     min_share: options.MinShare = 0.0,
     arms: options.ArmNames = None,
@@ -128,7 +133,7 @@ def readout(
     context: typer.Context,
     online: Annotated[Path, _ONLINE],
     offline: options.OfflineLog = None,
-    control: Annotated[str | None, Option(metavar="ARM", help="By default the arm control, or the first.")] = None,
+    control: Annotated[str | None, Option(metavar="ARM", help="The baseline; by default control or the first.")] = None,
     goal: options.Goal = None,
     cap: options.Cap = None,
     by: Annotated[str | None, Option(metavar="COLUMN", help="Compare within each value, and show each.")] = None,

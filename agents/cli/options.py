@@ -38,9 +38,7 @@ Alpha = Annotated[float, typer.Option(help="The largest probability of a wrong v
 Split = Annotated[
     str | None, typer.Option(metavar="even|A=0.9,B=0.1", help="The planned shares, to check the counts against.")
 ]
-Accept = Annotated[
-    list[str] | None, typer.Option(metavar="changing-lift|moved-shares", help="Give a verdict in spite of this doubt.")
-]
+Accept = Annotated[list[str] | None, typer.Option(metavar="DOUBT", help="Accept a doubt, such as changing-lift.")]
 MinShare = Annotated[float, typer.Option(help="The least share of any arm.")]
 ArmNames = Annotated[
     list[str] | None,

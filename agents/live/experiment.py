@@ -19,7 +19,7 @@ import numpy as np
 
 from agents.bandit.auto import LogBelief
 from agents.live.doubts import CHECKS, MOVED_SHARES, Verdict, simpsons_paradox
-from agents.live.records import Readout, withheld
+from agents.live.records import Readout
 from agents.live.settings import Settings, aim_and_agent, arm_names, arms_in_play
 from agents.live.state import ExperimentState, load_state
 from agents.registry import resolved_spec
@@ -222,8 +222,7 @@ class Experiment:
             count: The number of pulls that converted.
         """
         with self._lock:
-            has_changed = self._state.record_late(arm, reward, period, count)
-            if has_changed:
+            if self._state.record_late(arm, reward, period, count):
                 self._forget_results()
 
     def add_arm(self, arm: str) -> None:
@@ -366,18 +365,13 @@ def _assign(shares: Mapping[str, float], salt: list[object], ticket: str | int) 
 
     An arm's clock is the hash of the JSON list of the salt, the ticket and the arm's name.
     """
-    weights = {arm: share for arm, share in shares.items() if share > 0}
-    if not weights:
-        weights = dict.fromkeys(shares, 1.0)
+    weights = {arm: share for arm, share in shares.items() if share > 0} or dict.fromkeys(shares, 1.0)
     start = json.dumps([*salt, ticket])[:-1].encode()
-    winner = ""
-    earliest = math.inf
+    clocks = {}
     for arm, weight in weights.items():
         digest = hashlib.sha256(start + _ending(arm)).digest()
-        time = -math.log((int.from_bytes(digest[:6]) + 0.5) / 2**48) / weight
-        if time < earliest:
-            winner = arm
-            earliest = time
+        clocks[arm] = -math.log((int.from_bytes(digest[:6]) + 0.5) / 2**48) / weight
+    winner = min(clocks, key=clocks.__getitem__)
     return winner, weights[winner] / math.fsum(weights.values())
 
 
@@ -435,5 +429,7 @@ def readout_by_segment(experiment: Experiment, source: object, by: str, reading:
             if log.counts.any() or value:  # a note below the table has no segment, and no pulls
                 alpha = whole.alpha / len(values)
                 part = Experiment(online_log=log, arms=whole.arms, control=whole.control, alpha=alpha, **shared)
-                segments[value or "(blank)"] = withheld(part.readout(), part.doubts or whole.doubts)
+                if not part.doubts:
+                    part._state.doubts += whole.doubts  # noqa: SLF001
+                segments[value or "(blank)"] = part.readout()
     return replace(whole, by=by, segments=segments)

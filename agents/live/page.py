@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from agents.live.records import Course, Readout, readout_rows
-from agents.live.reports import readout_report
+from agents.live.records import Readout, readout_rows
+from agents.live.reports import is_proved_worse, readout_report
 from agents.reporting.exports import write_csv, write_page
 from agents.reporting.plots import COLOURS, add_legend, encode_figure, finish_axes, new_figure, shortened
 from agents.reporting.report import Note, Plot, Section
@@ -37,8 +37,12 @@ def _plots(readout: Readout) -> list[Plot]:
     if not readout.doubts:
         figures = {"lift": _lift_figure(readout), "probability of being best": _probability_figure(readout)}
     if readout.periods > 1:
-        figures["lift so far"] = _lift_by_period(readout, readout.course)
-        figures["share of the traffic by period"] = _shares_by_period(readout, readout.course)
+        course = readout.course
+        lifts, unit = (100 * course.lifts, "Percent") if course.is_relative else (course.lifts, "Difference")
+        figures["lift so far"] = _timeline(readout, lifts, f"Lift over “{shortened(readout.control, 24)}” so far", unit)
+        shares = _timeline(readout, 100 * course.shares, "Share of the traffic", "Percent")
+        shares.axes[0].set_ylim(0, 100)
+        figures["share of the traffic by period"] = shares
     return [Plot(f"Each arm's {what}", encode_figure(figure, "png")) for what, figure in figures.items()]
 
 
@@ -47,24 +51,19 @@ def _lift_figure(readout: Readout) -> Figure:
     axes = figure.axes[0]
     is_relative = not any(np.isnan(readout.relative_lifts[name].low) for name in names if readout.arms[name].count)
     unit = 100 if readout.binary or is_relative else 1
-    sign = -1 if readout.goal == "min" else 1
     for row, name in enumerate(names):
         arm = readout.arms[name]
-        if name in readout.beats_control:
-            colour = _BETTER
-        elif max(sign * arm.low, sign * arm.high) < 0:
+        colour = _BETTER if name in readout.beats_control else _UNDECIDED
+        if is_proved_worse(readout, name):
             colour = _WORSE
-        else:
-            colour = _UNDECIDED
         lift, low, high = readout.relative_lifts[name] if is_relative else (arm.lift, arm.low, arm.high)
         axes.plot([unit * low, unit * high], [row, row], color=colour, linewidth=3, solid_capstyle="butt")
         axes.plot(unit * lift, row, "o", color=colour, markersize=8)
     axes.axvline(0, color="black", linewidth=1)
     axes.locator_params(axis="x", nbins=6)
     difference = "Points" if readout.binary else "Difference"
-    label = (
-        f"{'Percent' if is_relative else difference}, with its interval; {'left' if sign < 0 else 'right'} is better"
-    )
+    side = "left" if readout.goal == "min" else "right"
+    label = f"{'Percent' if is_relative else difference}, with its interval; {side} is better"
     finish_axes(axes, f"Lift over “{shortened(readout.control, 24)}”", label, "")
     return figure
 
@@ -81,19 +80,7 @@ def _probability_figure(readout: Readout) -> Figure:
     return figure
 
 
-def _lift_by_period(readout: Readout, course: Course) -> Figure:
-    lifts = 100 * course.lifts if course.is_relative else course.lifts
-    title = f"Lift over “{shortened(readout.control, 24)}” so far"
-    return _timeline(readout, course.periods, lifts, title, "Percent" if course.is_relative else "Difference")
-
-
-def _shares_by_period(readout: Readout, course: Course) -> Figure:
-    figure = _timeline(readout, course.periods, 100 * course.shares, "Share of the traffic", "Percent")
-    figure.axes[0].set_ylim(0, 100)
-    return figure
-
-
-def _timeline(readout: Readout, periods: list[str], values: Floats, title: str, unit: str) -> Figure:
+def _timeline(readout: Readout, values: Floats, title: str, unit: str) -> Figure:
     """A line for each arm's column of `values`."""
     figure = new_figure(5.2, 3.8)
     axes = figure.subplots()
@@ -101,6 +88,7 @@ def _timeline(readout: Readout, periods: list[str], values: Floats, title: str, 
     lines = {}
     for name, colour in zip(_likeliest(readout, len(COLOURS) - 1), COLOURS, strict=False):
         (lines[name],) = axes.plot(columns[name], color=colour, marker=".")
+    periods = readout.course.periods
     places = range(0, len(periods), math.ceil(len(periods) / MAX_PERIOD_LABELS))
     axes.set_xticks(places, [shortened(periods[place], 12) for place in places], parse_math=False)
     finish_axes(axes, title, "Period", unit)

@@ -162,19 +162,11 @@ class Planner:
 
     def report(self, plans: Mapping[str, Plan]) -> Report:
         """How long a verdict takes on an even split, and under each aim."""
-
-        def batches(count: int | None, found: Plan) -> str:
-            return f"over {found.batches_simulated:,}" if count is None else f"{count:,}"
-
-        rows = [
-            [
-                _TRAFFIC_LABELS[name],
-                batches(each.batches, each),
-                batches(each.batches_80, each),
-                f"{each.reward_lost:,.0f}",
-            ]
-            for name, each in plans.items()
-        ]
+        rows = []
+        for traffic, found in plans.items():
+            limit = f"over {found.batches_simulated:,}"
+            batches = [limit if count is None else f"{count:,}" for count in (found.batches, found.batches_80)]
+            rows.append([_TRAFFIC_LABELS[traffic], *batches, f"{found.reward_lost:,.0f}"])
         arms = self._start.arms
         best = int(self._means.argmax())
         others = sorted({f"{mean:.4g}" for mean in np.delete(self._true_means, best)}, key=float)

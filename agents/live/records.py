@@ -1,7 +1,6 @@
 """What a live experiment shows so far, as plain records."""
 
-from dataclasses import dataclass, field, replace
-from math import nan
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple
 
 from agents.matrices import NumbersT
@@ -102,8 +101,8 @@ class Readout:
     pulls_are: str
     first_period: str
     last_period: str
-    course: Course = field(repr=False)
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[str, ...]
+    course: Course = field(repr=False)  # for the page
     by: str | None = None
     segments: dict[str, "Readout"] = field(default_factory=dict)
 
@@ -112,26 +111,6 @@ class Readout:
         import polars as pl
 
         return pl.DataFrame(readout_rows(self), infer_schema_length=None)
-
-
-def withheld(readout: Readout, doubts: tuple[str, ...]) -> Readout:
-    """With any doubts, and without all that they undermine. The counts, the means and the observed lifts stay."""
-    if not doubts:
-        return readout
-    return replace(
-        readout,
-        arms={
-            name: ArmReadout(arm.count, arm.mean, arm.lift, nan, nan, nan, nan) for name, arm in readout.arms.items()
-        },
-        beats_control=[],
-        winner=None,
-        recommended=None,
-        more_traffic=None,
-        log=readout.log and readout.log | {"trust": nan},
-        chances_best_with_log=dict.fromkeys(readout.arms, nan),
-        relative_lifts={name: Interval(lift.estimate, nan, nan) for name, lift in readout.relative_lifts.items()},
-        doubts=doubts,
-    )
 
 
 def readout_rows(readout: Readout) -> list[dict[str, object]]:

@@ -34,15 +34,15 @@ def cap_in_words(cap: float | None) -> list[str]:
     return [f"The verdict is about capped means: any reward above {cap:,g} counts as {cap:,g}."]
 
 
-def _is_stratified(readout: Readout) -> bool:
-    return readout.periods > 1 or len(readout.segments) > 1
+def is_proved_worse(readout: Readout, arm: str) -> bool:
+    """Whether the arm's whole interval lies on the worse side of the control."""
+    return readout.arms[arm].low > 0 if readout.goal == "min" else readout.arms[arm].high < 0
 
 
 def _strata(readout: Readout) -> str:
-    """What the arms are compared within."""
-    if len(readout.segments) < 2:
-        return "period"
-    return f"period and {readout.by}" if readout.periods > 1 else str(readout.by)
+    """What the arms are compared within, if anything."""
+    strata = [("period", readout.periods), (str(readout.by), len(readout.segments))]
+    return " and ".join(name for name, count in strata if count > 1)
 
 
 def _arms_tables(readout: Readout) -> list[Table]:
@@ -61,7 +61,7 @@ def _arms_tables(readout: Readout) -> list[Table]:
         row = {"Arm": name, counted: f"{arm.count:,}", "Mean": shown(arm.mean, ending=percent)}
         interval = "" if math.isnan(arm.low) else f" ({shown(arm.low, '+')} to {shown(arm.high, '+')})"
         row["Lift"] = "control" if name == readout.control else _lift_in_percent(readout, name)
-        if _is_stratified(readout):
+        if _strata(readout):
             row["Adjusted mean"] = shown(readout.adjusted_means[name], ending=percent)
         row["Difference"] = "" if name == readout.control else shown(arm.lift, "+", points) + interval
         if not readout.doubts:
@@ -108,7 +108,12 @@ def _verdict(readout: Readout) -> list[str]:
     """What follows the headline."""
     if readout.doubts:
         return [f"{doubt}." for doubt in readout.doubts]
-    lines = _grounds(readout) + _harms(readout)
+    lines = _grounds(readout) + [
+        f"Where {readout.by} is {segment}, “{arm}” is proved worse than “{readout.control}”."
+        for segment, part in readout.segments.items()
+        for arm in part.arms
+        if is_proved_worse(part, arm)
+    ]
     if readout.winner is not None:
         return lines
     if not any(arm.count for arm in readout.arms.values()):
@@ -146,11 +151,9 @@ def _grounds(readout: Readout) -> list[str]:
             f"By {source}, “{arm}” is the best arm with a probability of {probability}. "
             "That is an estimate, not a proof."
         ]
-        online_leader = max(readout.arms, key=lambda name: np.nan_to_num(readout.arms[name].chance_best))
-        if readout.arms[online_leader].chance_best > readout.arms[arm].chance_best and readout.log:
-            lines.append(
-                f"The new data alone lean to “{online_leader}”, but are still too few to outweigh the old log."
-            )
+        leader = max(readout.arms, key=lambda name: np.nan_to_num(readout.arms[name].chance_best))
+        if readout.arms[leader].chance_best > readout.arms[arm].chance_best and readout.log:
+            lines.append(f"The new data alone lean to “{leader}”, but are still too few to outweigh the old log.")
     if arm != readout.control:
         lines += _change(readout, arm)
     return lines
@@ -175,21 +178,17 @@ def _change(readout: Readout, arm: str) -> list[str]:
     ]
 
 
-def _harms(readout: Readout) -> list[str]:
-    """Where an arm is proved worse than the control in one segment, whatever it does overall."""
-    sign = -1 if readout.goal == "min" else 1
-    return [
-        f"Where {readout.by} is {segment}, “{name}” is proved worse than “{readout.control}”."
-        for segment, part in readout.segments.items()
-        for name, arm in part.arms.items()
-        if max(sign * arm.low, sign * arm.high) < 0
-    ]
-
-
 def _scope(readout: Readout) -> list[str]:
     """What the verdict is about."""
-    lines = _dates(readout) + cap_in_words(readout.cap)
-    if _is_stratified(readout):
+    lines = []
+    if readout.first_period:
+        ends = list(dict.fromkeys([readout.first_period, readout.last_period]))
+        # Which part of 03/04/2026 is the day cannot be told from two dates, so only bare numbers are rewritten.
+        days = dates_of(ends)
+        span = " to ".join(map(str, days if days and ends[0].isdecimal() else ends))
+        lines.append(f"The data are from {span}." if days else f"The data are from the periods {span}.")
+    lines += cap_in_words(readout.cap)
+    if _strata(readout):
         lines.append(
             f"Arms are compared within each {_strata(readout)}, so a lift can differ from the gap between two means. "
             "The adjusted means are those to expect if all arms had had the same mix of traffic."
@@ -197,16 +196,6 @@ def _scope(readout: Readout) -> list[str]:
     if readout.open_pulls:
         lines.append(f"{readout.open_pulls:,} recent {readout.pulls_are} may still convert, and are not counted yet.")
     return lines
-
-
-def _dates(readout: Readout) -> list[str]:
-    if not readout.first_period:
-        return []
-    ends = list(dict.fromkeys([readout.first_period, readout.last_period]))
-    # Which part of 03/04/2026 is the day cannot be told from two dates, so only bare numbers are rewritten.
-    days = dates_of(ends)
-    span = " to ".join(map(str, days if days and ends[0].isdecimal() else ends))
-    return [f"The data are from {span}." if days else f"The data are from the periods {span}."]
 
 
 def _old_log(readout: Readout) -> list[str]:
@@ -233,10 +222,9 @@ def _old_log(readout: Readout) -> list[str]:
             )
     if log["missing_arms"]:
         lines.append(f"It has nothing on {named(*log['missing_arms'])}.")
-    if log["contradicted_arms"]:
-        lines.append(
-            f"On {named(*log['contradicted_arms'])}, the new data lie further from it than its bias bound allows."
-        )
+    contradicted = log["contradicted_arms"]
+    if contradicted:
+        lines.append(f"On {named(*contradicted)}, the new data lie further from it than its bias bound allows.")
     lines.append(
         "An old log can hasten or delay the verdict, but cannot make a wrong winner likelier. It plays no part in the "
         "lifts or the expected losses."
@@ -245,7 +233,7 @@ def _old_log(readout: Readout) -> list[str]:
 
 
 def _glossary(readout: Readout) -> list[str]:
-    within = f", in the same {_strata(readout)}" if _is_stratified(readout) else ""
+    within = f", in the same {_strata(readout)}" if _strata(readout) else ""
     lines = [
         f"An arm is one of the versions under test. Its lift is its change against “{readout.control}” in "
         f"percent{within}. The difference is the same change in the metric's own units."

@@ -8,16 +8,8 @@ from typing import NamedTuple
 
 from agents.registry import parse_spec, spec_text
 from agents.reporting.wording import named
-from offline_bandit_env import Log
-from offline_bandit_env.checks import (
-    MAX_HORIZON,
-    check_goal,
-    check_sigma,
-    real_number,
-    unknown_name,
-    values_by_arm,
-    whole_number,
-)
+from offline_bandit_env import Log, checks
+from offline_bandit_env.checks import MAX_HORIZON, real_number, unknown_name, whole_number
 
 MAX_LIVE_ARMS = 1_000
 AIMS = ("winner", "reward")
@@ -56,11 +48,11 @@ class Settings(NamedTuple):
             min_share=real_number("min_share", self.min_share, 0, 1),
             batch=whole_number("batch", self.batch, 1, MAX_HORIZON),
             horizon=None if self.horizon is None else whole_number("horizon", self.horizon, 1, MAX_HORIZON),
-            sigma=None if self.sigma is None else check_sigma(self.sigma),
+            sigma=None if self.sigma is None else checks.check_sigma(self.sigma),
             alpha=real_number("alpha", self.alpha, 1e-12, 0.5),
             seed=whole_number("seed", self.seed, 0, 2**53),
             name=None if self.name is None else str(self.name),
-            goal=check_goal(self.goal),
+            goal=checks.check_goal(self.goal),
             control=None if self.control is None else str(self.control),
             cap=None if self.cap is None else _checked_cap(self.cap),
             window=None if self.window is None else whole_number("window", self.window, 0, 10_000),
@@ -72,9 +64,8 @@ class Settings(NamedTuple):
     def check_room_for(self, n_arms: int) -> None:
         """Refuse too few arms, too many, or more than can each have `min_share`."""
         whole_number("the number of arms, from the logs or from arms,", n_arms, 2, MAX_LIVE_ARMS)
-        floor = self.min_share
-        if floor * n_arms > 1 + 1e-9:
-            raise ValueError(f"min_share {floor:g} for {n_arms} arms is more than all the traffic; at most 1/{n_arms}")
+        if self.min_share * n_arms > 1 + 1e-9:
+            raise ValueError(f"min_share {self.min_share:g} for {n_arms} arms is too much; the limit is 1/{n_arms}")
 
 
 def check_aim(aim: object) -> str:
@@ -99,16 +90,14 @@ def aim_and_agent(aim: str | None, agent: str | None, has_log: bool, has_bound: 
 
 
 def _checked_cap(cap: object) -> float:
-    if cap in (math.inf, "inf"):  # JSON holds infinity as text
-        return math.inf
-    return real_number("cap", cap, 1e-15)
+    return math.inf if cap in (math.inf, "inf") else real_number("cap", cap, 1e-15)  # JSON holds infinity as text
 
 
 def _checked_split(split: object) -> str | dict[str, float]:
     if split == "even":
         return "even"
     if isinstance(split, str):
-        split = values_by_arm("--split", split)
+        split = checks.values_by_arm("--split", split)
     if not isinstance(split, Mapping):
         raise ValueError(f"split must be 'even' or a share for each arm, as in A=0.9,B=0.1, not {split!r:.80}")
     shares = {str(arm): _share(str(arm), share) for arm, share in split.items()}

@@ -13,17 +13,8 @@ from agents.live.settings import VERDICT_AGENT, Settings, distinct_names
 from agents.live.statistics import Statistics, capped, noise_variances
 from agents.registry import upgraded_spec
 from agents.storage import check_format, to_json
-from offline_bandit_env import Log
-from offline_bandit_env.checks import (
-    MAX_COUNT,
-    BiasBound,
-    Floats,
-    per_arm,
-    real_number,
-    resolve_bound,
-    unknown_name,
-    whole_number,
-)
+from offline_bandit_env import Log, checks
+from offline_bandit_env.checks import MAX_COUNT, BiasBound, Floats, real_number, unknown_name, whole_number
 from offline_bandit_env.logs.log import UNKNOWN_NOISE, UNNAMED_PULLS
 from offline_bandit_env.logs.periods import dates_of, day_of
 
@@ -47,13 +38,6 @@ class OpenPeriod:
     shares: dict[str, float] | None = None  # those handed out last before it began
     arms: list[str] = field(default_factory=list)  # those with a record, the latest last
     pulls: int = 0
-
-    def add(self, arm: str, count: int) -> None:
-        """Note one record of `count` pulls."""
-        if arm in self.arms:
-            self.arms.remove(arm)
-        self.arms.append(arm)
-        self.pulls += count
 
     def ends_before(self, arm: str, count: int, shares: Mapping[str, float] | None, online: Statistics) -> bool:
         """Whether a record with this period's name begins a new one. `shares` are the latest that were handed out."""
@@ -108,7 +92,7 @@ class ExperimentState:
         if isinstance(bias_bound, Mapping) and old:  # it may name arms of the log that are out of play
             bias_bound = {arm: bound for arm, bound in bias_bound.items() if arm in arms or arm not in old.arms}
         settings.check_room_for(len(arms))
-        bound = resolve_bound(math.inf if bias_bound is None else bias_bound, arms, offline.means)
+        bound = checks.resolve_bound(math.inf if bias_bound is None else bias_bound, arms, offline.means)
         doubts = [doubt for log in (old, new) if log for doubt in log.doubts]
         salt: list[object] | None = [settings.seed, settings.name] if settings.name else None
         state = cls(settings, arms, offline, online, bound, doubts, salt)
@@ -169,8 +153,7 @@ class ExperimentState:
         if reward is None and count == 0:
             reward = 0
         total = _checked_reward(reward) if mean is None else count * real_number("mean", mean)
-        if sd is not None:
-            sd = real_number("sd", sd, 0)
+        sd = None if sd is None else real_number("sd", sd, 0)
         if count > 1:
             sd = self._batch_sd(total, count, sd)
         if count == 0 or (count > 1 and sd is None):
@@ -251,35 +234,29 @@ class ExperimentState:
 
     def _add(self, arm: str, period: Hashable, total: float, count: int, sd: float | None) -> None:
         day = "" if period is None else day_of(period)
-        if self.settings.window is not None:  # a late conversion must find its pull, so a day stays whole
-            if day not in self.online.periods:
-                self._begin_day(day)
-        elif count:
+        if self.settings.window is None and count:
             day = self._period_for(day, arm, count)
+        elif self.settings.window is not None and day not in self.online.periods:
+            # A day stays whole, as a late conversion must find its pull. Even with no pulls, it closes a window.
+            *earlier, today = _day_numbers([*self.online.periods, day])
+            if today > max(earlier, default=today) + LONGEST_PAUSE:
+                raise ValueError(f"the period {day} lies over a year after all others, and would close every window")
+            self.online.add_row(day)
         if count:
             self.online.add(day, self.arms.index(arm), total, count, sd)
 
     def _period_for(self, name: str, arm: str, count: int) -> str:
         """The name of the row that takes this record. It begins a new row if the open period has ended."""
         periods = self.online.periods
-        if name == self.open_period.name:
-            begins = self.open_period.ends_before(arm, count, self.shares, self.online)
-        elif name and name in periods:
+        is_open = name == self.open_period.name
+        if name and not is_open and name in periods:
             return name
-        else:
-            begins = True
-        if begins:
+        if not is_open or self.open_period.ends_before(arm, count, self.shares, self.online):
             self.open_period = OpenPeriod(name, self.shares)
             self.online.add_row(name or f"batch {len(periods) + 1}")
-        self.open_period.add(arm, count)
+        self.open_period.arms = [other for other in self.open_period.arms if other != arm] + [arm]
+        self.open_period.pulls += count
         return periods[-1]
-
-    def _begin_day(self, day: str) -> None:
-        """Even with no pulls, a new day closes the window of an old one."""
-        *earlier, today = _day_numbers([*self.online.periods, day])
-        if today > max(earlier, default=today) + LONGEST_PAUSE:
-            raise ValueError(f"the period {day} lies over a year after all others, and would close every window")
-        self.online.row_of(day)
 
     def dumps(self, shares: Mapping[str, float]) -> str:
         """As JSON. The shares go with it, so that a worker can assign users without working them out."""
@@ -296,7 +273,7 @@ def load_state(text: str | bytes) -> ExperimentState:
         check_format(document, EXPERIMENT_FORMAT, EXPERIMENT_VERSION)
         document = upgrade(document)
         state = _state_of(document)
-        shares = per_arm("shares", document["shares"], len(state.arms_in_play), 0, 1)
+        shares = checks.per_arm("shares", document["shares"], len(state.arms_in_play), 0, 1)
     except (ValueError, KeyError, TypeError) as error:
         raise ValueError(f"cannot read the experiment: {error}") from error
     state.shares = dict(zip(state.arms_in_play, shares.tolist(), strict=True))
@@ -334,7 +311,7 @@ def _state_of(document: Mapping[str, Any]) -> ExperimentState:
         arms=arms,
         offline=_statistics(document["offline"], len(arms)),
         online=_statistics(document["online"], len(arms)),
-        bias_bound=per_arm("bias_bound", document["bias_bound"], len(arms), 0, math.inf),
+        bias_bound=checks.per_arm("bias_bound", document["bias_bound"], len(arms), 0, math.inf),
         doubts=[str(doubt) for doubt in document["doubts"]],
         left_out=int(document["left_out"]),
         metric=str(document["metric"]),
@@ -349,24 +326,13 @@ def _state_of(document: Mapping[str, Any]) -> ExperimentState:
 
 
 def _statistics(fields: Mapping[str, Any], n_arms: int) -> Statistics:
-    shape = len(fields["periods"]), n_arms
-    counts = np.array(fields["counts"], dtype=float).reshape(shape)
-    totals = np.array(fields["totals"], dtype=float).reshape(shape)
-    if not (np.isfinite(counts + totals).all() and (counts >= 0).all()):
-        raise ValueError("counts and totals must be finite, and counts not negative")
-    squares = np.array(fields["squares"], dtype=float).reshape(n_arms)
-    if (squares < 0).any():
-        raise ValueError("a sum of squares is negative")
-    return Statistics(
-        periods=list(fields["periods"]),
-        counts=counts,
-        totals=totals,
-        squares=squares,
-        binary=bool(fields["binary"]),
-        largest=np.array(fields["largest"], dtype=float).reshape(n_arms),
-        omitted_arms=[str(arm) for arm in fields["omitted_arms"]],
-        may_be_negative=bool(fields["may_be_negative"]),
-    )
+    table = len(fields["periods"]), n_arms
+    shapes = {"counts": table, "totals": table, "squares": (n_arms,), "largest": (n_arms,)}
+    arrays = {name: np.array(fields[name], dtype=float).reshape(shape) for name, shape in shapes.items()}
+    found = Statistics(**{**fields, **arrays, "omitted_arms": list(fields["omitted_arms"])})
+    if not np.isfinite(found.counts + found.totals).all() or (found.counts < 0).any() or (found.squares < 0).any():
+        raise ValueError("counts and totals must be finite, and counts and sums of squares not negative")
+    return found
 
 
 def _metric_of(log: Log) -> str:
@@ -379,9 +345,7 @@ def _metric_of(log: Log) -> str:
 
 
 def _checked_reward(reward: object) -> float:
-    if isinstance(reward, bool | np.bool_):
-        return float(reward)
-    return real_number("the reward", reward)
+    return float(reward) if isinstance(reward, bool | np.bool_) else real_number("the reward", reward)
 
 
 def _day_numbers(periods: list[str]) -> list[int]:

@@ -9,7 +9,7 @@ from agents.bandit.auto import AutoState, AutoUCB, Hypothesis, Posterior, belief
 from agents.bandit.top_two import common_shift, mean_given_shift, set_posterior_means, trust_and_posteriors
 from agents.live import analysis
 from agents.live.analysis import AnalysisSet
-from agents.live.records import ArmReadout, Course, Interval, Readout, withheld
+from agents.live.records import ArmReadout, Course, Interval, Readout
 from agents.live.shares import contradicted_arms, resume
 from agents.live.state import ExperimentState
 from agents.live.statistics import Statistics, noise_variances
@@ -23,28 +23,32 @@ _MORE_TRAFFIC = np.geomspace(1e-3, 1e4, 400)[:, None]  # as multiples of the tra
 
 
 def make_readout(state: ExperimentState, winner: int | None, doubts: tuple[str, ...]) -> Readout:
-    """`winner` is that of the online rewards, and None while there are doubts."""
+    """`winner` is that of the online rewards. Doubts leave only the counts, the means and the observed lifts."""
     data = state.analysis_set()
     settings = data.settings
     online = data.raw_online
     gains = analysis.gains_over_control(data)
-    lifts = Interval(-gains.estimate, low=-gains.high, high=-gains.low) if settings.goal == "min" else gains
-    probabilities, losses = _best_probabilities_and_losses(data.online, settings.sigma)
-    needs_more = winner is None and not doubts and bool(online.sizes.any())
-    log = None
-    with_log = probabilities
-    choice = None if np.isnan(losses).all() else int(np.nanargmin(losses))
-    if data.offline.sizes.any():
-        choice, with_log, trust = _recommend_with_log(data)
-        log = _contribution_of_log(data, winner, needs_more) | {"trust": trust}
+    trust = math.nan
+    if doubts:
+        probabilities = losses = with_log = unknown = np.full(len(data.arms), np.nan)
+        gains = Interval(gains.estimate, unknown, unknown)
+        choice = None
+    else:
+        probabilities, losses = _best_probabilities_and_losses(data.online, settings.sigma)
+        with_log = probabilities
+        choice = None if np.isnan(losses).all() else int(np.nanargmin(losses))
+        if data.offline.sizes.any():
+            choice, with_log, trust = _recommend_with_log(data)
     if winner is not None or not (_arms_differ(data.online) or _arms_differ(data.offline)):
         choice = winner
+    needs_more = winner is None and not doubts and bool(online.sizes.any())
+    lifts = Interval(-gains.estimate, low=-gains.high, high=-gains.low) if settings.goal == "min" else gains
     figures = _by_arm(data, np.where(online.sizes > 0, online.means, np.nan), *lifts, probabilities, losses)
     relative = _by_arm(data, *analysis.relative_lifts(online, data.control, lifts))
     effective_sizes, adjusted_means = online.adjusted()
     adjusted_means[effective_sizes == 0] = np.nan
     periods = online.period_names
-    readout = Readout(
+    return Readout(
         arms={arm: ArmReadout(int(size), *figures[arm]) for arm, size in zip(data.arms, online.sizes, strict=True)},
         control=data.arms[data.control],
         beats_control=[arm for arm, low in zip(data.arms, gains.low, strict=True) if low > 0],
@@ -57,7 +61,7 @@ def make_readout(state: ExperimentState, winner: int | None, doubts: tuple[str, 
         binary=online.binary,
         periods=len(periods),
         open_pulls=int(data.pulled.sizes.sum() - online.sizes.sum()) + state.left_out,
-        log=log,
+        log=_contribution_of_log(data, winner, needs_more, trust) if data.offline.sizes.any() else None,
         adjusted_means=dict(zip(data.arms, adjusted_means.tolist(), strict=True)),
         chances_best_with_log=dict(zip(data.arms, with_log.tolist(), strict=True)),
         relative_lifts={arm: Interval(*row) for arm, row in relative.items()},
@@ -66,8 +70,8 @@ def make_readout(state: ExperimentState, winner: int | None, doubts: tuple[str, 
         first_period=periods[0] if periods else "",
         last_period=periods[-1] if periods else "",
         course=_course(online, data.control),
+        doubts=doubts,
     )
-    return withheld(readout, doubts)
 
 
 def _by_arm(data: AnalysisSet, *columns: Floats) -> dict[str, list[float]]:
@@ -92,7 +96,7 @@ def more_traffic(data: AnalysisSet, shares: Floats | None = None) -> int | None:
     return math.ceil(float(f"{enough[0, 0]:.2g}")) if len(enough) else None
 
 
-def _contribution_of_log(data: AnalysisSet, winner: int | None, needs_more: bool) -> dict[str, object]:
+def _contribution_of_log(data: AnalysisSet, winner: int | None, needs_more: bool, trust: float) -> dict[str, object]:
     offline = data.offline
     without = data._replace(offline=Statistics.of(None, data.arms), bound=np.full(len(data.arms), math.inf))
     return {
@@ -103,6 +107,7 @@ def _contribution_of_log(data: AnalysisSet, winner: int | None, needs_more: bool
         "hastened_the_winner": winner is not None and analysis.find_winner(without) != winner,
         "more_traffic_without": more_traffic(without) if needs_more else None,
         "contradicted_arms": contradicted_arms(data),
+        "trust": trust,
     }
 
 

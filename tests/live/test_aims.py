@@ -5,7 +5,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from verdicts import among_equal_arms, among_five_arms, batches_to_a_winner, weekly_log
+from verdicts import among_five_arms, batches_to_a_winner, weekly_log
 
 from agents.live import Experiment, plan, readout
 
@@ -18,10 +18,16 @@ def calm_log(*rates):
     return weekly_log(np.random.default_rng(0), np.tile(rates, (8, 1)), 50_000)
 
 
-@pytest.mark.parametrize("aim", ["reward", "winner"])
-def test_a_log_that_favours_one_of_equal_arms_seldom_makes_it_win(aim):
-    rng = np.random.default_rng(0)
-    assert sum(np.isfinite(among_equal_arms(rng, 2, aim)) for _ in range(40)) <= 4  # 5%, and 1.5 SE
+def test_shares_that_leave_a_misleading_log_as_the_rate_rises_crown_no_equal_arm():
+    """There is no noise, so any gap between the totals is the work of the shares."""
+    experiment = Experiment(calm_log(0.06, 0.05, 0.05), aim="reward", batch=60_000, min_share=0.05)
+    for rate in (0.02, 0.04, 0.08, 0.16):
+        for arm, visitors in experiment.allocation().items():
+            experiment.record(arm, successes=round(rate * visitors), count=visitors)
+        assert (experiment.winner(), experiment.doubts) == (None, ())
+    arms = experiment.readout().arms.values()
+    assert np.ptp([arm.mean for arm in arms]) > 0.01
+    assert [arm.lift for arm in arms] == pytest.approx([0, 0, 0], abs=2e-4)
 
 
 def test_aiming_at_a_winner_with_a_calm_log_needs_far_less_traffic():

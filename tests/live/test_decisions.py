@@ -1,11 +1,12 @@
-"""Small versions of the simulations in scripts/calibration.py."""
+"""The winner rule and the advised V. scripts/calibration.py has the full simulations."""
 
+import copy
 import math
 
 import numpy as np
 import polars as pl
 import pytest
-from calibration import UNLIKE_LOGS, covered_share, looks_until_winner, names_a_winner
+from calibration import UNLIKE_LOGS, covered_share, looks_until_winner
 from scipy import integrate, optimize, stats
 
 from agents.bandit.evidence import Contrast, log_evidence
@@ -50,14 +51,49 @@ def test_a_winner_needs_the_evidence_k_over_alpha(n_arms, alpha):
         assert Experiment(online_log=daily([[share * needed, *rest]], size), alpha=alpha).winner() == winner
         assert Experiment(daily([[share * by_log + 0.2, *rest]], size), 0.1, alpha=alpha).winner() == winner
     lift = Experiment(online_log=daily([[0] * n_arms], size), alpha=alpha).readout().arms["1"]
-    assert lift.low == pytest.approx(-needed, rel=0.002)
+    upper = optimize.brentq(lambda gap: ratio(gap, prior) - n_arms * (n_arms - 1) / alpha, 0.01, 0.3, xtol=1e-5)
+    assert (lift.low, lift.high) == pytest.approx((-needed, upper), rel=0.002)
+
+
+def winning_z(start, binary, size, sign):
+    """By bisection: the z-score at which one of two arms near 0.1, with an SD of 0.3, is named the winner."""
+    low, high = 0, 8
+    for _ in range(8):
+        middle = (low + high) / 2
+        experiment = copy.deepcopy(start)
+        for arm, side in [("a", sign), ("b", -sign)]:
+            mean = 0.1 + side * middle * 0.3 / math.sqrt(2 * size)
+            rewards = {"successes": round(size * mean)} if binary else {"mean": mean, "sd": 0.3}
+            experiment.record(arm, count=size, **rewards)
+        low, high = (low, middle) if experiment.winner() else (middle, high)
+    return (low + high) / 2
+
+
+def share_of_false_winners(start, binary):
+    """The z-score of equal arms is a scaled random walk. This looks at it 500 times, from 500 pulls an arm to 10⁷."""
+    sizes = np.geomspace(500, 10**7, 500)
+    steps = np.random.default_rng(0).standard_normal((10_000, len(sizes))) * np.sqrt(np.diff(sizes, prepend=0))
+    z = steps.cumsum(axis=1) / np.sqrt(sizes)
+    knots = np.geomspace(500, 10**7, 10).astype(int).tolist()
+    has_won = np.zeros(len(z), dtype=bool)
+    for sign in (1, -1):
+        boundary = np.interp(np.log(sizes), np.log(knots), [winning_z(start, binary, size, sign) for size in knots])
+        has_won |= (sign * z > boundary).any(axis=1)
+    return has_won.mean()
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_equal_arms_get_a_winner_nearly_as_often_as_alpha_allows(binary):
+    assert 0.03 < share_of_false_winners(Experiment(arms=["a", "b"], cap=math.inf), binary) < 0.05
 
 
 @pytest.mark.parametrize("binary", [True, False])
 @pytest.mark.parametrize("log", UNLIKE_LOGS)
-def test_no_log_makes_a_winner_of_equal_arms(log, binary):
-    rng = np.random.default_rng(0)
-    assert sum(names_a_winner(rng, binary, *UNLIKE_LOGS[log]) for _ in range(40)) <= 4  # 5%, and 1.5 SE
+def test_no_log_makes_a_winner_of_equal_arms_likelier_than_alpha(log, binary):
+    means, sd, bound = UNLIKE_LOGS[log]
+    rewards = {"clicks": np.rint(np.multiply(means, 10**6))} if binary else {"mean": means, "sd": sd}
+    old = pl.DataFrame({"arm": ["a", "b"], "n": 10**6, **rewards})
+    assert share_of_false_winners(Experiment(old, bound, cap=math.inf), binary) < 0.05
 
 
 def test_equal_arms_seldom_get_a_winner_from_a_few_single_rewards():

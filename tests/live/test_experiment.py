@@ -12,14 +12,12 @@ import numpy as np
 import polars as pl
 import pytest
 from helpers import TABULAR
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
 from agents import agent_names
 from agents.live import Experiment
-from agents.live.shares import whole_pulls, with_floor
-from agents.live.statistics import Statistics
 from offline_bandit_env import read_log
 
 LINEAR = [name for name in agent_names() if "lin-" in name]
@@ -31,9 +29,8 @@ def clicks(**arms):
 
 
 def with_shares(**shares):
-    experiment = Experiment(arms=shares, name="shares")
-    experiment._shares = shares
-    return experiment
+    stored = json.loads(Experiment(arms=shares, name="shares").to_json())
+    return Experiment.from_json(json.dumps(stored | {"shares": list(shares.values())}))
 
 
 @pytest.mark.parametrize("agent", sorted(set(agent_names()) - HISTORY_BOUND))
@@ -51,15 +48,15 @@ def test_an_arm_added_later_gets_traffic(agent, rewards):
     assert experiment.allocation()["new"] > 100
 
 
-@given(
-    st.lists(st.floats(0, 1), min_size=2, max_size=9).filter(lambda w: sum(w) > 1e-6),
-    st.floats(0, 1),
-    st.integers(1, 10**9),
-)
-def test_allocations_add_up_and_respect_the_floor(weights, tightness, batch):
-    floor = tightness / len(weights)
-    shares = with_floor(np.array(weights) / sum(weights), floor)
-    pulls = whole_pulls(shares, batch, np.random.default_rng(0))
+@settings(deadline=None)
+@given(st.lists(st.integers(0, 20), min_size=2, max_size=9), st.floats(0, 1), st.integers(1, 10**9))
+def test_allocations_add_up_and_respect_the_floor(successes, tightness, batch):
+    floor = tightness / len(successes)
+    experiment = Experiment(arms=map(str, range(len(successes))), agent="thompson", min_share=floor, batch=batch)
+    for arm, ones in enumerate(successes):
+        experiment.record(str(arm), successes=ones, count=20)
+    shares = np.array(list(experiment.probabilities().values()))
+    pulls = np.array(list(experiment.allocation().values()))
     assert shares.sum() == pytest.approx(1)
     assert shares.min() >= floor - 1e-12
     assert pulls.sum() == batch
@@ -77,9 +74,8 @@ def test_among_scales_the_shares_and_the_probability_matches_the_frequency():
 
 
 def test_a_key_keeps_its_arm_and_a_small_change_moves_few():
-    before, again, after = (
-        [with_shares(a=a, b=0.3, c=0.7 - a).choose(key)[0] for key in range(500)] for a in (0.4, 0.4, 0.42)
-    )
+    experiments = [with_shares(a=a, b=0.3, c=0.7 - a) for a in (0.4, 0.4, 0.42)]
+    before, again, after = ([experiment.choose(key)[0] for key in range(500)] for experiment in experiments)
     assert before == again
     assert 0 < sum(map(str.__ne__, before, after)) < 25
 
@@ -179,7 +175,7 @@ def test_four_threads_lose_no_reward():
             list(pool.map(lambda pull: experiment.record("ab"[pull % 2], 1, period=pull // 8), range(4000)))
     finally:
         sys.setswitchinterval(interval)
-    assert Experiment.from_json(experiment.to_json())._state.online.counts.tolist() == [[4, 4]] * 500
+    assert json.loads(experiment.to_json())["online"]["counts"] == [[4, 4]] * 500
 
 
 def test_the_horizon_sets_how_much_is_explored():
@@ -191,26 +187,26 @@ def test_the_horizon_sets_how_much_is_explored():
 
 
 def test_rewards_that_came_without_a_rival_add_no_effective_samples():
-    statistics = Statistics.of(None, ["a", "b"])
-    for period, arm, count in [("1", 0, 100), ("1", 1, 100), ("2", 0, 800)]:
-        statistics.add(period, arm, 10, count)
-    sizes, _ = statistics.adjusted()
-    assert (1 / sizes).sum() == pytest.approx(1 / 100 + 1 / 100)  # the variance of their difference
+    experiment = Experiment(arms=["a", "b"], sigma=1)
+    for period, arm, count, mean in [(1, "a", 100, 5.2), (1, "b", 100, 5.0), (2, "a", 800, 5.2)]:
+        experiment.record(arm, count=count, mean=mean, sd=1, period=period)
+    expected = stats.norm.cdf(0.2 / np.sqrt(1 / 100 + 1 / 100))
+    assert experiment.readout().arms["a"].chance_best == pytest.approx(expected, abs=0.002)
 
 
 def test_period_adjustment_agrees_with_a_regression_on_the_single_rewards():
     rng = np.random.default_rng(0)
-    statistics = Statistics.of(None, list("abc"))
+    experiment = Experiment(arms=list("abc"))
     rows = []
     for period, shares in enumerate([[0.8, 0.1, 0.1], [0.1, 0.3, 0.6], [0.0, 0.5, 0.5]]):
         for arm in rng.choice(3, 60, p=shares):
             rows.append((*np.eye(3)[arm], *np.eye(3)[period], rng.normal(arm + 5 * period)))
-            statistics.add(str(period), arm, rows[-1][-1])
+            experiment.record("abc"[arm], rows[-1][-1], period=period)
     table = np.array(rows)
     effects = np.linalg.lstsq(table[:, :-1], table[:, -1])[0][:3]
-    assert np.diff(statistics.adjusted()[1]) == pytest.approx(np.diff(effects))
+    assert np.diff(list(experiment.readout().adjusted_means.values())) == pytest.approx(np.diff(effects))
     first = table[table[:, 0] == 1, -1]
-    assert statistics.squares[0] == pytest.approx(np.var(first) * len(first))
+    assert json.loads(experiment.to_json())["online"]["squares"][0] == pytest.approx(np.var(first) * len(first))
 
 
 def test_a_contradicted_log_is_reported_and_names_no_winner():
@@ -249,6 +245,7 @@ def test_an_arm_of_the_old_log_can_be_retired_from_the_start():
         (lambda: Experiment(arms=["a", "b"]).choose("key", among=[]), "among is empty"),
         (lambda: Experiment(arms=["a", "b"]).add_arm("a"), "already"),
         (lambda: Experiment(arms=["a", "b"], min_share=0.4).add_arm("c"), "min_share"),
+        (lambda: with_shares(a=0.5, b=1.5), "cannot read the experiment"),
         (lambda: Experiment.from_json('{"format": "offline-bandit-experiment", "version": 9}'), "version 9"),
     ],
 )
@@ -288,11 +285,14 @@ def test_a_stored_auto_ucb_keeps_the_periods(tmp_path):
     assert again.log_belief().worth == pytest.approx([0.85 * 1.25 / 0.02**2] * 3 + [0], rel=0.25)
 
 
-def test_advise_splits_the_drift(cli, tmp_path):
+def test_advise_splits_the_drift_and_draws_no_plot(cli, tmp_path):
     old = weekly_log(tmp_path / "old.csv", common=0.1, own=0.3)
     advice = json.loads(cli("advise", old, "--period", "week", "--runs", 2, "--json").out)
     assert advice["drift"]["arm_specific"] == pytest.approx(0.3, rel=0.15)
     assert advice["drift"]["common"] < 0.2
+    assert "draws no plot" in cli("advise", old, "--out", tmp_path).err
+    (tmp_path / "test.toml").write_text('out = "pages"\nruns = 2')
+    assert cli("advise", old, "--config", tmp_path / "test.toml").status == 0
 
 
 def test_an_old_log_whose_shares_moved_gets_a_warning(cli, tmp_path):

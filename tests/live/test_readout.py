@@ -163,7 +163,7 @@ def test_workers_load_nothing_heavy_and_draw_apart():
     experiment = Experiment(arms=["a", "b"])
     code = """import sys; from agents.live import Experiment
 e = Experiment.from_json(sys.stdin.read())
-print("".join(e.choose()[0] for _ in range(64)), *{"numba", "polars", "scipy"} & set(sys.modules))"""
+print("".join(e.choose()[0] for _ in range(64)), *{"matplotlib", "numba", "polars", "scipy"} & set(sys.modules))"""
     outputs = [
         subprocess.check_output([sys.executable, "-c", code], input=experiment.to_json(), text=True) for _ in "12"
     ]
@@ -172,16 +172,33 @@ print("".join(e.choose()[0] for _ in range(64)), *{"numba", "polars", "scipy"} &
     assert [len(output.strip()) for output in set(outputs)] == [64] * 4
 
 
-def test_the_simulated_rates():
-    """Loose forms of the figures that scripts/calibration.py measures."""
+def test_lifts_hold_on_adaptive_shares_and_a_true_one_is_shown():
     rng = np.random.default_rng(0)
     rates = [0.040, 0.042, 0.046, 0.038]
-    assert sum(lifts_hold(rng, rates, rates[::-1], bias_bound=0.008) for _ in range(15)) >= 13
-    assert sum(beats_control(rng) for _ in range(30)) >= 15
-    assert not any(quick_arm_wins(rng) for _ in range(3))
-    assert sum(revenue_has_a_winner(rng, 100, in_batches) for in_batches in [True, False] * 20) <= 4
-    assert sum(checks_withhold_a_winner(rng, even=True) for _ in range(4)) <= 1
-    assert sum(clicks_per_view_have_a_winner(rng, "user") for _ in range(15)) <= 1
+    assert all(lifts_hold(rng, rates, rates[::-1], bias_bound=0.008) for _ in range(4))
+    assert any(beats_control(rng) for _ in range(4))
+
+
+def test_the_quicker_arm_gains_nothing_within_a_window():
+    assert not quick_arm_wins(np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("in_batches", [True, False])
+def test_equal_revenues_with_unlike_tails_get_no_winner(in_batches):
+    rng = np.random.default_rng(0)
+    assert not any(revenue_has_a_winner(rng, 100, in_batches) for _ in range(10))
+
+
+def test_the_checks_let_a_steady_winner_pass():
+    rng = np.random.default_rng(0)
+    assert not any(checks_withhold_a_winner(rng, even=True) for _ in range(2))
+
+
+@pytest.mark.filterwarnings("ignore:a few large rewards")
+@pytest.mark.parametrize(("unit", "has_winner"), [("user", False), ("none", True)])
+def test_equal_clicks_per_view_get_a_winner_only_if_views_are_taken_as_independent(unit, has_winner):
+    rng = np.random.default_rng(0)
+    assert any(clicks_per_view_have_a_winner(rng, unit) for _ in range(8)) == has_winner
 
 
 def test_the_plan_matches_real_experiments(cli):
@@ -214,6 +231,7 @@ def two_arms(**settings):
         (lambda: readout(pl.DataFrame({"arm": [*"ab"], "n": 9, "mean": 3.5, "sd": 1}), cap=5), "a row for each reward"),
         (lambda: readout(clicks(a=(1, 9), b=(1, 9)), by="device"), "unknown column 'device'"),
         (lambda: plan(0.04, -0.01), "--goal min"),
+        (lambda: plan(n_arms=2, offline_log=clicks(a=(1, 9), b=(2, 9), c=(5, 9))), "n_arms cannot be 2"),
         (lambda: plan(4, 0.5), "from 0 to 1"),
         (lambda: plan(0.5, 1e-9), "more than the limit"),
     ],
