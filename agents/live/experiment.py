@@ -301,7 +301,7 @@ class Experiment:
         """Warn of all doubts, and keep the one about a log's other columns, which are not stored."""
         verdict = self._current_verdict()
         doubt = None
-        if new and new.counts.any():
+        if new and verdict.data.pulled.sizes.any():
             doubt = verdict.doubt_about(new)
         elif old and verdict.winner is not None:
             doubt = verdict.doubt_about(old)
@@ -367,11 +367,14 @@ def _assign(shares: Mapping[str, float], salt: list[object], ticket: str | int) 
     """
     weights = {arm: share for arm, share in shares.items() if share > 0} or dict.fromkeys(shares, 1.0)
     start = json.dumps([*salt, ticket])[:-1].encode()
-    clocks = {}
+    winner = ""
+    earliest = math.inf
     for arm, weight in weights.items():
         digest = hashlib.sha256(start + _ending(arm)).digest()
-        clocks[arm] = -math.log((int.from_bytes(digest[:6]) + 0.5) / 2**48) / weight
-    winner = min(clocks, key=clocks.__getitem__)
+        time = -math.log((int.from_bytes(digest[:6]) + 0.5) / 2**48) / weight
+        if time < earliest:
+            winner = arm
+            earliest = time
     return winner, weights[winner] / math.fsum(weights.values())
 
 

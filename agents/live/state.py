@@ -188,7 +188,7 @@ class ExperimentState:
 
     def add_arm(self, arm: str) -> None:
         """Add an arm with no data and no bias bound, or bring back a removed one."""
-        name = str(arm)
+        (name,) = distinct_names([arm])
         if name in self.arms_in_play:
             raise ValueError(f"there is already an arm {arm!r}")
         self.settings.check_room_for(len(self.arms_in_play) + 1)

@@ -47,7 +47,7 @@ def make_readout(state: ExperimentState, winner: int | None, doubts: tuple[str, 
     relative = _by_arm(data, *analysis.relative_lifts(online, data.control, lifts))
     effective_sizes, adjusted_means = online.adjusted()
     adjusted_means[effective_sizes == 0] = np.nan
-    periods = online.period_names
+    course = _course(online, data.control)
     return Readout(
         arms={arm: ArmReadout(int(size), *figures[arm]) for arm, size in zip(data.arms, online.sizes, strict=True)},
         control=data.arms[data.control],
@@ -59,7 +59,7 @@ def make_readout(state: ExperimentState, winner: int | None, doubts: tuple[str, 
         alpha=settings.alpha,
         cap=None if settings.cap == math.inf else settings.cap,
         binary=online.binary,
-        periods=len(periods),
+        periods=len(course.periods),
         open_pulls=int(data.pulled.sizes.sum() - online.sizes.sum()) + state.left_out,
         log=_contribution_of_log(data, winner, needs_more, trust) if data.offline.sizes.any() else None,
         adjusted_means=dict(zip(data.arms, adjusted_means.tolist(), strict=True)),
@@ -67,9 +67,9 @@ def make_readout(state: ExperimentState, winner: int | None, doubts: tuple[str, 
         relative_lifts={arm: Interval(*row) for arm, row in relative.items()},
         metric=state.metric,
         pulls_are=state.pulls_are,
-        first_period=periods[0] if periods else "",
-        last_period=periods[-1] if periods else "",
-        course=_course(online, data.control),
+        first_period=course.periods[0] if course.periods else "",
+        last_period=course.periods[-1] if course.periods else "",
+        course=course,
         doubts=doubts,
     )
 
@@ -112,11 +112,11 @@ def _contribution_of_log(data: AnalysisSet, winner: int | None, needs_more: bool
 
 
 def _course(online: Statistics, control: int) -> Course:
-    counts = online.by_period(online.counts)
+    means = online.period_means
     weights = analysis.pair_weights(online.counts, control)
-    sizes = online.by_period(weights).cumsum(axis=0)
-    own = online.by_period(weights * online.period_means).cumsum(axis=0)
-    controls = online.by_period(weights * online.period_means[:, [control]]).cumsum(axis=0)
+    sums = online.by_period(np.stack([online.counts, weights, weights * means, weights * means[:, [control]]], axis=1))
+    counts = sums[:, 0]
+    sizes, own, controls = sums[:, 1:].cumsum(axis=0).swapaxes(0, 1)
     is_relative = bool(controls[-1:, control].sum() > 0)
     scale = controls if is_relative else sizes
     lifts = np.divide(own - controls, scale, out=np.full(scale.shape, np.nan), where=scale > 0)
