@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
 Flags: TypeAlias = NDArray[np.bool_]
-Names: TypeAlias = tuple[Hashable, ...]  # of a frame's columns
+ColumnNames: TypeAlias = tuple[Hashable, ...]
 BiasBound: TypeAlias = float | str | Sequence[float | str] | Mapping[str, float | str] | Floats
 ScalarT = TypeVar("ScalarT", bound=np.generic)
 
@@ -201,7 +201,7 @@ def is_frame(values: object) -> TypeGuard[Frame]:
     return hasattr(values, "columns")
 
 
-def column_names(values: object) -> Names | None:
+def column_names(values: object) -> ColumnNames | None:
     """None for an array, and for a frame whose columns are only numbered."""
     if not is_frame(values) or list(values.columns) == list(range(len(values.columns))):
         return None

@@ -28,7 +28,7 @@ TruthT_co = TypeVar("TruthT_co", bound="Truth", default="Truth", covariant=True)
 Source: TypeAlias = InstanceT | Callable[[Generator], InstanceT]  # an instance, or a family of them
 
 MAX_NAMED_ACTIONS = 50  # of which a result keeps the pulls
-MAX_SEED = 2**128
+MAX_RESET_SEED = 2**128
 NOT_RECORDED = "your own"  # stands in a result's settings for an argument that is a table
 
 
@@ -193,7 +193,7 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
             The first observation, and an info dict with all that an agent may know, as the env's page lists it. Its
             "offline_data" is the log, and its "kind" is "bandit", "contextual" or "mdp".
         """
-        seed = None if seed is None else whole_number("seed", seed, 0, MAX_SEED)
+        seed = None if seed is None else whole_number("seed", seed, 0, MAX_RESET_SEED)
         self._calls += 1
         self._episodic = self.problem_spec.episodic
         option = self._option(options)
@@ -298,7 +298,7 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
         return draw
 
     def _keep_problem(self, problem_seed: object) -> Draw[Any]:
-        return self._keep(self.draw_problem(Streams.of(whole_number("problem_seed", problem_seed, 0, MAX_SEED))))
+        return self._keep(self.draw_problem(Streams.of(whole_number("problem_seed", problem_seed, 0, MAX_RESET_SEED))))
 
     def _start_run(self, seed: int, option: object) -> None:
         streams = Streams.of(seed)

@@ -131,7 +131,7 @@ DISTRIBUTIONS = {
     "lognormal": Distribution(
         LOGNORMAL,
         _lognormal_draws,
-        _lognormal_given_mean,
+        given_mean=_lognormal_given_mean,
         shapes=_sds_of_log,
         support=(1 / MAX_MAGNITUDE, MAX_MAGNITUDE),
     ),

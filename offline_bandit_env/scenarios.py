@@ -22,22 +22,20 @@ class Scenario(Generic[InstanceT]):
     """One problem, or a family from which each run draws one."""
 
     summary: str
-    # It gets the env's arguments that it names, such as `n_arms`. A family's first takes a generator.
+    # It gets those of the env's options that it names, such as `n_arms`, and in a family a generator before them.
     make: Callable[..., InstanceT]
     is_family: bool = False
     horizon: int | None = None  # in place of the env's default
-    gather: Callable[..., InstanceT] | None = None  # (instance, rng): simulates a log, after the env's changes
+    gather: Callable[..., InstanceT] | None = None  # (instance, rng): simulates a log, after the env's edits
     is_recorded: bool = False  # whether the log is real data, the same in every run
     bound_is_hindsight: bool = False
 
-    def source(
-        self, options: Mapping[str, object], change: Callable[..., InstanceT] | None = None
-    ) -> Source[InstanceT]:
-        """What an env draws from. `change` applies the env's other arguments to an instance."""
+    def source(self, options: Mapping[str, object], edit: Callable[..., InstanceT] | None = None) -> Source[InstanceT]:
+        """What an env draws from. `edit` applies the env's other arguments to an instance."""
         make = partial(self.make, **arguments_for(self.make, options))
         source: Source[InstanceT] = make if self.is_family else make()
-        if change:
-            source = partial(_changed, source, change) if callable(source) else change(source)
+        if edit:
+            source = partial(_edited, source, edit) if callable(source) else edit(source)
         return partial(_gathered, source, self.gather) if self.gather else source
 
 
@@ -135,8 +133,8 @@ def _checked_draw(family: Callable[[Generator], object], instance_class: type[In
     return core.check_class("a scenario must return", family(rng), instance_class)
 
 
-def _changed(source: Source[InstanceT], change: Callable[..., InstanceT], rng: Generator) -> InstanceT:
-    return change(drawn(source, rng))
+def _edited(source: Source[InstanceT], edit: Callable[..., InstanceT], rng: Generator) -> InstanceT:
+    return edit(drawn(source, rng))
 
 
 def _gathered(source: Source[InstanceT], gather: Callable[..., InstanceT], rng: Generator) -> InstanceT:

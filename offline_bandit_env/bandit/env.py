@@ -104,8 +104,8 @@ class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
             resolved = scenarios.resolve(logged, Instance)
         else:
             resolved = scenarios.resolve(Instance(**overrides) if scenario is None else scenario, Instance)
-        change = partial(_overridden, overrides) if overrides and not logs else None
-        self._source = resolved.source(_family_options(n_arms, overrides) if resolved.is_family else {}, change)
+        edit = partial(_overridden, overrides) if overrides and not logs else None
+        self._source = resolved.source(_family_options(n_arms, overrides) if resolved.is_family else {}, edit)
         if resolved.is_recorded and offline_means is None and offline_counts is None:
             self._real_log = recorded_periods(resolved.make())
         self._bias_bound = bias_bound

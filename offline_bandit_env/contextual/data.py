@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
-from offline_bandit_env.checks import MAX_COUNT, Floats, Integers, Names, read_only, real_number, whole_number
+from offline_bandit_env.checks import MAX_COUNT, ColumnNames, Floats, Integers, read_only, real_number, whole_number
 from offline_bandit_env.contextual.problem import ContextualInstance, Rows, check_table_size
 from offline_bandit_env.core import replaced
 from offline_bandit_env.data import Dataset, Transitions, pull_transitions, rows_of, sampled_episodes
@@ -51,7 +51,7 @@ class ContextualData(Dataset):
         return read_only(np.full(len(self), np.nan) if self._propensities is None else self._propensities)
 
     @property
-    def feature_names(self) -> Names | None:
+    def feature_names(self) -> ColumnNames | None:
         """The names of the columns of `contexts`, or None unless a data frame gave them."""
         return self._feature_names
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from offline_bandit_env import checks
-from offline_bandit_env.checks import Floats, Frame, Integers, Names, is_frame, read_only, whole_number
+from offline_bandit_env.checks import ColumnNames, Floats, Frame, Integers, is_frame, read_only, whole_number
 from offline_bandit_env.data import Transitions, read_propensities
 from offline_bandit_env.distributions import DISTRIBUTIONS
 from offline_bandit_env.minari import from_minari, is_minari_dataset
@@ -90,7 +90,7 @@ class ContextualInstance:
     means: Floats | None = field(repr=False)
     offline_log: Rows | Callable[[], Rows] | None = field(repr=False)
     offline_propensities: Floats | None = field(repr=False)
-    feature_names: Names | None = field(repr=False)
+    feature_names: ColumnNames | None = field(repr=False)
 
     def __init__(
         self,
@@ -219,7 +219,7 @@ def _check_shape(name: str, array: Floats | None, shape: tuple[int | None, ...],
         raise ValueError(f"{name} has the shape {array.shape}, but must have ({needed}) to match {other}")
 
 
-def _in_order(values: object, names: Names | None) -> object:
+def _in_order(values: object, names: ColumnNames | None) -> object:
     """A frame of just these columns is put in their order. Anything else is taken by position."""
     if not is_frame(values):
         return values
@@ -229,7 +229,7 @@ def _in_order(values: object, names: Names | None) -> object:
     return values
 
 
-def _parameters(name: str, values: object, feature_names: Names | None) -> Floats:
+def _parameters(name: str, values: object, feature_names: ColumnNames | None) -> Floats:
     return checks.numbers(name, _in_order(values, feature_names), ("arms", "features"))
 
 
@@ -337,7 +337,7 @@ def _arm_named(value: object, names: tuple[str, ...]) -> int | None:
     return next((names.index(spelling) for spelling in spellings if spelling in names), None)
 
 
-def _log_parts(log: object, feature_names: Names | None, n_features: int, n_arms: int) -> _LogParts:
+def _log_parts(log: object, feature_names: ColumnNames | None, n_features: int, n_arms: int) -> _LogParts:
     """Take apart a log that is given as a frame, a sequence, a dict or transitions. None gives an empty log."""
     if log is None:
         return _LogParts(np.empty((0, n_features)), [], [])
@@ -360,7 +360,7 @@ def _log_parts(log: object, feature_names: Names | None, n_features: int, n_arms
     return _LogParts(**log)
 
 
-def _frame_parts(log: Frame, feature_names: Names | None, n_features: int) -> _LogParts:
+def _frame_parts(log: Frame, feature_names: ColumnNames | None, n_features: int) -> _LogParts:
     others = list(log.columns)
 
     def take(*spellings: str) -> Frame | None:

@@ -11,7 +11,7 @@ from offline_bandit_env.mdp.model import Model
 from offline_bandit_env.mdp.problem import MDPInstance, without_lone_layer
 
 
-class Cells(NamedTuple):
+class MoveCounts(NamedTuple):
     """Each distinct transition of a log, with how often it occurs and its mean reward."""
 
     steps: Integers
@@ -26,7 +26,7 @@ class Cells(NamedTuple):
 class SimulatedLog(NamedTuple):
     """All that fixes a simulated log. It holds no true parameter but the noise."""
 
-    cells: Cells
+    cells: MoveCounts
     in_episodes: bool  # or else each transition stands alone
     episode_length: int
     sigma: float
@@ -53,14 +53,14 @@ class MDPData(Dataset):
         self._source = source
 
     @property
-    def contents(self) -> Cells:
+    def contents(self) -> MoveCounts:
         """Its distinct transitions, or the rows of a user's log."""
         if isinstance(self._source, SimulatedLog):
             return self._source.cells
         log = self._source.rows
         steps, states = log.observations.astype(np.int64).T
         next_states = log.next_observations[:, 1].astype(np.int64)
-        return Cells(steps, states, log.actions, next_states, np.ones_like(steps), log.rewards, log.propensities)
+        return MoveCounts(steps, states, log.actions, next_states, np.ones_like(steps), log.rewards, log.propensities)
 
     def __len__(self) -> int:
         return int(self.contents.counts.sum())
@@ -84,7 +84,7 @@ def data_of(instance: MDPInstance, rng: Generator, seed: int) -> MDPData:
         by_step = _episodes(model, instance, episodes, rng)
     else:
         by_step = _samples(model, instance, instance.offline_counts.astype(np.int64), rng)
-    cells = Cells._make(map(np.concatenate, zip(*by_step, strict=True)))
+    cells = MoveCounts._make(map(np.concatenate, zip(*by_step, strict=True)))
     cells = cells._replace(rewards=rng.normal(cells.rewards, instance.sigma / np.sqrt(cells.counts)))
     return MDPData(SimulatedLog(cells, instance.offline_counts is None, instance.episode_length, instance.sigma, seed))
 
@@ -106,7 +106,7 @@ def sufficient_statistics(data: MDPData, instance: MDPInstance) -> tuple[Integer
     return without_lone_layer(counts), without_lone_layer(totals)
 
 
-def _episodes(model: Model, instance: MDPInstance, episodes: int, rng: Generator) -> list[Cells]:
+def _episodes(model: Model, instance: MDPInstance, episodes: int, rng: Generator) -> list[MoveCounts]:
     """The episodes that are in each state are split among the actions, and then among the next states."""
     is_best = model.best_actions(instance.episode_length)
     epsilon = instance.log_epsilon
@@ -120,7 +120,7 @@ def _episodes(model: Model, instance: MDPInstance, episodes: int, rng: Generator
     return by_step
 
 
-def _samples(model: Model, instance: MDPInstance, counts: Integers, rng: Generator) -> list[Cells]:
+def _samples(model: Model, instance: MDPInstance, counts: Integers, rng: Generator) -> list[MoveCounts]:
     """Where all steps are alike, a pair's samples are put at random ones."""
     steps = instance.episode_length
     policy = np.broadcast_to(counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1), (steps, *counts.shape[1:]))
@@ -129,12 +129,12 @@ def _samples(model: Model, instance: MDPInstance, counts: Integers, rng: Generat
     return [_cells_of_step(model, step, counts[step], policy[step], rng) for step in range(steps)]
 
 
-def _cells_of_step(model: Model, step: int, visits: Integers, policy: Floats, rng: Generator) -> Cells:
+def _cells_of_step(model: Model, step: int, visits: Integers, policy: Floats, rng: Generator) -> MoveCounts:
     layer = step % len(model.outcomes)
     states, actions = visits.nonzero()
     arrivals = rng.multinomial(visits[states, actions], model.outcomes[layer, states, actions])
     pairs, outcomes = arrivals.nonzero()
-    return Cells(
+    return MoveCounts(
         steps=np.full(len(pairs), step),
         states=states[pairs],
         actions=actions[pairs],
@@ -187,7 +187,7 @@ def _drawn_rows(recipe: SimulatedLog, max_rows: int) -> Transitions:
     )
 
 
-def _chained(cells: Cells, episodes: int, episode_length: int, rng: Generator) -> Integers:
+def _chained(cells: MoveCounts, episodes: int, episode_length: int, rng: Generator) -> Integers:
     """Cells that join up as episodes. Given the counts, a Markov chain makes every way of joining them as likely."""
     chosen = np.empty((episodes, episode_length), dtype=np.int64)
     starts = cells.steps.searchsorted(np.arange(episode_length + 1))

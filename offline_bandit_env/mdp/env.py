@@ -97,7 +97,7 @@ class OfflineBiasedMDPEnv(OfflineEnv[MDPInstance]):
         resolved = scenarios.resolve(scenario, MDPInstance)
         bias_scale = real_number("bias_scale", bias_scale, 0)
         self._source = resolved.source(sizes, partial(_changed, changes, bias_scale))
-        problem_seed = whole_number("problem_seed", problem_seed, 0, core.MAX_SEED)
+        problem_seed = whole_number("problem_seed", problem_seed, 0, core.MAX_RESET_SEED)
         first = core.drawn(self._source, Streams.of(problem_seed).rng)
         if offline_log is not None:  # a given log belongs to one MDP, and not to a family
             self._source = first
