@@ -3,7 +3,6 @@
 import difflib
 import os
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -122,7 +121,6 @@ def read_transitions(given: object, online: Model, initial: Floats, episode_leng
 
 def _log_of(given: object, online: Model) -> _Log:
     layers, n_states, n_actions, _ = online.outcomes.shape
-    used = partial(_used_headings, layers=layers)
     places = None
     place_name: Callable[[int], str] = "row {:,} of the log".format
     if is_minari_dataset(given):
@@ -130,15 +128,14 @@ def _log_of(given: object, online: Model) -> _Log:
     if isinstance(given, Transitions):
         given = vars(given)
     elif isinstance(given, str | os.PathLike):
-        from offline_bandit_env.mdp.log_file import read_columns  # which loads Polars
-
-        given, places, place_name = read_columns(given, FIELDS, used)
+        given, places, place_name = _read_file(given, layers)
     elif is_frame(given):
         # As lists, since a cell may hold (step, state).
-        given = {heading: np.asarray(given[heading]).tolist() for heading in used(given.columns)}
+        given = {heading: np.asarray(given[heading]).tolist() for heading in _used_headings(given.columns, layers)}
     if not isinstance(given, Mapping):
         raise ValueError(_FORMS)
-    columns = {_field_of(heading): _column(_field_of(heading), given[heading]) for heading in used(given)}
+    headings = {_field_of(heading): heading for heading in _used_headings(given, layers)}
+    columns = {name: _column(name, given[heading]) for name, heading in headings.items()}
     rows = listed_rows(len(columns["rewards"]), None)
     for name, values in columns.items():
         if len(values) != rows:
@@ -156,6 +153,18 @@ def _log_of(given: object, online: Model) -> _Log:
     log.refuse(np.isnan(rewards), "has no reward; fill it in, or drop the row")
     log.refuse(abs(rewards) > MAX_MAGNITUDE, f"has the reward {{}}, beyond the limit of ±{MAX_MAGNITUDE:g}", rewards)
     return log
+
+
+def _read_file(path: str | os.PathLike[str], layers: int) -> tuple[dict[str, Floats], Integers, Callable[[int], str]]:
+    """The columns by heading, each row's line, and a line's name. Any format of a bandit's log is read."""
+    from offline_bandit_env.logs.tables import LINE, open_table  # Polars is slow to load
+
+    with open_table(path, FIELDS) as table:
+        headings = _used_headings(table.columns.values(), layers)
+        keys = {key: key for key, heading in table.columns.items() if heading in headings}
+        rows = table.numbers(table.cells(list(keys)), keys, if_unclear="Give a frame")
+    columns = {table.columns[key]: rows[key].to_numpy() for key in keys}
+    return columns, rows[LINE].to_numpy().astype(np.int64), table.at
 
 
 def _field_of(heading: object) -> str:

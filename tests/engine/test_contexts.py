@@ -125,7 +125,7 @@ def test_run_and_sweep_take_a_scenario_with_contexts(cli, tmp_path):
     assert len(result.replay("lin-ucb").plot().axes) == 3
     with pytest.raises(ValueError, match="no simple regret"):
         result.simple_regret  # noqa: B018
-    assert "log_noise is not for a scenario without contexts" in cli("run", "--log-noise", 0.5).err
+    assert "log_noise is not for a scenario of OfflineBiasedBandit-v0" in cli("run", "--log-noise", 0.5).err
     (tmp_path / "grid.toml").write_text(
         'agents = ["lin-ucb"]\nscenario = "linear-tight"\nhorizon = 30\nruns = 2\nbias_scale = [0.5, 1]'
     )
