@@ -1,15 +1,13 @@
 """Agents for bandits and Markov decision processes (MDPs) that can warm start from an offline log."""
 
 from agents.bandit.adaptive import AdaMinUCB, AdaUCB
-from agents.bandit.arrow import ArrowCB
 from agents.bandit.auto import AutoUCB, LogBelief
+from agents.bandit.greedy import ArrowCB, EpsilonGreedy, OfflineGreedy, Uniform
+from agents.bandit.kl_ucb import KLUCBTransfer
 from agents.bandit.lucb import LUCB, LUCBH
-from agents.bandit.replay import ArtificialReplay, MonUCB
-from agents.bandit.robust import RobustThompson
-from agents.bandit.simple import EpsilonGreedy, OfflineGreedy, Uniform
-from agents.bandit.thompson import AnchorThompson, PowerThompson, Thompson, WarmThompson
+from agents.bandit.monotone import ArtificialReplay, MonUCB
+from agents.bandit.thompson import AnchorThompson, PowerThompson, RobustThompson, Thompson, WarmThompson
 from agents.bandit.top_two import AutoTopTwo
-from agents.bandit.transfer import KLUCBTransfer
 from agents.bandit.ucb import HUCB1, UCB1, UCBS, MinUCB, PureUCB
 from agents.core import Agent
 from agents.custom import State, index_policy, joint_policy

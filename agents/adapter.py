@@ -11,13 +11,17 @@ import struct
 import warnings
 from collections import ChainMap, defaultdict, deque
 from collections.abc import Callable
-from typing import ClassVar, Generic, NoReturn, cast
+from typing import TYPE_CHECKING, ClassVar, Generic, NoReturn, cast
 
 import numpy as np
 from numpy.random import Generator
 
 from agents.core import Agent, Floats, Info, Policy, StateT, Transition
 
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+MAX_SCALE = 1e6  # of an option that has no natural limit
 BANDITS = ("bandit", "contextual")
 # For an error: what each kind of env is called, and some agents that play it.
 _ADVICE = {
@@ -36,6 +40,11 @@ class _CheckedInfo(ChainMap[str, object]):
         raise ValueError(f"reset() needs the info of env.reset(), but {key!r} is missing")
 
 
+def option(default: float, high: float = MAX_SCALE, *, may_be_zero: bool = False) -> float:
+    """A dataclass field for a number above 0, or from 0, and at most `high`."""
+    return dataclasses.field(default=default, metadata={"high": high, "may_be_zero": may_be_zero})
+
+
 @dataclasses.dataclass(kw_only=True, eq=False)
 class PolicyAgent(Generic[StateT]):
     """The base of every built-in agent. A subclass has its options as dataclass fields, and defines `to_policy`."""
@@ -46,20 +55,14 @@ class PolicyAgent(Generic[StateT]):
         for name, value in vars(self).items():
             if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
                 setattr(self, name, value.item())
+        check_options(self)
 
     def to_policy(self) -> Policy[StateT]:
         """The functions that play these options."""
         raise NotImplementedError
 
     def reset(self, info: Info, seed: int | None = None) -> None:
-        """Start a run, and forget any earlier one.
-
-        In a Markov decision process (MDP), call this once for all the episodes of a run.
-
-        Args:
-            info: The info from `env.reset()`, which holds the offline log and its bias bound.
-            seed: The seed of the agent's own random numbers. With None, they differ from run to run.
-        """
+        """Start a run, as in `Agent.reset`. In a Markov decision process (MDP), one run has many episodes."""
         self._policy_functions = self.to_policy()
         self._rng = agent_generator(seed)
         # No copy, as a benchmark's info notes what is read. One that was written by hand may leave out its kind.
@@ -78,14 +81,11 @@ class PolicyAgent(Generic[StateT]):
         self._pending_pulls: defaultdict[int, deque[Transition]] = defaultdict(deque)  # by action, the oldest first
 
     def act(self, observation: object = None) -> int:
-        """Choose the next action.
+        """Return the number of the next arm or action, counted from 0.
 
         Args:
             observation: The env's latest observation. A K-armed agent keeps its own statistics and ignores it, so it
                 may be None. A context may be an array, a pandas row, a data frame of one row or a dict.
-
-        Returns:
-            The number of the arm or action, counted from 0.
         """
         state = self._started()
         seen = self._observation_reader.read(observation)
@@ -98,24 +98,17 @@ class PolicyAgent(Generic[StateT]):
         return action
 
     def update(self, action: int, reward: float, *, context: object = None) -> None:
-        """Learn from one reward of a bandit.
-
-        The reward is credited to the arm's oldest deferred pull, or to the last `act` if there is none.
+        """Learn from one reward of a bandit, which is credited to the arm's oldest deferred pull or the last `act`.
 
         Args:
             action: The number of the arm that was pulled.
             reward: The reward of that pull. It must be finite, and from 0 to 1 if rewards are Bernoulli.
             context: The observation that `act` was given for that pull. It identifies the pull when rewards arrive out
                 of order, and may otherwise be None.
-
-        Raises:
-            ValueError: If the env is a Markov decision process (MDP), which needs `observe`.
         """
         state = self._started()
         if not self._in_a_bandit:
-            raise ValueError(
-                "in an MDP, call observe(observation, action, reward, next_observation, terminated) in place of update"
-            )
+            raise ValueError("in an MDP, call observe(observation, action, reward, next_observation, terminated)")
         action = self._checked_action(action)
         reward = self._checked_reward(reward)
         if context is not None:
@@ -153,9 +146,8 @@ class PolicyAgent(Generic[StateT]):
     def defer(self, action: int) -> None:
         """Record a pull whose reward will arrive later, as with batches or delayed feedback.
 
-        Call it straight after `act`, and call `update` when the reward arrives. Most K-armed agents that use upper
-        confidence bounds count the pending pull, so that a batch spreads over the arms. A contextual agent keeps the
-        pull's context.
+        Call it straight after `act`, and `update` when the reward arrives. Most K-armed agents count the pending pull,
+        so that a batch spreads over the arms. A contextual agent keeps the pull's context.
 
         Args:
             action: The number of the arm that was pulled.
@@ -169,16 +161,12 @@ class PolicyAgent(Generic[StateT]):
     def indices(self) -> Floats:
         """Each action's latest score, or NaN if it has none."""
         state = self._started()
-        return (
-            np.full(self._action_count, np.nan)
-            if self._policy_functions.indices is None
-            else self._policy_functions.indices(state)
-        )
+        indices_of = self._policy_functions.indices
+        return np.full(self._action_count, np.nan) if indices_of is None else indices_of(state)
 
     def __getstate__(self) -> dict[str, object]:
-        return {
-            name: value for name, value in vars(self).items() if name != "_policy_functions"
-        }  # closures do not pickle
+        """Without the policy's functions, as closures do not pickle."""
+        return {name: value for name, value in vars(self).items() if name != "_policy_functions"}
 
     def __setstate__(self, attributes: dict[str, object]) -> None:
         vars(self).update(attributes)
@@ -231,11 +219,7 @@ class PolicyAgent(Generic[StateT]):
 class Identifier(PolicyAgent[StateT]):
     """The base of the agents that seek the best arm, and not reward. They play on after they have stopped."""
 
-    alpha: float = 0.05
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_option("alpha", self.alpha, 0.5)
+    alpha: float = option(0.05, high=0.5)
 
     def has_stopped(self) -> bool:
         """Return whether the stopping rule is met, so that `recommend` names the best arm with confidence.
@@ -297,6 +281,15 @@ def agent_generator(seed: int | None) -> Generator:
     rng = Generator(np.random.SFC64(0))
     reseed(rng, seed)
     return rng
+
+
+def check_options(agent: "DataclassInstance") -> None:
+    """Check each field that is a bool, or that `option` made."""
+    for field in dataclasses.fields(agent):
+        if field.type is bool:
+            check_switch(field.name, getattr(agent, field.name))
+        elif "may_be_zero" in field.metadata:
+            check_option(field.name, getattr(agent, field.name), **field.metadata)
 
 
 def check_option(name: str, value: object, high: float, *, may_be_zero: bool = False) -> None:

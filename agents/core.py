@@ -5,7 +5,8 @@ in `adapter.py` turns a policy into an agent, and the engine compiles the very s
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -22,11 +23,9 @@ NO_ACTION = -1
 
 
 class Agent(Protocol):
-    """The interface of a bandit agent.
+    """The interface of a bandit agent. Any object with these three methods is one, and need not inherit from this.
 
-    Any object with these three methods is an agent, and need not inherit from this class. An agent for a Markov
-    decision process (MDP) has `observe(observation, action, reward, next_observation, terminated)` in place of
-    `update`.
+    An agent for a Markov decision process (MDP) has the method of `UCBVI.observe` in place of `update`.
     """
 
     def reset(self, info: dict[str, Any], seed: int | None = None) -> None:
@@ -38,22 +37,10 @@ class Agent(Protocol):
         """
 
     def act(self, observation: Any) -> int:
-        """Choose the arm to pull.
-
-        Args:
-            observation: The env's latest observation.
-
-        Returns:
-            The number of the arm, counted from 0.
-        """
+        """Return the number of the arm to pull, counted from 0, as in `MinUCB.act`."""
 
     def update(self, action: int, reward: float) -> None:
-        """Learn from one reward.
-
-        Args:
-            action: The number of the arm that was pulled.
-            reward: The reward of that pull.
-        """
+        """Learn from the reward of one pull, as in `MinUCB.update`."""
 
 
 class Transition(NamedTuple):
@@ -83,8 +70,8 @@ def _as_floats(observation: object) -> Floats:
     return np.array(observation, dtype=float).ravel()
 
 
-def _ignore_pending(state: object, action: int, count: float) -> None:
-    pass
+def do_nothing(*arguments: object) -> None:
+    """For any function of a policy that it has no use for."""
 
 
 def _unknown_propensity(state: object, action: int) -> float:
@@ -104,7 +91,7 @@ class Policy(NamedTuple, Generic[StateT]):
     update: Callable[[StateT, Transition], None]
 
     # (state, action, count): note actions whose rewards will come later.
-    defer: Callable[[StateT, int, float], None] = _ignore_pending
+    defer: Callable[[StateT, int, float], None] = do_nothing
     # (state, action), right after `select`. The result comes back in the transition.
     propensity: Callable[[StateT, int], float] = _unknown_propensity
     reader: Callable[[Info], ObservationReader] = numeric_reader
@@ -147,3 +134,36 @@ def best_action(values: Floats, rng: Generator) -> int:
 def random_action(n_actions: int, rng: Generator) -> int:
     """Each is equally likely."""
     return int(rng.random() * n_actions)
+
+
+def context_reader(info: Info) -> ObservationReader:
+    """For a policy that reads the contexts of a contextual bandit."""
+    names = getattr(info["offline_data"], "feature_names", None)
+    return ObservationReader(partial(_read_context, info["n_features"], names), np.zeros(info["n_features"]))
+
+
+def _read_context(n_features: int, names: Sequence[Hashable] | None, given: object) -> Floats:
+    """From an array, or from a pandas row, a frame of one row or a dict, whose features are matched by name."""
+    values = _by_name(given, names) if names and not isinstance(given, np.ndarray) else given
+    try:
+        context = np.array(values, dtype=float)
+    except (TypeError, ValueError):
+        context = None
+    if context is None or context.shape not in ((n_features,), (1, n_features)) or not np.isfinite(context).all():
+        raise ValueError(f"the agent needs the round's context, of {n_features} finite numbers, not {given!r:.80}")
+    return context.ravel()
+
+
+def _by_name(row: Any, names: Sequence[Hashable]) -> object:
+    if hasattr(row, "_asdict"):  # a named tuple, as from `itertuples`
+        row = row._asdict()
+    is_frame = hasattr(row, "columns")
+    if not is_frame and not hasattr(row, "keys"):
+        return row
+    found = list(row.columns if is_frame else row.keys())
+    missing = [name for name in names if name not in found]
+    if not missing:
+        return row[list(names)] if is_frame else [row[name] for name in names]
+    if found == list(range(len(found))):  # numbered, as pandas does where there are no names
+        return row
+    raise ValueError(f"the agent needs the feature {missing[0]!r}, but the context has {found!r:.200}")

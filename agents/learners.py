@@ -2,19 +2,12 @@
 
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from agents.adapter import check_parameters
 
 if TYPE_CHECKING:
     from gymnasium import Env
-
-
-class TrainingLoop(Protocol):
-    """What `learner` decorates. Further parameters may follow."""
-
-    def __call__(self, env: "Env[Any, int]", steps: int, seed: int, /) -> object:
-        """Step the env `steps` times."""
 
 
 class Learner:
@@ -47,37 +40,26 @@ class _DecoratedLearner(Learner):
         type(self)._function(env, steps, seed, **vars(self))  # noqa: SLF001
 
 
-def learner(function: TrainingLoop, /) -> type[Learner]:
+def learner(function: Callable[..., object], /) -> type[Learner]:
     """Turn a function that runs its own training loop into an agent class.
 
-    Use it as a decorator, to benchmark the script of a reinforcement learning library. The function is called once per
-    run, as `function(env, steps, seed)`:
-
-    - `env` is an ordinary episodic env of the run's problem, with the offline log in the info of every `reset`. It
-      records the regret, and hides the true parameters. In a bandit, each round is an episode of one step, whose
-      observation is the context or a constant.
-    - `steps` is the number of steps that the function must take. To return sooner is an error. If the function goes on,
-      the env stops it with an exception.
-    - `seed` is the run's seed, which is below 2³².
+    Use it as a decorator, to benchmark the script of a reinforcement learning library. The class's keyword arguments
+    are the function's further parameters, which need defaults.
 
     Args:
-        function: The training loop. Any further parameters need defaults, and become the agent's options.
-
-    Returns:
-        A class to give to `benchmark`. Its keyword arguments are the options.
+        function: Called once per run, as `function(env, steps, seed)`. It must take `steps` steps, after which the env
+            stops it with an exception. `env` is an ordinary episodic env with the offline log in the info of every
+            `reset`, in which each round of a bandit is an episode. `seed` is the run's seed, which is below 2³².
 
     Example:
         >>> from agents import learner
-        >>> from agents.benchmark import benchmark
-        >>> from offline_bandit_env import OfflineBiasedBanditEnv
         >>> @learner
         ... def fixed_arm(env, steps, seed, arm=0):
         ...     for _ in range(steps):
         ...         env.reset()
         ...         env.step(arm)
-        >>> env = OfflineBiasedBanditEnv(online_means=[1.0, 0.5], horizon=100)
-        >>> benchmark(env, {"second": fixed_arm(arm=1)}, runs=2).regret
-        {'second': array([50., 50.])}
+        >>> fixed_arm(arm=1).arm
+        1
     """
     check_parameters("a learner", function, "env", "steps", "seed")
     # With the function's module, pickle finds the class where the function was.

@@ -8,17 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from agents.adapter import PolicyAgent
-from agents.bandit.adaptive import AdaMinUCB, AdaUCB
-from agents.bandit.arrow import ArrowCB
-from agents.bandit.auto import AutoUCB
-from agents.bandit.lucb import LUCB, LUCBH
-from agents.bandit.replay import ArtificialReplay, MonUCB
-from agents.bandit.robust import RobustThompson
-from agents.bandit.simple import EpsilonGreedy, OfflineGreedy, Uniform
-from agents.bandit.thompson import AnchorThompson, PowerThompson, Thompson, WarmThompson
-from agents.bandit.top_two import AutoTopTwo
-from agents.bandit.transfer import KLUCBTransfer
-from agents.bandit.ucb import HUCB1, UCB1, UCBS, MinUCB, PureUCB
+from agents.bandit import adaptive, auto, greedy, kl_ucb, lucb, monotone, thompson, top_two, ucb
 from agents.linear.arrow import LinArrowCB
 from agents.linear.ucb import AutoLinUCB, LinMinUCB, LinThompson, LinUCB, WarmLinUCB
 from agents.tabular.auto import AutoUCBVI
@@ -27,29 +17,29 @@ from agents.tabular.ucbvi import UCBVI, MinUCBVI, OfflineVI, WarmUCBVI
 
 AgentT = TypeVar("AgentT")
 POLICIES: dict[str, type[PolicyAgent[Any]]] = {
-    "auto-ucb": AutoUCB,
-    "ada-min-ucb": AdaMinUCB,
-    "min-ucb": MinUCB,
-    "pure-ucb": PureUCB,
-    "ucbs": UCBS,
-    "hucb1": HUCB1,
-    "ucb1": UCB1,
-    "ada-ucb": AdaUCB,
-    "kl-ucb-transfer": KLUCBTransfer,
-    "thompson": Thompson,
-    "warm-thompson": WarmThompson,
-    "power-thompson": PowerThompson,
-    "anchor-thompson": AnchorThompson,
-    "robust-thompson": RobustThompson,
-    "mon-ucb": MonUCB,
-    "artificial-replay": ArtificialReplay,
-    "arrow-cb": ArrowCB,
-    "epsilon-greedy": EpsilonGreedy,
-    "offline-greedy": OfflineGreedy,
-    "uniform": Uniform,
-    "auto-top-two": AutoTopTwo,
-    "lucb": LUCB,
-    "lucb-h": LUCBH,
+    "auto-ucb": auto.AutoUCB,
+    "ada-min-ucb": adaptive.AdaMinUCB,
+    "min-ucb": ucb.MinUCB,
+    "pure-ucb": ucb.PureUCB,
+    "ucbs": ucb.UCBS,
+    "hucb1": ucb.HUCB1,
+    "ucb1": ucb.UCB1,
+    "ada-ucb": adaptive.AdaUCB,
+    "kl-ucb-transfer": kl_ucb.KLUCBTransfer,
+    "thompson": thompson.Thompson,
+    "warm-thompson": thompson.WarmThompson,
+    "power-thompson": thompson.PowerThompson,
+    "anchor-thompson": thompson.AnchorThompson,
+    "robust-thompson": thompson.RobustThompson,
+    "mon-ucb": monotone.MonUCB,
+    "artificial-replay": monotone.ArtificialReplay,
+    "arrow-cb": greedy.ArrowCB,
+    "epsilon-greedy": greedy.EpsilonGreedy,
+    "offline-greedy": greedy.OfflineGreedy,
+    "uniform": greedy.Uniform,
+    "auto-top-two": top_two.AutoTopTwo,
+    "lucb": lucb.LUCB,
+    "lucb-h": lucb.LUCBH,
     "auto-lin-ucb": AutoLinUCB,
     "lin-min-ucb": LinMinUCB,
     "lin-ucb": LinUCB,
@@ -88,32 +78,18 @@ def agent_names(env: object = None) -> list[str]:
     """
     if env is None:
         return list(POLICIES)
-    import gymnasium  # slow to load, as is the env's package
+    from offline_bandit_env.scenarios import make_env, scenario_names  # Gymnasium is slow to load
 
-    from offline_bandit_env.core import offline_env_in
-
-    kind = offline_env_in(gymnasium.make(env) if isinstance(env, str) else env).problem_spec.kind
+    kind = make_env(scenario_names(env)[0]).problem_spec.kind
     return [name for name, policy in POLICIES.items() if kind in policy.plays]
 
 
 def make_agent(name: str, /, **options: object) -> PolicyAgent[Any]:
-    """Make a built-in agent from its name.
+    """Make a built-in agent from its name. Call its `reset` before the first `act`.
 
     Args:
-        name: One of `agent_names()`, such as "auto-ucb".
+        name: One of `agent_names()`, such as "auto-ucb". The learners "dqn" and "ppo" run only in a benchmark.
         **options: The agent's options, which are the arguments of its class.
-
-    Returns:
-        A new agent. Call its `reset` before the first `act`.
-
-    Raises:
-        ValueError: If the name or an option is unknown, or an option has a bad value. The learners "dqn" and "ppo" are
-            refused too, as only a benchmark can run them.
-
-    Example:
-        >>> from agents import make_agent
-        >>> make_agent("min-ucb", level="log-t")
-        MinUCB(level_scale=1.0, level='log-t', delta=1.0)
     """
     if name in list(LEARNERS):
         raise ValueError(f"{name} is a learner, which owns its loop; give its name to benchmark()")

@@ -13,14 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from typing_extensions import override
 
-from agents.adapter import PolicyAgent, check_option, check_switch
-from agents.bandit.arms import Arms, LogUse, add_pending, add_reward, bandit_policy, init_arms, largest_index
-from agents.bandit.divergence import upper_bound
-from agents.bandit.exploration import MAX_SCALE, horizon_formula, scaled_formula
-from agents.bandit.overlap import Overlaps, init_overlaps, set_size
-from agents.core import Flags, Floats, Info, Policy, Transition
+from agents.adapter import PolicyAgent, option
+from agents.bandit.arms import Arms, Index, LogUse, Renew, bandit_policy, init_arms, largest_index
+from agents.bandit.kl_ucb import upper_bound
+from agents.bandit.ucb import scaled_formula
+from agents.core import Flags, Floats, Info, Policy
 
 # The variance of the shift, as a share of V²: between a uniform shift's 1/3 and the worst case's 1.
 SHIFT_VARIANCE = 0.5
@@ -28,11 +26,36 @@ SHIFT_VARIANCE = 0.5
 GUARD_EXPLORATION = 0.5
 # The evidence that the guard needs against a log, before its allowance for looking after every reward.
 GUARD_EVIDENCE = 5.0
+# Roots are rounded up to this binary grid, which makes sums exact: arms with the same data tie, in any order of pulls.
+ROOT_GRID = 2.0**30
+
+
+class Overlaps(NamedTuple):
+    """Running sums, so that a round costs O(K). An arm's H is its root times its sum."""
+
+    roots: Floats  # √s
+    sums: Floats  # Σ_j min(√s, √s_j)
+
+
+def set_size(overlaps: Overlaps, arm: int, size: float) -> None:
+    """Change one arm's s, and with it every arm's sum."""
+    roots, sums = overlaps
+    old = roots[arm]
+    new = math.ceil(math.sqrt(size) * ROOT_GRID) / ROOT_GRID
+    roots[arm] = new
+    own = 0.0
+    for other in range(len(roots)):
+        sums[other] += min(roots[other], new) - min(roots[other], old)
+        own += min(roots[other], new)
+    sums[arm] = own
+
+
+def horizon_formula(rounds_left: bool) -> str:
+    """For tables: the exploration term of the policies that adapt it to the pulls."""
+    return "ln((T − t + 1)/H)" if rounds_left else "ln(T/H)"
 
 
 class AdaState(NamedTuple):
-    """The state of `ada-ucb` and `ada-min-ucb`."""
-
     arms: Arms
     overlaps: Overlaps  # H
     offline_sizes: Floats  # m′, the log's effective sample size
@@ -98,27 +121,12 @@ def contradicts_bound(arms: Arms, arm: int) -> bool:
     return bool(upper_bound(arms, x, evidence / n) + bound < 1 - upper_bound(arms, 1 - y, evidence / m))
 
 
-def _update(state: AdaState, transition: Transition) -> None:
-    add_reward(state.arms, transition.action, transition.reward)
-    _resize(state, transition.action)
-
-
-def _guarded_update(state: AdaState, transition: Transition) -> None:
-    add_reward(state.arms, transition.action, transition.reward)
-    _guarded_defer(state, transition.action, 0.0)
-
-
-def _defer(state: AdaState, arm: int, pulls: float) -> None:
-    add_pending(state.arms, arm, pulls)
-    _resize(state, arm)
-
-
-def _guarded_defer(state: AdaState, arm: int, pulls: float) -> None:
+def _guard(state: AdaState, arm: int) -> None:
     if state.offline_sizes[arm] > 0 and contradicts_bound(state.arms, arm):
         state.total_offline_size[0] -= state.offline_sizes[arm]
         state.offline_sizes[arm] = 0.0
         state.dropped[arm] = True
-    _defer(state, arm, pulls)
+    _resize(state, arm)
 
 
 def _resize(state: AdaState, arm: int) -> None:
@@ -136,12 +144,8 @@ def _dropped_log(state: AdaState) -> bool:
 class AdaUCB(PolicyAgent[AdaState]):
     """Upper confidence bounds (UCB) on the online rewards, with an adaptive exploration term.
 
-    Its name for `make_agent` is "ada-ucb". An arm's exploration term grows with the horizon, and falls as that arm and
-    its rivals are pulled. After one pull of each arm, the agent pulls the arm with the largest bound. It ignores the
-    offline log, which makes it a baseline for the agents that use one.
-
-    It follows Lattimore (2018), but has a smaller exploration term, so that paper's regret bound does not apply. It is
-    nearest to the paper with `rounds_left=False` and `level_scale=1`.
+    Its name is "ada-ucb", and it ignores the offline log. It follows Lattimore (2018), but with a smaller exploration
+    term, so his regret bound does not apply. It is nearest to his with `rounds_left=False` and `level_scale=1`.
 
     Args:
         level_scale: A positive factor on the exploration term.
@@ -150,27 +154,22 @@ class AdaUCB(PolicyAgent[AdaState]):
             (Lattimore 2016). It has no effect with `anytime`.
     """
 
-    level_scale: float = 0.8
+    level_scale: float = option(0.8)
     anytime: bool = False
     rounds_left: bool = True
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_option("level_scale", self.level_scale, MAX_SCALE)
-        check_switch("anytime", self.anytime)
-        check_switch("rounds_left", self.rounds_left)
-
-    @override
     def to_policy(self) -> Policy[AdaState]:
+        return self._ada_policy("ignores", pooled_index, _resize)
+
+    def _ada_policy(self, log_use: LogUse, index: Index[AdaState], renew: Renew[AdaState]) -> Policy[AdaState]:
         formula = "ln((t + Σm′)/H)" if self.anytime else horizon_formula(self.rounds_left)
         return bandit_policy(
-            partial(self._init, "ignores"),
-            largest_index(pooled_index),
-            _update,
-            _defer,
-            confidence_bound=pooled_index,
-            resumes_from_totals=True,
+            partial(self._init, log_use),
+            largest_index(index),
+            renew=renew,
+            confidence_bound=index,
             exploration=scaled_formula(self.level_scale, formula),
+            reads_bound=log_use == "bounds",
         )
 
     def _init(self, log_use: LogUse, info: Info, rng: Generator) -> AdaState:
@@ -182,7 +181,7 @@ class AdaUCB(PolicyAgent[AdaState]):
             offline_sizes = 1 / (1 / m + SHIFT_VARIANCE * arms.bias_bound**2 / variances)
         return AdaState(
             arms=arms,
-            overlaps=init_overlaps(len(m)),
+            overlaps=Overlaps(np.zeros(len(m)), np.zeros(len(m))),
             offline_sizes=offline_sizes,
             total_offline_size=offline_sizes.sum(keepdims=True),
             dropped=np.zeros(len(m), dtype=bool),
@@ -198,41 +197,23 @@ class AdaUCB(PolicyAgent[AdaState]):
 class AdaMinUCB(AdaUCB):
     """ada-ucb with a discounted warm start, capped by the bias bound.
 
-    Its name for `make_agent` is "ada-min-ucb". With the bias bound V and the noise level σ, an arm's m offline samples
-    get the effective sample size 1/(1/m + V²/(2σ²)), and are pooled with its online rewards. The arm's index is the
-    upper confidence bound of `AdaUCB` on those data, capped at the largest mean that the log and V allow. With an
-    infinite V, the agent plays exactly as `AdaUCB`.
-
-    The method is this package's own, after Lattimore (2018) and Cheung and Lyu (2024), and has no proven regret bound.
+    Its name is "ada-min-ucb". It plays as `AdaUCB`, with the log pooled in at the effective sample size
+    1/(1/m + V²/(2σ²)), in the symbols of `MinUCB`. Its index is capped at the largest mean that the log and V allow.
+    The method is this package's own, and has no proven regret bound.
 
     Args:
-        level_scale: A positive factor on the exploration term.
-        anytime: Whether to play without reading the horizon.
-        rounds_left: Whether to explore less as the end nears, by using the remaining rounds in place of the horizon
-            (Lattimore 2016). It has no effect with `anytime`.
-        guard: Whether to protect against a V that is too small. The agent then keeps trying arms that the log rules
-            out, and drops an arm's log once its online and offline confidence intervals lie more than V apart. This
-            costs some regret when V is valid.
+        guard: Whether to protect against a V that is too small, at some cost when V is valid. The agent then keeps
+            trying arms that the log rules out, and drops an arm's log once its online and offline confidence intervals
+            lie more than V apart.
     """
 
     guard: bool = False
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_switch("guard", self.guard)
-
-    @override
     def to_policy(self) -> Policy[AdaState]:
-        pooled = super().to_policy()._replace(init=partial(self._init, "bounds"), reads_bound=True)
         if not self.guard:
-            return pooled._replace(select=largest_index(capped_index), confidence_bound=capped_index)
-        return pooled._replace(
-            select=largest_index(guarded_index),
-            update=_guarded_update,
-            defer=_guarded_defer,
-            confidence_bound=None,  # the guard may raise an index at any pull
-            dropped_log=_dropped_log,
-        )
+            return self._ada_policy("bounds", capped_index, _resize)
+        guarded = self._ada_policy("bounds", guarded_index, _guard)
+        return guarded._replace(confidence_bound=None, dropped_log=_dropped_log)  # an index may rise at any pull
 
     @property
     def dropped_arms(self) -> list[int]:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 import numpy as np
 from numpy.random import Generator
 
-from agents.core import NO_ACTION, Flags, Floats, Info, ObservationReader, Policy, Transition, best_action
+from agents.core import NO_ACTION, Flags, Floats, Info, ObservationReader, Policy, Transition, best_action, do_nothing
 
 # A policy that ignores the log is given none. One that trusts it has V = 0, and one that weighs it has no V.
 LogUse: TypeAlias = Literal["ignores", "trusts", "weighs", "bounds"]
@@ -36,40 +36,28 @@ class HasArms(Protocol):
     """The state of a K-armed policy."""
 
     @property
-    def arms(self) -> Arms:
-        """Its statistics."""
+    def arms(self) -> Arms: ...
 
 
 ArmsStateT = TypeVar("ArmsStateT", bound=HasArms)
 Index: TypeAlias = Callable[[ArmsStateT, int, int, Generator], float]  # (state, arm, t, rng)
 Select: TypeAlias = Callable[[ArmsStateT, Floats, int, Generator], int]
+Update: TypeAlias = Callable[[ArmsStateT, Transition], None]
+Renew: TypeAlias = Callable[[ArmsStateT, int], None]  # (state, arm)
 
 
 def init_arms(info: Info, log_use: LogUse) -> Arms:
     """Before the first pull."""
     table = np.zeros((8, len(info["offline_counts"])))  # one allocation, as a short run is mostly its start
-    table[7] = np.nan
+    is_bernoulli = bool(info["reward_law"] == "bernoulli")
+    arms = Arms._make([*table, float(info["sigma"]), float(info["horizon"]), is_bernoulli, np.zeros(1, dtype=bool)])
+    arms.indices.fill(np.nan)
     if log_use != "ignores":
-        table[4] = info["offline_counts"]
-        table[5] = info["offline_sample_means"]
-    if log_use == "bounds":
-        table[6] = info["bias_bound"]
-    elif log_use != "trusts":
-        table[6] = np.inf
-    return Arms(
-        pulls=table[0],
-        counts=table[1],
-        totals=table[2],
-        means=table[3],
-        offline_counts=table[4],
-        offline_means=table[5],
-        bias_bound=table[6],
-        indices=table[7],
-        sigma=float(info["sigma"]),
-        horizon=float(info["horizon"]),
-        bernoulli=bool(info["reward_law"] == "bernoulli"),
-        all_tried=np.zeros(1, dtype=bool),
-    )
+        arms.offline_counts[:] = info["offline_counts"]
+        arms.offline_means[:] = info["offline_sample_means"]
+    if log_use != "trusts":
+        arms.bias_bound[:] = info["bias_bound"] if log_use == "bounds" else np.inf
+    return arms
 
 
 def add_reward(arms: Arms, arm: int, reward: float) -> None:
@@ -117,6 +105,28 @@ def _has_bounded_log(arms: Arms, arm: int) -> bool:
     return bool(arms.offline_counts[arm] > 0 and arms.bias_bound[arm] < math.inf)
 
 
+class Baseline(NamedTuple):
+    """The mean of all online rewards so far, or before the first of them that of the log. Both arrays are of length 1.
+
+    A policy that compares rewards with it, and never with 0, plays alike wherever the zero of their scale lies.
+    """
+
+    mean: Floats
+    n_rewards: Floats
+
+
+def init_baseline(arms: Arms) -> Baseline:
+    """From the log, as far as the policy is given it."""
+    mean = arms.offline_counts @ arms.offline_means / max(arms.offline_counts.sum(), 1)
+    return Baseline(np.array([mean]), np.zeros(1))
+
+
+def update_baseline(baseline: Baseline, reward: float) -> None:
+    """The first online reward replaces the log's mean."""
+    baseline.n_rewards[0] += 1
+    baseline.mean[0] += (reward - baseline.mean[0]) / baseline.n_rewards[0]
+
+
 def untried_arm(arms: Arms) -> int:
     """The first arm that has never been pulled, or NO_ACTION."""
     if not arms.all_tried[0]:
@@ -144,18 +154,22 @@ def largest_index(index: Index[ArmsStateT], pull_each_arm_first: bool = True) ->
     return select
 
 
-def update_arms(state: HasArms, transition: Transition) -> None:
-    """The `update` of a policy that keeps nothing but its `Arms`."""
-    add_reward(state.arms, transition.action, transition.reward)
+@cache
+def _counting(renew: Renew[ArmsStateT]) -> tuple[Update[ArmsStateT], Callable[[ArmsStateT, int, float], None]]:
+    """An `update` and a `defer` that count the reward or the pulls in `state.arms`, and then call `renew`."""
+
+    def update(state: ArmsStateT, transition: Transition) -> None:
+        add_reward(state.arms, transition.action, transition.reward)
+        renew(state, transition.action)
+
+    def defer(state: ArmsStateT, arm: int, pulls: float) -> None:
+        add_pending(state.arms, arm, pulls)
+        renew(state, arm)
+
+    return update, defer
 
 
-def defer_arms(state: HasArms, arm: int, pulls: float) -> None:
-    """The `defer` of such a policy."""
-    add_pending(state.arms, arm, pulls)
-
-
-def indices_of(state: HasArms) -> Floats:
-    """The latest scores."""
+def _indices_of(state: HasArms) -> Floats:
     return state.arms.indices
 
 
@@ -171,30 +185,29 @@ def _constant(observation: object) -> Floats:
 def bandit_policy(
     init: Callable[[Info, Generator], ArmsStateT],
     select: Select[ArmsStateT],
-    update: Callable[[ArmsStateT, Transition], None] = update_arms,
-    defer: Callable[[ArmsStateT, int, float], None] = defer_arms,
+    update: Update[ArmsStateT] | None = None,
     *,
+    renew: Renew[ArmsStateT] = do_nothing,
     confidence_bound: Index[ArmsStateT] | None = None,
     exploration: str | None = None,
     reads_bound: bool = False,
-    resumes_from_totals: bool = False,
 ) -> Policy[ArmsStateT]:
     """A `Policy` with the defaults that suit K arms.
 
-    A policy with its own `update` may give `resumes_from_totals` if `defer` renews all that it derives from `arms`.
+    `renew` updates what the state derives from an arm's totals. Only a policy that needs more has its own `update`.
     """
-    resumes_from_totals = resumes_from_totals or update is update_arms
-    if confidence_bound is not None and not resumes_from_totals:
-        raise ValueError("the shortcut of a confidence_bound skips update, so it needs resumes_from_totals")
+    if confidence_bound is not None and update is not None:
+        raise ValueError("the shortcut of a confidence_bound skips update, so give renew in its place")
+    count_reward, count_pulls = _counting(renew)
     return Policy(
         init=init,
         select=select,
-        update=update,
-        defer=defer,
+        update=update or count_reward,
+        defer=count_pulls,
         reader=constant_reader,
         confidence_bound=confidence_bound,
-        indices=indices_of,
+        indices=_indices_of,
         exploration=exploration,
         reads_bound=reads_bound,
-        resumes_from_totals=resumes_from_totals,
+        resumes_from_totals=update is None,
     )

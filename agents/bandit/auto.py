@@ -6,19 +6,19 @@ works on the angles of `history.py`, and its σ is 1.
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from typing_extensions import override
 
-from agents.adapter import PolicyAgent, check_option, check_switch
-from agents.bandit.arms import Arms, add_pending, add_reward, bandit_policy, init_arms
-from agents.bandit.divergence import upper_bound
-from agents.bandit.exploration import MAX_SCALE, horizon_formula, scaled_formula
+from agents.adapter import PolicyAgent, option
+from agents.bandit.adaptive import Overlaps, horizon_formula, set_size
+from agents.bandit.arms import Arms, bandit_policy, init_arms
 from agents.bandit.history import fit_history, from_scale, periods_in, reward_unit, to_scale
-from agents.bandit.overlap import Overlaps, init_overlaps, set_size
-from agents.core import Flags, Floats, Info, Integers, Policy, Transition, best_action
+from agents.bandit.kl_ucb import upper_bound
+from agents.bandit.ucb import scaled_formula
+from agents.core import Flags, Floats, Info, Integers, Policy, best_action
 
 PRIOR_TRUST = 0.85  # the probability that the log holds, before any online reward
 # Without a useful log, arms lie this many times as far apart as the log's, and at least this share of σ.
@@ -36,24 +36,13 @@ MANY_ARMS = 20  # from here on, the posterior and the other arms' indices are ke
 
 
 class LogBelief(NamedTuple):
-    """What `AutoUCB` has inferred about the bias of the offline log.
+    """What `AutoUCB` has inferred about the bias of the offline log. Drifts and shift are in the reward's units."""
 
-    The drifts and the shift are in the units of the reward.
-
-    Attributes:
-        arm_drift: The standard deviation of an arm's own drift from period to period. If the log has only one period,
-            it comes from the prior.
-        common_drift: The standard deviation of the drift that all arms share, or NaN if the log has only one period.
-        shift: The estimated change since the log that is common to all arms. It is positive if the means have risen.
-        trust: The posterior probability that the log is still informative, allowing for the drift.
-        worth: The log's effective sample size per arm, for a comparison between arms.
-    """
-
-    arm_drift: float
-    common_drift: float
-    shift: float
-    trust: float
-    worth: Floats
+    arm_drift: float  #: The standard deviation of an arm's own drift between periods; with one period, the prior's.
+    common_drift: float  #: That of the drift that all arms share, or NaN if the log has only one period.
+    shift: float  #: The estimated change since the log that is common to all arms; positive if the means have risen.
+    trust: float  #: The posterior probability that the log is still informative, allowing for the drift.
+    worth: Floats  #: The log's effective sample size per arm, for a comparison between arms.
 
 
 class Hypothesis(NamedTuple):
@@ -72,8 +61,6 @@ class Hypothesis(NamedTuple):
 
 
 class AutoState(NamedTuple):
-    """The state of `auto-ucb`."""
-
     arms: Arms
     holds: Hypothesis
     uninformative: Hypothesis
@@ -105,7 +92,7 @@ class Posterior(NamedTuple):
     log_weight: float  # ℓ, the logarithm of π times the likelihood
 
 
-def init_auto(options: "AutoUCB", info: Info) -> AutoState:
+def init_auto(options: "AutoUCB", info: Info, rng: Generator) -> AutoState:
     """Equations (1) to (3)."""
     arms = init_arms(info, "weighs")
     anytime = bool(options.anytime)
@@ -138,7 +125,7 @@ def init_auto(options: "AutoUCB", info: Info) -> AutoState:
         arms=arms,
         holds=_hypothesis(PRIOR_TRUST, centres, variances, n_arms),
         uninformative=_hypothesis(1 - PRIOR_TRUST, wide_centre, wide_variance, n_arms),
-        overlaps=init_overlaps(n_arms),
+        overlaps=Overlaps(np.zeros(n_arms), np.zeros(n_arms)),
         scaled_means=np.zeros(n_arms),
         is_current=np.zeros(n_arms, dtype=bool),
         noise_variance=float(noise_variance),
@@ -162,20 +149,10 @@ def ageing_of(options: "AutoUCB", info: Info) -> float:
 
 def _hypothesis(probability: float, centres: Floats | float, variances: Floats | float, n_arms: int) -> Hypothesis:
     table = np.zeros((8, n_arms))  # one allocation, as a short run is mostly its start
-    table[0] = centres
-    table[1] = variances
-    return Hypothesis(
-        probability=probability,
-        centres=table[0],
-        variances=table[1],
-        precisions=table[2],
-        log_precisions=table[3],
-        pending_precisions=table[4],
-        prior_means=table[5],
-        prior_sizes=table[6],
-        pending_prior_sizes=table[7],
-        log_odds_against=np.zeros(1),
-    )
+    hypothesis = Hypothesis._make([probability, *table, np.zeros(1)])
+    hypothesis.centres[:] = centres
+    hypothesis.variances[:] = variances
+    return hypothesis
 
 
 def _set_precisions(state: AutoState, hypothesis: Hypothesis, arm: int) -> None:
@@ -296,15 +273,8 @@ def _select(state: AutoState, observation: Floats, t: int, rng: Generator) -> in
     return best
 
 
-def update_auto(state: AutoState, transition: Transition) -> None:
-    """Count one reward."""
-    add_reward(state.arms, transition.action, transition.reward)
-    state.is_current[transition.action] = False
-
-
-def defer_auto(state: AutoState, arm: int, pulls: float) -> None:
-    """Count pulls whose rewards will come later."""
-    add_pending(state.arms, arm, pulls)
+def mark_pulled(state: AutoState, arm: int) -> None:
+    """The next choice will renew what depends on this arm."""
     state.is_current[arm] = False
 
 
@@ -334,67 +304,29 @@ def belief_of(state: AutoState) -> LogBelief | None:
 class AutoUCB(PolicyAgent[AutoState]):
     """Upper confidence bounds (UCB) that learn how far to trust the log, with no bias bound.
 
-    Its name for `make_agent` is "auto-ucb". It estimates from the periods of the offline log how much the arms' means
-    drift. It then keeps two hypotheses, that the log is informative up to that drift and that it is uninformative, and
-    updates their probabilities from the online rewards by Bayes' rule. It pulls the arm with the largest upper
-    confidence bound under either, so it gains from a good warm start and abandons a log that the new data contradict.
-
-    The method is this package's own, and has no proven regret bound.
+    Its name is "auto-ucb". It estimates from the periods of the offline log how much the arms' means drift, and weighs
+    by the online rewards whether the log holds up to that drift or is uninformative. It pulls the arm with the largest
+    bound under either hypothesis. It is our own, and has no proof. `anytime` and `rounds_left` are as in `AdaUCB`.
 
     Args:
-        anytime: Whether to play without reading the horizon.
-        rounds_left: Whether to explore less as the end nears, by using the remaining rounds in place of the horizon
-            (Lattimore 2016). It has no effect with `anytime`.
         level_scale: A factor on the exploration term, above 0 and at most 1.
-        ageing: How quickly old periods lose weight, if the periods are dates or numbers. The drift variance of the
-            period that is j before the last is 1 + j × `ageing` times that of the last. With 0, all periods count
-            alike.
+        ageing: How quickly old periods lose weight, if they are dates or numbers. The drift variance of the period that
+            is j before the last is 1 + j × `ageing` times that of the last. With 0, all periods count alike.
         new_arm_spread: How far the mean of an arm that the log lacks may lie from the others. It is a further prior
             standard deviation, in units of the reward's noise level σ.
-
-    Example:
-        >>> from agents import AutoUCB
-        >>> from offline_bandit_env import OfflineBiasedBanditEnv
-        >>> observation, info = OfflineBiasedBanditEnv("seasons").reset(seed=0)
-        >>> agent = AutoUCB()
-        >>> agent.reset(info, seed=0)
-        >>> round(agent.belief().trust, 2)  # the prior probability, as there is no online reward yet
-        0.85
     """
 
     anytime: bool = False
     rounds_left: bool = True
-    level_scale: float = 0.8
-    ageing: float = 6.0
-    new_arm_spread: float = 2.0
+    level_scale: float = option(0.8, high=1)
+    ageing: float = option(6.0, may_be_zero=True)
+    new_arm_spread: float = option(2.0, may_be_zero=True)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_switch("anytime", self.anytime)
-        check_switch("rounds_left", self.rounds_left)
-        check_option("level_scale", self.level_scale, 1)
-        check_option("ageing", self.ageing, MAX_SCALE, may_be_zero=True)
-        check_option("new_arm_spread", self.new_arm_spread, MAX_SCALE, may_be_zero=True)
-
-    @override
     def to_policy(self) -> Policy[AutoState]:
         formula = f"ln({math.exp(MAX_LOG_ODDS):.1f} + t/H)" if self.anytime else horizon_formula(self.rounds_left)
-        return bandit_policy(
-            self._init,
-            _select,
-            update_auto,
-            defer_auto,
-            exploration=scaled_formula(self.level_scale, formula),
-            resumes_from_totals=True,
-        )
+        exploration = scaled_formula(self.level_scale, formula)
+        return bandit_policy(partial(init_auto, self), _select, renew=mark_pulled, exploration=exploration)
 
     def belief(self) -> LogBelief | None:
-        """Report what the agent has inferred about the offline log from the rewards so far.
-
-        Returns:
-            The drift, the shift, and the log's effective sample size, or None if the log is empty.
-        """
+        """Return what the agent has inferred about the offline log so far, or None if the log is empty."""
         return belief_of(self._started())
-
-    def _init(self, info: Info, rng: Generator) -> AutoState:
-        return init_auto(self, info)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from agents.core import Floats, Info
 
-MAX_PERIODS = 100  # a longer log has its neighbouring periods merged
+MAX_FITTED_PERIODS = 100  # a longer log has its neighbouring periods merged
 # Before any periods are seen, τ is half-Cauchy, with a median of this share of the spread of the arms' means.
 TYPICAL_DRIFT = 0.65
 LONE_SPREAD = 0.3  # in units of σ, for a log of one arm
@@ -37,13 +37,6 @@ class History(NamedTuple):
     drift: float  # τ
     shifts: Floats  # the period effects
     common_drift: float  # their standard deviation, less their sampling noise; NaN with one period
-
-
-class Outlook(NamedTuple):
-    """Each arm's mean in the next period, apart from a shift common to all. It is in the reward's units."""
-
-    means: Floats
-    variances: Floats  # τ² + v; inf for an arm with no samples
 
 
 class _TwoWayFit(NamedTuple):
@@ -72,12 +65,6 @@ def reward_unit(history: History, bernoulli: bool) -> float:
     return math.sqrt(rate * (1 - rate)) if bernoulli else 1.0
 
 
-def outlook_of(history: History, bernoulli: bool) -> Outlook:
-    """What the fit predicts."""
-    unit = max(reward_unit(history, bernoulli), 1e-9)  # a log may have no successes
-    return Outlook(unit * history.effects, unit**2 * (history.drift**2 + history.variances))
-
-
 def periods_in(info: Info) -> Periods:
     """The log that `reset()` handed over."""
     data = info.get("offline_data")
@@ -92,8 +79,8 @@ def periods_of(period_counts: ArrayLike, period_means: ArrayLike, sigma: float, 
     has_samples = counts.any(axis=1)
     counts = counts[has_samples]
     means = means[has_samples]
-    if len(counts) > MAX_PERIODS:
-        starts = np.arange(MAX_PERIODS) * len(counts) // MAX_PERIODS
+    if len(counts) > MAX_FITTED_PERIODS:
+        starts = np.arange(MAX_FITTED_PERIODS) * len(counts) // MAX_FITTED_PERIODS
         totals = np.add.reduceat(counts * means, starts)
         counts = np.add.reduceat(counts, starts)
         means = totals / np.maximum(counts, 1)

@@ -5,13 +5,11 @@ of a reward, and the exploration term is L = ln(5Kt⁴/4α) in round t of K arms
 """
 
 import math
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from typing_extensions import override
 
 from agents.adapter import Identifier
 from agents.bandit.arms import Arms, LogUse, bandit_policy, init_arms, untried_arm
@@ -19,9 +17,7 @@ from agents.core import NO_ACTION, Floats, Info, Integers, Policy, best_action
 
 
 class LUCBState(NamedTuple):
-    """The state of both. The arms' `indices` are their upper bounds."""
-
-    arms: Arms
+    arms: Arms  # whose `indices` are the upper bounds
     lower_bounds: Floats
     midpoints: Floats
     waiting_rival: Integers  # of length 1: the arm to pull after the leader, or NO_ACTION
@@ -68,10 +64,7 @@ def _select(state: LUCBState, observation: Floats, t: int, rng: Generator) -> in
 
 
 def _recommend(state: LUCBState) -> int:
-    rewards = 0.0
-    for count in state.arms.counts:
-        rewards += count
-    _set_bounds(state, max(rewards, 1.0))
+    _set_bounds(state, max(state.arms.counts.sum(), 1.0))
     return int(state.midpoints.argmax())
 
 
@@ -85,52 +78,39 @@ def _has_stopped(state: LUCBState) -> bool:
     return True
 
 
-@dataclass(kw_only=True, eq=False)
+def _init(alpha: float, log_use: LogUse, info: Info, rng: Generator) -> LUCBState:
+    arms = init_arms(info, log_use)
+    n_arms = len(arms.pulls)
+    return LUCBState(arms, np.zeros(n_arms), np.zeros(n_arms), np.array([NO_ACTION]), math.log(1.25 * n_arms / alpha))
+
+
+def _policy(alpha: float, log_use: LogUse) -> Policy[LUCBState]:
+    init = partial(_init, alpha, log_use)
+    policy = bandit_policy(init, _select, exploration=f"ln(5Kt⁴/{4 * alpha:g})", reads_bound=log_use == "bounds")
+    # A batch would go to one pair alone, so these do not run a live experiment.
+    return policy._replace(has_stopped=_has_stopped, recommend=_recommend, resumes_from_totals=False)
+
+
 class LUCB(Identifier[LUCBState]):
     """Best-arm identification by lower and upper confidence bounds on the online rewards.
 
-    Its name for `make_agent` is "lucb". After one pull of each arm, it alternates between the arm with the best mean
-    and the rival with the highest upper confidence bound. It stops when the leader's confidence interval lies above all
-    the others. It ignores the offline log.
-
-    It follows Kalyanakrishnan, Tewari, Auer and Stone (2012).
+    Its name is "lucb", after Kalyanakrishnan, Tewari, Auer and Stone (2012). It ignores the offline log, and alternates
+    between the leader and its strongest rival until the leader's confidence interval lies above all the others.
 
     Args:
         alpha: The largest probability of ever stopping on a wrong arm, above 0 and at most 0.5.
     """
 
-    @override
     def to_policy(self) -> Policy[LUCBState]:
-        return self._lucb_policy("ignores")
-
-    def _lucb_policy(self, log_use: LogUse) -> Policy[LUCBState]:
-        formula = f"ln(5Kt⁴/{4 * self.alpha:g})"
-        policy = bandit_policy(partial(self._init, log_use), _select, exploration=formula)
-        # A batch would go to one pair alone, so these do not run a live experiment.
-        return policy._replace(
-            has_stopped=_has_stopped, recommend=_recommend, reads_bound=log_use == "bounds", resumes_from_totals=False
-        )
-
-    def _init(self, log_use: LogUse, info: Info, rng: Generator) -> LUCBState:
-        arms = init_arms(info, log_use)
-        n_arms = len(arms.pulls)
-        intercept = math.log(1.25 * n_arms / self.alpha)
-        return LUCBState(arms, np.zeros(n_arms), np.zeros(n_arms), np.array([NO_ACTION]), intercept)
+        return _policy(self.alpha, "ignores")
 
 
-class LUCBH(LUCB):
+class LUCBH(Identifier[LUCBState]):
     """Best-arm identification by lucb, with intervals narrowed by the log and its bias bound.
 
-    Its name for `make_agent` is "lucb-h". It plays as `LUCB`, but intersects each arm's online confidence interval with
-    one from the pooled online and offline data, which is widened by the bias bound V. The leader is the arm whose
-    interval has the highest midpoint. The error guarantee needs a valid V.
-
-    This is an interpretation of LUCB-H of Yang, Tan and Cheung (2025).
-
-    Args:
-        alpha: The largest probability of ever stopping on a wrong arm, above 0 and at most 0.5.
+    Its name is "lucb-h", and it is our reading of Yang, Tan and Cheung (2025). It plays as `LUCB`, but intersects each
+    interval with one from the pooled data, widened by the bias bound V. Its error guarantee needs a valid V.
     """
 
-    @override
     def to_policy(self) -> Policy[LUCBState]:
-        return self._lucb_policy("bounds")
+        return _policy(self.alpha, "bounds")

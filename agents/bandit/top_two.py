@@ -10,15 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from typing_extensions import override
 
-from agents.adapter import Identifier, check_switch
+from agents.adapter import Identifier
 from agents.bandit import auto
 from agents.bandit.arms import Arms, bandit_policy
 from agents.bandit.auto import AutoState, AutoUCB, Hypothesis, Posterior
 from agents.bandit.evidence import Contrast, Forecast, staked_evidence, stakes_of
-from agents.bandit.history import Outlook, fit_history, outlook_of, periods_in
-from agents.core import Floats, Info, Policy, Transition, best_action, random_action
+from agents.bandit.history import fit_history, periods_in, reward_unit
+from agents.core import Floats, Info, Policy, best_action, random_action
 
 # At most this share of the leaders is drawn as if the log holds. The verdict needs online evidence against every arm
 # anyway, so doubt costs little, and it finds a best arm that the log hides far sooner.
@@ -28,9 +27,14 @@ RANDOM_SHARE = 0.15
 FLAT_PRECISION = 1e-12  # in units of 1/σ², for an arm of which nothing is known
 
 
-class TopTwoState(NamedTuple):
-    """The state of `auto-top-two`."""
+class Outlook(NamedTuple):
+    """Each arm's mean in the next period, apart from a shift common to all. It is in the reward's units."""
 
+    means: Floats
+    variances: Floats  # τ² + v; inf for an arm with no samples
+
+
+class TopTwoState(NamedTuple):
     arms: Arms
     belief: AutoState  # which has the same `arms`
     outlook: Outlook
@@ -126,12 +130,8 @@ def _select(state: TopTwoState, observation: Floats, t: int, rng: Generator) -> 
     return leader if rng.random() * (pulls[leader] + pulls[rival] + 2) < pulls[rival] + 1 else rival
 
 
-def _update(state: TopTwoState, transition: Transition) -> None:
-    auto.update_auto(state.belief, transition)
-
-
-def _defer(state: TopTwoState, arm: int, pulls: float) -> None:
-    auto.defer_auto(state.belief, arm, pulls)
+def _mark_pulled(state: TopTwoState, arm: int) -> None:
+    auto.mark_pulled(state.belief, arm)
 
 
 def _contrast(arms: Arms, arm: int, rival: int) -> Contrast[float]:
@@ -186,22 +186,20 @@ def outlook_in(info: Info) -> Outlook:
     if not len(periods.counts):
         n_arms = len(info["offline_counts"])
         return Outlook(np.zeros(n_arms), np.full(n_arms, np.inf))
-    return outlook_of(fit_history(periods, auto.ageing_of(AutoUCB(), info)), info["reward_law"] == "bernoulli")
+    history = fit_history(periods, auto.ageing_of(AutoUCB(), info))
+    unit = max(reward_unit(history, info["reward_law"] == "bernoulli"), 1e-9)  # a log may have no successes
+    return Outlook(unit * history.effects, unit**2 * (history.drift**2 + history.variances))
 
 
 @dataclass(kw_only=True, eq=False)
 class AutoTopTwo(Identifier[TopTwoState]):
     """Best-arm identification by top-two sampling guided by the log, with no bias bound.
 
-    Its name for `make_agent` is "auto-top-two". It draws a leader from the posterior of `AutoUCB`, finds the rival with
-    the least online evidence against it, and pulls one of the two, apart from a fixed share of random pulls. It stops
-    by an always-valid test, the mixture sequential probability ratio test (mixture SPRT). A good offline log makes it
-    stop sooner and a misleading one later, but no log raises its error probability above `alpha`.
-
-    The method is this package's own, after the top-two algorithms of Jourdan and others (2022).
+    Its name is "auto-top-two", and it is our own, after Jourdan and others (2022). It draws a leader from the posterior
+    of `AutoUCB`, pulls that or its closest rival, and stops by an always-valid test. A good offline log makes it stop
+    sooner and a misleading one later, but no log raises its error probability above the `alpha` of `LUCB`.
 
     Args:
-        alpha: The largest probability of ever stopping on a wrong arm, above 0 and at most 0.5.
         use_log: Whether to use the offline log, both for the pulls and for the test.
         even: Whether to split the pulls evenly, as in an A/B test, while keeping the same stopping rule.
     """
@@ -209,20 +207,14 @@ class AutoTopTwo(Identifier[TopTwoState]):
     use_log: bool = True
     even: bool = False
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_switch("use_log", self.use_log)
-        check_switch("even", self.even)
-
-    @override
     def to_policy(self) -> Policy[TopTwoState]:
-        policy = bandit_policy(self._init, _select, _update, _defer, resumes_from_totals=True)
+        policy = bandit_policy(self._init, _select, renew=_mark_pulled)
         return policy._replace(has_stopped=_has_stopped, recommend=_recommend, indices=None)
 
     def _init(self, info: Info, rng: Generator) -> TopTwoState:
         if not self.use_log:
             info = {**info, "offline_data": None, "offline_counts": 0 * np.asarray(info["offline_counts"])}
-        belief = auto.init_auto(AutoUCB(anytime=True), info)
+        belief = auto.init_auto(AutoUCB(anytime=True), info, rng)
         outlook = outlook_in(info)
         n_arms = len(outlook.means)
         return TopTwoState(

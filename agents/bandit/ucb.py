@@ -1,20 +1,40 @@
 """MIN-UCB and the policies that it is compared with in Cheung and Lyu (ICML 2024), and UCB1.
 
 For one arm, n online pulls have the mean x, and m offline samples have the mean y. V bounds the distance between
-its true offline and online means. σ is the noise of a reward, t the round, and L the exploration term, which in
-the paper is ln(4Kt³/δ) for K arms. The paper has σ = 1.
+its true offline and online means. σ is the noise of a reward, which the paper has as 1, and t is the round. L is the
+exploration term, which options call the level: a confidence bound fails with a probability of about e^−L.
 """
 
 import math
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 from numpy.random import Generator
-from typing_extensions import override
 
-from agents.adapter import PolicyAgent, check_option
-from agents.bandit.arms import bandit_policy, init_arms, largest_index
-from agents.bandit.exploration import MAX_SCALE, UCBAgent, UCBState, exploration_term, scaled_formula
+from agents.adapter import PolicyAgent, option
+from agents.bandit.arms import Arms, Index, LogUse, bandit_policy, init_arms, largest_index
 from agents.core import Info, Policy
+
+FORMULAS = {"paper": "ln(4Kt³/δ)", "log-t": "ln t", "log-horizon": "ln T"}
+
+
+class UCBState(NamedTuple):
+    """For a policy with one exploration term for all arms: L = intercept + slope · ln t."""
+
+    arms: Arms
+    intercept: float
+    slope: float
+
+
+def exploration_term(state: UCBState, t: float) -> float:
+    """L in round t."""
+    return state.intercept + state.slope * math.log(t)
+
+
+def scaled_formula(scale: float, formula: str) -> str:
+    """For tables."""
+    return formula if scale == 1 else f"{scale:g} {formula}"
 
 
 def online_index(state: UCBState, arm: int, t: int, rng: Generator) -> float:
@@ -48,15 +68,49 @@ def hucb1_index(state: UCBState, arm: int, t: int, rng: Generator) -> float:
     return float((n * x + m * y) / (n + m) + arms.sigma * math.sqrt(2 * exploration_term(state, m + t) / (n + m)))
 
 
+@dataclass(kw_only=True, eq=False)
+class UCBAgent(PolicyAgent[UCBState]):
+    """The options of a policy whose exploration term can take any form in FORMULAS."""
+
+    level_scale: float = option(1.0)
+    level: str = "paper"
+    delta: float = option(1.0, high=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.level not in list(FORMULAS):
+            raise ValueError(f"unknown level {self.level!r}; choose from {', '.join(FORMULAS)}")
+        if self.delta != 1 and self.level != "paper":
+            raise ValueError(f"delta belongs to level='paper', and has no effect on {self.level!r}")
+
+    def _ucb_policy(self, index: Index[UCBState], log_use: LogUse) -> Policy[UCBState]:
+        formula = FORMULAS[self.level].replace("/δ", "" if self.delta == 1 else f"/{self.delta:g}")
+        return bandit_policy(
+            partial(self._init, log_use),
+            largest_index(index),
+            confidence_bound=index,
+            exploration=scaled_formula(self.level_scale, formula),
+            reads_bound=log_use == "bounds",
+        )
+
+    def _init(self, log_use: LogUse, info: Info, rng: Generator) -> UCBState:
+        arms = init_arms(info, log_use)
+        scale = float(self.level_scale)
+        if self.level == "paper":
+            return UCBState(arms, scale * math.log(4 * len(arms.pulls) / self.delta), 3 * scale)
+        if self.level == "log-t":
+            return UCBState(arms, 0.0, scale)
+        return UCBState(arms, scale * math.log(arms.horizon), 0.0)
+
+
 class MinUCB(UCBAgent):
     """MIN-UCB, which takes the smaller of an online and a warm-start confidence bound.
 
-    Its name for `make_agent` is "min-ucb". Each arm has two upper confidence bounds (UCBs) on its mean: that of
-    `PureUCB`, from the online rewards alone, and that of `UCBS`, which pools in the offline log and allows for the bias
-    bound V. After one pull of each arm, the agent pulls the arm for which the smaller of the two is largest. The log
-    thus helps where V is tight, and has no effect where V is infinite.
-
-    This is Algorithm 1 of Cheung and Lyu (2024). Its regret bounds need a valid V and sub-Gaussian rewards.
+    Its name is "min-ucb". It is Algorithm 1 of Cheung and Lyu (2024), whose regret bounds need a valid bias bound V and
+    sub-Gaussian rewards. Let an arm have n online rewards with the mean x, and m offline samples, and let p be their
+    pooled mean. With the noise level σ and the exploration term L, its index is the smaller of the upper confidence
+    bounds (UCBs) x + σ√(2L/n) and p + σ√(2L/(n + m)) + mV/(n + m). After one pull of each arm, the agent pulls the arm
+    with the largest index. The log thus helps where V is tight, and has no effect where V is infinite.
 
     Args:
         level_scale: A positive factor on the exploration term.
@@ -67,22 +121,13 @@ class MinUCB(UCBAgent):
 
     Example:
         >>> from agents import MinUCB
+        >>> from agents.benchmark import benchmark
         >>> from offline_bandit_env import OfflineBiasedBanditEnv
-        >>> env = OfflineBiasedBanditEnv(
-        ...     online_means=[1.0, 0.0], offline_means=[1.0, 0.0], offline_counts=10_000, bias_bound=0.1, horizon=100
-        ... )
-        >>> observation, info = env.reset(seed=0)
-        >>> agent = MinUCB(level="log-t")
-        >>> agent.reset(info, seed=0)
-        >>> for _ in range(env.horizon):
-        ...     action = agent.act(observation)
-        ...     observation, reward, terminated, truncated, info = env.step(action)
-        ...     agent.update(action, reward)
-        >>> info["cumulative_regret"]  # the log rules out the worse arm after its first pull
-        1.0
+        >>> env = OfflineBiasedBanditEnv(online_means=[9, 0], offline_means=[9, 0], offline_counts=100, bias_bound=0.1)
+        >>> benchmark(env, {"min": MinUCB(level="log-t")}, runs=2).regret  # the worse arm gets only its opening pull
+        {'min': array([9., 9.])}
     """
 
-    @override
     def to_policy(self) -> Policy[UCBState]:
         return self._ucb_policy(min_index, "bounds")
 
@@ -90,21 +135,10 @@ class MinUCB(UCBAgent):
 class PureUCB(UCBAgent):
     """Upper confidence bounds (UCB) on the online rewards, with MIN-UCB's exploration term.
 
-    Its name for `make_agent` is "pure-ucb". For an arm whose n online rewards have the mean x, with the noise level σ
-    and the exploration term L, the index is x + σ√(2L/n). After one pull of each arm, the agent pulls the arm with the
-    largest index. It ignores the offline log.
-
-    This is the baseline PURE-UCB of Cheung and Lyu (2024).
-
-    Args:
-        level_scale: A positive factor on the exploration term.
-        level: The form of the exploration term, for K arms, the round t and the horizon T. "paper" is ln(4Kt³/δ),
-            "log-t" is ln t, and "log-horizon" is ln T.
-        delta: The parameter δ of "paper", above 0 and at most 1. A smaller value makes a confidence bound less likely
-            to fail. The other forms allow only 1.
+    Its name is "pure-ucb". It is the baseline of Cheung and Lyu (2024) that ignores the offline log. Its index is x +
+    σ√(2L/n), with the symbols and the options of `MinUCB`.
     """
 
-    @override
     def to_policy(self) -> Policy[UCBState]:
         return self._ucb_policy(online_index, "ignores")
 
@@ -112,22 +146,10 @@ class PureUCB(UCBAgent):
 class UCBS(UCBAgent):
     """Upper confidence bounds (UCB) on the pooled data, widened by the bias bound.
 
-    Its name for `make_agent` is "ucbs". Let an arm have n online rewards and m offline samples with the pooled mean p,
-    the bias bound V, the noise level σ and the exploration term L. Its index is p + σ√(2L/(n + m)) + mV/(n + m). After
-    one pull of each arm, the agent pulls the arm with the largest index, so a loose V can make it worse than ignoring
-    the log.
-
-    This is the warm-start baseline of Cheung and Lyu (2024).
-
-    Args:
-        level_scale: A positive factor on the exploration term.
-        level: The form of the exploration term, for K arms, the round t and the horizon T. "paper" is ln(4Kt³/δ),
-            "log-t" is ln t, and "log-horizon" is ln T.
-        delta: The parameter δ of "paper", above 0 and at most 1. A smaller value makes a confidence bound less likely
-            to fail. The other forms allow only 1.
+    Its name is "ucbs". It is the warm-start baseline of Cheung and Lyu (2024), which a loose V can make worse than no
+    log. Its index is p + σ√(2L/(n + m)) + mV/(n + m), with the symbols and the options of `MinUCB`.
     """
 
-    @override
     def to_policy(self) -> Policy[UCBState]:
         return self._ucb_policy(warm_start_index, "bounds")
 
@@ -136,23 +158,12 @@ class UCBS(UCBAgent):
 class UCB1(UCBAgent):
     """Upper confidence bounds (UCB) on the online rewards, in the textbook form.
 
-    Its name for `make_agent` is "ucb1". For an arm whose n online rewards have the mean x, with the noise level σ, the
-    index in round t is by default x + σ√(2 ln t/n). After one pull of each arm, the agent pulls the arm with the
-    largest index. It ignores the offline log.
-
-    The source is Auer, Cesa-Bianchi and Fischer (2002), whose confidence radius is here scaled by σ.
-
-    Args:
-        level_scale: A positive factor on the exploration term.
-        level: The form of the exploration term, for K arms, the round t and the horizon T. "paper" is ln(4Kt³/δ),
-            "log-t" is ln t, and "log-horizon" is ln T.
-        delta: The parameter δ of "paper", above 0 and at most 1. A smaller value makes a confidence bound less likely
-            to fail. The other forms allow only 1.
+    Its name is "ucb1". It is the policy of Auer, Cesa-Bianchi and Fischer (2002), with the radius scaled by σ, and
+    ignores the offline log. By default its index is x + σ√(2 ln t/n), with the symbols and the options of `MinUCB`.
     """
 
     level: str = "log-t"
 
-    @override
     def to_policy(self) -> Policy[UCBState]:
         return self._ucb_policy(online_index, "ignores")
 
@@ -161,24 +172,12 @@ class UCB1(UCBAgent):
 class HUCB1(PolicyAgent[UCBState]):
     """Upper confidence bounds (UCB) on the pooled data, as if the log had no bias.
 
-    Its name for `make_agent` is "hucb1". For an arm whose n online rewards and m offline samples have the pooled mean
-    p, with the noise level σ, the index in round t is p + σ√(2 ln(m + t)/(n + m)). The agent trusts the offline log
-    fully, so a biased log can keep it on a poor arm.
-
-    This is Algorithm 2 of Shivaswamy and Joachims (2012). Here it first pulls each arm once, and scales the confidence
-    radius by σ.
-
-    Args:
-        level_scale: A positive factor on the exploration term ln(m + t).
+    Its name is "hucb1". It is Algorithm 2 of Shivaswamy and Joachims (2012), with opening pulls and the radius scaled
+    by σ. Its index is p + σ√(2 ln(m + t)/(n + m)), with the symbols and the `level_scale` of `MinUCB`.
     """
 
-    level_scale: float = 1.0
+    level_scale: float = option(1.0)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_option("level_scale", self.level_scale, MAX_SCALE)
-
-    @override
     def to_policy(self) -> Policy[UCBState]:
         formula = scaled_formula(self.level_scale, "ln(m + t)")
         return bandit_policy(self._init, largest_index(hucb1_index), confidence_bound=hucb1_index, exploration=formula)

@@ -14,20 +14,16 @@ from agents.cli.options import Arms, Bound, Json, Seed
 from agents.cli.output import json_document, say, warn
 from agents.cli.problem import OnlineLog, env_of
 
+SCENARIO_HELP = "A name from `list`, or module:function; by default mixed."
+NETWORK_HELP = "shared, which treats the arms alike, or the stock mlp. By default shared, and mlp with contexts."
+
 
 @reads_whole_logs
 def train(
     out: Annotated[Path, typer.Option(help="Save the model in a new numbered folder here.")],
     algo: Annotated[str, typer.Option(help="ppo, a2c or dqn.")] = "ppo",
-    network: Annotated[
-        str | None,
-        typer.Option(
-            help="shared, which treats the arms alike, or the stock mlp. By default shared, and mlp with contexts."
-        ),
-    ] = None,
-    scenario: Annotated[
-        str | None, typer.Option(help="A name from `list`, or module:function; by default mixed.")
-    ] = None,
+    network: Annotated[str | None, typer.Option(help=NETWORK_HELP)] = None,
+    scenario: Annotated[str | None, typer.Option(help=SCENARIO_HELP)] = None,
     offline: options.OfflineLog = None,
     online: OnlineLog = None,
     horizon: Annotated[int, typer.Option(help="Rounds in an episode.")] = 200,

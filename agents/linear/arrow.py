@@ -1,6 +1,6 @@
 """ARRoW-CB of Zhang, Agarwal, Daumé, Langford and Negahban (ICML 2019), with exact ridge fits as its learners.
 
-`bandit/arrow.py` describes the rule. A learner with the weight λ discounts the log by 1 − λ.
+`bandit/greedy.py` describes the rule. A learner with the weight λ discounts the log by 1 − λ.
 """
 
 import math
@@ -9,23 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from typing_extensions import override
 
-from agents.adapter import PolicyAgent, check_option
-from agents.bandit.arms import init_arms
-from agents.bandit.arrow import best_learner, online_weights
-from agents.bandit.baseline import update_baseline
-from agents.core import Floats, Info, Integers, Policy, Transition, random_action
-from agents.linear.contexts import context_reader
+from agents.adapter import PolicyAgent, option
+from agents.bandit.arms import init_arms, update_baseline
+from agents.bandit.greedy import online_weights
+from agents.core import Floats, Info, Integers, Policy, Transition, context_reader, random_action
 from agents.linear.ridge import Fits, init_fits, learn, mean, set_context
 
 TIE = 1e-9  # in units of σ: means this close differ by rounding alone
 
 
 class LinArrowState(NamedTuple):
-    """There is one fit, weight and score per learner."""
-
-    fits: Fits
+    fits: Fits  # one for each learner
     online_weights: Floats  # λ
     scores: Floats  # the importance-weighted earnings
     exploited_arm: Integers  # of length 1: the best learner's greedy arm in the last round
@@ -49,7 +44,7 @@ def _greedy_arm(state: LinArrowState, learner: int, first: int) -> int:
 def _select(state: LinArrowState, context: Floats, t: int, rng: Generator) -> int:
     """The greedy arm of the learner that would have earned the most so far, or with the probability ε any arm."""
     set_context(state.fits, context)
-    greedy = _greedy_arm(state, best_learner(state.scores), random_action(state.n_arms, rng))
+    greedy = _greedy_arm(state, int(state.scores.argmax()), random_action(state.n_arms, rng))
     state.exploited_arm[0] = greedy
     return random_action(state.n_arms, rng) if rng.random() < state.epsilon else greedy
 
@@ -76,25 +71,13 @@ def _update(state: LinArrowState, transition: Transition) -> None:
 class LinArrowCB(PolicyAgent[LinArrowState]):
     """Contextual ε-greedy that learns how much weight to give the log, with no bias bound.
 
-    Its name for `make_agent` is "lin-arrow-cb". It keeps eight ridge regressions per arm, whose weights range from the
-    offline log alone to the online rewards alone. It follows the one whose greedy choices have earned the most, and
-    weights each online reward by the inverse of its propensity.
-
-    This is ARRoW-CB of Zhang, Agarwal, Daumé, Langford and Negahban (2019), with exact ridge regressions as its base
-    learners.
-
-    Args:
-        epsilon: The probability ε of pulling a random arm, above 0 and at most 1.
+    Its name is "lin-arrow-cb". It is `ArrowCB` with eight exact ridge regressions per arm as its base learners, which
+    weight each online reward by the inverse of its propensity. It has the `epsilon` of `EpsilonGreedy`.
     """
 
     plays = ("contextual",)
-    epsilon: float = 0.0125
+    epsilon: float = option(0.0125, high=1)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_option("epsilon", self.epsilon, high=1)
-
-    @override
     def to_policy(self) -> Policy[LinArrowState]:
         return Policy(self._init, _select, _update, propensity=_propensity, reader=context_reader)
 

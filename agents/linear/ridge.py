@@ -1,7 +1,7 @@
 """Ridge regressions of each arm's reward on the context, which differ in how they weigh the log.
 
 Here x is the context with a constant appended, which gives each arm an intercept. The regressions are of r − c, where r
-is a reward and c is the baseline of `bandit/baseline.py`. So an arm's prior is centred on what the agent has been
+is a reward and c is the baseline of `bandit/arms.py`. So an arm's prior is centred on what the agent has been
 earning, and adding a constant to every reward changes no choice.
 
 For one arm, A = λI + Σxxᵀ and b = Σ(r − c)x over its online pulls, and G = Σxxᵀ and g = Σ(r − c)x over its log.
@@ -16,8 +16,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from agents.bandit.arms import Arms
-from agents.bandit.baseline import Baseline, init_baseline
+from agents.bandit.arms import Arms, Baseline, init_baseline
 from agents.core import Floats, Info
 from agents.matrices import add_multiple, add_outer, assign, dot, multiply, multiply_transposed
 

@@ -12,13 +12,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
-from typing_extensions import override
 
-from agents.adapter import PolicyAgent, check_option
-from agents.bandit.arms import LogUse, init_arms
-from agents.bandit.baseline import update_baseline
-from agents.core import Floats, Info, Integers, Policy, Transition, best_action
-from agents.linear.contexts import context_reader
+from agents.adapter import PolicyAgent, option
+from agents.bandit.arms import LogUse, init_arms, update_baseline
+from agents.core import Floats, Info, Integers, Policy, Transition, best_action, context_reader
 from agents.linear.ridge import Discounts, Fits, init_fits, learn, mean, set_context, variance
 from agents.matrices import dot, multiply
 
@@ -27,15 +24,12 @@ DRIFTS = 0.0, 0.03, 0.1, 0.3, 1.0, 3.0  # τ, in units of σ; one more fit of `a
 
 
 class LinearState(NamedTuple):
-    """The state of every policy here."""
-
     fits: Fits
     bias_bound: Floats  # V; infinite for an arm with no log
     indices: Floats
     beta: float
-    # Only `auto-lin-ucb` changes these.
     deviances: Floats  # −2 ln of the likelihood that each fit gave the online rewards before it saw them
-    best_fit: Integers  # of length 1
+    best_fit: Integers  # of length 1: that of the least deviance
 
 
 LinearIndex: TypeAlias = Callable[[LinearState, int, Generator], float]  # (state, arm, rng)
@@ -84,13 +78,6 @@ def _largest_index(index: LinearIndex) -> Callable[[LinearState, Floats, int, Ge
 
 
 def _update(state: LinearState, transition: Transition) -> None:
-    set_context(state.fits, transition.observation)
-    for fit in range(len(state.deviances)):
-        learn(state.fits, fit, transition.action, transition.reward, 1.0)
-    update_baseline(state.fits.baseline, transition.reward)
-
-
-def _update_and_choose_fit(state: LinearState, transition: Transition) -> None:
     fits = state.fits
     set_context(fits, transition.observation)
     best = 0
@@ -107,14 +94,6 @@ def _indices(state: LinearState) -> Floats:
     return state.indices
 
 
-def _whole_log(eigenvalues: Floats) -> list[float]:
-    return [1.0]
-
-
-def _no_log_and_whole_log(eigenvalues: Floats) -> list[float]:
-    return [0.0, 1.0]
-
-
 def _every_drift(eigenvalues: Floats) -> list[float | Floats]:
     """D = (I + τ²G/σ²)⁻¹ makes the prior of θ normal about the log's estimate, with the covariance σ²G⁻¹ + τ²I."""
     return [*(1 / (1 + drift**2 * eigenvalues) for drift in DRIFTS), 0.0]
@@ -124,9 +103,7 @@ def _every_drift(eigenvalues: Floats) -> list[float | Floats]:
 class LinUCB(PolicyAgent[LinearState]):
     """Contextual upper confidence bounds (UCB) from a linear model of the online rewards.
 
-    Its name for `make_agent` is "lin-ucb". It fits one ridge regression of the reward on the context per arm, and pulls
-    the arm with the largest upper confidence bound in the current context. It ignores the offline log.
-
+    Its name is "lin-ucb". It ignores the offline log, and fits a ridge regression of the reward on the context per arm.
     This is Algorithm 1 of Li, Chu, Langford and Schapire (2010), with an intercept added and the rewards centred.
 
     Args:
@@ -134,19 +111,12 @@ class LinUCB(PolicyAgent[LinearState]):
     """
 
     plays = ("contextual",)
-    beta: float = 1.5
+    beta: float = option(1.5)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_option("beta", self.beta, high=1e6)
-
-    @override
     def to_policy(self) -> Policy[LinearState]:
-        return self._linear_policy(ucb_index, "ignores")
+        return self._linear_policy(ucb_index, "ignores", lambda _: [0.0])
 
-    def _linear_policy(
-        self, index: LinearIndex, log_use: LogUse, discounts: Discounts = _whole_log
-    ) -> Policy[LinearState]:
+    def _linear_policy(self, index: LinearIndex, log_use: LogUse, discounts: Discounts) -> Policy[LinearState]:
         return Policy(
             init=partial(self._init, log_use, discounts),
             select=_largest_index(index),
@@ -172,71 +142,46 @@ class LinUCB(PolicyAgent[LinearState]):
 class WarmLinUCB(LinUCB):
     """lin-ucb on the pooled data, as if the log had no bias.
 
-    Its name for `make_agent` is "warm-lin-ucb". It plays as `LinUCB`, but fits its regressions to the offline log as
-    well as the online rewards. This is the usual warm start in practice. It does not read the bias bound, so a biased
-    log can keep it on a poor arm.
-
-    Args:
-        beta: The width of the confidence bound, in standard errors of the estimated reward. It must be positive.
+    Its name is "warm-lin-ucb". It plays as `LinUCB`, but fits its regressions to the offline log too. This is the usual
+    warm start in practice. It does not read the bias bound, so a biased log can keep it on a poor arm.
     """
 
-    @override
     def to_policy(self) -> Policy[LinearState]:
-        return self._linear_policy(ucb_index, "trusts")
+        return self._linear_policy(ucb_index, "trusts", lambda _: [1.0])
 
 
 @dataclass(kw_only=True, eq=False)
 class LinThompson(LinUCB):
     """Contextual Thompson sampling from a linear model of the online rewards.
 
-    Its name for `make_agent` is "lin-thompson". It fits the same ridge regressions as `LinUCB`, draws each arm's mean
-    reward in the current context from its normal posterior, and pulls the arm with the largest draw. It ignores the
-    offline log.
-
-    It follows Agrawal and Goyal (2013), with an intercept added and the rewards centred.
-
-    Args:
-        beta: A positive factor on the standard deviation of the posterior.
+    Its name is "lin-thompson", after Agrawal and Goyal (2013). It fits the regressions of `LinUCB`, and pulls the arm
+    with the largest draw from the posterior of its mean reward. `beta` multiplies that posterior's standard deviation.
     """
 
-    beta: float = 1.0
+    beta: float = option(1.0)
 
-    @override
     def to_policy(self) -> Policy[LinearState]:
-        return self._linear_policy(thompson_index, "ignores")
+        return self._linear_policy(thompson_index, "ignores", lambda _: [0.0])
 
 
 class LinMinUCB(LinUCB):
     """The smaller of the lin-ucb index and a warm-start one widened by the bias bound.
 
-    Its name for `make_agent` is "lin-min-ucb". An arm's index is the smaller of two upper confidence bounds: that of
-    `LinUCB`, and that of `WarmLinUCB` plus the largest bias that the offline log could cause. Here the bias bound V
-    limits the Euclidean distance between an arm's offline and online parameters.
-
-    The method is this package's contextual extension of MIN-UCB (Cheung and Lyu 2024), and has no proven regret bound.
-
-    Args:
-        beta: The width of the confidence bound, in standard errors of the estimated reward. It must be positive.
+    Its name is "lin-min-ucb". An arm's index is the smaller of that of `LinUCB`, and that of `WarmLinUCB` plus the
+    largest bias that the log could cause. The bias bound V limits the Euclidean distance between an arm's offline and
+    online parameters. This is our extension of MIN-UCB (Cheung and Lyu 2024), and has no proven regret bound.
     """
 
-    @override
     def to_policy(self) -> Policy[LinearState]:
-        return self._linear_policy(min_index, "bounds", _no_log_and_whole_log)
+        return self._linear_policy(min_index, "bounds", lambda _: [0.0, 1.0])
 
 
 class AutoLinUCB(LinUCB):
     """lin-ucb that learns how far to trust the log, with no bias bound.
 
-    Its name for `make_agent` is "auto-lin-ucb". It keeps seven ridge regressions per arm, which range from trusting the
-    offline log fully, through allowing for more and more drift, to ignoring it. It takes its upper confidence bounds
-    from the model that has given the online rewards the highest predictive likelihood.
-
-    The method is this package's own, and has no proven regret bound.
-
-    Args:
-        beta: The width of the confidence bound, in standard errors of the estimated reward. It must be positive.
+    Its name is "auto-lin-ucb". It is our own, and has no proof. Of seven regressions per arm, which range from trusting
+    the log to ignoring it, it plays as `LinUCB` on the one that has predicted the online rewards best.
     """
 
-    @override
     def to_policy(self) -> Policy[LinearState]:
-        return self._linear_policy(ucb_index, "weighs", _every_drift)._replace(update=_update_and_choose_fit)
+        return self._linear_policy(ucb_index, "weighs", _every_drift)

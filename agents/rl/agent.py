@@ -34,33 +34,32 @@ MISSING_STATISTICS = (
 class SB3Agent:
     """A trained Stable-Baselines3 model as an agent, which plays without further training.
 
-    A model with `SharedArmPolicy` or `SharedArmQPolicy` plays any number of arms and any horizon, and other models only
-    those that they were trained for. On the instance or table that the model was trained on, a benchmark marks its
-    regret as hindsight.
+    Only `SharedArmPolicy` and `SharedArmQPolicy` play other numbers of arms and other horizons than those of their
+    training. On the problem that the model was trained on, a benchmark marks its regret as hindsight.
 
     Args:
         model: A Stable-Baselines3 model, or its policy.
-        deterministic: Whether a model with a distribution over the actions, such as PPO, takes the most probable one.
-            Otherwise it samples, as in training. Other models always take their best action.
-        horizon: The horizon that the model was trained for. With None, it is read from the model's env, if the model
-            still has one.
+        deterministic: Whether a model that samples its actions, such as PPO, takes the most probable one instead.
+        horizon: The horizon that the model was trained for. With None, it is read from the model's env, if it has one.
     """
 
     def __init__(
         self, model: BaseAlgorithm | BasePolicy, *, deterministic: bool = False, horizon: int | None = None
     ) -> None:
-        self._normaliser: VecNormalize | None = None
+        self.normaliser: VecNormalize | None = None
         self.trained_on: list[ProblemArguments] | None = None  # None if it is unknown
         if isinstance(model, BaseAlgorithm):
-            self._normaliser = model.get_vec_normalize_env()
-            if self._normaliser is None and _saw_normalised_observations(model):
+            self.normaliser = model.get_vec_normalize_env()
+            if self.normaliser is None and _saw_normalised_observations(model):
                 warnings.warn(MISSING_STATISTICS, stacklevel=2)
             env = model.get_env()
             if env is not None:
                 with suppress(OSError, EOFError):  # its worker processes may have been closed
                     if horizon is None and env.has_attr("horizon"):
                         horizon = env.get_attr("horizon", 0)[0]
-                    if _has_its_training_env(model) and env.has_attr("draw_problem"):
+                    # Stable-Baselines3 drops the last observation when a trained model is given another env.
+                    is_its_training_env = model.num_timesteps == 0 or vars(model)["_last_obs"] is not None
+                    if is_its_training_env and env.has_attr("draw_problem"):
                         self.trained_on = problems_played_in(env)
             model = model.policy
         if not isinstance(model, BasePolicy):
@@ -100,9 +99,9 @@ class SB3Agent:
     def identity(self) -> list[object]:
         """All that its actions and its note depend on."""
         weights = [tensor.cpu().numpy() for tensor in self.policy.state_dict().values()]
-        scaling = [getattr(self._normaliser, name, None) for name in ("norm_obs", "clip_obs", "epsilon")]
-        if self._normaliser is not None and self._normaliser.norm_obs:
-            scaling.append(self._normaliser.obs_rms)
+        scaling = [getattr(self.normaliser, name, None) for name in ("norm_obs", "clip_obs", "epsilon")]
+        if self.normaliser is not None and self.normaliser.norm_obs:
+            scaling.append(self.normaliser.obs_rms)
         layers = type(self.policy), str(self.policy)
         return [layers, weights, scaling, self.deterministic, self.horizon, self.trained_on]
 
@@ -111,14 +110,14 @@ class SB3Agent:
         self._episodes = self._start([info], [seed])
 
     def act(self, observation: ArrayLike) -> int:
-        """Choose the next action with the network, as in `Agent.act`."""
+        """Choose the next action with the network, as in `MinUCB.act`."""
         if self._episodes is None:
             raise ValueError("SB3Agent was used before reset(info)")
         with one_thread():
             return int(self._episodes.act(np.asarray(observation)[None])[0])
 
     def update(self, action: int, reward: float) -> None:
-        """Ignore the arguments of `Agent.update`, as the model no longer learns and reads only its observations."""
+        """Ignore the arguments of `MinUCB.update`, as the model no longer learns and reads only its observations."""
 
     def observe(
         self, observation: ArrayLike, action: int, reward: float, next_observation: ArrayLike, terminated: bool
@@ -150,7 +149,7 @@ class SB3Agent:
         # In an MDP, the horizon is no part of what the network sees.
         horizon = self.horizon if infos[0]["kind"] == "mdp" else infos[0]["horizon"]
         shape = self.policy.observation_space.shape
-        if isinstance(self.policy, SharedArmPolicy | SharedArmQPolicy) and self._normaliser is None:
+        if isinstance(self.policy, SharedArmPolicy | SharedArmQPolicy) and self.normaliser is None:
             if n_arms != self._trained_arms:
                 shape = observation_space(n_arms).shape
         elif self._trained_arms != n_arms:
@@ -158,12 +157,7 @@ class SB3Agent:
         elif self.horizon not in (None, horizon):
             raise ValueError(f"the model was trained for a horizon of {self.horizon:,}, but the env has {horizon:,}")
         self.policy.set_training_mode(False)
-        return _Episodes(self, shape, self._normaliser, seeds, infos[0].get("episode_length"))
-
-
-def _has_its_training_env(model: BaseAlgorithm) -> bool:
-    """Stable-Baselines3 drops the last observation when a trained model is given another env."""
-    return model.num_timesteps == 0 or vars(model)["_last_obs"] is not None
+        return _Episodes(self, shape, seeds, infos[0].get("episode_length"))
 
 
 def _saw_normalised_observations(model: BaseAlgorithm) -> bool:
@@ -181,17 +175,9 @@ def _saw_normalised_observations(model: BaseAlgorithm) -> bool:
 class _Episodes:
     """Episodes that share each call of the network. Each has its own generator, to sample and to break ties."""
 
-    def __init__(
-        self,
-        agent: SB3Agent,
-        shape: tuple[int, ...] | None,
-        normaliser: VecNormalize | None,
-        seeds: Sequence[int | None],
-        episode_length: int | None,
-    ) -> None:
+    def __init__(self, agent: SB3Agent, shape: object, seeds: Sequence[int | None], episode_length: int | None) -> None:
         self._agent = agent
-        self._shape = shape
-        self._normaliser = normaliser
+        self._shape = shape  # of an observation
         self._rngs = [agent_generator(seed) for seed in seeds]
         self._noise: list[Floats] = []  # Gumbel noise for the next rounds, last first
         self._episode_length = episode_length  # of an MDP
@@ -213,8 +199,8 @@ class _Episodes:
                 f"the model reads observations of shape {self._shape}, but the env gives {observations.shape[1:]}; "
                 "wrap the env as in training"
             )
-        if self._normaliser is not None:
-            observations = np.asarray(self._normaliser.normalize_obs(observations))
+        if self._agent.normaliser is not None:
+            observations = np.asarray(self._agent.normaliser.normalize_obs(observations))
         if not (isinstance(policy, DQNPolicy) or hasattr(policy, "get_distribution")):
             actions, _ = policy.predict(observations, deterministic=True)
             return actions

@@ -14,7 +14,7 @@ from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecNormalize
 
-from agents.adapter import check_option
+from agents.adapter import check_options, option
 from agents.learners import Learner
 from agents.rl.log_check import LogCheck
 from agents.rl.reward_scale import reward_scale, sample_size
@@ -26,7 +26,6 @@ MAX_WHOLE = 10**9
 LEAST_SCALED_NOISE = 0.05  # of scaled rewards; a network's own errors are about as large
 MAX_BUFFER = 10**6  # of online steps
 LIMITS = {"width": 4096, "batch_size": 10_000, "n_steps": 10**6}  # beyond which memory runs out
-MAX_ENT_COEF = 100
 
 
 class _Problem(NamedTuple):
@@ -43,7 +42,7 @@ class NetworkLearner(Learner):
     """The options that both learners have."""
 
     log: str = "ignore"
-    learning_rate: float = 0.0015
+    learning_rate: float = option(0.0015, high=1)
     batch_size: int = 128
     width: int = 64
     offline_steps: int = 1000
@@ -52,7 +51,7 @@ class NetworkLearner(Learner):
     def _check(self, uses_of_the_log: tuple[str, ...], **whole_numbers: int) -> None:
         if self.log not in uses_of_the_log:
             raise unknown_name("log", self.log, uses_of_the_log)
-        check_option("learning_rate", self.learning_rate, 1)
+        check_options(self)
         least = {"batch_size": 2, "width": 1, "offline_steps": 0, "max_rows": 1} | whole_numbers
         for name, low in least.items():
             setattr(self, name, whole_number(name, getattr(self, name), low, LIMITS.get(name, MAX_WHOLE)))
@@ -89,16 +88,10 @@ def _random_steps(env: GymEnv, steps: int) -> Transitions:
 
 
 def fill(buffer: ReplayBuffer, log: Transitions) -> None:
-    """Add every row of the log."""
-    for row in range(len(log)):
-        buffer.add(
-            log.observations[row],
-            log.next_observations[row],
-            log.actions[row : row + 1],
-            log.rewards[row],
-            log.terminated[row],  # a truncated episode still has a future, so it is not done
-            [{}],
-        )
+    """Add every row of the log. A truncated episode still has a future, so only a terminated one is done."""
+    rows = zip(log.observations, log.next_observations, log.actions[:, None], log.rewards, log.terminated, strict=True)
+    for observation, next_observation, action, reward, done in rows:
+        buffer.add(observation, next_observation, action, reward, done, [{}])
 
 
 class BalancedBuffer(ReplayBuffer):
@@ -110,13 +103,8 @@ class BalancedBuffer(ReplayBuffer):
         """One batch."""
         online = super().sample(batch_size - batch_size // 2, env)
         offline = self.offline.sample(batch_size // 2, env)
-        return ReplayBufferSamples(
-            observations=torch.cat([online.observations, offline.observations]),
-            actions=torch.cat([online.actions, offline.actions]),
-            next_observations=torch.cat([online.next_observations, offline.next_observations]),
-            dones=torch.cat([online.dones, offline.dones]),
-            rewards=torch.cat([online.rewards, offline.rewards]),
-        )
+        parts = zip(online[:5], offline[:5], strict=True)  # the last field is for returns over several steps
+        return ReplayBufferSamples(*map(torch.cat, parts))
 
 
 @dataclass(kw_only=True, eq=False)
@@ -125,15 +113,12 @@ class DQNLearner(NetworkLearner):
 
     online_steps: int = 2000  # of the gradient, and at most one for each step of the env
     target_steps: int = 50  # of the gradient, between updates of the target network
-    exploration_fraction: float = 0.05
-    exploration_final_eps: float = 0.005
-    warm_eps: float = 0.02  # where ε starts after training on the log
+    exploration_fraction: float = option(0.05, high=1)
+    exploration_final_eps: float = option(0.005, high=1, may_be_zero=True)
+    warm_eps: float = option(0.02, high=1, may_be_zero=True)  # where ε starts after training on the log
 
     def __post_init__(self) -> None:
         self._check(("ignore", "prefill", "finetune", "balanced", "auto"), online_steps=1, target_steps=1)
-        check_option("exploration_fraction", self.exploration_fraction, 1)
-        check_option("exploration_final_eps", self.exploration_final_eps, 1, may_be_zero=True)
-        check_option("warm_eps", self.warm_eps, 1, may_be_zero=True)
 
     def learn(self, env: GymEnv, steps: int, seed: int) -> None:
         """Train on the log, if it is to be used, and then online."""
@@ -187,17 +172,15 @@ class DQNLearner(NetworkLearner):
 class PPOLearner(NetworkLearner):
     """The learner `ppo`."""
 
-    learning_rate: float = 0.01
+    learning_rate: float = option(0.01, high=1)
     offline_steps: int = 300
     n_steps: int = 128
     n_epochs: int = 4
-    gae_lambda: float = 0.5
-    ent_coef: float = 0.0
+    gae_lambda: float = option(0.5, high=1, may_be_zero=True)
+    ent_coef: float = option(0.0, high=100, may_be_zero=True)
 
     def __post_init__(self) -> None:
         self._check(("ignore", "clone"), n_steps=2, n_epochs=1)
-        check_option("gae_lambda", self.gae_lambda, 1, may_be_zero=True)
-        check_option("ent_coef", self.ent_coef, MAX_ENT_COEF, may_be_zero=True)
 
     def learn(self, env: GymEnv, steps: int, seed: int) -> None:
         """Imitate the log, if it is to be used, and then train online."""

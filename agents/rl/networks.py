@@ -72,11 +72,7 @@ class SharedArmPolicy(ActorCriticPolicy):
 
 
 class SharedArmQPolicy(DQNPolicy):
-    """A Q-network policy for DQN whose weights are shared between the arms (permutation-equivariant).
-
-    It reads the observation of the K-armed env, and cannot learn that one position is the best. Use it in place of
-    "MlpPolicy", as in `DQN(SharedArmQPolicy, env)`. Stable-Baselines3 calls the constructor.
-    """
+    """The counterpart of `SharedArmPolicy` for DQN, as in `DQN(SharedArmQPolicy, env)`."""
 
     def make_q_net(self) -> QNetwork:
         """Build the network that scores every arm with the same weights. Stable-Baselines3 calls it."""

@@ -12,7 +12,7 @@ import zipfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,7 +20,7 @@ from gymnasium.spaces import Discrete
 from gymnasium.wrappers import TransformReward
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback, EveryNTimesteps
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.utils import ConstantSchedule, LinearSchedule
@@ -51,50 +51,32 @@ EVALUATIONS = 10
 MAX_STEPS_BETWEEN_CHECKPOINTS = 500_000
 EVALUATION_ROUNDS = 40_000
 
-
-class Algorithm(NamedTuple):
-    """A Stable-Baselines3 class, its network that treats the arms alike, and its hyperparameters."""
-
-    model: type[BaseAlgorithm]
-    shared_policy: type[BasePolicy]
-    settings: dict[str, Any]
-
-
+# Each Stable-Baselines3 class, with its network that treats the arms alike.
+ALGORITHMS: dict[str, tuple[type[BaseAlgorithm], type[BasePolicy]]] = {
+    "ppo": (PPO, SharedArmPolicy),
+    "a2c": (A2C, SharedArmPolicy),
+    "dqn": (DQN, SharedArmQPolicy),
+}
 # A reward's noise is several times the gaps between arms. A short credit window (γ and λ) keeps the noise
 # of later rounds out of each estimate, and a decaying learning rate averages out the rest.
-_CREDIT = {"gamma": 0.9, "gae_lambda": 0.3}
-_DECAYING_RATE = LinearSchedule(2e-3, 0.0, 1.0)
-
-ALGORITHMS = {
-    "ppo": Algorithm(
-        PPO,
-        SharedArmPolicy,
-        {
-            **_CREDIT,
-            "learning_rate": _DECAYING_RATE,
-            "n_steps": 32,
-            "batch_size": 512,
-            "n_epochs": 2,
-            "ent_coef": 0.02,  # with less, some seeds stop exploring early and stay greedy
-            "normalize_advantage": False,
-        },
-    ),
-    "a2c": Algorithm(
-        A2C, SharedArmPolicy, {**_CREDIT, "learning_rate": _DECAYING_RATE, "n_steps": 8, "ent_coef": 0.003}
-    ),
-    "dqn": Algorithm(
-        DQN,
-        SharedArmQPolicy,
-        {
-            "gamma": 0.9,
-            "learning_rate": _DECAYING_RATE,
-            "batch_size": 512,
-            "train_freq": 2,
-            "learning_starts": 2_000,
-            "target_update_interval": 5_000,
-            "exploration_fraction": 0.3,
-        },
-    ),
+_SHARED_SETTINGS: dict[str, Any] = {"gamma": 0.9, "learning_rate": LinearSchedule(2e-3, 0.0, 1.0)}
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "ppo": {
+        "gae_lambda": 0.3,
+        "n_steps": 32,
+        "batch_size": 512,
+        "n_epochs": 2,
+        "ent_coef": 0.02,  # with less, some seeds stop exploring early and stay greedy
+        "normalize_advantage": False,
+    },
+    "a2c": {"gae_lambda": 0.3, "n_steps": 8, "ent_coef": 0.003},
+    "dqn": {
+        "batch_size": 512,
+        "train_freq": 2,
+        "learning_starts": 2_000,
+        "target_update_interval": 5_000,
+        "exploration_fraction": 0.3,
+    },
 }
 
 
@@ -102,11 +84,8 @@ def _policy_class(algorithm: str, network: str) -> type[BasePolicy]:
     """The class of the algorithm's "shared" or "mlp" network, or an error for an unknown name."""
     if algorithm not in ALGORITHMS:
         raise unknown_name("algorithm", algorithm, ALGORITHMS)
-    entry = ALGORITHMS[algorithm]
-    networks: dict[str, type[BasePolicy]] = {
-        "shared": entry.shared_policy,
-        "mlp": entry.model.policy_aliases["MlpPolicy"],
-    }
+    model_class, shared = ALGORITHMS[algorithm]
+    networks = {"shared": shared, "mlp": model_class.policy_aliases["MlpPolicy"]}
     if network not in networks:
         raise unknown_name("network", network, networks)
     return networks[network]
@@ -120,9 +99,7 @@ class Training:
         network = network or ("shared" if spec.kind == "bandit" else "mlp")
         policy = _policy_class(algorithm, network)
         if spec.kind == "mdp":
-            raise ValueError(
-                "train makes a frozen network for a bandit. In an MDP, run the agent dqn or ppo, which learns"
-            )
+            raise ValueError("train makes a frozen network for a bandit. In an MDP, run the learner dqn or ppo")
         if spec.kind == "contextual" and network == "shared":
             raise ValueError("the shared network reads statistics of each arm, so contexts need the network mlp")
         self._steps = whole_number("steps", steps, 1, MAX_TRAINING_STEPS)
@@ -134,9 +111,10 @@ class Training:
         self.description = {**env.given_arguments, **spec.sizes, "kind": spec.kind, "horizon": env.horizon}
         self.description |= {"algorithm": algorithm, "network": network, "seed": seed}
         envs = VecMonitor(DummyVecEnv([partial(_in_units_of_sigma, env)] * TRAINING_ENVS))
-        entry = ALGORITHMS[algorithm]
+        model_class, _ = ALGORITHMS[algorithm]
+        settings = _SHARED_SETTINGS | _SETTINGS[algorithm]
         # Env i takes the seed plus i, so a stride keeps the instances of two runs apart.
-        self.model = entry.model(policy, envs, seed=seed * TRAINING_ENVS, device="cpu", **entry.settings)
+        self.model = model_class(policy, envs, seed=seed * TRAINING_ENVS, device="cpu", **settings)
 
     def hindsight_warning(self, name: str) -> str | None:
         """Says so if the network can only memorise the problem called `name`."""
@@ -156,22 +134,25 @@ class Training:
         """Calls `report(steps, regret)` at each evaluation. The folder has the latest weights however this ends."""
         self.model.set_logger(configure(str(self.folder / "tensorboard"), ["tensorboard"]))
         self._started = time.perf_counter()
-        interval = min(max(self._steps // EVALUATIONS, 5_000), MAX_STEPS_BETWEEN_CHECKPOINTS)
+        period = min(max(self._steps // EVALUATIONS, 5_000), MAX_STEPS_BETWEEN_CHECKPOINTS)
+
+        def checkpoint(*_: object) -> bool:
+            regret = self._evaluate()
+            self.description["evaluation_regret"] = regret
+            self.model.logger.record("eval/regret", regret)
+            self.model.logger.dump(self.model.num_timesteps)
+            self._save()
+            report(self.model.num_timesteps, regret)
+            return True  # training goes on
+
         try:
+            checkpoint()
             with one_thread():
-                self.model.learn(self._steps, [RegretCallback(), _Every(interval, partial(self._checkpoint, report))])
-            self._checkpoint(report)
+                self.model.learn(self._steps, [RegretCallback(), EveryNTimesteps(period, ConvertCallback(checkpoint))])
+            checkpoint()
         finally:
             self._save()
             self.model.logger.close()
-
-    def _checkpoint(self, report: Callable[[int, float], None]) -> None:
-        regret = self._evaluate()
-        self.description["evaluation_regret"] = regret
-        self.model.logger.record("eval/regret", regret)
-        self.model.logger.dump(self.model.num_timesteps)
-        self._save()
-        report(self.model.num_timesteps, regret)
 
     def _save(self) -> None:
         self.description |= {"steps": self.model.num_timesteps, "seconds": time.perf_counter() - self._started}
@@ -198,29 +179,8 @@ def _in_units_of_sigma(env: OfflineEnv) -> GymEnv:
     return TransformReward(own, lambda reward: float(reward) / own.current_draw.info["sigma"])
 
 
-class _Every(BaseCallback):
-    """Acts before the first rollout, and before the next one whenever `interval` steps have passed."""
-
-    def __init__(self, interval: int, action: Callable[[], None]) -> None:
-        super().__init__()
-        self._interval = interval
-        self._action = action
-        self._due = 0
-
-    def _on_rollout_start(self) -> None:
-        if self.model.num_timesteps >= self._due:
-            self._due = self.model.num_timesteps + self._interval
-            self._action()
-
-    def _on_step(self) -> bool:
-        return True
-
-
 class RegretCallback(BaseCallback):
-    """A Stable-Baselines3 callback that logs the regret during training.
-
-    It records "rollout/regret", the mean regret of the episodes that ended since the last log entry. Use it as in
-    `model.learn(steps, callback=RegretCallback())`.
+    """A Stable-Baselines3 callback that logs "rollout/regret", the mean of the episodes since the last log entry.
 
     Args:
         verbose: The verbosity level that every Stable-Baselines3 callback takes. This one prints nothing itself.
@@ -243,8 +203,7 @@ def load_agent(folder: str | os.PathLike[str], *, deterministic: bool = False) -
     """Load a network that `offline-bandit train` saved, as an agent. No pickled code is run.
 
     Args:
-        folder: The training's numbered folder, or the folder that was given as `--out`, which gives its latest
-            training.
+        folder: The training's numbered folder, or the folder that was given as `--out`, for its latest training.
         deterministic: Whether the agent takes its most probable action, in place of sampling one.
     """
     file = find_latest(Path(folder), DESCRIPTION, "trained model")

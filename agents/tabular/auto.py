@@ -11,31 +11,20 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from typing_extensions import override
 
-from agents.adapter import check_option
+from agents.adapter import option
 from agents.core import Floats, Info, Policy, Transition
-from agents.tabular.planning import (
-    RewardPrior,
-    Tables,
-    init_tables,
-    pair_and_next_state,
-    reward_prior,
-    tabular_policy,
-    update_tables,
-)
-from agents.tabular.samples import pooled
-from agents.tabular.ucbvi import Bonus, BonusAgent, online_and_offline, upper_value
+from agents.tabular import planning
+from agents.tabular.planning import RewardPrior, Tables
+from agents.tabular.ucbvi import Bonus, BonusAgent, online_and_offline, pooled, upper_value
 
 # 1/κ. The last is also that of a replaced pair, whose log counts as a fifth of a sample.
-DRIFTS = (0.0, 1 / 300, 1 / 100, 1 / 30, 1 / 10, 1 / 3, 1.0, 5.0)
+PAIR_DRIFTS = (0.0, 1 / 300, 1 / 100, 1 / 30, 1 / 10, 1 / 3, 1.0, 5.0)
 REPLACED_SHARES = (0.0, 0.2)
-HYPOTHESES = len(REPLACED_SHARES), len(DRIFTS)
+HYPOTHESES = len(REPLACED_SHARES), len(PAIR_DRIFTS)
 
 
-class AutoState(NamedTuple):
-    """The state of `auto-ucbvi`."""
-
+class AutoVIState(NamedTuple):
     tables: Tables
     bonus: Bonus
     prior: RewardPrior
@@ -45,7 +34,7 @@ class AutoState(NamedTuple):
     trust: float  # at step t, κ is at most this over √t
 
 
-def _log_predictive(state: AutoState, pair: int, drift: float, reward: float, next_state: int) -> float:
+def _log_predictive(state: AutoVIState, pair: int, drift: float, reward: float, next_state: int) -> float:
     """Of a pair's next sample, less a constant. The next state has a Dirichlet prior of total weight 1."""
     online = state.tables.online
     offline = state.tables.offline
@@ -60,14 +49,12 @@ def _log_predictive(state: AutoState, pair: int, drift: float, reward: float, ne
     return float(math.log(probability) - (math.log(variance) + residual * residual / variance) / 2)
 
 
-def _update(state: AutoState, transition: Transition) -> None:
-    pair, next_state = pair_and_next_state(state.tables, transition)
+def _update(state: AutoVIState, transition: Transition) -> None:
+    pair, next_state = planning.pair_and_next_state(state.tables, transition)
     if state.tables.offline.visits[pair] > 0:
-        for place in range(len(DRIFTS)):
-            state.log_likelihoods[pair, place] += _log_predictive(
-                state, pair, DRIFTS[place], transition.reward, next_state
-            )
-    update_tables(state, transition)
+        for place, drift in enumerate(PAIR_DRIFTS):
+            state.log_likelihoods[pair, place] += _log_predictive(state, pair, drift, transition.reward, next_state)
+    planning.update_tables(state, transition)
 
 
 def _evidence(log_likelihoods: Floats, place: int, share: float) -> tuple[float, float]:
@@ -80,16 +67,15 @@ def _evidence(log_likelihoods: Floats, place: int, share: float) -> tuple[float,
     return float(larger + math.log(drifted + replaced)), replaced / (drifted + replaced)
 
 
-def _update_posterior(state: AutoState) -> None:
+def _update_posterior(state: AutoVIState) -> None:
     """All hypotheses are equally likely at first."""
     posterior = state.posterior
-    largest = -math.inf
     for kind, place in np.ndindex(HYPOTHESES):
         log_likelihood = 0.0
         for pair in range(len(state.log_likelihoods)):
             log_likelihood += _evidence(state.log_likelihoods[pair], place, REPLACED_SHARES[kind])[0]
         posterior[kind, place] = log_likelihood
-        largest = max(largest, log_likelihood)
+    largest = max(posterior.flat)
     total = 0.0
     for kind, place in np.ndindex(HYPOTHESES):
         posterior[kind, place] = math.exp(posterior[kind, place] - largest)
@@ -98,7 +84,7 @@ def _update_posterior(state: AutoState) -> None:
         posterior[kind, place] /= total
 
 
-def _weigh_log(state: AutoState, t: int, rng: Generator) -> None:
+def _weigh_log(state: AutoVIState, t: int, rng: Generator) -> None:
     """w = 1/(1 + m/κ), where 1/κ is the posterior mean of the pair's drift."""
     _update_posterior(state)
     # The guard. An agent that stays where the log is right sees nothing against it, so trust must fade with time.
@@ -107,56 +93,44 @@ def _weigh_log(state: AutoState, t: int, rng: Generator) -> None:
         mean_drift = 0.0
         for kind, place in np.ndindex(HYPOTHESES):
             replaced = _evidence(state.log_likelihoods[pair], place, REPLACED_SHARES[kind])[1]
-            drift = (1 - replaced) * DRIFTS[place] + replaced * DRIFTS[-1]
+            drift = (1 - replaced) * PAIR_DRIFTS[place] + replaced * PAIR_DRIFTS[-1]
             mean_drift += float(state.posterior[kind, place]) * max(drift, least_drift)
         state.offline_weights[pair] = 1 / (1 + state.tables.offline.visits[pair] * mean_drift)
 
 
-def _weighted_value(state: AutoState, pair: int, span: float) -> float:
+def _weighted_value(state: AutoVIState, pair: int, span: float) -> float:
     """U(w)."""
     online, offline = online_and_offline(state.tables, pair)
     return upper_value(state.tables, state.bonus, pooled(online, offline, state.offline_weights[pair]), span)
 
 
 @dataclass(kw_only=True, eq=False)
-class AutoUCBVI(BonusAgent[AutoState]):
+class AutoUCBVI(BonusAgent[AutoVIState]):
     """ucbvi that learns how far to trust the log, with no bias bound.
 
-    Its name for `make_agent` is "auto-ucbvi". It plans as `UCBVI`, with the offline samples of each state-action pair
-    pooled in at a discount. The discount comes from a posterior over how far the pairs have drifted, and whether some
-    have changed completely. That posterior is updated by how well the log predicts the online rewards and next states.
-
-    The method is this package's own, and has no proven regret bound.
+    Its name is "auto-ucbvi". It is our own, and has no proof. It plans as `UCBVI`, with each state-action pair's log
+    discounted by a posterior over how far the pairs have drifted, and whether some have changed completely.
 
     Args:
-        noise_bonus: The factor on the first term of the exploration bonus, which is the standard error of the estimated
-            value of a state-action pair. It may be 0.
-        span_bonus: The factor on the second term, which is the span (largest minus smallest) of the next step's state
-            values, divided by the pair's sample size. It may be 0.
         trust: A positive limit that makes the log fade, so that the agent explores again. At step t, the effective
             sample size of a pair's log is at most `trust` divided by √t. `math.inf` removes the limit.
     """
 
-    noise_bonus: float = 1.4
-    span_bonus: float = 0.02
-    trust: float = 6000.0
+    noise_bonus: float = option(1.4, may_be_zero=True)
+    span_bonus: float = option(0.02, may_be_zero=True)
+    trust: float = option(6000.0, high=math.inf)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_option("trust", self.trust, math.inf)
+    def to_policy(self) -> Policy[AutoVIState]:
+        return planning.tabular_policy(self._init, _weighted_value, _update, _weigh_log)
 
-    @override
-    def to_policy(self) -> Policy[AutoState]:
-        return tabular_policy(self._init, _weighted_value, _update, _weigh_log)
-
-    def _init(self, info: Info, rng: Generator) -> AutoState:
-        tables = init_tables(info, reads_log=True)
+    def _init(self, info: Info, rng: Generator) -> AutoVIState:
+        tables = planning.init_tables(info, reads_log=True)
         n_pairs = len(tables.planned_visits)
-        return AutoState(
+        return AutoVIState(
             tables=tables,
             bonus=self._bonus(),
-            prior=reward_prior(tables),
-            log_likelihoods=np.zeros((n_pairs, len(DRIFTS))),
+            prior=planning.reward_prior(tables),
+            log_likelihoods=np.zeros((n_pairs, len(PAIR_DRIFTS))),
             posterior=np.zeros(HYPOTHESES),
             offline_weights=np.zeros(n_pairs),
             trust=float(self.trust),

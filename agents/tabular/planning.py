@@ -1,6 +1,8 @@
-"""Value iteration, which every tabular policy shares. A policy only values one pair, given the next values."""
+"""Value iteration, which every tabular policy shares. A policy only values one pair, given the next values.
 
-import math
+A pair is a state and an action, with the step if that matters.
+"""
+
 from collections.abc import Callable
 from functools import cache, partial
 from typing import NamedTuple, Protocol, TypeAlias, TypeVar
@@ -8,13 +10,23 @@ from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 import numpy as np
 from numpy.random import Generator
 
-from agents.core import Flags, Floats, Info, ObservationReader, Policy, Transition, best_action
+from agents.core import Flags, Floats, Info, Integers, ObservationReader, Policy, Transition, best_action, do_nothing
 from agents.matrices import assign
-from agents.tabular.samples import Samples, add_sample, samples_of
 
 # A plan is made again at the next episode once some pair's visits have grown by this factor.
 REPLAN_GROWTH = 1.1
 LEAST_NOISE = 1e-3  # as a share of the rewards' range, for likelihoods where σ = 0
+
+
+class Samples(NamedTuple):
+    """The sufficient statistics of transitions. Each array has one row per pair."""
+
+    visits: Floats
+    reward_totals: Floats
+    arrivals: Floats  # in each next state
+    # The next states that have been seen, which spares planning the others.
+    successors: Integers
+    n_successors: Integers
 
 
 class Tables(NamedTuple):
@@ -44,14 +56,18 @@ class HasTables(Protocol):
     """The state of a tabular policy."""
 
     @property
-    def tables(self) -> Tables:
-        """Its statistics and its plan."""
+    def tables(self) -> Tables: ...
 
 
 TabularStateT = TypeVar("TabularStateT", bound=HasTables)
 # (state, pair, span): the mean of r + W(s′) to plan with, where W is `next_values` and `span` its largest.
 PairValue: TypeAlias = Callable[[TabularStateT, int, float], float]
 BeforePlan: TypeAlias = Callable[[TabularStateT, int, Generator], None]  # (state, t, rng)
+
+
+def _samples_of(arrivals: Floats, reward_totals: Floats) -> Samples:
+    successors = np.argsort(arrivals == 0, axis=1, kind="stable")
+    return Samples(arrivals.sum(axis=1), reward_totals, arrivals, successors, np.count_nonzero(arrivals, axis=1))
 
 
 def init_tables(info: Info, reads_log: bool) -> Tables:
@@ -65,8 +81,8 @@ def init_tables(info: Info, reads_log: bool) -> Tables:
         totals[:] = np.ravel(counts * info["offline_sample_means"])
     lowest, highest = info["reward_range"]
     return Tables(
-        online=samples_of(0 * arrivals, np.zeros(counts.size)),
-        offline=samples_of(arrivals, totals),
+        online=_samples_of(0 * arrivals, np.zeros(counts.size)),
+        offline=_samples_of(arrivals, totals),
         action_values=np.zeros((info["episode_length"], n_states, counts.shape[-1])),
         next_values=np.zeros(n_states),
         planned_visits=np.zeros(counts.size),
@@ -104,28 +120,27 @@ def update_tables(state: HasTables, transition: Transition) -> None:
     """The `update` of a policy that keeps nothing but its `Tables`."""
     tables = state.tables
     pair, next_state = pair_and_next_state(tables, transition)
-    add_sample(tables.online, pair, transition.reward, next_state)
-    if tables.online.visits[pair] >= REPLAN_GROWTH * tables.planned_visits[pair]:
+    online = tables.online
+    if online.arrivals[pair, next_state] == 0:
+        online.successors[pair, online.n_successors[pair]] = next_state
+        online.n_successors[pair] += 1
+    online.arrivals[pair, next_state] += 1
+    online.visits[pair] += 1
+    online.reward_totals[pair] += transition.reward
+    if online.visits[pair] >= REPLAN_GROWTH * tables.planned_visits[pair]:
         tables.is_stale[0] = True
 
 
 def _set_next_values(tables: Tables, step: int) -> tuple[float, float]:
     """From the action values of the step after. Returns their lowest, and their span."""
     values = tables.next_values
-    lowest = math.inf
-    highest = -math.inf
+    is_last = step + 1 == len(tables.action_values)
     for state in range(len(values)):
-        best = 0.0
-        if step + 1 < len(tables.action_values):
-            best = -math.inf
-            for value in tables.action_values[step + 1, state]:
-                best = max(best, value)
-        values[state] = best
-        lowest = min(lowest, best)
-        highest = max(highest, best)
+        values[state] = 0.0 if is_last else max(tables.action_values[step + 1, state])
+    lowest = min(values)
     for state in range(len(values)):
         values[state] -= lowest
-    return lowest, highest - lowest
+    return lowest, max(values)
 
 
 @cache
@@ -160,10 +175,6 @@ def _by_plan(
     return select
 
 
-def _nothing(state: HasTables, t: int, rng: Generator) -> None:
-    pass
-
-
 def _indices_of(state: HasTables) -> Floats:
     return state.tables.indices
 
@@ -184,7 +195,7 @@ def tabular_policy(
     init: Callable[[Info, Generator], TabularStateT],
     pair_value: PairValue[TabularStateT],
     update: Callable[[TabularStateT, Transition], None] = update_tables,
-    before_plan: BeforePlan[TabularStateT] = _nothing,
+    before_plan: BeforePlan[TabularStateT] = do_nothing,
 ) -> Policy[TabularStateT]:
     """A `Policy` that plans at the start of an episode, and then takes the action of the largest value."""
     return Policy(init, _by_plan(pair_value, before_plan), update, reader=_reader, indices=_indices_of)

@@ -6,10 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from typing_extensions import override
 
-from agents.adapter import PolicyAgent, check_option
-from agents.bandit.exploration import MAX_SCALE
+from agents.adapter import PolicyAgent, option
 from agents.core import Floats, Info, Policy
 from agents.matrices import dot
 from agents.tabular.planning import RewardPrior, Tables, init_tables, reward_prior, tabular_policy
@@ -18,8 +16,6 @@ MIN_CONCENTRATION = 0.05  # with less, all of a pair's gamma draws could round t
 
 
 class PSRLState(NamedTuple):
-    """The state of `psrl`."""
-
     tables: Tables
     # The drawn MDP, with one row per pair.
     rewards: Floats
@@ -57,11 +53,8 @@ def _drawn_value(state: PSRLState, pair: int, span: float) -> float:
 class PSRL(PolicyAgent[PSRLState]):
     """Posterior sampling for reinforcement learning, on the online steps.
 
-    Its name for `make_agent` is "psrl". Before each episode it draws a tabular Markov decision process (MDP), with
-    Dirichlet posteriors for the transitions and normal ones for the mean rewards. It then follows the optimal policy of
-    that MDP. It ignores the offline log.
-
-    It follows Osband, Russo and Van Roy (2013).
+    Its name is "psrl", after Osband, Russo and Van Roy (2013). It ignores the offline log. Each episode follows the
+    optimal policy of one draw from Dirichlet posteriors of the transitions and normal ones of the mean rewards.
 
     Args:
         concentration: The total weight of the Dirichlet prior over the next states, at least 0.05.
@@ -69,17 +62,14 @@ class PSRL(PolicyAgent[PSRLState]):
     """
 
     plays = ("mdp",)
-    concentration: float = 0.3
-    noise_scale: float = 0.5
+    concentration: float = option(0.3)
+    noise_scale: float = option(0.5)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_option("concentration", self.concentration, MAX_SCALE)
-        check_option("noise_scale", self.noise_scale, MAX_SCALE)
         if self.concentration < MIN_CONCENTRATION:
             raise ValueError(f"concentration must be at least {MIN_CONCENTRATION}, not {self.concentration!r}")
 
-    @override
     def to_policy(self) -> Policy[PSRLState]:
         return tabular_policy(self._init, _drawn_value, before_plan=_draw_mdp)
 

@@ -6,18 +6,17 @@ visits have the mean x of z, and its m offline samples the mean y. With a weight
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from typing_extensions import override
 
-from agents.adapter import PolicyAgent, check_option, check_switch
+from agents.adapter import PolicyAgent, option
 from agents.bandit.adaptive import SHIFT_VARIANCE
-from agents.bandit.exploration import MAX_SCALE
-from agents.core import Floats, Info, Policy, StateT, Transition
-from agents.tabular.planning import Tables, init_tables, tabular_policy
-from agents.tabular.samples import Sums, pooled, sums_of
+from agents.bandit.arms import LogUse
+from agents.core import Floats, Info, Policy, StateT, do_nothing
+from agents.tabular.planning import Samples, Tables, init_tables, tabular_policy
 
 
 class Bonus(NamedTuple):
@@ -28,13 +27,42 @@ class Bonus(NamedTuple):
 
 
 class UCBVIState(NamedTuple):
-    """The state of the policies in this file."""
-
     tables: Tables
     bonus: Bonus
     # V and V′ of each pair, which only `min-ucbvi` is given.
     bias_bound: Floats
     transition_bound: Floats
+
+
+class Sums(NamedTuple):
+    """Over one pair's samples, given the values W of the next states."""
+
+    visits: float
+    rewards: float
+    values: float  # ΣW(s′)
+    squares: float  # ΣW(s′)²
+
+
+def sums_of(samples: Samples, pair: int, next_values: Floats) -> Sums:
+    """With `next_values` as W."""
+    values = 0.0
+    squares = 0.0
+    for place in range(samples.n_successors[pair]):
+        state = samples.successors[pair, place]
+        weighted = samples.arrivals[pair, state] * next_values[state]
+        values += weighted
+        squares += weighted * next_values[state]
+    return Sums(samples.visits[pair], samples.reward_totals[pair], values, squares)
+
+
+def pooled(online: Sums, offline: Sums, weight: float) -> Sums:
+    """With each offline sample counted `weight` times."""
+    return Sums(
+        online.visits + weight * offline.visits,
+        online.rewards + weight * offline.rewards,
+        online.values + weight * offline.values,
+        online.squares + weight * offline.squares,
+    )
 
 
 def variance_of(tables: Tables, sums: Sums) -> float:
@@ -99,12 +127,12 @@ def offline_value(state: UCBVIState, pair: int, span: float) -> float:
     return (offline.rewards + offline.values) / offline.visits
 
 
-def _learn_nothing(state: UCBVIState, transition: Transition) -> None:
-    pass
-
-
-def _unbounded(tables: Tables, bonus: Bonus) -> UCBVIState:
-    return UCBVIState(tables, bonus, np.empty(0), np.empty(0))
+def _init(log_use: LogUse, bonus: Bonus, info: Info, rng: Generator) -> UCBVIState:
+    tables = init_tables(info, reads_log=log_use != "ignores")
+    if log_use != "bounds":
+        return UCBVIState(tables, bonus, np.empty(0), np.empty(0))
+    bias_bound = np.array(info["bias_bound"], dtype=float).ravel()
+    return UCBVIState(tables, bonus, bias_bound, np.array(info["transition_bound"], dtype=float).ravel())
 
 
 @dataclass(kw_only=True, eq=False)
@@ -112,13 +140,8 @@ class BonusAgent(PolicyAgent[StateT]):
     """The options of a policy that plans with U(w)."""
 
     plays = ("mdp",)
-    noise_bonus: float = 1.5
-    span_bonus: float = 0.35
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_option("noise_bonus", self.noise_bonus, MAX_SCALE, may_be_zero=True)
-        check_option("span_bonus", self.span_bonus, MAX_SCALE, may_be_zero=True)
+    noise_bonus: float = option(1.5, may_be_zero=True)
+    span_bonus: float = option(0.35, may_be_zero=True)
 
     def _bonus(self) -> Bonus:
         return Bonus(float(self.noise_bonus), float(self.span_bonus))
@@ -127,11 +150,8 @@ class BonusAgent(PolicyAgent[StateT]):
 class UCBVI(BonusAgent[UCBVIState]):
     """Value iteration with upper confidence bounds, on the online steps.
 
-    Its name for `make_agent` is "ucbvi". It plans in a tabular Markov decision process (MDP) by backward induction, and
-    adds an exploration bonus to the estimated value of each state-action pair. It ignores the offline log.
-
-    It follows Azar, Osband and Munos (2017), but has tuned constants in place of their logarithmic factors, so their
-    regret bound does not apply.
+    Its name is "ucbvi". It ignores the offline log, and plans with an exploration bonus for each state-action pair. It
+    follows Azar, Osband and Munos (2017), but with tuned constants, so their regret bound does not apply.
 
     Args:
         noise_bonus: The factor on the first term of the exploration bonus, which is the standard error of the estimated
@@ -140,84 +160,48 @@ class UCBVI(BonusAgent[UCBVIState]):
             values, divided by the pair's sample size. It may be 0.
     """
 
-    @override
     def to_policy(self) -> Policy[UCBVIState]:
-        return tabular_policy(self._init, pooled_value)
-
-    def _init(self, info: Info, rng: Generator) -> UCBVIState:
-        return _unbounded(init_tables(info, reads_log=False), self._bonus())
+        return tabular_policy(partial(_init, "ignores", self._bonus()), pooled_value)
 
 
 class WarmUCBVI(BonusAgent[UCBVIState]):
     """ucbvi on the pooled data, as if the log had no bias.
 
-    Its name for `make_agent` is "warm-ucbvi". It plans as `UCBVI`, but counts every transition in the offline log as an
-    online one. This is the usual warm start in practice. It reads no bias bound, so a biased log can keep it on a poor
-    policy.
-
-    Args:
-        noise_bonus: The factor on the first term of the exploration bonus, which is the standard error of the estimated
-            value of a state-action pair. It may be 0.
-        span_bonus: The factor on the second term, which is the span (largest minus smallest) of the next step's state
-            values, divided by the pair's sample size. It may be 0.
+    Its name is "warm-ucbvi". It plans as `UCBVI`, but counts every offline transition as an online one. This is the
+    usual warm start in practice. It reads no bias bound, so a biased log can keep it on a poor policy.
     """
 
-    @override
     def to_policy(self) -> Policy[UCBVIState]:
-        return tabular_policy(self._init, pooled_value)
-
-    def _init(self, info: Info, rng: Generator) -> UCBVIState:
-        return _unbounded(init_tables(info, reads_log=True), self._bonus())
+        return tabular_policy(partial(_init, "trusts", self._bonus()), pooled_value)
 
 
 @dataclass(kw_only=True, eq=False)
 class MinUCBVI(BonusAgent[UCBVIState]):
     """MIN-UCB's rule for each state and action, given bounds on the log's bias.
 
-    Its name for `make_agent` is "min-ucbvi". The value of a state-action pair is the smaller of two upper confidence
-    bounds: that of `UCBVI`, and that of `WarmUCBVI` plus the largest bias that the offline log could cause. That bias
-    follows from the env's `bias_bound` on the mean rewards and its `transition_bound` on the transition probabilities.
-
-    The method is this package's extension of MIN-UCB (Cheung and Lyu 2024), and has no proven regret bound.
+    Its name is "min-ucbvi". It is our own, and has no proof. A pair's value is the smaller of that of `UCBVI`, and that
+    of `WarmUCBVI` plus the largest bias that the env's `bias_bound` and `transition_bound` allow.
 
     Args:
-        noise_bonus: The factor on the first term of the exploration bonus, which is the standard error of the estimated
-            value of a state-action pair. It may be 0.
-        span_bonus: The factor on the second term, which is the span (largest minus smallest) of the next step's state
-            values, divided by the pair's sample size. It may be 0.
         discount: Whether to use a single confidence bound instead, in which the two bias bounds reduce the log's
             effective sample size, as in `AdaMinUCB`.
     """
 
     discount: bool = False
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_switch("discount", self.discount)
-
-    @override
     def to_policy(self) -> Policy[UCBVIState]:
-        return tabular_policy(self._init, discounted_value if self.discount else min_value)._replace(reads_bound=True)
-
-    def _init(self, info: Info, rng: Generator) -> UCBVIState:
-        bias_bound = np.array(info["bias_bound"], dtype=float).ravel()
-        transition_bound = np.array(info["transition_bound"], dtype=float).ravel()
-        return UCBVIState(init_tables(info, reads_log=True), self._bonus(), bias_bound, transition_bound)
+        value = discounted_value if self.discount else min_value
+        return tabular_policy(partial(_init, "bounds", self._bonus()), value)._replace(reads_bound=True)
 
 
 class OfflineVI(PolicyAgent[UCBVIState]):
     """Always the optimal policy of the model estimated from the log.
 
-    Its name for `make_agent` is "offline-vi". It runs value iteration on the rewards and transitions of the offline
-    log, and gives the worst possible value to a state-action pair that the log lacks. It never learns from the online
-    steps, which makes it a baseline for offline reinforcement learning.
+    Its name is "offline-vi". It runs value iteration on the log, and gives the worst possible value to a state-action
+    pair that the log lacks. It never learns, which makes it a baseline for offline reinforcement learning.
     """
 
     plays = ("mdp",)
 
-    @override
     def to_policy(self) -> Policy[UCBVIState]:
-        return tabular_policy(self._init, offline_value, _learn_nothing)
-
-    def _init(self, info: Info, rng: Generator) -> UCBVIState:
-        return _unbounded(init_tables(info, reads_log=True), Bonus(0.0, 0.0))
+        return tabular_policy(partial(_init, "trusts", Bonus(0.0, 0.0)), offline_value, do_nothing)

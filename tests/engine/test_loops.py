@@ -99,7 +99,7 @@ def test_a_joint_policy_that_returns_no_arm_fails_alike_in_both_loops(wrap, choo
         ({"learn": lambda state: None}, r"learn is a function of \(state, arm, reward\)"),
         ({"shared": ["a", "a"]}, "different names"),
         ({"shared": {"a": 0}}, "a length in shared"),
-        ({"pull_each_arm_first": "no"}, "True or False"),
+        ({"pull_each_arm_first": "no"}, "true or false"),
         ({"pull_each_arms_first": True}, "did you mean pull_each_arm_first"),
     ],
 )

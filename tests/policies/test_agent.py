@@ -178,6 +178,8 @@ def test_deferred_pulls_spread_a_batch_and_count_once():
         (lambda: make_agent("min-ucb", level="cubic"), "unknown level 'cubic'"),
         (lambda: make_agent("ucb1", delta=0.1), "no effect"),
         (lambda: make_agent("epsilon-greedy", epsilon="lots"), "epsilon must be"),
+        (lambda: make_agent("ada-ucb", anytime="no"), "anytime must be true or false"),
+        (lambda: agent_names("OfflineBiasedBandits-v0"), "did you mean 'OfflineBiasedBandit-v0'"),
         (lambda: MinUCB().act(None), "before reset"),
         (lambda: MinUCB().reset({}), "'offline_counts' is missing"),
         (lambda: indices_after(MinUCB(), make().reset()[1], [(-1, 0)]), "out of range"),

@@ -9,7 +9,7 @@ from scipy import integrate, stats
 
 from agents import AutoUCB, RobustThompson, make_agent
 from agents.bandit.history import fit_history, periods_of
-from agents.bandit.robust import predictive
+from agents.bandit.thompson import predictive
 from agents.benchmark import benchmark
 from agents.live import Experiment
 from offline_bandit_env import Instance, read_log

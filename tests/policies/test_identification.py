@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from helpers import indices_after, make, make_contextual, reset_info
+from scipy import stats
 from scipy.special import log_ndtr
 
 from agents import make_agent
@@ -46,8 +47,6 @@ def test_both_loops_stop_alike_and_the_run_stands_still_afterwards(tmp_path):
         )
     assert stored.compare("lucb-h", "lucb", metric="stopping_time").high < 0
     assert stored.compare("lucb-h", "lucb", metric="simple_regret").mean == 0
-    # No error in 3 runs: Wilson's upper limit is 1.96²/(3 + 1.96²).
-    assert "0.0% (0.0% to 56.2%)" in repr(stored)
     assert sum(pulls[-1] for pulls in benchmark(env, ["lucb"], runs=1).pulls("lucb").values()) == 900
 
 
@@ -72,9 +71,14 @@ def test_auto_top_two_stops_when_a_live_experiment_would():
     assert experiment.winner() == log.arms[agent.recommend()]
 
 
-def test_a_log_that_hides_the_best_arm_makes_auto_top_two_no_likelier_to_err():
-    env = make(online_means=[0, 0.05], offline_means=[0.5, 0], offline_counts=10**5, horizon=3000)
-    assert benchmark(env, ["auto-top-two"], runs=400, identify=True).to_frame()["error_rate"][0] <= 0.05
+@pytest.mark.parametrize("alpha", [0.05, 0.4])
+def test_auto_top_two_errs_within_alpha_where_the_log_favours_the_worse_of_two_close_arms(alpha):
+    env = make(online_means=[0, 0.001], offline_means=[0.1, 0], offline_counts=10**5, horizon=3000)
+    result = benchmark(env, [make_agent("auto-top-two", alpha=alpha)], runs=1000, identify=True)
+    (row,) = result.to_frame().to_dicts()
+    assert alpha / 10 < row["error_rate"] <= alpha  # a rule that never stopped would be no test of the bound
+    low, high = stats.binomtest(round(1000 * row["error_rate"]), 1000).proportion_ci(method="wilson")
+    assert f"{row['error_rate']:.1%} ({low:.1%} to {high:.1%})" in repr(result)
 
 
 def test_the_log_and_the_top_two_each_save_pulls():

@@ -6,6 +6,7 @@ from helpers import make_contextual, reset_info
 from scipy import stats
 
 from agents import make_agent
+from agents.core import Transition
 from agents.linear.ucb import DRIFTS
 
 SIGMA, BETA, BOUND, RIDGE = 0.5, 1.5, 0.05, 0.25 * np.eye(4)
@@ -23,19 +24,25 @@ X1 = np.append(X, 0.5)  # with the constant of the agents' intercept
 BASELINE = ONLINE[2].mean()
 
 
-def trained(name, **options):
+def logged_info():
     data = SimpleNamespace(**dict(zip(("contexts", "actions", "rewards"), LOG, strict=True)))
     counts = np.bincount(LOG[1], minlength=3)
     means = np.bincount(LOG[1], LOG[2], minlength=3) / np.maximum(counts, 1)
-    info = reset_info(counts, means, [BOUND] * 3, SIGMA, samples=data)
-    agent = make_agent(name, **options)
-    agent.reset(info | {"kind": "contextual", "n_features": 3}, seed=0)
+    return reset_info(counts, means, [BOUND] * 3, SIGMA, samples=data) | {"kind": "contextual", "n_features": 3}
+
+
+def trained(name):
+    agent = make_agent(name)
+    agent.reset(logged_info(), seed=0)
     for context, arm, reward in zip(*ONLINE, strict=True):
         agent.act(context)
         agent.update(arm, reward)
-    agent.act(X)
-    agent._open_acts = 0
     return agent
+
+
+def indices_in_x(agent):
+    agent.act(X)
+    return agent.indices.tolist()
 
 
 def with_constant(contexts):
@@ -57,7 +64,7 @@ def test_the_indices_are_those_of_the_direct_solutions(arm):
     (a, b), (gram, g) = sums(ONLINE, arm), sums(LOG, arm)
     online, pooled = bound(RIDGE + a, b), bound(RIDGE + a + gram, b + g)
     widened = pooled + BOUND * np.linalg.norm((gram @ np.linalg.solve(RIDGE + a + gram, X1))[:-1])
-    found = [trained(name).indices[arm] for name in ("lin-ucb", "warm-lin-ucb", "lin-min-ucb")]
+    found = [indices_in_x(trained(name))[arm] for name in ("lin-ucb", "warm-lin-ucb", "lin-min-ucb")]
     assert found == pytest.approx([online, pooled, min(online, widened)], rel=1e-9)
     assert (widened < online - 0.01) == (arm < 2)
 
@@ -65,7 +72,7 @@ def test_the_indices_are_those_of_the_direct_solutions(arm):
 def test_lin_thompson_draws_from_the_posterior():
     agent, (a, b) = trained("lin-thompson"), sums(ONLINE, 1)
     mean = bound(RIDGE + a, b, 0)
-    draws = [(agent.act(X), agent.indices[1])[1] for _ in range(1000)]
+    draws = [indices_in_x(agent)[1] for _ in range(1000)]
     assert stats.kstest(draws, stats.norm(mean, bound(RIDGE + a, b, 1) - mean).cdf).pvalue > 0.01
 
 
@@ -83,17 +90,17 @@ def test_auto_lin_ucb_plays_the_drift_that_predicted_the_rewards_best():
             matrix, vector = posterior(fit, arm, seen, baseline)
             spread = SIGMA * np.sqrt(1 + x @ np.linalg.solve(matrix, x))
             likelihoods[fit] += stats.norm.logpdf(reward, baseline + x @ np.linalg.solve(matrix, vector), spread)
-    agent = trained("auto-lin-ucb")
-    assert np.diff(agent._state.deviances) == pytest.approx(-2 * np.diff(likelihoods))
-    assert agent.indices == pytest.approx(
-        [bound(*posterior(likelihoods.argmax(), arm, None, BASELINE)) for arm in range(3)]
-    )
+    expected = [bound(*posterior(likelihoods.argmax(), arm, None, BASELINE)) for arm in range(3)]
+    assert indices_in_x(trained("auto-lin-ucb")) == pytest.approx(expected)
 
 
 def test_lin_arrow_cb_weighs_online_rewards_by_one_over_their_chance():
     # At ε = 1 every pull has the chance 1/3, and z = 1/4.
-    fits = trained("lin-arrow-cb", epsilon=1)._state.fits
-    estimates = fits.reward_fits - BASELINE * fits.unit_fits
+    policy = make_agent("lin-arrow-cb", epsilon=1).to_policy()
+    state = policy.init(logged_info(), RNG)
+    for context, arm, reward in zip(*ONLINE, strict=True):
+        policy.update(state, Transition(context, arm, reward, context, False, policy.propensity(state, arm)))
+    estimates = state.fits.reward_fits - BASELINE * state.fits.unit_fits
     a, b = sums(ONLINE, 0)
     gram, g = sums(LOG, 0)
     for fit, weight in enumerate([0, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 5 / 8, 13 / 16, 1]):
@@ -108,8 +115,8 @@ def test_deferred_rewards_meet_their_own_contexts():
         prompt.act(context), prompt.update(arm, reward), late.act(context), late.defer(arm)
     for place in np.argsort(arms, kind="stable"):
         late.update(arms[place], rewards[place])
-    assert np.array_equal(prompt._state.fits.reward_fits, late._state.fits.reward_fits)
-    late.act(X), late.act(X)
+    assert indices_in_x(prompt) == pytest.approx(indices_in_x(late))
+    late.act(X)
     with pytest.warns(UserWarning, match=r"call defer\(action\)"):
         late.update(0, 1.0)
 

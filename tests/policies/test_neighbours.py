@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
 from agents import AdaUCB, ArrowCB, ArtificialReplay, KLUCBTransfer, MonUCB, make_agent
-from agents.bandit.divergence import bernoulli_upper_bound
+from agents.bandit.kl_ucb import bernoulli_upper_bound
+from agents.core import Transition
 
 
 def shares(agent, info, history, draws=4000):
@@ -82,13 +83,17 @@ def test_mon_ucb_keeps_its_least_bound():
 
 
 @pytest.mark.parametrize("reward_law", ["gaussian", "bernoulli"])
-def test_artificial_replay_plays_as_mon_ucb_and_reads_less(reward_law):
-    env, unread = make(scenario="patchy", reward_law=reward_law, horizon=300), 0
+def test_artificial_replay_plays_as_mon_ucb(reward_law):
+    env = make(scenario="patchy", reward_law=reward_law, horizon=300)
     for seed in range(6):
-        replay = ArtificialReplay()
-        assert play(env, replay, seed) == play(env, MonUCB(), seed)
-        unread += env.unwrapped.instance.offline_counts.sum() + 300 - replay._state.counts.sum()
-    assert unread > 0
+        assert play(env, ArtificialReplay(), seed) == play(env, MonUCB(), seed)
+
+
+def test_artificial_replay_leaves_unread_the_samples_of_an_arm_that_it_does_not_want():
+    # √(2 ln T) = 2. Arm 1's first sample takes its index to 0 + 2, below arm 0's, and all four would take it to 1.
+    info = reset_info([1, 4], [5, 0], [0, 0], horizon=math.e**2, samples=[np.array([5.0]), np.zeros(4)])
+    assert indices_after(ArtificialReplay(), info, []) == pytest.approx([7, 2])
+    assert indices_after(MonUCB(), info, []) == pytest.approx([7, 1])
 
 
 def test_mon_ucb_holds_one_arms_samples_at_a_time():
@@ -103,13 +108,17 @@ def test_mon_ucb_holds_one_arms_samples_at_a_time():
 
 
 def test_arrow_cb_scores_each_learner_before_it_updates():
-    agent = ArrowCB(epsilon=0.5)
+    policy = ArrowCB(epsilon=0.5).to_policy()
+    rng = np.random.default_rng(0)
+    state = policy.init(reset_info([1, 1], [1, 0], [0, 0]), rng)
     # The log prefers arm 0 by 1 and the rewards arm 1 by 2, so a learner picks arm 1 if λ > 1/3 = z.
-    indices_after(agent, reset_info([1, 1], [1, 0], [0, 0]), [(0, 0), (1, 1.9)])
-    agent.update(1, 3.0)  # the first learner led and chose arm 0, so arm 1 had probability ε/2
+    for t, (arm, reward) in enumerate([(0, 0), (1, 1.9), (1, 3.0)], start=1):
+        policy.select(state, None, t, rng)
+        policy.update(state, Transition(None, arm, reward, None, False, math.nan))
+    # In the last round, the first learner led and chose arm 0, so arm 1 had the probability ε/2.
     score = (3.0 - (0 + 1.9) / 2) / 0.25  # the reward less the mean of those before it
-    assert agent._state.scores == pytest.approx([0, 0, 0, 0, 0, score, score, score])
-    assert np.mean([agent.act(None) for _ in range(4000)]) == pytest.approx(0.75, abs=0.03)
+    assert state.scores == pytest.approx([0, 0, 0, 0, 0, score, score, score])
+    assert np.mean([policy.select(state, None, 4, rng) for _ in range(4000)]) == pytest.approx(0.75, abs=0.03)
 
 
 def test_the_simple_policies():

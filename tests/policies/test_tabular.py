@@ -45,7 +45,11 @@ def first_values(name, info, steps=(), **options):
     agent.reset(info, seed=0)
     for state, action, reward, next_state in steps:
         agent.observe([0, state], action, reward, [1, next_state], False)
-    agent.act([0, 0])
+    return values_at(agent, [0, 0])
+
+
+def values_at(agent, observation):
+    agent.act(observation)
     return agent.indices.tolist()
 
 
@@ -91,8 +95,9 @@ def test_psrl_draws_from_the_posterior():
         agent.observe([0, 0], 0, reward, [1, next_state], False)
     draws = []
     for _ in range(2000):
-        agent.act([0, 0])
-        draws.append([agent._state.rewards[0], agent._state.transitions[0, 1]])
+        # The pair's value is its reward r at the last step, and r + (1 − p)W(0) + pW(1) at the first.
+        first, last, other = (values_at(agent, observation) for observation in ([0, 0], [1, 0], [1, 1]))
+        draws.append([last[0], (first[0] - last[0] - max(last)) / (max(other) - max(last))])
     assert np.mean(draws, axis=0) == pytest.approx([(6 + math.sqrt(3) * 0.3) / 4, 3 / 5], abs=0.015)
     assert np.std(draws, axis=0) == pytest.approx([0.3 / 2, 0.2], abs=0.01)  # the second is Beta(3, 2)
 

@@ -12,11 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from typing_extensions import override
 
-from agents.adapter import PolicyAgent, check_option
+from agents.adapter import PolicyAgent, option
 from agents.bandit.arms import constant_reader
-from agents.bandit.exploration import MAX_SCALE, scaled_formula
+from agents.bandit.ucb import scaled_formula
 from agents.core import NO_ACTION, Floats, Info, Integers, Policy, Transition, best_action
 
 CHUNK = 2**16
@@ -96,23 +95,13 @@ def _indices(state: MonotoneState) -> Floats:
 class MonUCB(PolicyAgent[MonotoneState]):
     """A monotone upper confidence bound (UCB), with a warm start from the whole log.
 
-    Its name for `make_agent` is "mon-ucb". With the noise level σ and the horizon T, an arm's index is the smallest
-    value that mean + σ√(2 ln T/count) has taken, over its offline samples and then its online rewards. The agent trusts
-    the offline log fully. It needs the log's individual samples, and not only their means.
-
-    This is Algorithm 2 of Banerjee, Sinclair, Tambe, Xu and Yu (2022), with the confidence radius scaled by σ.
-
-    Args:
-        level_scale: A positive factor on the exploration term ln T.
+    Its name is "mon-ucb". It is Algorithm 2 of Banerjee, Sinclair, Tambe, Xu and Yu (2022). With the symbols and the
+    `level_scale` of `MinUCB`, an arm's index is the smallest value that mean + σ√(2 ln T/count) has taken, over its
+    offline samples and then its online rewards. It trusts the log fully, and needs its single samples.
     """
 
-    level_scale: float = 1.0
+    level_scale: float = option(1.0)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_option("level_scale", self.level_scale, MAX_SCALE)
-
-    @override
     def to_policy(self) -> Policy[MonotoneState]:
         formula = scaled_formula(self.level_scale, "ln T")
         return Policy(self._init, _select, _update, reader=constant_reader, indices=_indices, exploration=formula)
@@ -138,26 +127,17 @@ class MonUCB(PolicyAgent[MonotoneState]):
 class ArtificialReplay(MonUCB):
     """mon-ucb that reads an offline sample only when it would pull that arm.
 
-    Its name for `make_agent` is "artificial-replay". While the arm that it wants has unread samples in the offline log,
-    it takes the next of them in place of a real pull. It makes the same real pulls as `MonUCB`. It holds all the log's
-    samples in memory, up to a limit of 250 million.
-
-    This is Algorithm 1 of Banerjee, Sinclair, Tambe, Xu and Yu (2022).
-
-    Args:
-        level_scale: A positive factor on the exploration term.
+    Its name is "artificial-replay". It is Algorithm 1 of the paper of `MonUCB`, makes the same real pulls, and has the
+    `level_scale` of `MinUCB`. It holds all the log's samples in memory, up to 250 million.
     """
 
-    @override
     def to_policy(self) -> Policy[MonotoneState]:
         return super().to_policy()._replace(select=_replay_and_select)
 
     def _init(self, info: Info, rng: Generator) -> MonotoneState:
         starts = np.cumsum([0, *info["offline_counts"]]).astype(np.int64)
         if starts[-1] > MAX_REPLAYED:
-            raise ValueError(
-                f"the log has {starts[-1]:,} samples, and artificial-replay holds at most {MAX_REPLAYED:,}"
-            )
+            raise ValueError(f"artificial-replay holds at most {MAX_REPLAYED:,} samples, not {starts[-1]:,}")
         samples = np.empty(starts[-1])
         logs = np.split(samples, starts[1:-1])
         for log, drawn in zip(logs, _offline_samples(info), strict=True):
