@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from _environment import ROOT
 
 from agents.benchmark import Result
-from agents.results.statistics import estimate
+from agents.benchmark.records import estimate
 from agents.studies import Score
 
 LEADERBOARD = ROOT / "docs" / "leaderboard.md"

@@ -12,8 +12,8 @@ from _environment import ask_peers
 from _tables import table
 
 from agents.benchmark import benchmark
-from agents.benchmark.runner import run_seeds
-from agents.results.statistics import estimate
+from agents.benchmark.jobs import run_seeds
+from agents.benchmark.records import estimate
 from offline_bandit_env import OfflineBiasedContextualBanditEnv
 
 OURS = "auto-lin-ucb"

@@ -13,8 +13,8 @@ from numpy.random import Generator
 
 from agents.benchmark import Result, benchmark
 from agents.registry import IDENTIFIERS, POLICIES
-from agents.results.scores import share_of
 from agents.studies import SuiteResult, run_suite
+from agents.studies.scores import share_of
 from offline_bandit_env import Instance, OfflineBiasedBanditEnv, scenario_names
 
 REFERENCE = "ada-ucb"  # the strongest agent here that ignores the log

@@ -17,8 +17,8 @@ from stable_baselines3 import DQN, PPO
 
 from agents import learner
 from agents.benchmark import benchmark
-from agents.benchmark.specs import AgentSpec
-from agents.results.statistics import Estimate, estimate
+from agents.benchmark.lineup import AgentSpec
+from agents.benchmark.records import Estimate, estimate
 from offline_bandit_env.core import GymEnv, Info
 from offline_bandit_env.scenarios import make_env
 

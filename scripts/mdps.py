@@ -11,9 +11,9 @@ from _environment import ask_peers
 from _tables import share_with_margin, table, with_interval, write_part
 
 from agents.benchmark import Result, benchmark
-from agents.results.scores import share_of
-from agents.results.statistics import estimate
+from agents.benchmark.records import estimate
 from agents.studies import SuiteResult, run_suite
+from agents.studies.scores import share_of
 from offline_bandit_env import OfflineBiasedMDPEnv
 from offline_bandit_env.mdp.scenarios import MDP_SCENARIOS
 from offline_bandit_env.suites import LOG_AGES

@@ -26,9 +26,9 @@ import numpy as np
 from _environment import ROOT, ask_peers
 
 from agents import State, agent_names, index_policy
-from agents.benchmark import Result, benchmark
-from agents.benchmark.run_folder import RunFolder
-from agents.benchmark.specs import AgentSpec
+from agents.benchmark import benchmark
+from agents.benchmark.lineup import AgentSpec
+from agents.benchmark.runner import Study
 from offline_bandit_env.core import GymEnv, offline_env_in
 
 HORIZON = 10_000
@@ -196,14 +196,15 @@ def print_first_run_against(earlier: Path) -> None:
 
 
 def print_cost_of_saving() -> None:
-    spent, take = [0.0], RunFolder.save_if_due
+    spent = [0.0]
+    save = Study.save_unfinished
 
-    def timed(folder: RunFolder, so_far: Result) -> None:
+    def timed(study: Study) -> None:
         start = time.perf_counter()
-        take(folder, so_far)
+        save(study)
         spent[0] += time.perf_counter() - start
 
-    with tempfile.TemporaryDirectory() as out, mock.patch.object(RunFolder, "save_if_due", timed):
+    with tempfile.TemporaryDirectory() as out, mock.patch.object(Study, "save_unfinished", timed):
         start = time.perf_counter()
         benchmark(make("mixed"), ["auto-ucb", "ada-min-ucb", "min-ucb", "thompson"], 10_000, out=out)
         whole = time.perf_counter() - start

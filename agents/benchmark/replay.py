@@ -1,39 +1,98 @@
-"""Play one run of a result again, and keep every round."""
+"""One run of a result, played again and kept round by round."""
 
 import math
-from collections.abc import Mapping
-from contextlib import closing
-from typing import SupportsFloat
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, SupportsFloat
 
 import gymnasium
 import numpy as np
 
 from agents.adapter import PolicyAgent
-from agents.benchmark.snapshot import Snapshot
-from agents.benchmark.specs import AgentSpec, resolve_agents
+from agents.benchmark.lineup import Entrant
+from agents.benchmark.records import RUN_SETTINGS, AgentRecord, Runs
 from agents.core import Agent, Floats, Integers
 from agents.engine.gym_loop import run_gym_loop
-from agents.engine.measured_run import regret_so_far
-from agents.engine.metrics import Place, Schedule
+from agents.engine.metrics import Place, Schedule, regret_so_far
 from agents.registry import LEARNERS, POLICIES, spec_text
-from agents.results.replay import Replay
-from agents.results.result import RUN_SETTINGS, AgentRecord, Result
-from offline_bandit_env.core import NOT_RECORDED, GymEnv, Info, OfflineEnv, offline_env_in
+from offline_bandit_env.core import NOT_RECORDED, GymEnv, Info, OfflineEnv, Truth, offline_env_in
 from offline_bandit_env.scenarios import ALL_SCENARIOS, make_env
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.figure import Figure
 
 MAX_ROUNDS = 10**6
 MAX_INDICES = 10**7
+MAX_POINTS = 2000  # of a line in the plot
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    """One run of a benchmark, round by round, as `Result.replay` returns it.
+
+    Attributes:
+        label: The agent's label.
+        run: The number of the run, counted from 0.
+        seed: The seed of the run.
+        agent: The agent, as the run left it.
+        instance: The true problem at the start of the run.
+        actions: The number of the action in each round.
+        rewards: The reward in each round.
+        regret: The cumulative regret after each round.
+    """
+
+    label: str
+    run: int
+    seed: int
+    agent: Agent = field(repr=False)
+    instance: Truth = field(repr=False)
+    actions: Integers = field(repr=False)
+    rewards: Floats = field(repr=False)
+    regret: Floats = field(repr=False)
+    indices: Floats | None = field(repr=False)  # one row per round; None if the agent has none
+    action_names: Sequence[str] = field(repr=False)
+    true_means: Floats | None = field(repr=False)  # at the start; None if they depend on the state
+    states: dict[str, Integers] = field(repr=False)  # in an MDP, the step and the state of each action
+
+    def plot(self) -> "Figure":
+        """Return a Matplotlib figure of the pulls, the mean rewards and the agent's index (its score) per arm."""
+        return _figure(self)
+
+    def to_frame(self) -> "pl.DataFrame":
+        """List the run as a Polars data frame.
+
+        Returns:
+            One row per round, with the arm, its reward and the cumulative regret. There are also columns for the step
+            and the state if the env has states, and for each arm's index if the agent has indices.
+        """
+        import polars as pl
+
+        columns = {
+            "round": np.arange(len(self.actions)) + 1,
+            **self.states,
+            "arm": pl.Series(self.action_names).gather(self.actions),
+            "reward": self.rewards,
+            "cumulative_regret": self.regret,
+        }
+        if self.indices is not None:
+            columns |= {f"index_{arm}": index for arm, index in zip(self.action_names, self.indices.T, strict=True)}
+        return pl.DataFrame(columns, nan_to_null=True)
 
 
 class _Recorder(gymnasium.Wrapper[object, int, object, int]):
-    def __init__(self, env: GymEnv, agent: Agent) -> None:
+    def __init__(self, env: GymEnv, entrant: Entrant) -> None:
         super().__init__(env)
         self.pulls: list[tuple[int, float]] = []  # a delayed reward stands beside its own pull
         self.regret: list[float] = []
         self.indices: list[Floats] = []
         self.states: list[object] = []  # in which each action was taken
         self._keeps_states = bool(offline_env_in(env).problem_spec.state_names)
-        self._agent = agent
+        self._entrant = entrant
+
+    def new_agent(self, seed: int) -> Agent:
+        self.agent = self._entrant.new(seed)
+        return self.agent
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[object, Info]:
         started = self.env.reset(seed=seed, options=options)
@@ -49,18 +108,13 @@ class _Recorder(gymnasium.Wrapper[object, int, object, int]):
         self._observation = observation
         self.pulls += info.get("arrived", [(action, float(reward))])
         self.regret.append(regret_so_far(offline_env_in(self.env), info))
-        if isinstance(self._agent, PolicyAgent):
-            self.indices.append(self._agent.indices.copy())
+        if isinstance(self.agent, PolicyAgent):
+            self.indices.append(self.agent.indices.copy())
         return observation, reward, terminated, truncated, info
 
 
-def replay_run(result: Result, label: str, run: int, env: GymEnv | None, spec: AgentSpec | None) -> Replay:
-    """`env` and `spec` stand in for the result's own."""
-    if env is None:
-        env = result.setup.env if result.setup else _rebuilt_env(result.settings)
-    if spec is None:
-        spec = result.setup.agents[label] if result.setup else _rebuilt_agent(label, result.records[label])
-    agent = resolve_agents({label: spec})[label]
+def replay_run(result: Runs, label: str, run: int, env: GymEnv, entrant: Entrant) -> Replay:
+    """Refused unless it has the stored regret."""
     horizon = result.settings["horizon"]
     if horizon > MAX_ROUNDS or horizon * result.settings["n_arms"] > MAX_INDICES:
         raise ValueError(
@@ -71,11 +125,11 @@ def replay_run(result: Result, label: str, run: int, env: GymEnv | None, spec: A
         raise ValueError(f"env must be the one of this result, with {horizon:,} rounds, not {env!r:.80}")
 
     seed = result.seeds[run]
-    recorder = _Recorder(env, agent)
+    recorder = _Recorder(env, entrant)
     place = Place(label)
     schedule = Schedule(result.rounds[-1:], result.settings["batch"], result.settings.get("identify", False))
-    with closing(Snapshot(agent, env)) as snapshot, place.named_in_errors():
-        run_gym_loop(recorder, agent, snapshot.fresh, schedule, [seed], place)
+    with place.named_in_errors():
+        run_gym_loop(recorder, entrant.example, recorder.new_agent, schedule, [seed], place)
     stored = result.regret[label][run]
     if not math.isclose(recorder.regret[-1], stored):
         raise ValueError(
@@ -86,6 +140,7 @@ def replay_run(result: Result, label: str, run: int, env: GymEnv | None, spec: A
         label=label,
         run=run,
         seed=seed,
+        agent=recorder.agent,
         instance=recorder.first_draw.instance,
         actions=np.array([action for action, _ in recorder.pulls]),
         rewards=np.array([reward for _, reward in recorder.pulls]),
@@ -104,7 +159,7 @@ def _named_states(names: tuple[str, ...], observations: list[object]) -> dict[st
     return dict(zip(names, np.array(observations).T, strict=True))
 
 
-def _rebuilt_env(settings: Mapping[str, object]) -> OfflineEnv:
+def rebuilt_env(settings: Mapping[str, object]) -> OfflineEnv:
     """A stored result is data, so nothing that it names is imported or opened."""
     arguments = {name: value for name, value in settings.items() if name not in RUN_SETTINGS}
     has_own_parts = arguments.keys() & {"offline_log", "online_log", "wrappers"} or NOT_RECORDED in arguments.values()
@@ -113,7 +168,45 @@ def _rebuilt_env(settings: Mapping[str, object]) -> OfflineEnv:
     return make_env(**arguments)
 
 
-def _rebuilt_agent(label: str, record: AgentRecord) -> str:
+def rebuilt_agent(label: str, record: AgentRecord) -> str:
+    """Its text, with every option that it had."""
     if record.policy is None or record.policy not in [*POLICIES, *LEARNERS]:
         raise ValueError(f"{label!r} was not stored as a built-in agent, so give that agent as agent=")
     return spec_text(record.policy, record.options)
+
+
+def _figure(replay: Replay) -> "Figure":
+    """The best arm and the most pulled ones, on a logarithmic axis, as most is decided early."""
+    from agents.reporting.plots import COLOURS, add_legend, finish_axes, new_figure, shortened  # slow to load
+
+    figure = new_figure(8.5, 5 if replay.indices is None else 7)
+    figure.subplots(2 if replay.indices is None else 3, sharex=True)
+    panels = figure.axes
+    horizon = len(replay.actions)
+    has_means = replay.true_means is not None
+    pulls = np.bincount(replay.actions, minlength=len(replay.action_names))
+    means = np.full(len(pulls), np.nan) if replay.true_means is None else replay.true_means
+    pulls[means == means.max()] += horizon
+    rounds = np.unique(np.geomspace(1, horizon, MAX_POINTS).round().astype(int))
+    lines = {}
+    for arm, colour in zip(np.sort(np.argsort(-pulls, kind="stable")[: len(COLOURS)]), COLOURS, strict=False):
+        pulled = replay.actions == arm
+        totals = np.cumsum(pulled * replay.rewards)[rounds - 1]
+        counts = np.cumsum(pulled)[rounds - 1]
+        counts = np.where(counts > 0, counts, np.nan)
+        name = shortened(replay.action_names[arm], 24)
+        if means[arm] == means.max():
+            name += " (best)"
+        (lines[name],) = panels[0].step(rounds, counts, color=colour, where="post")
+        panels[1].step(rounds, totals / counts, color=colour, where="post")
+        panels[1].axhline(means[arm], color=colour, linestyle=":", linewidth=1)
+        if replay.indices is not None:
+            marks = "-" if has_means else "."  # an index that depends on the state jumps every round
+            panels[2].plot(rounds, replay.indices[rounds - 1, arm], marks, color=colour, linewidth=1, markersize=2)
+    title = f"{shortened(replay.label)}, run {replay.run}: regret {replay.regret[-1]:,.4g}"
+    names = "Pulls", "Mean reward\n(dotted: true mean)" if has_means else "Mean reward", "Index"
+    for panel, name in zip(panels, names, strict=False):
+        finish_axes(panel, title if panel is panels[0] else "", "Round" if panel is panels[-1] else "", name)
+    panels[0].set(xscale="log", yscale="log", xlim=(1, max(horizon, 2)))
+    add_legend(figure, lines)
+    return figure

@@ -1,56 +1,196 @@
-"""Run every agent on the same seeds, block by block, in chunks that any number of processes can share."""
+"""The one runner: it plays the jobs that a study's cells still lack, and joins and stores their runs."""
 
 import os
-import platform
 import sys
 import threading
-import weakref
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+import time
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import cache, partial
-from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple
+from weakref import WeakValueDictionary
 
-import numpy as np
-from joblib import delayed, effective_n_jobs
+from joblib import effective_n_jobs
 
-from agents.adapter import PolicyAgent, check_switch
-from agents.benchmark.agent_runner import AgentRunner, blocks_of, compile_last_first, plays_alike, with_repeat_checked
-from agents.benchmark.identity import identity
-from agents.benchmark.processes import parallel, usable_workers
-from agents.benchmark.run_folder import UNFINISHED, RunFolder
+from agents.adapter import PolicyAgent
+from agents.benchmark.executor import Outcome, SharedCode, on_dask, on_local_cores
+from agents.benchmark.jobs import Cell, Job, SharedStateError
+from agents.benchmark.lineup import Lineup, entrants
+from agents.benchmark.records import Runs, joined
+from agents.benchmark.result import Result, Setup
 from agents.benchmark.side_process import SideProcess
-from agents.benchmark.snapshot import Snapshot
-from agents.benchmark.specs import Lineup, resolve_agents
-from agents.benchmark.wrapping import wrapper_settings
+from agents.benchmark.store import Store
+from agents.benchmark.tensorboard import CurveWriter
+from agents.engine.compiled_loop import CompiledLoop
 from agents.engine.compiler import on_cache_miss
 from agents.engine.fingerprint import is_ours
-from agents.engine.metrics import Schedule, pull_columns
+from agents.engine.metrics import Place
 from agents.reporting.progress import Progress
-from agents.results.result import Result, Setup, extended
-from agents.storage import plain
-from offline_bandit_env.checks import Integers, whole_number
+from offline_bandit_env.checks import whole_number
 from offline_bandit_env.core import GymEnv, offline_env_in
 
-MAX_RUNS = 1_000_000
-MAX_SEED = 2**32 - 1
-MAX_BATCH = 10_000_000
-MAX_JOBS = 1024
-DRAWING_MODULES = "agents.reporting.outputs", "matplotlib.backends.backend_pdf", "jinja2"  # which are slow to load
-_locks: "weakref.WeakValueDictionary[int, threading.RLock]" = weakref.WeakValueDictionary()
-_locks_lock = threading.Lock()
+MAX_PROCESSES = 1024
+# Between two saves of unfinished cells lie at least so many seconds, and so many times what the last save took.
+SAVE_SECONDS = 2.0
+SAVE_COSTS = 40
+# By the env's id. Threads that share an env take turns, as it holds the state of one episode.
+_turns: "WeakValueDictionary[int, threading.RLock]" = WeakValueDictionary()
 
 
-class Output(NamedTuple):
-    """What a benchmark shows and saves."""
+class Study:
+    """Some cells, and their runs so far. All agents of a cell always have the same runs."""
 
-    out: str | os.PathLike[str] | None
-    progress: bool
-    command: str | None = None  # for the report
-    before_report: Callable[[Result], None] | None = None  # gets the whole result, as drawing takes a while
-    is_watched: bool = False  # without a bar of its own, as a cell of a study
+    def __init__(
+        self, cells: Sequence[Cell], store: Store | None = None, on_save: Callable[[Runs], None] | None = None
+    ) -> None:
+        self._store = store
+        self._on_save = on_save
+        self._unsaved: set[Cell] = set()
+        self._save_at = time.monotonic() + SAVE_SECONDS
+        self._early: defaultdict[tuple[Cell, int], list[Runs]] = defaultdict(list)  # by their first seed
+        self._warn = cache(partial(warnings.warn, stacklevel=2))
+        self.runs = {cell: self._stored(cell) or cell.blank for cell in cells}
+        self.reused = sum(not runs.partial for runs in self.runs.values())
+        self.failures: dict[Cell, str] = {}
+
+    def play(
+        self, jobs: int = 1, scheduler: str | None = None, progress: str | None = None, keeps_going: bool = False
+    ) -> None:
+        """Finish every cell, on so many processes or on Dask. `progress` is the title of a bar, if one is wanted.
+
+        An error ends the study, with what it has saved. If it `keeps_going`, an error costs only its own cell.
+        """
+        with ExitStack() as held:
+            outcomes = self._outcomes(check_jobs(jobs), scheduler, bool(progress), keeps_going, held)
+            total = sum(len(cell.seeds) for cell in self.runs)
+            bar = held.enter_context(closing(Progress(total, progress))) if progress else None
+            done = sum(len(runs.seeds) for runs in self.runs.values())
+            try:
+                for job, outcome in outcomes:
+                    if isinstance(outcome, Runs):
+                        done += self._add(job.cell, outcome)
+                    elif keeps_going:
+                        self.failures.setdefault(job.cell, outcome)
+                    else:
+                        raise ChildProcessError(f"{job.cell.name or 'the benchmark'} failed: {outcome}")
+                    if bar:
+                        bar.reach(done)
+            except BaseException:
+                self.save_unfinished()
+                for part in {part for cell in self.runs for part in cell.unreadable}:
+                    self._warn(f"no later call can go on from here, as a {part} in an agent or env cannot be compared")
+                raise
+
+    def _stored(self, cell: Cell) -> Runs | None:
+        """A key does not cover a file that an agent opens, so runs are added only if it repeats its last."""
+        runs = self._store.get(cell.key) if self._store else None
+        if runs is None or not runs.partial:
+            return runs
+        last = range(runs.seeds[-1], runs.seeds[-1] + 1)
+        for label, record in runs.records.items():
+            is_checked = record.replays and not is_ours(type(cell.agents[label].example))
+            if is_checked and not Job(cell, (label,), last).play().records[label].has_run(record, -1):
+                self._warn(f"starting afresh, as {label} does not repeat its last stored run")
+                return None
+        return runs
+
+    def _outcomes(
+        self, cores: int, scheduler: str | None, is_watched: bool, keeps_going: bool, held: ExitStack
+    ) -> Iterator[tuple[Job, Outcome]]:
+        lacking = {cell: len(runs.seeds) for cell, runs in self.runs.items() if runs.partial}
+        every_job = (job for cell, done in lacking.items() for job in cell.jobs(done, len(self.runs) == 1, is_watched))
+        jobs = (job for job in every_job if job.cell not in self.failures)
+        play = partial(_outcome, keeps_going=keeps_going)
+        if not lacking:
+            return iter(())
+        if scheduler or cores > 1:
+            code = SharedCode.of([cell.code for cell in lacking])
+            return on_dask(play, jobs, scheduler, code) if scheduler else on_local_cores(play, jobs, cores, code)
+        if is_watched:
+            helper = held.enter_context(closing(SideProcess()))
+            held.enter_context(on_cache_miss(cache(partial(_share_compiling, next(iter(lacking)), helper))))
+        return ((job, play(job)) for job in jobs)
+
+    def _add(self, cell: Cell, played: Runs) -> int:
+        """Jobs finish in any order, and are joined in that of their seeds. Returns the number of runs gained."""
+        for label, record in played.records.items():
+            if label in cell.compiled and record.why_not_compiled:
+                self._warn(f"{label} takes the slow Gymnasium loop. {record.why_not_compiled}")
+            if not record.replays:
+                self._warn(f"{label} {record.note}")
+        self._early[cell, played.seeds[0]].append(played)
+        before = len(self.runs[cell].seeds)
+        while block := self._next_block(cell):
+            self.runs[cell] = joined(self.runs[cell], block)
+            self._unsaved.add(cell)
+        if not self.runs[cell].partial:
+            self._save(cell)
+        elif time.monotonic() > self._save_at:
+            self.save_unfinished()
+        return len(self.runs[cell].seeds) - before
+
+    def _next_block(self, cell: Cell) -> Runs | None:
+        """All agents' runs on the cell's next seeds, if they are in."""
+        key = cell, cell.seeds[0] + len(self.runs[cell].seeds)
+        parts = self._early.get(key, [])
+        records = {label: record for part in parts for label, record in part.records.items()}
+        if len(records) < len(cell.agents):
+            return None
+        del self._early[key]
+        invalid_arms = [arm for part in parts for arm in part.invalid_arms or ()]
+        return replace(parts[0], records={label: records[label] for label in cell.agents}, invalid_arms=invalid_arms)
+
+    def _save(self, cell: Cell) -> None:
+        if self._store:
+            self._store.put(cell.key, self.runs[cell])
+            if self._on_save:
+                self._on_save(self.runs[cell])
+        self._unsaved.discard(cell)
+
+    def save_unfinished(self) -> None:
+        """Store the runs so far, as `play` does from time to time."""
+        start = time.monotonic()
+        with suppress(OSError):  # a full disk stops no run; the save of a finished cell reports it
+            for cell in list(self._unsaved):
+                self._save(cell)
+        self._save_at = time.monotonic() + max(SAVE_SECONDS, SAVE_COSTS * (time.monotonic() - start))
+
+
+def _outcome(job: Job, keeps_going: bool) -> Outcome:
+    try:
+        return job.play()
+    except (Exception, SystemExit) as error:
+        if keeps_going and not isinstance(error, SharedStateError):
+            return " ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
+        if job.cell.name:
+            error.add_note(f"That was in {job.cell.name}.")
+        raise
+
+
+def _share_compiling(cell: Cell, helper: SideProcess) -> None:
+    """Someone who watches the progress is told why it has not begun, and gets the help of a second core."""
+    print("Compiling the agents. Later runs load them from a cache.", file=sys.stderr, flush=True)
+    if len(cell.compiled) > 1:
+        helper.start()
+        helper.call(_compile_last_first, cell)
+
+
+def _compile_last_first(cell: Cell) -> None:
+    """Fill the disk cache, so as to meet another process that takes the same agents from the first on."""
+    for label in reversed(cell.compiled[1:]):
+        agent = cell.agents[label].example
+        if isinstance(agent, PolicyAgent):
+            CompiledLoop(offline_env_in(cell.env()), agent, cell.schedule, Place(label))
+
+
+def check_jobs(jobs: int) -> int:
+    """The number of processes."""
+    if jobs == 0:
+        raise ValueError("jobs must be a number of processes, or -1 for all cores, not 0")
+    return int(effective_n_jobs(whole_number("jobs", jobs, -1, MAX_PROCESSES)))
 
 
 def benchmark(
@@ -67,15 +207,14 @@ def benchmark(
 ) -> Result:
     """Run each agent many times on an env, with the same seeds for all agents.
 
-    Every run starts from a copy of the agent's attributes as they were handed over, so no run learns from an earlier
-    one. If an exception stops the call after some runs have finished, it carries them as its attribute
-    `partial_result`.
+    Every run gets a new agent, so no run learns from an earlier one, and an object that you give never changes. If an
+    exception stops the call after some runs have finished, it carries them as its attribute `partial_result`.
 
     Args:
         env: One of this package's envs, which may be wrapped.
         agents: A list of agents, a dict from labels to agents, or one string of names separated by commas. An agent is
-            an object, a class, or a name such as "min-ucb", "min-ucb[level=log-t]", "module:Class", or "rl:DIR" for a
-            trained network in the folder DIR.
+            an object to copy, a class, a function that makes one, or a name such as "min-ucb", "min-ucb[level=log-t]",
+            "module:Class", or "rl:DIR" for a trained network in the folder DIR.
         runs: The number of runs per agent, each of which lasts for the env's horizon.
         seed: The seed from which those of the runs are derived. Different values share no run.
         jobs: The number of processes, or -1 for one per core. It does not change the results.
@@ -99,175 +238,43 @@ def benchmark(
         >>> result.compare("min-ucb", "pure-ucb").high < 0  # the unbiased log clearly lowers the regret
         True
     """
-    return run_benchmark(env, agents, runs, seed, jobs, batch, Output(out, progress), identify)
+    with _turns.setdefault(id(offline_env_in(env)), threading.RLock()):
+        cell = Cell(env, entrants(agents, env), runs, seed, batch, identify, stored=out is not None)
+        return play_alone(cell, jobs, out, progress, write_report)
 
 
-def run_benchmark(
-    env: GymEnv, agents: Lineup, runs: int, seed: int, jobs: int, batch: int, output: Output, identify: bool = False
+def play_alone(
+    cell: Cell, jobs: int, out: str | os.PathLike[str] | None, progress: bool, report: Callable[[Result, Path], None]
 ) -> Result:
-    """As `benchmark`, with all that the command adds to its output."""
-    inner = offline_env_in(env)
-    seeds = run_seeds(seed, runs)
-    jobs = check_jobs(jobs)
-    setup = Setup(env, resolve_agents(agents))
-    batch = whole_number("batch", batch, 1, MAX_BATCH)
-    check_switch("identify", identify)
-    run_settings = {"runs": len(seeds), "seed": int(seed), "batch": batch}
-    if identify:
-        run_settings["identify"] = True
-    so_far = _blank_result(setup, run_settings)
-    schedule = Schedule(so_far.rounds, batch, bool(identify))
-    with _sole_use(inner, *setup.agents.values()), ExitStack() as held:
-        distinct = {id(agent): agent for agent in setup.agents.values()}  # one object may have several labels
-        snapshots = {key: held.enter_context(closing(Snapshot(agent, env))) for key, agent in distinct.items()}
-        painter = held.enter_context(closing(SideProcess()))
-        if output.out is not None and output.command:  # a program may have settings of its own for Matplotlib
-            painter.start(*DRAWING_MODULES)
-        with _compiling(setup, schedule, output.progress):
-            runners = [
-                AgentRunner.of(label, env, snapshots[id(agent)], schedule, seeds[0])
-                for label, agent in setup.agents.items()
-            ]
-        runners = [runner._replace(is_watched=output.progress or output.is_watched) for runner in runners]
-        folder = None
-        if output.out is not None:
-            folder = held.enter_context(closing(RunFolder(Path(output.out), identity(so_far, setup))))
-            so_far = _resumed(folder, runners, output.progress) or so_far
-        progress = held.enter_context(closing(Progress(len(seeds), "Running", output.progress)))
+    """A study of one cell. `report` fills its numbered folder, once all runs are stored there."""
+    check_jobs(jobs)
+    with ExitStack() as held:
+        store = None if out is None else held.enter_context(Store.of_one_cell(Path(out), cell.key))
+        folder = store.folder if store else None
+        write_curves = CurveWriter(folder / "tensorboard").write if folder else None
+        study = Study([cell], store, write_curves)
+        if progress and study.runs[cell].seeds:
+            print(f"Resuming from the {len(study.runs[cell].seeds):,} runs in {folder}", file=sys.stderr)
+
+        def so_far() -> Result:
+            runs = replace(study.runs[cell], seeds=list(study.runs[cell].seeds))
+            return Result(**vars(runs), folder=folder, setup=Setup(cell.env(), cell.agents))
+
         try:
-            for grown in _growing(so_far, seeds, runners, setup, jobs):
-                so_far = grown
-                if folder:
-                    folder.save_if_due(so_far)
-                progress.reach(len(so_far.seeds))
+            study.play(jobs, progress="Running" if progress else None)
+            if write_curves and study.reused:  # it was stopped after its last run
+                write_curves(study.runs[cell])
+            if folder:
+                report(so_far(), folder)
         except BaseException as error:
-            if so_far.seeds:
-                vars(error)["partial_result"] = _finished(
-                    so_far, setup, folder, output._replace(before_report=None), painter
-                )
+            if study.runs[cell].seeds:
+                vars(error)["partial_result"] = so_far()
             raise
-        progress.close()
-        return _finished(so_far, setup, folder, output, painter)
+        return so_far()
 
 
-def _blank_result(setup: Setup, run_settings: dict[str, int]) -> Result:
-    inner = offline_env_in(setup.env)
-    spec = inner.problem_spec
-    if run_settings["batch"] > 1 and spec.episodic:
-        raise ValueError(f"batch is for bandits; in {spec.env_id} an agent learns from each transition as it comes")
-    if "identify" in run_settings and "simple_regret" not in spec.metrics:
-        raise ValueError(f"identify seeks the best arm, but in {spec.env_id} that depends on the observation")
-    env_settings = {**plain(inner.given_arguments), "horizon": inner.horizon, **spec.sizes}
-    return Result(
-        env_id=spec.env_id,
-        settings=env_settings | wrapper_settings(setup.env) | run_settings,
-        versions=dict(library_versions()),
-        seeds=[],
-        rounds=checkpoints(inner.horizon),
-        records={},
-        pull_columns=pull_columns(spec),
-        invalid_arms=[],
-    )
-
-
-@contextmanager
-def _compiling(setup: Setup, schedule: Schedule, is_watched: bool) -> Iterator[None]:
-    """Someone who watches the progress is told why it has not begun, and gets the help of a second core."""
-    env = offline_env_in(setup.env)
-    built_in = [agent for agent in setup.agents.values() if isinstance(agent, PolicyAgent) and is_ours(type(agent))]
-    side = SideProcess()
-
-    @cache
-    def at_first_miss() -> None:
-        if is_watched:
-            print("Compiling the agents. Later runs load them from a cache.", file=sys.stderr, flush=True)
-            if len(built_in) > 1 and is_ours(type(env)):
-                side.start()
-                side.call(compile_last_first, env, built_in[1:], schedule)
-
-    with closing(side), on_cache_miss(at_first_miss):
-        yield
-
-
-def _resumed(folder: RunFolder, runners: list[AgentRunner], announce: bool) -> Result | None:
-    stored = folder.resume(partial(plays_alike, runners))
-    if stored and announce:
-        print(f"Resuming from the {len(stored.seeds):,} runs in {stored.folder}", file=sys.stderr)
-    return stored
-
-
-def _growing(so_far: Result, seeds: range, runners: list[AgentRunner], setup: Setup, jobs: int) -> Iterator[Result]:
-    """The result after each block of seeds, in the same order for any number of processes."""
-    blocks = list(blocks_of(seeds, len(so_far.seeds), runners))
-    workers = usable_workers(min(jobs, len(blocks) * len(runners)) or 1, setup.env, setup.agents.values())
-    work = (delayed(runner)(block) for block in blocks for runner in runners)
-    chunks = parallel(workers, return_as="generator")(work)
-    for block, *parts in zip(blocks, *[chunks] * len(runners), strict=True):
-        so_far = extended(so_far, range(seeds.start, block.stop), dict(zip(setup.agents, parts, strict=True)))
-        yield so_far
-    for runner in runners:
-        if runner.may_remember and len(seeds) > 1:
-            so_far = with_repeat_checked(runner, so_far, workers.jobs > 1)
-            yield so_far
-
-
-def _finished(so_far: Result, setup: Setup, folder: RunFolder | None, output: Output, painter: SideProcess) -> Result:
-    result = replace(so_far, seeds=list(so_far.seeds), folder=None, setup=setup)
-    if folder is None:
-        return result
-    try:
-        path = folder.save(result)
-        if not result.partial:
-            painter.call(_draw, result, path, output.command)
-            if output.before_report:
-                output.before_report(result)
-            if not painter.succeeded():
-                _draw(result, path, output.command)
-            (path / UNFINISHED).unlink(missing_ok=True)
-    except OSError as error:  # the runs outlive a full disk
-        vars(error)["partial_result"] = result
-        raise
-    return replace(result, folder=path)
-
-
-def _draw(result: Result, folder: Path, command: str | None) -> None:
-    from agents.reporting.outputs import write_outputs  # loads Matplotlib
+def write_report(result: Result, folder: Path, command: str | None = None) -> None:
+    """The page, the plots and the tables."""
+    from agents.benchmark.pages import write_outputs  # loads Matplotlib
 
     write_outputs(result, folder, command)
-
-
-def run_seeds(seed: int, runs: int) -> range:
-    """Each `seed` owns a block of run seeds. All lie above 2³¹, and training seeds below."""
-    first = 2**31 + whole_number("seed", seed, 0, MAX_SEED) * 2**20
-    return range(first, first + whole_number("runs", runs, 1, MAX_RUNS))
-
-
-def check_jobs(jobs: int) -> int:
-    """The number of processes."""
-    if jobs == 0:
-        raise ValueError("jobs must be a number of processes, or -1 for all cores, not 0")
-    return int(effective_n_jobs(whole_number("jobs", jobs, -1, MAX_JOBS)))
-
-
-def checkpoints(horizon: int) -> Integers:
-    """Enough points for a linear or a logarithmic axis."""
-    points = np.concatenate([np.geomspace(1, horizon, 30), np.linspace(0, horizon, 101)])
-    return np.unique(np.rint(points).clip(1)).astype(np.int64)
-
-
-@cache
-def library_versions() -> dict[str, str]:
-    """Of all that a result's numbers depend on."""
-    libraries = ("offline-bandit-env", "gymnasium", "numpy", "numba")
-    return {"python": platform.python_version(), **{name: version(name) for name in libraries}}
-
-
-@contextmanager
-def _sole_use(*shared: object) -> Iterator[None]:
-    """Threads that share an env or an agent take turns, as each holds the state of one episode."""
-    with _locks_lock:
-        locks = [_locks.setdefault(key, threading.RLock()) for key in sorted(set(map(id, shared)))]
-    with ExitStack() as held:
-        for lock in locks:
-            held.enter_context(lock)
-        yield

@@ -18,16 +18,12 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from agents.cli.catalogue import list_names
 from agents.cli.config import read_config, takes_config
-from agents.cli.demo import demo
 from agents.cli.live import advise, next_batch, plan, readout
 from agents.cli.logs import inspect
 from agents.cli.output import warn
-from agents.cli.paper import paper
-from agents.cli.run import run
-from agents.cli.suite import suite
-from agents.cli.sweep import sweep
+from agents.cli.run import list_names, run
+from agents.cli.studies import demo, paper, suite, sweep
 from agents.cli.train import train
 from offline_bandit_env.logs.options import READING_OPTIONS
 

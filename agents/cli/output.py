@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
-from pathlib import Path
 
 from rich.console import Console
 
@@ -27,17 +26,6 @@ def show(report: Report) -> None:
     report.print(Console(width=None if sys.stdout.isatty() else UNLIMITED_WIDTH))
     for warning in report.warnings:
         warn(warning)
-
-
-@contextmanager
-def keeping_cells(out: Path | None) -> Iterator[None]:
-    """If the block is stopped, say that the cells in `out` will be reused."""
-    try:
-        yield
-    except (KeyboardInterrupt, OSError):
-        if out and (out / "cells").is_dir():
-            print("Stopped. Finished cells are kept, and the same command resumes from them.", file=sys.stderr)
-        raise
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from agents.cli import options
 from agents.cli.logs import Reader, as_flags, reads_whole_logs
 from agents.cli.options import Arms, Bound, Json, Seed
 from agents.cli.output import json_document, say, warn
-from agents.cli.problem import OnlineLog, env_of
+from agents.cli.run import OnlineLog, env_of
 
 SCENARIO_HELP = "A name from `list`, or module:function; by default mixed."
 NETWORK_HELP = "shared, which treats the arms alike, or the stock mlp. By default shared, and mlp with contexts."

@@ -7,7 +7,7 @@ under a name that holds the fingerprint of all the code that it reaches.
 import _imp
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -26,7 +26,7 @@ FunctionT = TypeVar("FunctionT", bound=Callable[..., object])
 
 # No fastmath: compiled and interpreted code must round alike. NumPy's error model gives x/0 = inf in both.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_compiled: dict[object, Callable[..., object]] = {}
+_compiled: dict[object, "Future[Callable[..., object]]"] = {}  # a refusal is kept too
 _dispatchers: list["Dispatcher"] = []  # machine code lives as long as its dispatcher
 _shared_copies: dict[object, object] = {}  # of our own helpers, by fingerprint, so that each is compiled once
 _copying = threading.Lock()  # a shared copy is listed before it is whole
@@ -63,7 +63,7 @@ def compile_for(function: FunctionT, is_built_in: bool, *example: object) -> Fun
     as a `Stream`.
     """
     # Built-in code cannot change, which spares its fingerprint.
-    key = function if is_built_in else fingerprint(function), layout(example)
+    key = function if is_built_in else fingerprint(function, follows_ours=True), layout(example)
     if key not in _compiled:
         # Ctrl-C lands in the main thread alone. Inside Numba it could be swallowed, or leave it broken.
         helper = ThreadPoolExecutor(1)
@@ -73,8 +73,8 @@ def compile_for(function: FunctionT, is_built_in: bool, *example: object) -> Fun
             with suppress(RuntimeError):
                 _imp.release_lock()  # a Ctrl-C in an import can leave it held, and the helper would wait for ever
             wait([work], timeout=0.1)  # once Polars is loaded, a signal does not end a wait
-        _compiled[key] = work.result()
-    return cast(FunctionT, _compiled[key])
+        _compiled[key] = work
+    return cast(FunctionT, _compiled[key].result())
 
 
 def _entry(*arguments: object) -> object:
@@ -113,7 +113,7 @@ def _compile(
 
 
 def _tag_of(code: object) -> str:
-    return fingerprint([code, files_digest(Path(__file__).parent)])
+    return fingerprint([code, files_digest(Path(__file__).parent)], follows_ours=True)
 
 
 def _listener(dispatcher: "Dispatcher", on_miss: Callable[[], None] | None) -> object:

@@ -1,9 +1,12 @@
 """Runs through the Gymnasium API: one at a time for any agent and any wrapped env, or side by side for a network."""
 
 import copy
-import warnings
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+import random
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Protocol, TypeGuard
 
 import numpy as np
@@ -15,7 +18,6 @@ from agents.engine.measured_run import MeasuredRun
 from agents.engine.metrics import Metrics, Place, Schedule
 from agents.engine.wrapped_log import wrappers_of
 from agents.learners import Learner
-from offline_bandit_env.checks import takes
 from offline_bandit_env.core import GymEnv, Info, Observation, OfflineEnv, offline_env_in
 
 
@@ -33,13 +35,13 @@ class Network(Protocol):
 
 def run_gym_loop(
     env: GymEnv,
-    agent: Agent,
-    fresh: Callable[[int], AbstractContextManager[None]],
+    example: Agent,
+    new_agent: Callable[[int], Agent],
     schedule: Schedule,
     seeds: Sequence[int],
     place: Place,
 ) -> Metrics:
-    """Within `fresh(seed)`, the agent knows nothing of other runs."""
+    """Each run has the agent that `new_agent` makes for its seed."""
     # Gymnasium's normalisers learn across episodes, which would make a run depend on those before it.
     normalisers = [vars(each) for each in wrappers_of(env) if isinstance(each, NormalizeObservation | NormalizeReward)]
     given = [dict(attributes) for attributes in normalisers]
@@ -50,14 +52,15 @@ def run_gym_loop(
                 attributes.update(copy.deepcopy(first | {"env": None}), env=first["env"])
             place.seed = seed
             place.round = 0
-            with fresh(seed), offline_env_in(env).one_run(seed):
+            with _repeatable(example, seed), offline_env_in(env).one_run(seed):
+                agent = new_agent(seed)
                 measured = MeasuredRun(env, schedule.checkpoints.tolist(), place, metrics, run)
                 if isinstance(agent, Learner):
                     play_learner(agent, measured)
                 else:
                     _play(agent, measured, schedule)
                     metrics.dropped_logs += bool(getattr(agent, "dropped_arms", ()))
-                    _note_recommendation(agent, place.label, metrics, run)
+                    _note_recommendation(agent, metrics, run)
     finally:
         for attributes, first in zip(normalisers, given, strict=True):
             attributes.update(first)
@@ -76,6 +79,38 @@ def can_play_many(agent: object) -> TypeGuard[Network]:
     return hasattr(type(agent), "playing_many") and getattr(agent, "can_play_many", False)
 
 
+def can_play_side_by_side(agent: object, env: GymEnv) -> TypeGuard[Network]:
+    """Whether `run_side_by_side` serves."""
+    return can_play_many(agent) and is_plain(env) and not offline_env_in(env).problem_spec.episodic
+
+
+@contextmanager
+def seeded_globally(seed: int) -> Iterator[None]:
+    """Seeds the global generators for the block, which a user's code may draw from."""
+    torch = sys.modules.get("torch")
+    with ExitStack() as restore:
+        restore.callback(random.setstate, random.getstate())
+        restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        if torch is not None:
+            restore.callback(torch.set_rng_state, torch.get_rng_state())
+            torch.manual_seed(seed)
+        yield
+
+
+@contextmanager
+def _repeatable(example: Agent, seed: int) -> Iterator[None]:
+    """A learner may import torch too late for seeding. It gets one thread, as a small network is slower on more."""
+    with ExitStack() as restore:
+        if isinstance(example, Learner) and find_spec("torch"):
+            torch = import_module("torch")
+            restore.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        with seeded_globally(seed % 2**32):
+            yield
+
+
 class _Feedback:
     """Hands an agent its rewards: at once, after each batch, or as a wrapper lets them arrive."""
 
@@ -83,7 +118,6 @@ class _Feedback:
         self._agent = agent
         self._batch = batch
         self._defer = getattr(agent, "defer", None)
-        # A bandit agent may have an older method of that name.
         self._observe = getattr(agent, "observe", None) if episodic else None
         self._pending: list[tuple[int, float]] = []
         if self._observe is None and not hasattr(agent, "update"):
@@ -124,13 +158,12 @@ def _play(agent: Agent, run: MeasuredRun, schedule: Schedule) -> None:
             observation = latest
 
 
-def _note_recommendation(agent: Agent, label: str, metrics: Metrics, run: int) -> None:
-    if hasattr(agent, "recommend") and takes(agent.recommend, 0):
+def _note_recommendation(agent: Agent, metrics: Metrics, run: int) -> None:
+    if hasattr(agent, "recommend") and "simple_regret" in metrics.spec.metrics:
         arm = agent.recommend()
-        if isinstance(arm, int | np.integer) and 0 <= arm < len(metrics.action_counts[run]):
-            metrics.recommended[run] = arm
-        else:  # it may be an older method of that name
-            warnings.warn(f"recommend() of {label} gave no arm's number, so it is not used", stacklevel=2)
+        if not (isinstance(arm, int | np.integer) and 0 <= arm < len(metrics.action_counts[run])):
+            raise ValueError(f"recommend() must give the number of an arm, not {arm!r:.80}")
+        metrics.recommended[run] = arm
 
 
 def run_side_by_side(env: GymEnv, network: Network, schedule: Schedule, seeds: Sequence[int], place: Place) -> Metrics:

@@ -1,15 +1,9 @@
 """The run of a learner, which steps an env that hides the truth and counts the steps."""
 
 import copy
-import random
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
-from importlib import import_module
-from importlib.util import find_spec
-from types import ModuleType
+from contextlib import suppress
 from typing import NoReturn, SupportsFloat
 
 import gymnasium
@@ -142,33 +136,10 @@ class LearnerEnv(gymnasium.Env[object, int]):
 def play_learner(learner: Learner, run: MeasuredRun) -> None:
     """Let the learner take all the run's steps."""
     seed = run.place.seed % 2**32  # as NumPy's global generator, and so Stable-Baselines3, needs
-    with _repeatable(seed), suppress(_RunIsOver):
+    with suppress(_RunIsOver):
         type(learner).learn(learner, LearnerEnv(run, seed), run.horizon, seed)  # an option may be called "learn"
     if run.steps < run.horizon:
         raise ValueError(
             f"the learner returned after step {run.steps:,}, but must take all {run.horizon:,} steps. If it steps a "
             "vector env of Gymnasium's, give that autoreset_mode='SameStep', or its resets count as steps"
         )
-
-
-@contextmanager
-def _repeatable(seed: int) -> Iterator[None]:
-    """Seeds the global generators for the block. Torch gets one thread, as a small network is slower on more."""
-    torch = _torch()
-    with ExitStack() as restore:
-        restore.callback(random.setstate, random.getstate())
-        restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
-        random.seed(seed)
-        np.random.seed(seed)  # noqa: NPY002
-        if torch is not None:
-            restore.callback(torch.set_rng_state, torch.get_rng_state())
-            restore.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.manual_seed(seed)
-            torch.set_num_threads(1)
-        yield
-
-
-@cache
-def _torch() -> ModuleType | None:
-    """Loaded if it is installed, as it would be too late to seed it once a learner had imported it."""
-    return import_module("torch") if find_spec("torch") else None

@@ -4,9 +4,9 @@ from typing import SupportsFloat
 
 import numpy as np
 
-from agents.engine.metrics import Metrics, Place
+from agents.engine.metrics import Metrics, Place, regret_so_far
 from agents.engine.wrapped_log import WrappedLog
-from offline_bandit_env.core import GymEnv, Info, OfflineEnv, offline_env_in
+from offline_bandit_env.core import GymEnv, Info, offline_env_in
 
 
 class MeasuredRun:
@@ -55,8 +55,3 @@ class MeasuredRun:
         metrics = self._metrics
         metrics.note_truth(self._run, self._inner.current_draw)
         metrics.action_counts[self._run], metrics.reward_totals[self._run] = self._inner.pull_statistics()
-
-
-def regret_so_far(env: OfflineEnv, info: Info) -> float:
-    """That of the run, given a step's info. A bandit's is read from there, as a wrapper may have corrected it."""
-    return env.run_regret if env.problem_spec.episodic else float(info["cumulative_regret"])

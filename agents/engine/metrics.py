@@ -1,14 +1,16 @@
 """What every loop measures of its runs, and how an error in one is reported."""
 
-from collections.abc import Iterator
+import traceback
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from agents.core import NO_ACTION, Floats, Integers
-from agents.engine.compiler import NotCompilableError
-from offline_bandit_env.core import MAX_NAMED_ACTIONS, Draw, OfflineEnv, ParamsT, ProblemSpec, Truth
+from agents.engine.fingerprint import is_users_module
+from offline_bandit_env.core import MAX_NAMED_ACTIONS, Draw, Info, OfflineEnv, ParamsT, ProblemSpec, Truth
 
 
 class Schedule(NamedTuple):
@@ -34,12 +36,12 @@ class Metrics:
     """A loop fills it for a block of runs. Each array has one row per run, except `pulls`."""
 
     def __init__(self, env: OfflineEnv, runs: int, schedule: Schedule) -> None:
-        self._spec = env.problem_spec
+        self.spec = env.problem_spec
         self._schedule = schedule
         checkpoints = len(schedule.checkpoints)
-        n_actions = len(self._spec.action_names)
+        n_actions = len(self.spec.action_names)
         self.curves = np.empty((runs, checkpoints))  # cumulative regret
-        self.pulls = np.zeros((checkpoints, len(pull_columns(self._spec))))  # of all runs together
+        self.pulls = np.zeros((checkpoints, len(pull_columns(self.spec))))  # of all runs together
         self.columns: Integers = np.tile(np.arange(n_actions), (runs, 1))  # each action's in `pulls`
         self.action_counts = np.zeros((runs, n_actions))
         self.reward_totals = np.zeros((runs, n_actions))
@@ -49,14 +51,14 @@ class Metrics:
         self.recommended = np.full(runs, NO_ACTION)
         self.dropped_logs = 0  # runs in which a guard gave up some arm's log
         self.invalid_arms: set[str] = set()
-        self._means = np.zeros((runs, n_actions))
+        self.true_means = np.zeros((runs, n_actions))
         self._latest: Truth | None = None
 
     def start_run(self, run: int, draw: Draw[ParamsT]) -> None:
         """Before its first step."""
         self.note_truth(run, draw)
-        if self._spec.ranks_actions:
-            gaps = self._means[run].max() - self._means[run]
+        if self.spec.ranks_actions:
+            gaps = self.true_means[run].max() - self.true_means[run]
             self.columns[run] = np.minimum(gaps.argsort().argsort(), MAX_NAMED_ACTIONS - 1)
 
     def note_truth(self, run: int, draw: Draw[ParamsT]) -> None:
@@ -65,7 +67,7 @@ class Metrics:
             self._latest = draw.instance
             self.invalid_arms.update(draw.instance.invalid_arms)
         if draw.means is not None:
-            self._means[run] = draw.means
+            self.true_means[run] = draw.means
 
     def stop(self, run: int, steps: int, regret: float) -> None:
         """The agent has stopped, so its regret and its pulls stand still. Its `action_counts` must be up to date."""
@@ -77,39 +79,50 @@ class Metrics:
 
     def by_name(self) -> dict[str, Floats]:
         """The metrics that the env's spec names, with one value per run."""
-        known = {"regret": self._regret, "best_arm_share": self._best_arm_share, "simple_regret": self._simple_regret}
-        metrics = {name: known[name]() for name in self._spec.metrics}
-        if self._schedule.identify:
-            metrics["stopping_time"] = self.steps.astype(float)
-            metrics["stopped"] = self.has_stopped.astype(float)
-            metrics["error"] = (self.has_stopped & (metrics["simple_regret"] > 0)).astype(float)
-        return metrics
+        names = [*self.spec.metrics, *(IDENTIFICATION if self._schedule.identify else ())]
+        return {name: METRICS[name](self).astype(float) for name in names}
 
-    def _regret(self) -> Floats:
-        return self.curves[:, -1].copy()
+    def curves_by_name(self) -> dict[str, Floats]:
+        """The metrics that are kept at each checkpoint, with one row per run."""
+        return {"regret": self.curves}
 
-    def _best_arm_share(self) -> Floats:
-        return np.asarray((self.steps - self.suboptimal_steps) / self.steps)
 
-    def _simple_regret(self) -> Floats:
-        """Unless told, the arm of the best mean reward among those with at least half the pulls of the most pulled."""
-        counts = self.action_counts
-        is_candidate = 2 * counts >= counts.max(axis=1, keepdims=True)
-        means = np.where(is_candidate, self.reward_totals / np.maximum(counts, 1), -np.inf)
-        picks = means == means.max(axis=1, keepdims=True)  # equal ones are equally likely
-        told = self.recommended != NO_ACTION
-        picks[told] = self.recommended[told, None] == np.arange(counts.shape[1])
-        gaps = self._means.max(axis=1, keepdims=True) - self._means
-        return np.asarray((gaps * picks).sum(axis=1) / picks.sum(axis=1))
+def _simple_regret(runs: Metrics) -> Floats:
+    """Unless told, the arm of the best mean reward among those with at least half the pulls of the most pulled."""
+    counts = runs.action_counts
+    is_candidate = 2 * counts >= counts.max(axis=1, keepdims=True)
+    means = np.where(is_candidate, runs.reward_totals / np.maximum(counts, 1), -np.inf)
+    picks = means == means.max(axis=1, keepdims=True)  # equal ones are equally likely
+    told = runs.recommended != NO_ACTION
+    picks[told] = runs.recommended[told, None] == np.arange(counts.shape[1])
+    gaps = runs.true_means.max(axis=1, keepdims=True) - runs.true_means
+    return np.asarray((gaps * picks).sum(axis=1) / picks.sum(axis=1))
+
+
+# Each gives one value per run. An env names those that it has in its `ProblemSpec`.
+METRICS: dict[str, Callable[[Metrics], NDArray[np.generic]]] = {
+    "regret": lambda runs: runs.curves[:, -1],
+    "best_arm_share": lambda runs: (runs.steps - runs.suboptimal_steps) / runs.steps,
+    "simple_regret": _simple_regret,
+    "stopping_time": lambda runs: runs.steps,
+    "stopped": lambda runs: runs.has_stopped,
+    "error": lambda runs: runs.has_stopped & (_simple_regret(runs) > 0),
+}
+IDENTIFICATION = ("stopping_time", "stopped", "error")
+
+
+def regret_so_far(env: OfflineEnv, info: Info) -> float:
+    """That of the run, given a step's info. A bandit's is read from there, as a wrapper may have corrected it."""
+    return env.run_regret if env.problem_spec.episodic else float(info["cumulative_regret"])
 
 
 class Place:
     """Where a loop is. The round is 0 during a reset."""
 
-    def __init__(self, label: str, is_watched: bool = False) -> None:
+    def __init__(self, label: str, seed: int = 0, is_watched: bool = False) -> None:
         self.label = label
         self.is_watched = is_watched  # so a long run should say how far it is
-        self.seed = 0
+        self.seed = seed
         self.round = 0
 
     @contextmanager
@@ -117,8 +130,6 @@ class Place:
         """The error keeps its type, so that whoever catches it still does."""
         try:
             yield
-        except NotCompilableError:
-            raise
         except Exception as error:
             when = f"in round {self.round:,}" if self.round else "at the reset"
             where = f"agent {self.label}, seed {self.seed}" + ("" if str(error).endswith(when) else f", {when}")
@@ -126,4 +137,8 @@ class Place:
                 error.args = (f"{error} ({where})",)
             else:
                 error.add_note(f"({where})")
+            frames = traceback.walk_tb(error.__traceback__)
+            own = [(frame.f_code.co_filename, line) for frame, line in frames if is_users_module(frame.f_globals)]
+            if own:
+                error.add_note("It came from {}, line {}.".format(*own[-1]))
             raise

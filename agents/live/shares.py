@@ -13,7 +13,7 @@ from agents.adapter import PolicyAgent, agent_generator, may_read_bound
 from agents.bandit.adaptive import AdaMinUCB, contradicts_bound
 from agents.bandit.arms import CONSTANT_OBSERVATION, ArmsStateT, Select
 from agents.bandit.auto import AutoUCB, LogBelief, belief_of
-from agents.benchmark.specs import resolve_agents
+from agents.benchmark.lineup import entrants
 from agents.engine.arguments import Stream
 from agents.engine.compiler import compile_for
 from agents.live.analysis import AnalysisSet
@@ -33,10 +33,10 @@ FIRST_SHARE = 0.02  # of the traffic, split evenly, so that every arm appears in
 
 def live_agent(spec: str) -> PolicyAgent[Any]:
     """The built-in agent of this name, or an error if it cannot resume from sufficient statistics."""
-    lineup = resolve_agents(spec) if isinstance(spec, str) and ":" not in spec else {}
+    lineup = entrants(spec) if isinstance(spec, str) and ":" not in spec else {}
     if len(lineup) != 1:
         raise ValueError(f"a live experiment takes the name of one built-in agent, not {spec!r}")
-    (agent,) = lineup.values()
+    (agent,) = (entrant.example for entrant in lineup.values())
     if not isinstance(agent, PolicyAgent) or not agent.to_policy().resumes_from_totals:
         raise ValueError(f"{spec} depends on the order of single rewards, which a live experiment does not keep")
     return agent

@@ -1,7 +1,7 @@
-"""Figures of regret. They use no pyplot, so they need no screen and leave no global state."""
+"""What all figures share. They use no pyplot, so they need no screen and leave no global state."""
 
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import matplotlib
@@ -10,18 +10,12 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import StrMethodFormatter
 from numpy.typing import ArrayLike
-
-from agents.reporting.tables import subject
-from agents.results.result import Result
 
 # Okabe and Ito's colours, which most colour-blind readers tell apart. Dashes show lines that coincide.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#444444")
 _DASHES = ("-", "--", "-.", ":")
 DPI = 150
-LARGE = (8.0, 4.5)  # inches
-SMALL = (5.6, 4.2)  # two fit side by side on a page
 
 
 class _PaperFigure(Figure):
@@ -55,33 +49,6 @@ def draw_band(axes: Axes, x: ArrayLike, band: Iterable[ArrayLike], position: int
     return axes.plot(x, mean, color=colour, linestyle=dashes, linewidth=1.8, marker=marker, markersize=4)[0]
 
 
-def draw_curves(axes: Axes, result: Result) -> dict[str, Line2D]:
-    """Each agent's cumulative regret, with its band. Returns the lines by label."""
-    lines = {
-        label: draw_band(axes, result.rounds, result.curve(label), position)
-        for position, label in enumerate(result.regret)
-    }
-    format_rounds(axes, 5)
-    axes.set_xlim(left=0)
-    return lines
-
-
-def format_rounds(axes: Axes, ticks: int) -> None:
-    """Label the x axis with about `ticks` numbers, written in full."""
-    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
-    axes.locator_params(axis="x", nbins=ticks)
-
-
-def draw_trend(axes: Axes, x: Sequence[float], results: Sequence[Result], agents: Iterable[str]) -> dict[str, Line2D]:
-    """Final regret against a setting, where `results[i]` was run at `x[i]`."""
-    lines = {}
-    for position, agent in enumerate(agents):
-        band = np.array([[edge[-1] for edge in result.curve(agent)] for result in results]).T
-        lines[agent] = draw_band(axes, x, band, position, marker="o")
-    axes.set_xticks(x)
-    return lines
-
-
 def finish_axes(axes: Axes, title: str, x_label: str, y_label: str) -> None:
     """Add the labels, and the style that all plots share."""
     axes.set_title(title, loc="left", fontsize=11, parse_math=False)
@@ -102,18 +69,6 @@ def add_legend(figure: Figure, lines: Mapping[str, Artist], columns: int = 0) ->
     legend = figure.legend(lines.values(), [*map(shortened, lines)], loc=place, ncols=columns or 1, frameon=False)
     for text in legend.get_texts():
         text.set_parse_math(False)
-
-
-def regret_figure(result: Result, size: tuple[float, float] = LARGE) -> Figure:
-    """All agents' regret curves, with the legend in the order of their ends."""
-    figure = new_figure(*size)
-    axes = figure.subplots()
-    lines = draw_curves(axes, result)
-    axes.set_ylim(bottom=0)
-    finish_axes(axes, f"{subject(result)}: mean of {len(result.seeds):,} runs, 95% band", "Round", "Cumulative regret")
-    worst_first = sorted(lines, key=lambda label: -result.regret[label].mean())
-    add_legend(figure, {label: lines[label] for label in worst_first}, columns=0 if size == LARGE else 2)
-    return figure
 
 
 def encode_figure(figure: Figure, file_type: Literal["png", "pdf"]) -> bytes:

@@ -13,13 +13,13 @@ Item = TypeVar("Item")
 class Progress:
     """A bar in a terminal; in a log file or a pipe, a line at each quarter."""
 
-    def __init__(self, total: int, description: str, show: bool = True) -> None:
+    def __init__(self, total: int, description: str) -> None:
         self._total = total
         self._description = description
         self._done = 0
-        self._console = Console(stderr=True) if show else None
+        self._console = Console(stderr=True)
         self._bar = None
-        if self._console and (self._console.is_terminal or self._console.is_jupyter):
+        if self._console.is_terminal or self._console.is_jupyter:
             self._bar = progress.Progress(console=self._console, transient=True)
             self._task = self._bar.add_task(description, total=total)
             self._bar.start()
@@ -30,7 +30,7 @@ class Progress:
         self._done = done
         if self._bar:
             self._bar.update(self._task, completed=done)
-        elif self._console and 4 * done // self._total > 4 * before // self._total:
+        elif 4 * done // self._total > 4 * before // self._total:
             self._console.out(f"{self._description}: {self._done / self._total:.0%}", highlight=False)
 
     def close(self) -> None:

@@ -5,14 +5,16 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
-from agents.benchmark import Result, benchmark
-from agents.reporting.entries import Entry
-from agents.reporting.events import write_cells
+from agents.benchmark.jobs import Cell
+from agents.benchmark.lineup import entrants
+from agents.benchmark.plots import draw_curves
+from agents.benchmark.records import Entry, Runs, estimate
+from agents.benchmark.runner import Study
+from agents.benchmark.store import write_runs
+from agents.benchmark.tensorboard import write_cells
 from agents.reporting.exports import write_page
-from agents.reporting.plots import add_legend, draw_curves, encode_figure, finish_axes, new_figure
+from agents.reporting.plots import add_legend, encode_figure, finish_axes, new_figure
 from agents.reporting.report import Note, Plot, Report, Section, Table, notes
-from agents.results.statistics import estimate
-from agents.results.stored import encode_result
 from agents.storage import new_run_folder, write_atomically
 from offline_bandit_env.scenarios import make_env
 
@@ -43,13 +45,14 @@ PROBLEM = (
 )
 
 
-def play_routes(runs: int, seed: int) -> dict[str, Result]:
+def play_routes(runs: int, seed: int) -> dict[str, Runs]:
     """A result for each route, by its scenario."""
-    agents = list(APPROACHES)
-    return {scenario: benchmark(make_env(scenario), agents, runs, seed, progress=True) for scenario in ROUTES}
+    study = Study([Cell(make_env(scenario), entrants(list(APPROACHES)), runs, seed) for scenario in ROUTES])
+    study.play(progress="Running")
+    return dict(zip(ROUTES, study.runs.values(), strict=True))
 
 
-def demo_report(results: dict[str, Result]) -> Report:
+def demo_report(results: dict[str, Runs]) -> Report:
     """The table, with what a reader needs to judge it. Its lines fit a terminal of 80 columns."""
     headings = ["Agent", "", *(route.verdict for route in ROUTES.values())]
     rows = [
@@ -70,12 +73,12 @@ def demo_report(results: dict[str, Result]) -> Report:
     return Report(TITLE, sections)
 
 
-def save_demo(results: dict[str, Result], out: Path) -> Path:
+def save_demo(results: dict[str, Runs], out: Path) -> Path:
     """Write the results, the plot, the page and the TensorBoard runs into a new numbered folder, and return it."""
     folder = new_run_folder(out)
     entries = [Entry({"scenario": scenario}, f"{scenario}.json", result) for scenario, result in results.items()]
     for entry in entries:
-        write_atomically(folder / entry.file, encode_result(entry.result))
+        write_runs(folder / entry.file, entry.result)
     write_cells(folder, entries)
     png = encode_figure(_curves(results), "png")
     write_atomically(folder / "regret.png", png)
@@ -86,12 +89,12 @@ def save_demo(results: dict[str, Result], out: Path) -> Path:
     return folder
 
 
-def _regret_text(result: Result, name: str) -> str:
+def _regret_text(result: Runs, name: str) -> str:
     regret = estimate(result.regret[name])
     return f"{regret.mean:.1f} ±{regret.high - regret.mean:.1f}"
 
 
-def _curves(results: dict[str, Result]) -> Figure:
+def _curves(results: dict[str, Runs]) -> Figure:
     figure = new_figure(9, 3.8)
     panels = figure.subplots(1, len(results), sharey=True)
     for axes, (scenario, result) in zip(panels, results.items(), strict=True):

@@ -1,144 +1,115 @@
 """A sweep file, checked and crossed into cells."""
 
-import hashlib
+import inspect
 import itertools
 import json
 import math
+import re
 import tomllib
 from collections.abc import Iterable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple
 
-from agents.benchmark.runner import MAX_BATCH, run_seeds
-from agents.benchmark.specs import labelled, with_option
+from agents.benchmark.jobs import Cell
+from agents.benchmark.lineup import Entrant, labelled
+from agents.benchmark.records import RUN_SETTINGS
+from agents.registry import parse_spec
 from agents.reporting.wording import describe
 from agents.storage import plain, to_json
-from agents.studies.cells import Cell, cell_file, code_fingerprint
-from offline_bandit_env import Log, read_log, scenarios
+from offline_bandit_env import Log, read_log
 from offline_bandit_env.checks import unknown_name, whole_number
 from offline_bandit_env.core import OfflineEnv
 from offline_bandit_env.logs.log import goal_for
+from offline_bandit_env.logs.options import WHOLE_LOG_OPTIONS
+from offline_bandit_env.scenarios import ALL_SCENARIOS, load_scenario, make_env
 
 MAX_CELLS = 100_000
 MAX_FILE_BYTES = 10**6
-RUN_DEFAULTS = {"runs": 100, "seed": 0, "batch": 1}
 LOG_KEYS = ("offline_log", "online_log")
-# A sweep takes each log whole, so the options that choose periods are not among them.
-READING_KEYS = (
-    "arm",
-    "reward",
-    "count",
-    "period",
-    "reward_is",
-    "decimal",
-    "sheet",
-    "empty",
-    "totals",
-    "where",
-    "success",
-    "unit",
-    "unit_reward",
-    "exposed",
-    "converted",
-    "window",
-    "as_of",
-)
-ENV_KEYS = (
-    "scenario",
-    "horizon",
-    "n_arms",
-    "bias_bound",
-    "bias_scale",
-    "reward_law",
-    "sigma",
-    "goal",
-    "online_means",
-    "offline_means",
-    "offline_counts",
-    "n_features",
-    "log_noise",
-    "log_epsilon",
-    "n_states",
-    "episode_length",
-    "offline_episodes",
-    "transition_bound",
-    *LOG_KEYS,
-    *READING_KEYS,
-)
 
 
-def read_grid(path: Path) -> tuple[str, list[Cell]]:
-    """The file's text and its cells. Whatever can be known to be wrong without running is refused here."""
+class Grid(NamedTuple):
+    """What a sweep file asks for."""
+
+    text: str
+    cells: dict[Cell, dict[str, object]]  # each with its values of the keys that vary
+    failures: list[str]  # of the cells whose scenario is a user's, and gave no env
+
+
+def read_grid(path: Path) -> Grid:
+    """Whatever can be known to be wrong without running is refused here."""
     try:
         whole_number("the file's size in bytes", path.stat().st_size, 0, MAX_FILE_BYTES)
-        text = path.read_text(encoding="utf-8-sig")
-        return text, _cells(tomllib.loads(text), path.parent)
+        return _grid(path.read_text(encoding="utf-8-sig"), path.parent)
     except UnicodeDecodeError as error:
         raise ValueError(f"{path}: TOML must be saved as UTF-8; {error}") from error
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
 
 
-def _make_env(settings: dict[str, object]) -> OfflineEnv:
-    reading = {
-        key: settings[key] if key in ("where", "window") else str(settings[key])
-        for key in READING_KEYS
-        if key in settings
-    }
-    logs = {key: _read(str(settings[key]), to_json(reading)) for key in LOG_KEYS if settings.get(key)}
-    if reading and not logs:
-        raise ValueError(f"{', '.join(reading)} is for reading a log, and there is none")
-    goal_for(cast(str | None, settings.get("goal")), *logs.values())
-    return scenarios.make_env(**{key: value for key, value in settings.items() if key not in reading} | logs)
-
-
-def _read(path: str, reading: str) -> Log:
-    return _read_version(path, Path(path).stat().st_mtime_ns, reading)
-
-
-@lru_cache(maxsize=4)
-def _read_version(path: str, changed_at: int, reading: str) -> Log:
-    return read_log(path, **json.loads(reading))
-
-
-def _is_users(scenario: object) -> bool:
-    return isinstance(scenario, str) and ":" in scenario
-
-
-def _cells(document: dict[str, object], folder: Path) -> list[Cell]:
-    settings, tables = _split_off_agent_tables(document)
+def _grid(text: str, folder: Path) -> Grid:
+    settings, tables = _split_off_agent_tables(tomllib.loads(text))
     labels = _labels(settings.pop("agents", None), tables)
     options = {f"{label}.{name}": (label, name) for label, table in tables.items() for name in table}
     settings |= {key: tables[label][name] for key, (label, name) in options.items()}
     axes = _axes(settings)
-    code_of = cache(code_fingerprint)
-    digest_of = cache(_file_digest)
-    cells = []
+    entrant = cache(Entrant)
+    grid = Grid(text, {}, [])
     for choice in itertools.product(*axes.values()):
         swept = dict(zip(axes, choice, strict=True))
-        env = settings | swept
-        run = {key: env.pop(key, default) for key, default in RUN_DEFAULTS.items()}
-        if "identify" in env:
-            run["identify"] = env.pop("identify")
-        agents = dict(zip(labels, labels, strict=True))
+        varied = {key: plain(value) for key, value in swept.items() if len(axes[key]) > 1}
+        arguments: dict[str, Any] = settings | swept
+        run = {key: arguments.pop(key) for key in RUN_SETTINGS if key in arguments}
+        specs = dict(zip(labels, labels, strict=True))
         for key, (label, name) in options.items():
-            agents[label] = with_option(agents[label], name, env.pop(key))
-        logs = {key: str((folder / str(env[key])).absolute()) for key in LOG_KEYS if key in env}
+            specs[label] = _with_option(specs[label], name, arguments.pop(key))
+        arguments |= {key: str((folder / str(arguments[key])).absolute()) for key in LOG_KEYS if key in arguments}
         try:
-            _check(env | logs, run)
-            code = code_of(tuple(agents.values()), str(env.get("scenario")))
+            agents = {label: entrant(spec) for label, spec in specs.items()}
+            if failure := _failure_of_own_scenario(arguments):
+                grid.failures.append(f"{describe(varied) or 'The cell'}: {failure}")
+            else:
+                grid.cells[Cell(partial(_env, arguments), agents, **run, name=describe(varied), stored=True)] = varied
         except ValueError as error:
             raise ValueError(f"{error} (with {describe(swept)})" if swept else str(error)) from error
-        identity = [sorted((env | run | {key: digest_of(log) for key, log in logs.items()}).items()), agents, code]
-        varied = {key: plain(value) for key, value in swept.items() if len(axes[key]) > 1}
-        cells.append(Cell(varied, env | logs, run, agents, code, cell_file(identity), _make_env))
-    return cells
+    return grid
+
+
+def _failure_of_own_scenario(arguments: dict[str, Any]) -> str | None:
+    """A fault in a user's code costs only its cell."""
+    if ":" in str(arguments.get("scenario")):
+        load_scenario(arguments["scenario"])  # a wrong name is a fault of the file
+        try:
+            _env(arguments)
+        except Exception as error:
+            return f"{type(error).__name__}: {error}"
+    return None
+
+
+def _env(arguments: dict[str, Any]) -> OfflineEnv:
+    for key in ("online_means", "offline_means"):
+        if not isinstance(arguments.get(key, []), list):
+            raise ValueError(f"a list is crossed, so write {key} = [[...]] with one value per arm")
+    reading = {key: arguments[key] for key in WHOLE_LOG_OPTIONS if key in arguments}
+    paths = {key: Path(arguments[key]) for key in LOG_KEYS if key in arguments}
+    logs = {key: _read(path, path.stat().st_mtime_ns, to_json(reading)) for key, path in paths.items()}
+    if reading and not logs:
+        raise ValueError(f"{', '.join(reading)} is for reading a log, and there is none")
+    goal_for(arguments.get("goal"), *logs.values())
+    return make_env(**{key: value for key, value in arguments.items() if key not in reading} | logs)
+
+
+@lru_cache(maxsize=4)
+def _read(path: Path, changed_at: int, reading: str) -> Log:
+    return read_log(path, **json.loads(reading))
 
 
 def _split_off_agent_tables(document: dict[str, object]) -> tuple[dict[str, object], dict[str, dict[str, object]]]:
     """The sweep's own keys, and each agent's table of options."""
-    known = ["agents", "identify", *ENV_KEYS, *RUN_DEFAULTS]
+    env_classes = {env.env_class for env in ALL_SCENARIOS.values()}
+    env_keys = {name for env_class in env_classes for name in inspect.signature(env_class).parameters}
+    known = ["agents", *RUN_SETTINGS, *sorted(env_keys), *WHOLE_LOG_OPTIONS]
     settings = {}
     tables = {}
     for key, value in document.items():
@@ -171,16 +142,10 @@ def _axes(settings: dict[str, object]) -> dict[str, list[object]]:
     return axes
 
 
-def _check(env: dict[str, object], run: dict[str, Any]) -> None:
-    run_seeds(run["seed"], run["runs"])
-    whole_number("batch", run["batch"], 1, MAX_BATCH)
-    for key in ("online_means", "offline_means"):
-        if not isinstance(env.get(key, []), list):
-            raise ValueError(f"a list is crossed, so write {key} = [[...]] with one value per arm")
-    if not _is_users(env.get("scenario")):  # what a user's code does is its cell's affair
-        _make_env(env)
-
-
-def _file_digest(path: str) -> str:
-    with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _with_option(spec: str, name: str, value: object) -> str:
+    """The text of an agent with one more option."""
+    if name in parse_spec(spec)[1]:
+        raise ValueError(f"the option {name} of {spec} is given twice")
+    if not isinstance(value, str | int | float) or re.search(r"[\[\],=]", f"{name}{value}"):
+        raise ValueError(f"the option {name} of {spec} must be a number, true, false or a word, not {value!r:.80}")
+    return f"{spec[:-1]},{name}={value}]" if spec.endswith("]") else f"{spec}[{name}={value}]"

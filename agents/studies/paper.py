@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
-from agents.benchmark import Result, benchmark
-from agents.benchmark.runner import MAX_RUNS
-from agents.reporting.progress import with_progress
+from agents.benchmark.jobs import MAX_RUNS, Cell
+from agents.benchmark.lineup import entrants
+from agents.benchmark.records import Estimate, Runs, estimate
+from agents.benchmark.runner import Study
 from agents.reporting.report import Report, Section, Table, notes
-from agents.results.statistics import Estimate, estimate
-from offline_bandit_env import Instance, OfflineBiasedBanditEnv, theory
+from offline_bandit_env import OfflineBiasedBanditEnv, theory
 from offline_bandit_env.checks import whole_number
 
 HORIZON = 10_000
@@ -49,8 +49,8 @@ class Claim(NamedTuple):
 class Reproduction(NamedTuple):
     """The outcome of `reproduce`."""
 
-    results: dict[Setting, Result]
-    pair: dict[str, Result]  # on the instances P and Q of Proposition 3.1
+    results: dict[Setting, Runs]
+    pair: dict[str, Runs]  # on the instances P and Q of Proposition 3.1
     claims: list[Claim]
 
     def document(self) -> dict[str, object]:
@@ -81,25 +81,16 @@ class Reproduction(NamedTuple):
 def reproduce(runs: int, seed: int, jobs: int) -> Reproduction:
     """Play every experiment of the paper, and check its claims."""
     whole_number("runs", runs, 2, MAX_RUNS)  # the claims need intervals
-    results = _run_figures(runs, seed, jobs)
-    pair = _run_impossibility(runs, seed, jobs)
+    agents = entrants(AGENTS)
+    figures = {setting: Cell(setting.env(), agents, runs, seed) for setting in [*FIGURE_1, *FIGURE_2A, *FIGURE_2B]}
+    # HUCB1 trusts the log, and UCB1 ignores it.
+    envs = [OfflineBiasedBanditEnv(instance, horizon=HORIZON) for instance in theory.impossibility_pair(HORIZON)]
+    cells = [Cell(env, entrants("hucb1,ucb1"), runs, seed) for env in envs]
+    study = Study([*figures.values(), *cells])
+    study.play(jobs, progress="Figures")
+    results = {setting: study.runs[cell] for setting, cell in figures.items()}
+    pair = {name: study.runs[cell] for name, cell in zip("PQ", cells, strict=True)}
     return Reproduction(results, pair, _check_claims(results, pair))
-
-
-def _run_figures(runs: int, seed: int, jobs: int) -> dict[Setting, Result]:
-    settings = [*FIGURE_1, *FIGURE_2A, *FIGURE_2B]
-    results = (benchmark(setting.env(), AGENTS, runs, seed, jobs) for setting in settings)
-    return dict(zip(settings, with_progress(results, len(settings), "Figures"), strict=True))
-
-
-def _run_impossibility(runs: int, seed: int, jobs: int) -> dict[str, Result]:
-    """HUCB1, which trusts the log, and UCB1, which ignores it, on the pair of Proposition 3.1."""
-
-    def play(pair: Instance) -> Result:
-        env = OfflineBiasedBanditEnv(lambda _: pair, horizon=HORIZON)
-        return benchmark(env, ["hucb1", "ucb1"], runs, seed, jobs)
-
-    return dict(zip("PQ", map(play, theory.impossibility_pair(HORIZON)), strict=True))
 
 
 def regret_bounds(setting: Setting) -> tuple[float, float]:
@@ -109,7 +100,7 @@ def regret_bounds(setting: Setting) -> tuple[float, float]:
     return lower, theory.regret_upper_bound(instance, HORIZON)
 
 
-def _check_claims(results: dict[Setting, Result], pair: dict[str, Result]) -> list[Claim]:
+def _check_claims(results: dict[Setting, Runs], pair: dict[str, Runs]) -> list[Claim]:
     def means(agent: str, settings: Iterable[Setting]) -> str:
         return f"{agent} " + ", ".join(f"{results[setting].regret[agent].mean():,.0f}" for setting in settings)
 

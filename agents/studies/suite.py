@@ -2,36 +2,30 @@
 
 import math
 import os
-import tempfile
-import uuid
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from agents.adapter import may_read_bound
-from agents.benchmark.processes import usable_workers
-from agents.benchmark.runner import check_jobs, run_seeds
-from agents.benchmark.snapshot import agent_digest, plain_settings, undo_last_benchmark
-from agents.benchmark.specs import AgentSpec, Lineup, labelled, resolve_agents
-from agents.core import Agent
+from agents.benchmark.jobs import Cell, run_seeds
+from agents.benchmark.lineup import Lineup, entrants, labelled
+from agents.benchmark.records import Runs
+from agents.benchmark.runner import Study, check_jobs
+from agents.benchmark.store import Store
 from agents.engine.fingerprint import fingerprint
 from agents.live.advice import MIN_PERIODS, advise_bound
 from agents.registry import BIKE_AGENTS, BIKE_REFERENCE, SUITE_AGENTS
-from agents.results.result import REMEMBERS, Result
-from agents.results.scores import SuiteResult
 from agents.storage import plain
-from agents.studies.cells import Cell, cell_file, code_fingerprint
-from agents.studies.workers import Finished, finished_cells
-from offline_bandit_env import Log
+from agents.studies.scores import SuiteResult
 from offline_bandit_env.bandit.given_log import log_name
-from offline_bandit_env.checks import BiasBound, Floats, given_only, unknown_name
-from offline_bandit_env.core import OfflineEnv
+from offline_bandit_env.checks import BiasBound, given_only, unknown_name
 from offline_bandit_env.scenarios import make_env
-from offline_bandit_env.suites import Task, bike_tasks, flights_tasks, table_tasks
+from offline_bandit_env.suites import bike_tasks, flights_tasks, table_tasks
 
 REFERENCE = "ada-ucb"
 SHIPPED = {"flights": flights_tasks, "bikes": bike_tasks}
@@ -95,26 +89,25 @@ def run_suite(
         reference = BIKE_REFERENCE if reference == REFERENCE else reference
     specs = labelled(agents)
     specs.setdefault(reference, reference)
-    lineup = resolve_agents(specs)
-    jobs = check_jobs(jobs)
+    lineup = entrants(specs)
+    check_jobs(jobs)
     played = SHIPPED[source]() if table is None else table_tasks(table, bool(ordered), sheet, decimal)
     given = given_only(horizon=horizon, bias_bound=bias_bound, goal=goal)
     if source == "bikes" and str(bias_bound) == "oracle":
         given["transition_bound"] = "oracle"
-    if not any(map(may_read_bound, lineup.values())):
+    if not any(may_read_bound(entrant.example) for entrant in lineup.values()):
         given.setdefault("bias_bound", math.inf)  # spares the advice
+    cells = []
     for task in played:
-        env = make_env(**task.arguments | given)  # bad input is refused before any work
-    for agent in lineup.values():
-        undo_last_benchmark(agent)  # a worker could not
-    identities = {label: _identity(specs[label], agent, env) for label, agent in lineup.items()}
-    cells = _cells(played, given, specs, identities, int(runs), int(seed))
-    workers = usable_workers(1 if scheduler else jobs, env, lineup.values())
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        finished_cells(cells, Path(out or scratch), workers, scheduler, "Tasks" if progress else None) as finished,
-    ):
-        results = _results(played, cells, finished)
+        env = partial(make_env, **_with_advised_bound(task.arguments | given))
+        # Each task has seeds of its own, so that luck averages out over the suite.
+        own_seed = int(fingerprint([int(seed), task.problem, task.site])[:8], 16)
+        name = f"the task {task.site!r} of {task.problem!r}"
+        cells.append(Cell(env, lineup, runs, own_seed, name=name, stored=bool(out)))
+    with Store.of_cells(Path(out)) if out else nullcontext() as store:
+        study = Study(cells, store)
+        study.play(jobs, scheduler, "Tasks" if progress else None)
+        results = list(study.runs.values())
         logs = [task.arguments["offline_log"] for task in played if "offline_log" in task.arguments]
         settings = {
             "suite": source.title() if table is None else Path(log_name(table)).name,
@@ -123,16 +116,18 @@ def run_suite(
             "seed": int(seed),
             "ordered": table is None or bool(ordered),
             "horizons": sorted({result.settings["horizon"] for result in results}),
-            "reused": finished.reused,
+            "reused": study.reused,
             "goal": goal,
             "bias_bound": plain(bias_bound),
             "hindsight": "oracle" in str(bias_bound),
-            "tasks_too_short_for_advice": sum(not _can_advise(log) for log in logs),
+            "tasks_too_short_for_advice": sum(len(log.periods) < MIN_PERIODS for log in logs),
             "tasks_of_0_and_1": sum(log.binary for log in logs),
             "notes": _agent_notes(results),
         }
         reward_sds = np.array([task.reward_sd for task in played])
-        regret = _regret(reward_sds, results, lineup, reference)
+        regret = {label: np.array([each.regret[label].mean() for each in results]) / reward_sds for label in lineup}
+        if not regret[reference].any():
+            raise ValueError(f"the reference, {reference}, has no regret on any task, so there is no share of it")
         result = SuiteResult([(task.problem, task.site) for task in played], regret, reference, settings, reward_sds)
         if out:
             _save(Path(out), result, results[0].versions)
@@ -153,86 +148,26 @@ def _source_of_tasks(table: object, tasks: str | None) -> str:
     return (tasks or "flights") if table is None else "table"
 
 
-def _results(tasks: list[Task], cells: list[Cell], finished: Finished) -> list[Result]:
-    for task, cell in zip(tasks, cells, strict=True):
-        if cell.file in finished.errors:
-            others = f"{len(finished.errors):,} of {len(tasks):,} tasks failed, so there is no score"
-            raise ValueError(f"{others}. The first is {task.site!r} of {task.problem!r}: {finished.errors[cell.file]}")
-    return [finished.results[cell.file] for cell in cells]
+def _with_advised_bound(arguments: dict[str, Any]) -> dict[str, Any]:
+    log = arguments.get("offline_log")
+    if log is None or "bias_bound" in arguments:
+        return arguments
+    with warnings.catch_warnings(action="ignore"):  # of arms that ran in one period
+        return arguments | {"bias_bound": advise_bound(log) if len(log.periods) >= MIN_PERIODS else math.inf}
 
 
-def _regret(units: Floats, results: list[Result], labels: Iterable[str], reference: str) -> dict[str, Floats]:
-    """Each agent's mean regret on each task, in that task's reward standard deviations."""
-    regret = {label: np.array([result.regret[label].mean() for result in results]) / units for label in labels}
-    if not regret[reference].any():
-        raise ValueError(f"the reference, {reference}, has no regret on any task, so there is no share of it to give")
-    return regret
+def _agent_notes(results: list[Runs]) -> list[dict[str, object]]:
+    """Each distinct note on an agent, with its number of tasks."""
+    records = [pair for result in results for pair in result.records.items()]
+    notes = Counter((label, record.note, record.hindsight) for label, record in records if record.note)
+    return [dict(zip(("agent", "note", "hindsight"), note, strict=True), tasks=tasks) for note, tasks in notes.items()]
 
 
-def _agent_notes(results: list[Result]) -> list[dict[str, object]]:
-    """Each distinct note on an agent, with its number of tasks. A worker's warning is unseen, so it is given again."""
-    notes = Counter(
-        (label, record.note) for result in results for label, record in result.records.items() if record.note
-    )
-    for label in {label for label, note in notes if REMEMBERS in note}:
-        warnings.warn(f"{label} {REMEMBERS}", stacklevel=3)
-    return [{"agent": label, "note": note, "tasks": count} for (label, note), count in notes.items()]
-
-
-def _save(out: Path, result: SuiteResult, versions: Mapping[str, str]) -> None:
-    from agents.reporting.suite_page import write_suite_outputs  # Matplotlib is slow to load
+def _save(out: Path, result: SuiteResult, versions: dict[str, str]) -> None:
+    from agents.studies.suite_page import write_suite_outputs  # Matplotlib is slow to load
 
     try:
         write_suite_outputs(out, result, versions)
     except OSError as error:  # the scores outlive a full disk
         vars(error)["partial_result"] = result
         raise
-
-
-def _identity(spec: AgentSpec, agent: Agent, env: OfflineEnv) -> str:
-    """An agent whose attributes cannot be compared is a new one each time, so none of its cells is reused."""
-    if spec is not agent:  # a text or a class, of which each task makes its own
-        return fingerprint([spec, plain_settings(agent)])
-    return fingerprint([type(agent), agent_digest(agent, env) or uuid.uuid4().hex])
-
-
-def _cells(
-    tasks: list[Task],
-    given: dict[str, object],
-    specs: Mapping[str, AgentSpec],
-    identities: dict[str, str],
-    runs: int,
-    seed: int,
-) -> list[Cell]:
-    code = code_fingerprint(tuple(spec for spec in specs.values() if isinstance(spec, str)), None)
-    shared = [code, fingerprint([identities, _task_env])]
-    cells = []
-    for task in tasks:
-        # Each task has seeds of its own, so that luck averages out over the suite.
-        run = {"runs": runs, "batch": 1, "seed": int(fingerprint([seed, task.problem, task.site])[:8], 16)}
-        env = task.arguments | given
-        cells.append(Cell({}, env, run, specs, code, cell_file([_facts(env), run, shared]), _task_env))
-    return cells
-
-
-def _facts(arguments: dict[str, Any]) -> dict[str, object]:
-    """A shipped MDP needs none, as a task's seed holds its name, and the code's digest its data."""
-    log = arguments.get("offline_log")
-    if log is None:
-        return arguments | {"scenario": None}
-    return arguments | {
-        "offline_log": [log.arms, log.periods, log.period_counts, log.period_totals, log.sds, log.binary]
-    }
-
-
-def _can_advise(log: Log) -> bool:
-    return len(log.periods) >= MIN_PERIODS
-
-
-def _task_env(arguments: dict[str, Any]) -> OfflineEnv:
-    if "offline_log" in arguments and "bias_bound" not in arguments:
-        log = arguments["offline_log"]
-        with warnings.catch_warnings(action="ignore"):  # of arms that ran in one period
-            advised = advise_bound(log) if _can_advise(log) else math.inf
-        arguments = arguments | {"bias_bound": advised}
-    return make_env(**arguments)

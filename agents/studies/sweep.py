@@ -9,16 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from agents.benchmark import load_result
-from agents.benchmark.processes import Workers
-from agents.benchmark.runner import check_jobs
-from agents.reporting.entries import Entry, entry_rows
+from agents.benchmark.records import Entry, entry_rows, summary_by_agent
+from agents.benchmark.runner import Study, check_jobs
+from agents.benchmark.store import Store, read_runs
+from agents.benchmark.tensorboard import write_cells
 from agents.reporting.exports import csv_text
 from agents.reporting.report import Report, Section, notes
-from agents.reporting.wording import describe
-from agents.results.result import summary_by_agent
 from agents.studies.grid import read_grid
-from agents.studies.workers import finished_cells
 
 if TYPE_CHECKING:
     import polars as pl
@@ -65,19 +62,22 @@ class Sweep(NamedTuple):
 
 def run_sweep(file: Path, out: Path, jobs: int, scheduler: str | None, command: str) -> Sweep:
     """Play the cells of a sweep file that `out` lacks, and write the page, which quotes `command`."""
-    text, cells = read_grid(file)
-    with finished_cells(cells, out, Workers(check_jobs(jobs)), scheduler, "Cells") as (results, errors, reused):
-        from agents.reporting.events import write_cells  # these two are slow to load
-        from agents.reporting.outputs import write_sweep_outputs
+    check_jobs(jobs)
+    grid = read_grid(file)
+    with Store.of_cells(out) as store:
+        study = Study(list(grid.cells), store)
+        study.play(jobs, scheduler, "Cells", keeps_going=True)
+        from agents.benchmark.pages import write_sweep_outputs  # loads Matplotlib
 
-        entries = [Entry(cell.swept, cell.file, results[cell.file]) for cell in cells if cell.file in results]
-        failures = [
-            f"{describe(cell.swept) or 'The cell'}: {errors[cell.file]}" for cell in cells if cell.file in errors
-        ]
+        finished = {cell: swept for cell, swept in grid.cells.items() if cell not in study.failures}
+        entries = [Entry(swept, store.file(cell.key), study.runs[cell]) for cell, swept in finished.items()]
+        failures = grid.failures + [f"{cell.name or 'The cell'}: {why}" for cell, why in study.failures.items()]
         write_cells(out, entries)
-        recipe = f"{command}\n\n# {file.name}\n{text}"
-        write_sweep_outputs(out, f"{file.name}: {len(cells):,} cells", entries, recipe, _failure_warnings(failures))
-    return Sweep(entries, reused, failures, out / "report.html")
+        title = f"{file.name}: {len(entries) + len(failures):,} cells"
+        write_sweep_outputs(
+            out, title, entries, f"{command}\n\n# {file.name}\n{grid.text}", _failure_warnings(failures)
+        )
+    return Sweep(entries, study.reused, failures, out / "report.html")
 
 
 def load_sweep(folder: str | os.PathLike[str]) -> "pl.DataFrame":
@@ -105,7 +105,7 @@ def load_sweep(folder: str | os.PathLike[str]) -> "pl.DataFrame":
     keys = itertools.takewhile(lambda key: key != "agent", next(iter(cells.values())))
     swept = {key: _typed([csv_text(row[key]) for row in cells.values()]) for key in keys}
     entries = [
-        Entry({key: values[place] for key, values in swept.items()}, name, load_result(Path(folder) / name))
+        Entry({key: values[place] for key, values in swept.items()}, name, read_runs(Path(folder) / name))
         for place, name in enumerate(cells)
     ]
     return pl.DataFrame(entry_rows(entries), infer_schema_length=None)

@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.plugins.hparams import metadata
 
 from agents import MinUCB
-from agents.benchmark import agent_runner, benchmark, load_result, runner
+from agents.benchmark import benchmark, jobs, load_result
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 
@@ -44,8 +44,7 @@ def test_regret_share_and_curve_of_a_fixed_arm():
 
 
 def test_an_agent_gets_the_reset_info_and_rewards_but_no_regret():
-    spy = Always()
-    benchmark(make(horizon=2), [spy], runs=1)
+    spy = benchmark(make(horizon=2), [Always], runs=1).replay("Always").agent
     keys = {"offline_data", "offline_counts", "offline_sample_means", "bias_bound", "sigma", "horizon", "reward_law"}
     assert spy.received == [keys | {"kind"}, float, float]
 
@@ -56,8 +55,7 @@ def test_the_paired_interval_agrees_with_scipy(result):
     assert (comparison.low, comparison.high) == pytest.approx(tuple(expected))
 
 
-def test_a_band_pooled_from_unequal_pieces_agrees_with_scipy(monkeypatch):
-    monkeypatch.setattr(agent_runner, "COMPILED_CHUNK", 7 * 1500)
+def test_a_band_pooled_from_unequal_pieces_agrees_with_scipy():
     result = benchmark(make(scenario="tight", horizon=500), ["min-ucb"], runs=30)
     _, low, high = result.curve("min-ucb")
     expected = stats.ttest_1samp(result.regret["min-ucb"], 0).confidence_interval()
@@ -65,8 +63,8 @@ def test_a_band_pooled_from_unequal_pieces_agrees_with_scipy(monkeypatch):
 
 
 def test_seeds_never_overlap_and_more_runs_extend_fewer():
-    assert runner.run_seeds(0, runner.MAX_RUNS)[-1] < runner.run_seeds(1, 1)[0]
-    assert runner.run_seeds(3, 10)[:4] == runner.run_seeds(3, 4)
+    assert jobs.run_seeds(0, jobs.MAX_RUNS)[-1] < jobs.run_seeds(1, 1)[0]
+    assert jobs.run_seeds(3, 10)[:4] == jobs.run_seeds(3, 4)
 
 
 def test_agents_by_text():
@@ -178,7 +176,7 @@ def test_the_median_and_the_95th_percentile():
         """Run i pulls the worse arm i times."""
 
         def reset(self, info, seed=None):
-            self.left = seed - runner.run_seeds(0, 1)[0]
+            self.left = seed - jobs.run_seeds(0, 1)[0]
 
         def act(self, observation):
             self.left -= 1
@@ -211,8 +209,8 @@ def test_simple_regret_is_that_of_the_best_well_tried_arm_or_of_the_agents_own_c
     env = make(online_means=[0, 0.25, 1], sigma=1e-6, horizon=10)
     result = benchmark(env, {"plan": Plan(), "stubborn": Stubborn(0)}, runs=2)
     np.testing.assert_equal(result.simple_regret, {"plan": [0.75] * 2, "stubborn": [1] * 2})
-    with pytest.warns(UserWarning, match="gave no arm's number"):
-        assert benchmark(env, [Stubborn(-1)], runs=1).simple_regret["Stubborn"] == 0.75
+    with pytest.raises(ValueError, match="must give the number of an arm, not -1"):
+        benchmark(env, [Stubborn(-1)], runs=1)
 
 
 def test_unreadable_results_are_refused(tmp_path):

@@ -6,6 +6,7 @@ import random
 import threading
 import warnings
 from dataclasses import dataclass
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -80,7 +81,22 @@ class Closure(Remembers):
         self.act = lambda observation: int(self.rounds[0] < 3)
 
 
-@pytest.mark.parametrize("kind", [Remembers, Slotted, Listing, Closure])
+class Viewing(Remembers):
+    def __init__(self):
+        super().__init__()
+        self.view = self.rounds[:]
+
+    def act(self, observation):
+        return int(self.view[0] < 3)
+
+
+class Locking(Remembers):
+    def __init__(self):
+        super().__init__()
+        self.lock = threading.Lock()
+
+
+@pytest.mark.parametrize("kind", [Remembers, Slotted, Listing])
 def test_no_run_sees_an_earlier_one_even_of_another_benchmark(kind):
     agent = kind()
     result = benchmark(two_arms(), {"first": agent, "second": agent}, runs=4)
@@ -102,14 +118,6 @@ def test_jobs_and_tasks_change_no_number():
         def update(self, action, reward):
             self.rounds += 1
 
-    class Guarded(Local):
-        def __getstate__(self):
-            return {}  # without its lock
-
-    guarded = Guarded()
-    guarded.lock = threading.Lock()
-    with pytest.warns(UserWarning, match="a repeated run differs"):
-        regrets(guarded, 8, jobs=2)
     agent = Local()
     assert regrets(agent, 8) == regrets(agent, 8, jobs=2) == [3] * 8
     for jobs in (1, 2):
@@ -117,31 +125,32 @@ def test_jobs_and_tasks_change_no_number():
         assert suite.regret["mine"].tolist() == [3, 3]
 
 
-def test_a_program_can_read_its_agent_and_change_a_setting():
+def test_the_callers_agent_never_changes_and_a_replay_gives_the_one_that_played():
     agent = Remembers()
-    agent.table = table = {"a": 1}
-    regrets(agent)
-    assert agent.rounds.tolist() == [10]
-    assert agent.table is table
+    result = benchmark(two_arms(), [agent], runs=2)
+    assert agent.rounds.tolist() == [0]
     agent.tries = 5
-    assert regrets(agent) == [5] * 4
-
-
-def test_what_the_program_itself_taught_an_agent_is_kept():
-    agent = Remembers(tries=15)
-    regrets(agent)
-    agent.update(0, 0.0)  # its eleventh round
+    assert result.replay("Remembers", 1).agent.rounds.tolist() == [10]
+    agent.update(0, 0.0)
     assert regrets(agent) == [4] * 4
 
 
-def test_an_empty_list_gathers_every_run_and_the_env_is_the_one_played():
-    class Oracle(Remembers):
-        def __init__(self, env, seeds):
+@pytest.mark.parametrize(
+    ("kind", "cause"), [(Closure, "refers to the original"), (Viewing, "share memory"), (Locking, "lock")]
+)
+def test_an_agent_that_cannot_be_copied_is_given_as_a_class_or_a_factory(kind, cause):
+    with pytest.raises(ValueError, match=f"cannot be copied for each run: .*{cause}.*Give its class"):
+        regrets(kind())
+    assert regrets(kind) == regrets(lambda: kind()) == regrets(partial(kind)) == [3] * 4
+
+
+def test_an_agent_that_holds_the_env_holds_the_one_that_is_played():
+    class Oracle:
+        def __init__(self, env):
             self.env = env
-            self.seeds = seeds
 
         def reset(self, info, seed=None):
-            self.seeds.append(seed)
+            pass
 
         def act(self, observation):
             return int(self.env.unwrapped.instance.online_means.argmax())
@@ -150,10 +159,7 @@ def test_an_empty_list_gathers_every_run_and_the_env_is_the_one_played():
             pass
 
     env = make(scenario="mixed", horizon=5)
-    seeds = []
-    result = benchmark(env, [Oracle(env, seeds)], runs=6)
-    assert result.regret["Oracle"].tolist() == [0] * 6
-    assert seeds == result.seeds
+    assert regrets(Oracle(env), 6, env) == regrets(Oracle(env), 6, env, jobs=2) == [0] * 6
 
 
 @pytest.mark.parametrize("generator", [np.random.default_rng, np.random.RandomState, random.Random])
@@ -169,20 +175,61 @@ def test_a_generator_made_once_gives_each_run_other_numbers(generator):
     assert result.replay("Coin", 7).regret[-1] == result.regret["Coin"][7]
 
 
-@pytest.mark.parametrize("obstacle", [lambda agent: threading.Lock(), lambda agent: agent.rounds[:]])
-def test_an_agent_that_cannot_be_copied_gets_a_warning_only_if_it_remembers(obstacle):
-    class Forgets(Remembers):
-        def reset(self, info, seed=None):
-            self.rounds[:] = 0
+def test_a_generator_from_a_constructor_and_the_global_ones_follow_the_runs_seed():
+    class Coins(Remembers):
+        def __init__(self):
+            super().__init__()
+            self.parts = {"rng": np.random.default_rng(0)}
 
-    forgets = Forgets()
-    forgets.held = obstacle(forgets)
+        def act(self, observation):
+            return int(self.parts["rng"].random() < 0.5)
+
+    class Global(Remembers):
+        def act(self, observation):
+            return int(random.random() < np.random.rand())  # noqa: NPY002
+
+    before = random.getstate()
     with warnings.catch_warnings(action="error"):
-        assert regrets(forgets) == [3] * 4
-    remembers = Remembers()
-    remembers.held = obstacle(remembers)
-    with pytest.warns(UserWarning, match="mine cannot be copied for each run, and a repeated run differs"):
-        assert "a repeated run differs" in repr(benchmark(two_arms(), {"mine": remembers}, runs=4))
+        for kind in (Coins, Global):
+            runs = regrets(kind, 200)
+            assert np.var(runs) == pytest.approx(10 / 4, rel=0.3)
+            assert regrets(kind(), 5) == runs[:5]
+    assert random.getstate() == before
+
+
+ROUNDS = [0]
+
+
+@pytest.mark.parametrize("runs", [1, 4])
+def test_state_outside_the_agent_is_refused(runs):
+    class InTheClass(Remembers):
+        rounds = np.zeros(1)
+
+        def __init__(self):
+            self.tries = 3
+
+    class InAGlobal(Remembers):
+        def act(self, observation):
+            ROUNDS[0] += 1
+            return int(ROUNDS[0] <= 3)
+
+    ROUNDS[0] = 0
+    kept = Remembers()
+    for agent in (InTheClass, InAGlobal(), lambda: kept):
+        with pytest.raises(ValueError, match="mine does not repeat its first run, and keeps state outside"):
+            regrets(agent, runs)
+
+
+def test_an_agent_that_ignores_its_seed_is_played_with_a_warning(monkeypatch):
+    class Unseeded(Remembers):
+        def act(self, observation):
+            return int(os.environ.pop("CHANCE", 0))
+
+    monkeypatch.setenv("CHANCE", "1")  # a number that comes once, as from an unseeded generator
+    with pytest.warns(UserWarning, match="mine does not repeat its runs"):
+        result = benchmark(make(online_means=[1, 0], horizon=10), {"mine": lambda: Unseeded()}, runs=2)
+    with pytest.raises(ValueError, match="no replay"):
+        result.replay("mine")
 
 
 class Mine:
@@ -274,8 +321,8 @@ class Incomparable(Mine):
 
 def test_attributes_that_cannot_be_compared_never_go_on(stop, tmp_path):
     with warnings.catch_warnings(record=True, action="always") as caught:
-        stop(Incomparable(Locked(0)))
-    assert regrets(Incomparable(Locked(1)), 8, out=tmp_path) == [10] + [0] * 7
+        stop(partial(Incomparable, Locked(0)))
+    assert regrets(partial(Incomparable, Locked(1)), 8, out=tmp_path) == [10] + [0] * 7
     assert "cannot be compared" in str(caught[0].message)
 
 
@@ -285,7 +332,7 @@ def test_a_suite_reuses_the_tasks_of_a_played_agent_but_not_of_an_incomparable_o
 
     played = Mine(1)
     assert [suite(played).settings["reused"] for _ in range(2)] == [0, 2]
-    assert [suite(Incomparable(Locked(1))).settings["reused"] for _ in range(2)] == [0, 0]
+    assert [suite(partial(Incomparable, Locked(1))).settings["reused"] for _ in range(2)] == [0, 0]
 
 
 CONFIGURED = """

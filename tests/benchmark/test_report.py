@@ -7,9 +7,9 @@ import pytest
 from helpers import make
 
 from agents.benchmark import benchmark
-from agents.reporting.paper_table import regret_table
+from agents.benchmark.records import AgentRecord, Entry, Runs
+from agents.benchmark.tables import latex_regret_table
 from agents.reporting.report import Note, Plot, Report, Section, Table
-from agents.results.result import AgentRecord, Result
 
 LABELS = ["=1+1", "<b>", "[red]", "$x$", "50%_a&b", "ε-greedy"]
 
@@ -59,10 +59,13 @@ def test_latex_is_escaped(folder):
 def test_the_latex_table_marks_the_best_its_ties_and_an_invalid_bound():
     def cell(invalid, **regrets):
         records = {
-            name: AgentRecord({}, None, "", None, 0, {"regret": np.array(runs, float)}, *np.zeros((2, 3)))
+            name: AgentRecord({}, None, "", None, 0, {"regret": np.array(runs, float)}, {})
             for name, runs in regrets.items()
         }
-        return Result("", {}, {}, [1, 2, 3], np.arange(3), records, [], invalid)
+        return Runs("", {}, {}, [1, 2, 3], np.arange(3), records, [], invalid)
+
+    def regret_table(swept, results):
+        return latex_regret_table([Entry(values, "", result) for values, result in zip(swept, results, strict=True)])
 
     # With three runs, the margin is 4.303 standard errors. Paired with a, b is 1 ± 7.5 behind and c is exactly 2.
     results = [cell([], a=[9, 10, 11], b=[7, 11, 15], c=[11, 12, 13]), cell(["0"], a=[5] * 3, b=[4] * 3, c=[4] * 3)]

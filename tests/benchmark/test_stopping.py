@@ -1,8 +1,9 @@
+import builtins
 import json
+import os
 import signal
 import subprocess
 import sys
-import threading
 import time
 from unittest import mock
 
@@ -14,38 +15,30 @@ from helpers import make
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 from agents import index_policy
-from agents.benchmark import benchmark, load_result, run_folder
-from agents.benchmark.runner import run_seeds
-from agents.reporting import outputs
+from agents.benchmark import benchmark, load_result, pages, runner
+from agents.benchmark.jobs import run_seeds
 
 SEEDS = run_seeds(0, 20)
 
 
-class World(threading.local):
-    """Outside the agent, and no part of its identity, as it cannot be pickled."""
-
-    error = None
-    arm = 1
-
-
-WORLD = World()
+def world(name):
+    """The environment is no part of an agent's key."""
+    return os.environ.get(f"WORLD_{name}")
 
 
 class Fragile:
     """Meets the world's error in the third round of the eleventh run."""
 
-    def __init__(self):
-        self.seeds = []
-
     def reset(self, info, seed=None):
-        self.seeds.append(seed)
+        self.seed = seed
         self.rounds = 0
+        os.environ["WORLD_STARTS"] = f"{world('STARTS') or ''} {seed}"
 
     def act(self, observation):
         self.rounds += 1
-        if WORLD.error and (self.seeds[-1], self.rounds) == (SEEDS[10], 3):
-            raise WORLD.error
-        return WORLD.arm
+        if world("ERROR") and (self.seed, self.rounds) == (SEEDS[10], 3):
+            raise getattr(builtins, world("ERROR"))(3)
+        return int(world("ARM") or 1)
 
     def update(self, action, reward):
         pass
@@ -57,12 +50,12 @@ def play(fragile, out=None, **arguments):
 
 
 def stopped(error, out=None, **arguments):
-    with mock.patch.object(WORLD, "error", error), pytest.raises(type(error)) as caught:
+    with mock.patch.dict(os.environ, WORLD_ERROR=error.__name__), pytest.raises(error) as caught:
         play(Fragile(), out, **arguments)
     return caught.value
 
 
-@pytest.mark.parametrize("error", [RuntimeError("no luck"), KeyError(3), KeyboardInterrupt()])
+@pytest.mark.parametrize("error", [RuntimeError, KeyError, KeyboardInterrupt])
 def test_a_stop_keeps_paired_runs_and_the_same_call_goes_on(error, tmp_path):
     partial, whole = stopped(error, tmp_path / "a").partial_result, play(Fragile(), tmp_path / "b")
     assert (partial.partial, partial.seeds, whole.partial) == (True, list(SEEDS[:8]), False)
@@ -70,8 +63,9 @@ def test_a_stop_keeps_paired_runs_and_the_same_call_goes_on(error, tmp_path):
     with pytest.warns(UserWarning, match="8 of 20 runs"):
         assert load_result(tmp_path / "a").to_frame().equals(partial.to_frame())
 
-    resumed = play(mended := Fragile(), tmp_path / "a")
-    assert mended.seeds == list(SEEDS[7:])  # the last stored run is checked
+    with mock.patch.dict(os.environ, WORLD_STARTS=""):
+        resumed = play(Fragile(), tmp_path / "a")
+        assert [*map(int, world("STARTS").split())] == list(SEEDS[7:])  # the last stored run is checked
     assert resumed.folder == partial.folder
     assert (resumed.folder / "result.json").read_bytes() == (whole.folder / "result.json").read_bytes()
     assert play(Fragile(), tmp_path / "a").folder.name == "run-002"
@@ -79,7 +73,7 @@ def test_a_stop_keeps_paired_runs_and_the_same_call_goes_on(error, tmp_path):
 
 def test_a_stop_while_the_report_is_written_goes_on_with_the_report(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(outputs, "write_report", mock.Mock(side_effect=KeyboardInterrupt))
+        patch.setattr(pages, "write_outputs", mock.Mock(side_effect=KeyboardInterrupt))
         with pytest.raises(KeyboardInterrupt):
             play(Fragile(), tmp_path)
     assert (play(Fragile(), tmp_path).folder, (tmp_path / "run-001/report.html").exists()) == (
@@ -88,9 +82,9 @@ def test_a_stop_while_the_report_is_written_goes_on_with_the_report(tmp_path, mo
     )
 
 
-@pytest.mark.parametrize("error", [RuntimeError("no luck"), KeyError(3)])
+@pytest.mark.parametrize("error", [RuntimeError, KeyError])
 def test_the_error_names_the_agent_the_seed_and_the_round(error):
-    with pytest.raises(type(error), match=f"agent mine, seed {SEEDS[10]}, in round 3"):
+    with pytest.raises(error, match=f"agent mine, seed {SEEDS[10]}, in round 3"):
         raise stopped(error)
 
 
@@ -114,17 +108,17 @@ def test_other_settings_logs_or_behaviour_start_afresh(tmp_path):
         frame = pl.DataFrame({"arm": [*"aabb"], "reward": rewards})
         return {"offline_log": frame, "online_log": pl.DataFrame({"arm": [*"aabb"], "reward": [1.0, 2, 3, 5]})}
 
-    stopped(RuntimeError(), tmp_path, **logs([1.0, 2, 3, 4]))
+    stopped(RuntimeError, tmp_path, **logs([1.0, 2, 3, 4]))
     assert play(Fragile(), tmp_path, **logs([1.0, 2, 3, 9])).folder.name == "run-002"
     assert play(Fragile(), tmp_path, **logs([1.0, 2, 3, 4]), bias_bound=1).folder.name == "run-003"
-    with mock.patch.object(WORLD, "arm", 0), pytest.warns(UserWarning, match="starting afresh"):
-        assert play(Fragile(), tmp_path, **logs([1.0, 2, 3, 4])).folder.name == "run-004"
-    assert play(Fragile(), tmp_path, **logs([1.0, 2, 3, 4])).folder.name == "run-001"
+    with mock.patch.dict(os.environ, WORLD_ARM="0"), pytest.warns(UserWarning, match="starting afresh"):
+        other = play(Fragile(), tmp_path, **logs([1.0, 2, 3, 4]))
+    assert other.regret["mine"].tolist() == [50 * 2.5] * 20
 
 
 def test_tensorboard_has_one_curve_that_follows_the_runs(tmp_path, monkeypatch):
-    for name in ("SAVE_SECONDS", "SAVE_COSTS", "SAVE_SHARE"):
-        monkeypatch.setattr(run_folder, name, 0)
+    for name in ("SAVE_SECONDS", "SAVE_COSTS"):
+        monkeypatch.setattr(runner, name, 0)
 
     def curve():
         events = EventAccumulator(str(tmp_path / "run-001/tensorboard/mine"), tensor_size_guidance={"scalars": 0})
@@ -146,9 +140,9 @@ def test_tensorboard_has_one_curve_that_follows_the_runs(tmp_path, monkeypatch):
 
 STALLING = """
 import os, pathlib, time
-from agents.benchmark import run_folder
+from agents.benchmark import runner
 
-run_folder.SAVE_SECONDS = run_folder.SAVE_COSTS = run_folder.SAVE_SHARE = 0
+runner.SAVE_SECONDS = runner.SAVE_COSTS = 0
 
 class Stalling:
     def reset(self, info, seed=None):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from agents.engine import fingerprint as fingerprints
-from agents.engine.fingerprint import code_reached, fingerprint
+from agents.engine.fingerprint import Survey, fingerprint
 
 PACKAGE = """
 SCALE, CACHE = 2, {{}}
@@ -37,7 +37,7 @@ def test_an_installed_class_is_not_followed_into_its_package():
     def table():
         return pd.DataFrame()
 
-    assert {part for part, _ in code_reached(table)} == {table, pd, pd.DataFrame}
+    assert {part for part, _ in Survey(table).code} == {table, pd, pd.DataFrame}
 
 
 def test_installed_code_counts_by_its_files_constants_and_closures_but_not_its_caches(install):

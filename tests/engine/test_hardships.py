@@ -1,9 +1,11 @@
 """Interrupts, threads, workers, and a cache that is damaged or cannot be written."""
 
+import itertools
 import os
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -14,9 +16,7 @@ import pytest
 from helpers import copy_of_the_product, make
 
 from agents import Thompson, Uniform
-from agents.benchmark import benchmark, side_process
-from agents.benchmark.agent_runner import compile_last_first
-from agents.engine.metrics import Schedule
+from agents.benchmark import benchmark
 
 INTERRUPTS = """
 import random, signal, sys, time
@@ -60,15 +60,14 @@ def test_200_interrupts_all_end_in_keyboard_interrupt():
     assert (done.returncode, done.stdout.count("interrupted")) == (0, 200), done.stderr
 
 
-def test_compiled_code_returns_to_python_sooner_for_more_arms():
-    def returns(n_arms):
-        calls = []
-        sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
-        benchmark(make(scenario="tight", n_arms=n_arms, horizon=20_000), ["min-ucb"], runs=1)
-        sys.setprofile(None)
-        return sum(code.co_name == "<lambda>" and code.co_filename.endswith("compiler.py") for code in calls)
-
-    assert returns(10_000) - returns(4) > 20_000 / 100
+def test_compiled_code_returns_to_python_after_every_step_if_steps_are_slow(monkeypatch):
+    """On a clock that gains a second whenever it is read, which is twice for each call of compiled code."""
+    env = make(scenario="tight", horizon=1000)
+    expected = benchmark(env, ["min-ucb"], runs=1).regret["min-ucb"]
+    clock = itertools.count()
+    monkeypatch.setattr(time, "perf_counter", lambda: next(clock))
+    assert benchmark(env, ["min-ucb"], runs=1).regret["min-ucb"] == expected
+    assert next(clock) > 2 * 950
 
 
 @pytest.mark.parametrize(("wrap", "horizon"), [(lambda env: env, 3000), (gym.Wrapper, 30)])
@@ -137,16 +136,11 @@ def test_a_cache_file_that_is_cut_short_is_written_again(tmp_path):
     assert "data saved" not in run_and_next(tmp_path, **variables)
 
 
-def test_a_side_process_leaves_its_agents_in_the_cache_and_only_a_miss_is_announced(tmp_path, monkeypatch):
+def test_only_a_miss_of_the_cache_is_announced(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(side_process, "cpu_count", lambda: 2)
-    side = side_process.SideProcess()
-    side.start()
-    side.call(compile_last_first, make().unwrapped, [Uniform()], Schedule(np.array([9])))
-    assert side.succeeded()
 
-    def says_it_compiles(agent):
-        command = [sys.executable, "-m", "agents.cli", "run", "--agents", agent, "--runs", "1", "--horizon", "9"]
+    def says_it_compiles(agents):
+        command = [sys.executable, "-m", "agents.cli", "run", "--agents", agents, "--runs", "1", "--horizon", "9"]
         return "Compiling" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
 
-    assert (says_it_compiles("uniform"), says_it_compiles("offline-greedy")) == (False, True)
+    assert (says_it_compiles("uniform,offline-greedy"), says_it_compiles("offline-greedy")) == (True, False)

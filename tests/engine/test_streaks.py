@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from agents import UCB1, agent_names, make_agent
 from agents.bandit.arms import set_rewards
 from agents.benchmark import benchmark
-from agents.benchmark.specs import resolve_agents
+from agents.benchmark.lineup import Entrant
 from agents.engine import compiled_loop
 from agents.engine.kernel import run_block
 from agents.engine.streaks import Ceilings, shortcut_for
@@ -67,7 +67,7 @@ def test_a_line_worked_out_by_hand():
     seed=st.integers(0, 10**6),
 )
 def test_an_arm_barely_above_its_line_has_the_largest_index(spec, counts, bounds, offset, seed):
-    rng, agent = np.random.default_rng(seed), resolve_agents(spec)[spec]
+    rng, agent = np.random.default_rng(seed), Entrant(spec).example
     arms = [0, 1, 2, *rng.integers(3, size=rng.integers(150))]
     if offset is None:
         rewards, means, law = rng.random(len(arms)) < 0.3, rng.random(3), "bernoulli"

@@ -6,7 +6,7 @@ from helpers import indices_after, make, play, reset_info
 
 from agents import AdaMinUCB, AdaUCB
 from agents.benchmark import benchmark
-from agents.reporting.tables import footnotes
+from agents.benchmark.tables import footnotes
 
 # Arm 0: n = 1, x = 0.9, and m′ = 1/(1/24 + 0.25/2) = 6. Arm 1: n = 7, x = 0, no log. Both sizes are 7, so H = 14.
 INFO = reset_info([24, 0], [0.2, 0], [0.5, math.inf])

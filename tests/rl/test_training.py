@@ -21,7 +21,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from agents.benchmark import benchmark
-from agents.benchmark.runner import run_seeds
+from agents.benchmark.jobs import run_seeds
 from agents.rl import SB3Agent, SharedArmPolicy, SharedArmQPolicy, load_agent, training
 from agents.rl import agent as rl_agent
 from agents.rl.training import Training

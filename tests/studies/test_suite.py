@@ -104,7 +104,7 @@ def test_an_own_agent_is_computed_again_when_its_option_changes(table, tmp_path)
 def test_a_failed_task_gives_no_score(cli, table):
     outcome = cli("suite", table(), "--agents", "mon-ucb", "--jobs", 1)
     assert outcome.status == 2
-    assert "3 of 3 tasks failed" in outcome.err
+    assert "That was in the task 's1' of 'p'" in outcome.err
 
 
 @pytest.mark.parametrize(

@@ -20,8 +20,6 @@ from tensorboard.plugins.hparams import metadata as hparams
 from agents import MinUCB
 from agents.benchmark import benchmark, load_result
 from agents.studies import load_sweep
-from agents.studies.grid import read_grid
-from agents.studies.workers import compute
 
 GRID = """
 scenario = ["tight", "misleading"]
@@ -65,24 +63,12 @@ class Study:
     """A folder in which `offline-bandit sweep` runs as a process of its own."""
 
     def __init__(self, folder):
-        self.folder, self.processes = folder, []
+        self.folder, self.processes, self.command = folder, [], ["sweep", "grid.toml"]
         (folder / "probe.py").write_text(PROBE)
         (folder / "grid.toml").write_text(SLOW_GRID)
 
     def start(self, *options, out="out"):
-        command = [
-            sys.executable,
-            "-B",
-            "-m",
-            "agents.cli",
-            "sweep",
-            "grid.toml",
-            "--out",
-            out,
-            "--json",
-            "--jobs",
-            "1",
-        ]
+        command = [sys.executable, "-B", "-m", "agents.cli", *self.command, "--out", out, "--json", "--jobs", "1"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         self.processes.append(subprocess.Popen([*command, *options], cwd=self.folder, start_new_session=True, **pipes))
         return self.processes[-1]
@@ -232,11 +218,39 @@ def test_changed_code_is_computed_again_and_a_new_comment_is_not(study):
     assert study.finish()["reused"] == 0
 
 
-def test_a_worker_with_other_code_refuses_the_cell(tmp_path):
-    (tmp_path / "grid.toml").write_text(GRID)
-    cell = read_grid(tmp_path / "grid.toml")[1][0]
-    assert compute(cell, check_code=True).content
-    assert "other code" in compute(cell._replace(code=cell.code._replace(code="older")), check_code=True).error
+def test_a_worker_with_other_code_refuses_the_cell(study, monkeypatch):
+    (study.folder / "older").mkdir()
+    (study.folder / "older/probe.py").write_text(PROBE.replace("ARM = 1", "ARM = 2"))
+    monkeypatch.syspath_prepend(study.folder / "older")
+    with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+        done = study.finish("--scheduler", cluster.scheduler_address)
+    assert (done["computed"], len(done["failures"])) == (0, 6)
+    assert "other code" in done["failures"][0]
+
+
+def test_a_suite_gives_the_same_scores_after_a_signal_and_after_the_loss_of_a_dask_worker(study, monkeypatch):
+    rows = "".join(f"p,{site},a,30,{site},1\np,{site},b,30,0,1\n" for site in range(1, 5))
+    (study.folder / "sites.csv").write_text(f"problem,site,arm,n,mean,sd\n{rows}")
+    (study.folder / "probe.py").write_text(
+        PROBE.replace('info["horizon"]', 'int(info["offline_sample_means"][0] * 3 + 7.5)')
+    )
+    study.command = ["suite", "sites.csv", "--agents", "probe:Probe,thompson", "--reference", "thompson", "--runs", "3"]
+    alone = study.finish(out="alone")
+    (study.folder / "starts").unlink()
+    for stop in (signal.SIGINT, signal.SIGKILL):
+        process = study.start_and_stall()
+        process.send_signal(stop)
+        process.communicate(timeout=60)
+        (study.folder / "starts").unlink()
+    (study.folder / "wait").unlink()
+    resumed = study.finish()
+    monkeypatch.syspath_prepend(study.folder)
+    (study.folder / "die-once").touch()
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+        dask = study.finish("--scheduler", cluster.scheduler_address, out="dask")
+    assert not (study.folder / "die-once").exists()
+    assert resumed["reused"] == 2
+    assert alone["agents"] == resumed["agents"] == dask["agents"]
 
 
 def test_a_changed_log_is_computed_again(sweep, tmp_path):
@@ -252,7 +266,7 @@ def test_a_changed_scenario_is_computed_again_and_the_old_cell_still_opens(study
     (study.folder / "grid.toml").write_text('agents = ["probe:Probe"]\nruns = 1\nhorizon = 10')
     (old,) = study.finish()["cells"]
     scenarios = package / "bandit" / "scenarios.py"
-    scenarios.write_text(scenarios.read_text(encoding="utf-8").replace("(0.8, 0.5,", "(0.9, 0.5,"), encoding="utf-8")
+    scenarios.write_text(scenarios.read_text(encoding="utf-8").replace("[0.8, 0.5,", "[0.9, 0.5,"), encoding="utf-8")
     assert study.finish()["cells"][0]["agents"]["probe:Probe"]["mean_regret"] == pytest.approx(4)
     assert load_result(study.folder / "out" / old["file"]).regret["probe:Probe"] == pytest.approx(3)
 
@@ -286,6 +300,9 @@ def test_a_trained_model_is_known_by_its_weights(sweep, tmp_path):
         (GRID + "seed = [1, -1]", "seed = -1"),
         (GRID + f"seed = {list(range(1000))}\nn_arms = {list(range(2, 99))}", "limit of 100,000"),
         ('agents = ["ucb1"]\nonline_means = [1, 2]', "[[...]]"),
+        (GRID + 'identify = "yes"', "identify must be true or false"),
+        ('agents = ["ucbvi"]\nscenario = "mdp-tight"\nbatch = [1, 5]', "batch is for bandits"),
+        ('agents = ["ucbvi"]\nscenario = ["mdp-tight", "tight"]', "UCBVI does not play"),
         ("runs = 5", "agents must list"),
         ("runs = = 5", "line 1"),
     ],

@@ -7,17 +7,21 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from agents.reporting.arm_plots import pulls_figure
-from agents.reporting.entries import Entry, entry_rows
+from agents.benchmark.plots import SMALL, pulls_figure, regret_figure, trend_figures
+from agents.benchmark.records import RUN_SETTINGS, Entry, Runs, entry_rows
+from agents.benchmark.store import FILE_NAME
+from agents.benchmark.tables import (
+    agent_rows,
+    final_regret_table,
+    footnotes,
+    invalid_bound,
+    latex_regret_table,
+    result_report,
+)
 from agents.reporting.exports import write_csv, write_page
-from agents.reporting.paper_table import regret_table
-from agents.reporting.plots import SMALL, encode_figure, regret_figure
+from agents.reporting.plots import encode_figure
 from agents.reporting.report import Block, Note, Plot, Report, Section, notes
-from agents.reporting.tables import agent_rows, final_regret_table, footnotes, invalid_bound, result_report
-from agents.reporting.trend_plots import trend_figures
 from agents.reporting.wording import WHAT_REGRET_IS, describe, describe_versions
-from agents.results.result import RUN_SETTINGS, Result
-from agents.results.stored import FILE_NAME
 from agents.storage import check_writable, file_name, write_atomically
 
 MAX_CURVE_PLOTS = 12
@@ -47,7 +51,7 @@ class _PlotFolder:
         return Plot(f"{description}. {caption}".strip(), encode_figure(figure, "png"), caption, wide)
 
 
-def write_outputs(result: Result, folder: Path, command: str | None) -> None:
+def write_outputs(result: Runs, folder: Path, command: str | None) -> None:
     """Write a benchmark's regret.png, plots/, page and tables. Without a command, the page repeats it in Python."""
     plots = _PlotFolder(folder / "plots")
     curves = plots.add("curves", _CURVES, regret_figure(result), wide=True)
@@ -61,7 +65,7 @@ def write_outputs(result: Result, folder: Path, command: str | None) -> None:
         _pulls_section(result, plots),
         _recipe_section(command or _as_python(result), entries),
     ]
-    write_report(folder, replace(summary, sections=sections), entries)
+    _write_page_and_tables(folder, replace(summary, sections=sections), entries)
 
 
 def write_sweep_outputs(folder: Path, title: str, entries: Sequence[Entry], recipe: str, warnings: list[str]) -> None:
@@ -74,19 +78,18 @@ def write_sweep_outputs(folder: Path, title: str, entries: Sequence[Entry], reci
     if entries and not keys:
         sections.append(_pulls_section(entries[0].result, plots))
     sections.append(_recipe_section(recipe, entries))
-    write_report(folder, Report(title, sections, warnings), entries)
+    _write_page_and_tables(folder, Report(title, sections, warnings), entries)
 
 
-def write_report(folder: Path, report: Report, entries: Sequence[Entry]) -> None:
+def _write_page_and_tables(folder: Path, report: Report, entries: Sequence[Entry]) -> None:
     """Write report.html, and the entries' numbers as table.csv and table.tex."""
     write_csv(folder / "table.csv", entry_rows(entries))
-    latex = regret_table([entry.swept for entry in entries], [entry.result for entry in entries]) if entries else ""
-    write_atomically(folder / "table.tex", latex.encode())
+    write_atomically(folder / "table.tex", latex_regret_table(entries).encode() if entries else b"")
     write_page(folder / "report.html", report)
 
 
 def _cells_section(entries: Sequence[Entry]) -> Section:
-    rows: list[Sequence[str] | Note] = []
+    rows: list[dict[str, str] | Note] = []
     for entry in entries:
         if entry.swept:
             rows.append(Note(describe(entry.swept)))
@@ -117,7 +120,7 @@ def _curves_section(entries: Sequence[Entry], plots: _PlotFolder) -> Section:
     return Section("Curves", blocks)
 
 
-def _pulls_section(result: Result, plots: _PlotFolder) -> Section:
+def _pulls_section(result: Runs, plots: _PlotFolder) -> Section:
     description = "Each arm's share of the pulls by round, for each agent"
     return Section("Pulls of each arm", [plots.add("pulls", description, pulls_figure(result), wide=True)])
 
@@ -127,7 +130,7 @@ def _recipe_section(recipe: str, entries: Sequence[Entry]) -> Section:
     return Section("To repeat it", [Note(recipe, "code"), *notes(versions, "footnote")])
 
 
-def _as_python(result: Result) -> str:
+def _as_python(result: Runs) -> str:
     arguments = {name: f"{name}={value!r}" for name, value in result.settings.items() if name != "wrappers"}
     run = [arguments.pop(name) for name in RUN_SETTINGS if name in arguments]
     lines = [f"env = gymnasium.make({result.env_id!r}, {', '.join(arguments.values())})"]

@@ -9,9 +9,8 @@ from matplotlib.figure import Figure
 from agents.reporting.exports import write_csv, write_page
 from agents.reporting.plots import add_legend, colour_of, encode_figure, finish_axes, new_figure, shortened
 from agents.reporting.report import Note, Plot, Report, Section, notes
-from agents.reporting.suite_report import suite_report
 from agents.reporting.wording import WHAT_REGRET_IS, describe, describe_versions
-from agents.results.scores import SuiteResult, task_rows
+from agents.studies.scores import SuiteResult, suite_report, task_rows
 
 EDGE = 32  # ratios beyond this, or below its inverse, are drawn at the edge
 

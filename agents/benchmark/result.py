@@ -1,0 +1,114 @@
+"""What `benchmark` returns: the runs, with their table, their plot and their replays."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from agents.benchmark.lineup import AgentSpec, Entrant
+from agents.benchmark.records import Runs, summary_rows
+from agents.benchmark.replay import Replay, rebuilt_agent, rebuilt_env, replay_run
+from agents.benchmark.store import FILE_NAME, read_runs
+from agents.benchmark.tables import result_report
+from agents.storage import find_latest
+from offline_bandit_env.checks import whole_number
+from offline_bandit_env.core import GymEnv
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.figure import Figure
+
+
+class Setup(NamedTuple):
+    """What was played, for replays."""
+
+    env: GymEnv
+    agents: Mapping[str, Entrant]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Runs):
+    """The outcome of `benchmark`, which prints as a table of the agents.
+
+    Attributes:
+        env_id: The Gymnasium id of the env that was played.
+        settings: The env's arguments and wrappers, and the benchmark's `runs`, `seed` and `batch`.
+        versions: The versions of Python and of the libraries that the numbers depend on.
+        seeds: The seed of each run, which is the same for every agent.
+        rounds: The rounds at which `curve` and `pulls` are sampled.
+        invalid_arms: The names of the arms whose bias exceeded their bias bound in some run. It is None if that was not
+            recorded.
+        folder: The folder in which the result is saved, or None.
+    """
+
+    folder: Path | None = None
+    setup: Setup | None = None  # a loaded result has none
+
+    def to_frame(self) -> "pl.DataFrame":
+        """Summarise the result as a Polars data frame.
+
+        Returns:
+            One row per agent, with the best first. The column "difference" is the paired difference in regret from the
+            best agent, and "level" is the agent's exploration term.
+        """
+        import polars as pl
+
+        types = {"level": pl.String, "simple_regret": pl.Float64, "note": pl.String}
+        return pl.DataFrame(summary_rows(self), schema_overrides=types)
+
+    def plot(self) -> "Figure":
+        """Return a Matplotlib figure of the mean regret curves, with their 95% confidence bands."""
+        from agents.benchmark.plots import regret_figure  # Matplotlib is slow to load
+
+        return regret_figure(self)
+
+    def replay(
+        self, label: str, run: int | None = None, *, env: GymEnv | None = None, agent: AgentSpec | None = None
+    ) -> Replay:
+        """Play one run again, and record it round by round.
+
+        Args:
+            label: The agent's label.
+            run: The number of the run, counted from 0. None means the run with the largest regret.
+            env: The env to play. A loaded result needs it if the problem was your own. None means the original.
+            agent: The agent to play. A loaded result needs it if the agent was your own. None means the original.
+
+        Raises:
+            ValueError: If the replayed regret differs from the stored one.
+        """
+        record = self._record(label)
+        if not record.replays:
+            raise ValueError(f"there is no replay, as {label} {record.note}")
+        regret = self.regret[label]
+        run = int(regret.argmax()) if run is None else whole_number("run", run, 0, len(regret) - 1)
+        if env is None:
+            env = self.setup.env if self.setup else rebuilt_env(self.settings)
+        if agent is None and self.setup:
+            return replay_run(self, label, run, env, self.setup.agents[label])
+        return replay_run(self, label, run, env, Entrant(rebuilt_agent(label, record) if agent is None else agent, env))
+
+    def __repr__(self) -> str:
+        return result_report(self).text()
+
+    def _repr_html_(self) -> str:
+        return result_report(self).html()
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"setup": None}  # an env or an agent may not pickle
+
+
+def load_result(path: str | os.PathLike[str]) -> Result:
+    """Load a result that `benchmark` saved. It warns if the result is partial.
+
+    Args:
+        path: The result's file or numbered folder, or the folder that was given as `out`, which gives its latest
+            result.
+    """
+    file = find_latest(Path(path), FILE_NAME, "benchmark result")
+    result = Result(**vars(read_runs(file)), folder=file.parent)
+    if result.partial:
+        runs = f"{len(result.seeds):,} of {result.settings['runs']:,} runs"
+        warnings.warn(f"{file} is partial: it has {runs}", stacklevel=2)
+    return result

@@ -1,0 +1,157 @@
+"""The commands that play many cells: `demo`, `suite`, `paper` and `sweep`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agents.cli import options
+from agents.cli.logs import Reader, reads_logs
+from agents.cli.options import Jobs, Json, Runs, Scheduler, Seed
+from agents.cli.output import json_document, say, show
+from agents.registry import SUITE_AGENTS
+from agents.storage import check_writable
+from offline_bandit_env.logs.log import goal_for
+
+
+def demo(
+    out: Annotated[Path, typer.Option(help="Save the results in a new numbered folder here.")] = Path("results/demo"),
+    runs: Annotated[int, typer.Option(min=2, help="Episodes for each agent, on paired seeds.")] = 1000,
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    """See what an old log gains and costs, on real flights."""
+    from agents.benchmark.records import summary_by_agent
+    from agents.studies.demo import demo_report, play_routes, save_demo
+
+    check_writable(out)
+    with json_document(json) as document:
+        results = play_routes(runs, seed)
+        show(demo_report(results))
+        folder = save_demo(results, out)
+        document.update({scenario: summary_by_agent(result) for scenario, result in results.items()}, out=folder)
+        say(f"Saved in {folder}. Open its report.html, or run: tensorboard --logdir {out}")
+
+
+@reads_logs
+def suite(
+    file: Annotated[
+        Path | None,
+        typer.Argument(
+            help="A table with the columns problem, site, arm, n, mean and sd, or a log whose periods are the sites. "
+            "By default, real flights."
+        ),
+    ] = None,
+    tasks: Annotated[
+        str | None,
+        typer.Option(
+            metavar="flights|bikes", help="Shipped tasks. The bikes are MDPs, with tabular agents by default."
+        ),
+    ] = None,
+    agents: options.Agents = SUITE_AGENTS,
+    reference: Annotated[str, typer.Option(help="The agent whose regret counts as 1.")] = "ada-ucb",
+    horizon: Annotated[
+        int | None, typer.Option(help="Rounds in a run; by default 10,000 for the flights, or a site's own total.")
+    ] = None,
+    runs: Runs = 100,
+    seed: Seed = 0,
+    ordered: Annotated[bool, typer.Option("--ordered", help="A site's log holds only the earlier sites.")] = False,
+    bias_bound: Annotated[
+        str | None,
+        typer.Option(metavar="V", help="For agents that read V, in place of the advised one; oracle is hindsight."),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="A folder for the report. Finished tasks there are reused.")] = None,
+    jobs: Jobs = -1,
+    scheduler: Scheduler = None,
+    goal: options.Goal = None,
+    *,
+    read: Reader,
+    json: Json = False,
+) -> None:
+    """Score agents on tasks from real data, or backtest them on your own sites or periods."""
+    from agents.studies.scores import suite_report
+    from agents.studies.suite import run_suite, suite_document
+
+    play = partial(
+        run_suite, reference=reference, horizon=horizon, runs=runs, seed=seed, ordered=ordered, progress=True
+    )
+    with json_document(json) as document:
+        log = read(file) if file and _is_log(file, read) else None
+        if log and len(log.periods) < 2:
+            raise ValueError(f"{file} is no table of sites, and has no periods to take as sites. Give --period")
+        reading = {} if log else read.only("sheet", "decimal")
+        play = partial(play, log or file, goal=goal_for(goal, log), **reading)
+        bound = options.parse_bound(bias_bound)
+        with _keeping_cells(out):
+            result = play(agents, tasks=tasks, bias_bound=bound, jobs=jobs, scheduler=scheduler, out=out)
+        document.update(suite_document(result))
+        show(suite_report(result))
+        if out:
+            document["report"] = out / "report.html"
+            say(f"{result.settings['reused']:,} tasks were reused. The report is {document['report']}")
+        else:
+            say("Nothing was saved. For a report with a plot of every task, add --out DIR.")
+
+
+def paper(
+    out: Annotated[Path, typer.Option(help="Save the figures in a new numbered folder here.")] = Path("results/paper"),
+    runs: Runs = 100,
+    seed: Seed = 0,
+    jobs: Jobs = -1,
+    json: Json = False,
+) -> None:
+    """Reproduce the paper's figures, and check its claims."""
+    from agents.studies.paper import reproduce
+    from agents.studies.paper_figures import save_paper
+
+    check_writable(out)
+    with json_document(json) as document:
+        reproduction = reproduce(runs, seed, jobs)
+        show(reproduction.report())
+        folder = save_paper(reproduction, out)
+        document.update(reproduction.document(), out=folder)
+        say(f"Saved in {folder}")
+
+
+def sweep(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help="A TOML file. Every key that holds a list is crossed.")],
+    out: Annotated[Path, typer.Option(help="The folder for the cells and the report. Finished cells are reused.")],
+    jobs: Jobs = -1,
+    scheduler: Scheduler = None,
+    json: Json = False,
+) -> None:
+    """Run a grid of comparisons, and write a report."""
+    from agents.studies.sweep import run_sweep
+
+    with json_document(json) as document:
+        with _keeping_cells(out):
+            done = run_sweep(file, out, jobs, scheduler, command=context.obj)
+        show(done.report())
+        if json:  # summaries of many cells take time
+            document.update(done.document())
+    if done.failures:
+        raise typer.Exit(1)
+
+
+def _is_log(file: Path, read: Reader) -> bool:
+    from offline_bandit_env.logs.sites import names_sites  # Polars is slow to load
+
+    return bool(read.options["period"]) or not names_sites(file, read.options["sheet"])
+
+
+@contextmanager
+def _keeping_cells(out: Path | None) -> Iterator[None]:
+    """If the block is stopped, say that the cells in `out` will be reused. A suite's scores outlive a full disk."""
+    try:
+        yield
+    except (KeyboardInterrupt, OSError) as error:
+        if scores := getattr(error, "partial_result", None):
+            print(scores)
+        if out and (out / "cells").is_dir():
+            print("Stopped. Finished cells are kept, and the same command resumes from them.", file=sys.stderr)
+        raise

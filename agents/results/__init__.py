@@ -1,1 +1,0 @@
-"""What was measured, its statistics and its stored form. Not a public API."""
