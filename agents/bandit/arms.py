@@ -12,7 +12,7 @@ from agents.core import NO_ACTION, Flags, Floats, Info, ObservationReader, Polic
 
 # A policy that ignores the log is given none. One that trusts it has V = 0, and one that weighs it has no V.
 LogUse: TypeAlias = Literal["ignores", "trusts", "weighs", "bounds"]
-CONSTANT_OBSERVATION = np.ones(1)
+UNIT_CONTEXT = np.ones(1)  # what a policy sees where it ignores the observation
 
 
 class Arms(NamedTuple):
@@ -175,11 +175,11 @@ def _indices_of(state: HasArms) -> Floats:
 
 def constant_reader(info: Info) -> ObservationReader:
     """For a policy that ignores the observation."""
-    return ObservationReader(_constant, CONSTANT_OBSERVATION)
+    return ObservationReader(_constant, UNIT_CONTEXT)
 
 
 def _constant(observation: object) -> Floats:
-    return CONSTANT_OBSERVATION
+    return UNIT_CONTEXT
 
 
 def bandit_policy(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from agents.adapter import PolicyAgent, agent_generator, may_read_bound
 from agents.bandit.adaptive import AdaMinUCB, contradicts_bound
-from agents.bandit.arms import CONSTANT_OBSERVATION, ArmsStateT, Select
+from agents.bandit.arms import UNIT_CONTEXT, ArmsStateT, Select
 from agents.bandit.auto import AutoUCB, LogBelief, belief_of
 from agents.benchmark.lineup import entrants
 from agents.engine.arguments import Stream
@@ -128,7 +128,7 @@ def _planned_shares(
     steps = max(least_slices, SLICES_PER_ARM * len(facts))
     slices = np.zeros(len(facts))
     policy = agent.to_policy()
-    arguments = state, CONSTANT_OBSERVATION, Stream.of(rng), float(arms.pulls.sum()), steps, batch / steps, slices
+    arguments = state, UNIT_CONTEXT, Stream.of(rng), float(arms.pulls.sum()), steps, batch / steps, slices
     compile_for(_planner(policy.select, policy.defer), True, *arguments)(*arguments)
     # Arms of which the same is known get exactly the same share.
     kinds: dict[tuple[float, ...], int] = {}  # np.unique would turn a Ctrl-C into a TypeError

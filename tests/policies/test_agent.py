@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from helpers import CONTEXTUAL_ID, MDP_ID, TABULAR, indices_after, make, make_contextual, make_mdp, reset_info
 
-from agents import MinUCB, agent_names, index_policy, make_agent
+from agents import MinUCB, agent_names, index_policy, learner, make_agent
 from agents.benchmark import benchmark
 
 K_ARMED = agent_names(make())
@@ -76,6 +76,19 @@ def test_a_deep_copy_learns_apart_from_the_agent():
     twin = copy.deepcopy(agent)
     twin.update(0, 5)
     assert (twin.act(None), agent.act(None)) == (0, 1)
+
+
+@learner
+def idle(env, steps, seed, widths=(8,)):
+    pass
+
+
+@pytest.mark.parametrize("duplicate", [pickled, copy.deepcopy])
+def test_a_duplicate_of_a_learner_has_its_own_options(duplicate):
+    agent = idle(widths=[4, 4])
+    twin = duplicate(agent)
+    twin.widths.append(2)
+    assert (type(twin), twin.widths, agent.widths) == (idle, [4, 4, 2], [4, 4])
 
 
 def test_each_env_lists_the_agents_that_play_it():
