@@ -7,16 +7,19 @@ import math
 import numbers
 import operator
 import os
+import random
 import struct
+import sys
 import warnings
 from collections import ChainMap, defaultdict, deque
-from collections.abc import Callable
-from typing import TYPE_CHECKING, ClassVar, Generic, NoReturn, cast
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, ClassVar, Generic, NoReturn, TypeGuard, cast
 
 import numpy as np
 from numpy.random import Generator
 
-from agents.core import Agent, Floats, Info, Policy, StateT, Transition
+from agents.core import Agent, Floats, Info, Network, Policy, StateT, Transition
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -267,6 +270,26 @@ def _kinds_played(agent: object) -> tuple[str, ...]:
 def may_read_bound(agent: Agent) -> bool:
     """Nothing is known of an agent that is no policy, so it may."""
     return not isinstance(agent, PolicyAgent) or agent.to_policy().reads_bound
+
+
+def can_play_many(agent: object) -> TypeGuard[Network]:
+    """Whether it is a network whose way of playing has not been changed."""
+    return hasattr(type(agent), "playing_many") and getattr(agent, "can_play_many", False)
+
+
+@contextmanager
+def seeded_globally(seed: int) -> Iterator[None]:
+    """Seeds the global generators for the block, which a user's code may draw from."""
+    torch = sys.modules.get("torch")
+    with ExitStack() as restore:
+        restore.callback(random.setstate, random.getstate())
+        restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        if torch is not None:
+            restore.callback(torch.set_rng_state, torch.get_rng_state())
+            torch.manual_seed(seed)
+        yield
 
 
 def reseed(rng: Generator, seed: int | None) -> None:

@@ -6,6 +6,7 @@ in `adapter.py` turns a policy into an agent, and the engine compiles the very s
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
@@ -41,6 +42,18 @@ class Agent(Protocol):
 
     def update(self, action: int, reward: float) -> None:
         """Learn from the reward of one pull, as in `MinUCB.update`."""
+
+
+class Network(Protocol):
+    """A trained agent, which learns no more and can play runs side by side."""
+
+    def playing_many(
+        self, infos: Sequence[Info], seeds: Sequence[int]
+    ) -> AbstractContextManager[Callable[[NDArray[np.generic]], Integers]]:
+        """Gives a function from the observations of all runs to their actions."""
+
+    def identity(self) -> object:
+        """All that its choices depend on."""
 
 
 class Transition(NamedTuple):

@@ -1,16 +1,14 @@
 """Stored files: numbered folders, format versions, and writes that a crash cannot leave half done."""
 
 import json
-import math
 import os
 import re
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-import numpy as np
+from offline_bandit_env.checks import plain
 
 
 def numbered_runs(folder: Path) -> dict[int, Path]:
@@ -93,27 +91,6 @@ def remove_partial_files(folder: Path) -> None:
     """Clear what a killed writer left. Only for the holder of the folder's lock."""
     for partial in folder.rglob(".*.partial"):
         partial.unlink()
-
-
-def plain(value: Any) -> Any:
-    """`value` as strict JSON holds it: NaN becomes null, infinity text, and any other object its name."""
-    if isinstance(value, np.ndarray) and value.dtype.kind in "fi" and np.isfinite(value).all():
-        return value.tolist()
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    if isinstance(value, str | int | float | None):
-        return value
-    if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if hasattr(value, "__qualname__"):
-        return f"{value.__module__}:{value.__qualname__}"
-    return f"<{type(value).__name__}>"
 
 
 def to_json(value: object) -> str:

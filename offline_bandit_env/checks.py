@@ -4,6 +4,7 @@ import difflib
 import importlib
 import inspect
 import math
+import os
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
@@ -269,3 +270,24 @@ def values_by_arm(flag: str, text: str) -> dict[str, str]:
     if name:
         raise ValueError(f"{flag} gives no value for {name[:-1]!r}; write ARM=VALUE")
     return values
+
+
+def plain(value: Any) -> Any:
+    """`value` as strict JSON holds it: NaN becomes null, infinity text, and any other object its name."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "fi" and np.isfinite(value).all():
+        return value.tolist()
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "__qualname__"):
+        return f"{value.__module__}:{value.__qualname__}"
+    return f"<{type(value).__name__}>"

@@ -12,6 +12,7 @@ from typing import Any, Generic, NamedTuple, Protocol, Self, TypeAlias, cast
 
 import gymnasium
 import numpy as np
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 from numpy.random import Generator
 from numpy.typing import NDArray
 from typing_extensions import TypeVar
@@ -22,12 +23,14 @@ from offline_bandit_env.rendering import Scene
 Info: TypeAlias = dict[str, Any]
 Observation: TypeAlias = NDArray[np.generic]
 GymEnv: TypeAlias = gymnasium.Env[Any, Any]  # perhaps wrapped, so its spaces may be any
+Wrapper: TypeAlias = gymnasium.Wrapper[Any, Any, Any, Any]
 ParamsT = TypeVar("ParamsT")
 InstanceT = TypeVar("InstanceT", bound="Truth")
 TruthT_co = TypeVar("TruthT_co", bound="Truth", default="Truth", covariant=True)
 Source: TypeAlias = InstanceT | Callable[[Generator], InstanceT]  # an instance, or a family of them
 
 MAX_NAMED_ACTIONS = 50  # of which a result keeps the pulls
+MAX_COPIED_NUMBERS = 10_000  # of an array in the info of a run's later episodes
 MAX_RESET_SEED = 2**128
 NOT_RECORDED = "your own"  # stands in a result's settings for an argument that is a table
 
@@ -200,12 +203,13 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
         if self._run_seed is not None:
             seed, option = self._within_run(option)
         super().reset(seed=seed)
-        if self._t is None or seed is not None or option is not None or not self._episodic:
+        starts_run = self._t is None or seed is not None or option is not None or not self._episodic
+        if starts_run:
             self._start_run(int.from_bytes(self.np_random.bytes(16)) if seed is None else seed, option)
         self._run_draw.dynamics.initial(self._run_draw.params, self._noise, self._run_state)
         self._has_ended = False
         self._episode_regret = 0.0
-        return self._observe_run(), copied(self._run_draw.info)
+        return self._observe_run(), copied(self._run_draw.info, shares_large=not starts_run)
 
     def step(self, action: int) -> tuple[Observation, float, bool, bool, Info]:
         """Take one action.
@@ -372,10 +376,13 @@ def check_class(rule: str, instance: object, expected: type[InstanceT]) -> Insta
     return instance
 
 
-def copied(info: Info) -> Info:
-    """Gymnasium asks that no two infos share an array."""
+def copied(info: Info, shares_large: bool = False) -> Info:
+    """Gymnasium asks that no two infos share an array, but to copy a large one may take longer than an episode."""
     twin = info.copy()  # of the same class
-    twin.update({name: value.copy() for name, value in info.items() if isinstance(value, np.ndarray)})
+    for name, value in info.items():
+        if isinstance(value, np.ndarray):
+            is_shared = shares_large and value.size > MAX_COPIED_NUMBERS
+            twin[name] = np.broadcast_to(value, value.shape) if is_shared else value.copy()  # such a view is read-only
     return twin
 
 
@@ -385,6 +392,22 @@ def offline_env_in(env: object) -> OfflineEnv:
     if not isinstance(inner, OfflineEnv):
         raise ValueError(f"give one env of this package, such as gym.make('OfflineBiasedBandit-v0'), not {env!r:.80}")
     return inner
+
+
+def wrappers_of(env: GymEnv) -> list[Wrapper]:
+    """From the outermost on, less the two that `gymnasium.make` adds and that change nothing."""
+    if not isinstance(env, gymnasium.Wrapper):
+        return []
+    if type(env) in (OrderEnforcing, PassiveEnvChecker):
+        return wrappers_of(env.env)
+    return [env, *wrappers_of(env.env)]
+
+
+def is_bare(env: GymEnv) -> bool:
+    """Whether its dynamics are all that it does. A subclass of the class that defines them may do more."""
+    kind = type(env.unwrapped)
+    steps_as_the_base = kind.step is OfflineEnv.step and kind.reset is OfflineEnv.reset
+    return not wrappers_of(env) and "draw_problem" in vars(kind) and steps_as_the_base
 
 
 def noise_generator() -> Generator:

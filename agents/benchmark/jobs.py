@@ -7,27 +7,26 @@ from dataclasses import asdict, is_dataclass, replace
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import gymnasium
 import numpy as np
 from gymnasium.wrappers import NormalizeReward
 
-from agents.adapter import PolicyAgent, check_plays, check_switch
+from agents.adapter import PolicyAgent, can_play_many, check_plays, check_switch
 from agents.benchmark.lineup import Entrant
 from agents.benchmark.records import AgentRecord, Curve, Runs
-from agents.core import Agent
+from agents.core import Agent, Network
 from agents.engine.compiled_loop import CompiledLoop, reason_not_to_compile
 from agents.engine.compiler import NotCompilableError
 from agents.engine.fingerprint import OUR_PACKAGES, Survey, files_digest, fingerprint, is_library, is_ours
-from agents.engine.gym_loop import can_play_side_by_side, run_gym_loop, run_side_by_side
+from agents.engine.gym_loop import run_gym_loop, run_side_by_side
 from agents.engine.metrics import Metrics, Place, Schedule, pull_columns
-from agents.engine.wrapped_log import Wrapper, wrappers_of
 from agents.learners import Learner
 from agents.registry import POLICIES
-from agents.storage import plain, to_json
-from offline_bandit_env.checks import Integers, whole_number
-from offline_bandit_env.core import GymEnv, OfflineEnv, Streams, offline_env_in
+from agents.storage import to_json
+from offline_bandit_env.checks import Integers, plain, whole_number
+from offline_bandit_env.core import GymEnv, OfflineEnv, Streams, Wrapper, is_bare, offline_env_in, wrappers_of
 from offline_bandit_env.scenarios import load_scenario
 from offline_bandit_env.wrappers import ChangingMeans, DelayedRewards
 
@@ -84,7 +83,6 @@ class Cell:
         fewest, most = zip(*(_block_sizes(played, entrant.example) for entrant in agents.values()), strict=True)
         self._fewest_runs = max(fewest)
         self._most_runs = min(most)
-        self.code = _code_of(played) + [entrant.make for entrant in agents.values()]  # which a worker must share
         self.key = ""
         self.unreadable: list[str] = []  # what keeps it from being reused
         if stored:
@@ -98,6 +96,10 @@ class Cell:
     def env(self) -> GymEnv:
         """The env to play."""
         return self._env() if callable(self._env) else self._env
+
+    def code(self) -> list[object]:
+        """What a worker must have in the same version."""
+        return [*_code_of(self.env()), *(entrant.make for entrant in self.agents.values())]
 
     def jobs(self, done: int, is_alone: bool, is_watched: bool) -> Iterator["Job"]:
         """For the runs after the first `done`. A lone cell starts with small jobs, so that a stop keeps something."""
@@ -173,7 +175,7 @@ class Job(NamedTuple):
                     metrics = CompiledLoop(offline_env_in(env), agent, schedule, place)(seeds)
                 except NotCompilableError as error:
                     obstacle = str(error)
-            if can_play_side_by_side(agent, env):
+            if _can_play_side_by_side(agent, env):
                 obstacle = "a network, on many runs at once"
                 metrics = run_side_by_side(env, agent, schedule, seeds, place)
             elif obstacle:
@@ -214,11 +216,15 @@ def _checkpoints(horizon: int) -> Integers:
     return np.unique(np.rint(points).clip(1)).astype(np.int64)
 
 
+def _can_play_side_by_side(agent: object, env: GymEnv) -> TypeGuard[Network]:
+    return can_play_many(agent) and is_bare(env) and not offline_env_in(env).problem_spec.episodic
+
+
 def _block_sizes(env: GymEnv, agent: Agent) -> tuple[int, int]:
     """The fewest and the most runs of a job."""
     if isinstance(agent, Learner):
         return 1, 1
-    if can_play_side_by_side(agent, env):
+    if _can_play_side_by_side(agent, env):
         return SIDE_BY_SIDE, SIDE_BY_SIDE
     inner = offline_env_in(env)
     spec = inner.problem_spec

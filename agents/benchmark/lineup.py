@@ -16,9 +16,9 @@ from typing import TypeAlias, cast
 import gymnasium
 import numpy as np
 
+from agents.adapter import can_play_many, seeded_globally
 from agents.core import Agent
 from agents.engine.fingerprint import Survey, is_ours
-from agents.engine.gym_loop import can_play_many, seeded_globally
 from agents.registry import LEARNERS, make_agent, parse_spec, with_options
 from offline_bandit_env.checks import import_object, takes
 from offline_bandit_env.core import GymEnv

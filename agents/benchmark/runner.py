@@ -107,7 +107,7 @@ class Study:
         if not lacking:
             return iter(())
         if scheduler or cores > 1:
-            code = SharedCode.of([cell.code for cell in lacking])
+            code = SharedCode.of([cell.code() for cell in lacking])
             return on_dask(play, jobs, scheduler, code) if scheduler else on_local_cores(play, jobs, cores, code)
         if is_watched:
             helper = held.enter_context(closing(SideProcess()))

@@ -1,10 +1,12 @@
 """Compile a plain Python function, and the plain functions it calls, with a cache that cannot go stale.
 
 Numba keys its cache on one file's date, so it misses a change to a helper elsewhere. Here every function is copied
-under a name that holds the fingerprint of all the code that it reaches.
+under a name that holds the fingerprint of all the code that it reaches. Arguments cross into it without running Python,
+where a Ctrl-C would crash Numba.
 """
 
 import _imp
+import ctypes
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -12,15 +14,20 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from types import CellType, FunctionType, ModuleType
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
-from agents.engine.arguments import borrowing, layout
+import numpy as np
+
 from agents.engine.fingerprint import files_digest, fingerprint, is_library, is_ours, names_in
 from agents.engine.matrices import LOOPS
 from offline_bandit_env.checks import Floats
 
 if TYPE_CHECKING:
+    from llvmlite.ir import Function, IRBuilder, Module, Value
+    from numba.core.base import BaseContext
+    from numba.core.cgutils import Structure
     from numba.core.dispatcher import Dispatcher
+    from numba.core.types import Type
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., object])
 
@@ -34,6 +41,19 @@ _on_miss: ContextVar[Callable[[], None] | None] = ContextVar("on_miss", default=
 # Each copy of `_entry` has its own.
 _target: Callable[..., object]
 _borrow: Callable[[tuple[object, ...]], tuple[object, ...]]
+
+
+class Stream(NamedTuple):
+    """The addresses of an SFC64 generator, which compiled code receives as one. The caller keeps it alive."""
+
+    state: int
+    fnptr_next_uint32: int
+
+    @classmethod
+    def of(cls, rng: np.random.Generator) -> "Stream":
+        """Those of `rng`."""
+        parts = rng.bit_generator.ctypes
+        return cls(parts.state_address, ctypes.cast(parts.next_uint32, ctypes.c_void_p).value or 0)
 
 
 class NotCompilableError(Exception):
@@ -63,7 +83,7 @@ def compile_for(function: FunctionT, is_built_in: bool, *example: object) -> Fun
     as a `Stream`.
     """
     # Built-in code cannot change, which spares its fingerprint.
-    key = function if is_built_in else fingerprint(function, follows_ours=True), layout(example)
+    key = function if is_built_in else fingerprint(function, follows_ours=True), _layout(example)
     if key not in _compiled:
         # Ctrl-C lands in the main thread alone. Inside Numba it could be swallowed, or leave it broken.
         helper = ThreadPoolExecutor(1)
@@ -90,7 +110,7 @@ def _compile(
     packed = numba.types.StarArgTuple.from_types([numba.typeof(argument) for argument in example])
     tag = _tag_of([function, str(packed)])
     with _copying:
-        scope = {"__name__": __name__, "_target": _Copier(tag).copy(function), "_borrow": borrowing()}
+        scope = {"__name__": __name__, "_target": _Copier(tag).copy(function), "_borrow": _borrowing()}
     entry = FunctionType(_entry.__code__, scope)
     entry.__qualname__ = f"{function.__name__}_{tag}"
     dispatcher = numba.njit(entry, **_OPTIONS)
@@ -182,3 +202,93 @@ class _Copier:
 
     def _copy_members(self, members: Mapping[str, object], names: tuple[str, ...]) -> dict[str, object]:
         return {name: self.copy(members[name], names) for name in names if name in members}
+
+
+def _layout(value: object) -> object:
+    """All that the machine code for a value depends on. It is far quicker than Numba's own `typeof`."""
+    if isinstance(value, tuple):
+        return type(value), *map(_layout, value)
+    if isinstance(value, np.ndarray | np.void):
+        return type(value), value.dtype, value.ndim, value.flags.c_contiguous, value.flags.writeable
+    return type(value)
+
+
+def _borrowing() -> object:
+    """An intrinsic that makes each `Stream` in a tuple a generator, and marks each array as not owned.
+
+    That is safe while the caller holds them, and spares a user's index the arrays' atomic reference counts.
+    """
+    from numba import extending, typeof, types
+
+    generator = typeof(np.random.default_rng(0))
+
+    def inner_type(kind: "Type") -> "Type":
+        if isinstance(kind, types.BaseTuple):
+            named = getattr(kind, "instance_class", None)
+            kind = generator if named is Stream else types.BaseTuple.from_types([*map(inner_type, kind)], named)
+        return kind
+
+    def convert(context: "BaseContext", builder: "IRBuilder", kind: "Type", value: "Value") -> "Value":
+        if isinstance(kind, types.Array):
+            array = context.make_helper(builder, kind, value)
+            array.meminfo = array.meminfo.type(None)
+            return _value_of(array)
+        if not isinstance(kind, types.BaseTuple):
+            return value
+        items = [convert(context, builder, part, builder.extract_value(value, at)) for at, part in enumerate(kind)]
+        if inner_type(kind) != generator:
+            return context.make_tuple(builder, inner_type(kind), items)
+        bits = context.make_helper(builder, types.NumPyRandomBitGeneratorType("bit_generator"))
+        bits.state, bits.fnptr_next_uint32 = items
+        step = _sfc64_step(builder.module)
+        bits.fnptr_next_uint64 = builder.ptrtoint(step, items[0].type)
+        bits.fnptr_next_double = builder.ptrtoint(_uniform_from(step), items[0].type)
+        rng = context.make_helper(builder, generator)
+        rng.bit_generator = _value_of(bits)
+        return _value_of(rng)
+
+    def borrow(typing_context: object, kind: "Type") -> tuple[object, Callable[..., "Value"]]:
+        return inner_type(kind)(kind), lambda context, builder, _, values: convert(context, builder, kind, values[0])
+
+    return extending.intrinsic(borrow)
+
+
+def _sfc64_step(module: "Module") -> "Function":
+    """The generator's next 64 bits, as code that can be inlined. A call of NumPy's would spill every register."""
+    from llvmlite import ir
+
+    word = ir.IntType(64)
+    step = ir.Function(module, ir.FunctionType(word, [word]), module.get_unique_name("sfc64_step"))
+    step.linkage = "internal"
+    code = ir.IRBuilder(step.append_basic_block())
+    places = [code.inttoptr(code.add(step.args[0], word(8 * at)), word.as_pointer()) for at in range(4)]
+    a, b, c, counter = (code.load(place, typ=word) for place in places)
+    drawn = code.add(code.add(a, b), counter)
+    turned = code.or_(code.shl(c, word(24)), code.lshr(c, word(40)))
+    after = (
+        code.xor(b, code.lshr(b, word(11))),
+        code.mul(c, word(9)),
+        code.add(turned, drawn),
+        code.add(counter, word(1)),
+    )
+    for value, place in zip(after, places, strict=True):
+        code.store(value, place)
+    code.ret(drawn)
+    return step
+
+
+def _uniform_from(step: "Function") -> "Function":
+    """The top 53 bits over 2⁵³, as NumPy has it."""
+    from llvmlite import ir
+
+    word = ir.IntType(64)
+    real = ir.DoubleType()
+    uniform = ir.Function(step.module, ir.FunctionType(real, [word]), step.module.get_unique_name("sfc64_uniform"))
+    uniform.linkage = "internal"
+    code = ir.IRBuilder(uniform.append_basic_block())
+    code.ret(code.fmul(code.sitofp(code.lshr(code.call(step, uniform.args), word(11)), real), real(2.0**-53)))
+    return uniform
+
+
+def _value_of(struct: "Structure") -> "Value":
+    return struct._getvalue()  # noqa: SLF001 - Numba's guide to extensions uses it, and has no public way

@@ -1,36 +1,20 @@
 """Runs through the Gymnasium API: one at a time for any agent and any wrapped env, or side by side for a network."""
 
 import copy
-import random
-import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Protocol, TypeGuard
 
 import numpy as np
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
-from agents.core import Agent, Integers
+from agents.adapter import seeded_globally
+from agents.core import Agent, Network
 from agents.engine.learner_loop import play_learner
-from agents.engine.measured_run import MeasuredRun
-from agents.engine.metrics import Metrics, Place, Schedule
-from agents.engine.wrapped_log import wrappers_of
+from agents.engine.metrics import MeasuredRun, Metrics, Place, Schedule
 from agents.learners import Learner
-from offline_bandit_env.core import GymEnv, Info, Observation, OfflineEnv, offline_env_in
-
-
-class Network(Protocol):
-    """A trained agent, which learns no more and can play runs side by side."""
-
-    def playing_many(
-        self, infos: Sequence[Info], seeds: Sequence[int]
-    ) -> AbstractContextManager[Callable[[Observation], Integers]]:
-        """Gives a function from the observations of all runs to their actions."""
-
-    def identity(self) -> object:
-        """All that its choices depend on."""
+from offline_bandit_env.core import GymEnv, Info, offline_env_in, wrappers_of
 
 
 def run_gym_loop(
@@ -65,38 +49,6 @@ def run_gym_loop(
         for attributes, first in zip(normalisers, given, strict=True):
             attributes.update(first)
     return metrics
-
-
-def is_plain(env: GymEnv) -> bool:
-    """Whether its dynamics are all that it does. A subclass of the class that defines them may do more."""
-    kind = type(env.unwrapped)
-    steps_as_the_base = kind.step is OfflineEnv.step and kind.reset is OfflineEnv.reset
-    return not wrappers_of(env) and "draw_problem" in vars(kind) and steps_as_the_base
-
-
-def can_play_many(agent: object) -> TypeGuard[Network]:
-    """Whether it is a network whose way of playing has not been changed."""
-    return hasattr(type(agent), "playing_many") and getattr(agent, "can_play_many", False)
-
-
-def can_play_side_by_side(agent: object, env: GymEnv) -> TypeGuard[Network]:
-    """Whether `run_side_by_side` serves."""
-    return can_play_many(agent) and is_plain(env) and not offline_env_in(env).problem_spec.episodic
-
-
-@contextmanager
-def seeded_globally(seed: int) -> Iterator[None]:
-    """Seeds the global generators for the block, which a user's code may draw from."""
-    torch = sys.modules.get("torch")
-    with ExitStack() as restore:
-        restore.callback(random.setstate, random.getstate())
-        restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
-        random.seed(seed)
-        np.random.seed(seed)  # noqa: NPY002
-        if torch is not None:
-            restore.callback(torch.set_rng_state, torch.get_rng_state())
-            torch.manual_seed(seed)
-        yield
 
 
 @contextmanager

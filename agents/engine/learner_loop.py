@@ -10,10 +10,9 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import SyncVectorEnv
 
-from agents.engine.measured_run import MeasuredRun
-from agents.engine.wrapped_log import Wrapper, wrappers_of
+from agents.engine.metrics import MeasuredRun
 from agents.learners import Learner
-from offline_bandit_env.core import GymEnv, Info, copied, offline_env_in
+from offline_bandit_env.core import GymEnv, Info, Wrapper, copied, offline_env_in, wrappers_of
 from offline_bandit_env.data import CONSTANT_OBSERVATION, learner_space
 
 # Of a run's steps, so many may lie in abandoned episodes. A checker, or each call of a library's `learn`, leaves a few.
@@ -61,7 +60,7 @@ class LearnerEnv(gymnasium.Env[object, int]):
             self._calls = self._inner.calls
         self._episode_start = self._run.steps
         self._is_under_way = True
-        return self._seen(self._observation), copied(self._info)
+        return self._seen(self._observation), copied(self._info, shares_large=seed is None)
 
     def step(self, action: int) -> tuple[object, SupportsFloat, bool, bool, Info]:
         """Take one of the run's steps. The info is empty."""

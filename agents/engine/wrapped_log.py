@@ -5,30 +5,19 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NoReturn, SupportsFloat, TypeAlias
+from typing import Any, NoReturn, SupportsFloat
 
-import gymnasium
 import numpy as np
 from gymnasium import ActionWrapper, ObservationWrapper, RewardWrapper
-from gymnasium.wrappers import NormalizeReward, OrderEnforcing, PassiveEnvChecker, StickyAction
+from gymnasium.wrappers import NormalizeReward, StickyAction
 
 from offline_bandit_env import Transitions
 from offline_bandit_env.checks import Floats
-from offline_bandit_env.core import GymEnv, Info, Observation, offline_env_in
+from offline_bandit_env.core import GymEnv, Info, Observation, Wrapper, offline_env_in, wrappers_of
 
-Wrapper: TypeAlias = gymnasium.Wrapper[Any, Any, Any, Any]
 PARTS = ("observation", "action", "reward")  # each is the method by which a wrapper of that kind changes it
 SUMMARIES = ("offline_sample_means", "offline_transition_counts")
 ROWS_TRIED_TWICE = 50
-
-
-def wrappers_of(env: GymEnv) -> list[Wrapper]:
-    """From the outermost on, less the two that `gymnasium.make` adds and that change nothing."""
-    if not isinstance(env, gymnasium.Wrapper):
-        return []
-    if type(env) in (OrderEnforcing, PassiveEnvChecker):
-        return wrappers_of(env.env)
-    return [env, *wrappers_of(env.env)]
 
 
 class WrappedLog:

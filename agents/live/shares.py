@@ -14,8 +14,7 @@ from agents.bandit.adaptive import AdaMinUCB, contradicts_bound
 from agents.bandit.arms import UNIT_CONTEXT, ArmsStateT, Select
 from agents.bandit.auto import AutoUCB, LogBelief, belief_of
 from agents.benchmark.lineup import entrants
-from agents.engine.arguments import Stream
-from agents.engine.compiler import compile_for
+from agents.engine.compiler import Stream, compile_for
 from agents.live.analysis import AnalysisSet
 from agents.live.settings import GUARDED_AGENT
 from agents.live.statistics import reset_info

@@ -1,13 +1,7 @@
 """Progress on standard error."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import closing
-from typing import TypeVar
-
 from rich import progress
 from rich.console import Console
-
-Item = TypeVar("Item")
 
 
 class Progress:
@@ -37,11 +31,3 @@ class Progress:
         """Take the bar off the screen."""
         if self._bar:
             self._bar.stop()
-
-
-def with_progress(items: Iterable[Item], total: int, description: str) -> Iterator[Item]:
-    """Yield the items, and count each as it arrives."""
-    with closing(Progress(total, description)) as bar:
-        for done, item in enumerate(items, 1):
-            bar.reach(done)
-            yield item

@@ -16,9 +16,9 @@ from agents.benchmark.lineup import Entrant, labelled
 from agents.benchmark.records import RUN_SETTINGS
 from agents.registry import parse_spec
 from agents.reporting.wording import describe
-from agents.storage import plain, to_json
+from agents.storage import to_json
 from offline_bandit_env import Log, read_log
-from offline_bandit_env.checks import unknown_name, whole_number
+from offline_bandit_env.checks import plain, unknown_name, whole_number
 from offline_bandit_env.core import OfflineEnv
 from offline_bandit_env.logs.log import goal_for
 from offline_bandit_env.logs.options import WHOLE_LOG_OPTIONS

@@ -20,10 +20,9 @@ from agents.benchmark.store import Store
 from agents.engine.fingerprint import fingerprint
 from agents.live.advice import MIN_PERIODS, advise_bound
 from agents.registry import BIKE_AGENTS, BIKE_REFERENCE, SUITE_AGENTS
-from agents.storage import plain
 from agents.studies.scores import SuiteResult
 from offline_bandit_env.bandit.given_log import log_name
-from offline_bandit_env.checks import BiasBound, given_only, unknown_name
+from offline_bandit_env.checks import BiasBound, given_only, plain, unknown_name
 from offline_bandit_env.scenarios import make_env
 from offline_bandit_env.suites import bike_tasks, flights_tasks, table_tasks
 

@@ -12,7 +12,7 @@ from agents.bandit.arms import set_rewards
 from agents.benchmark import benchmark
 from agents.benchmark.lineup import Entrant
 from agents.engine import compiled_loop
-from agents.engine.kernel import run_block
+from agents.engine.compiled_loop import run_block
 from agents.engine.streaks import Ceilings, shortcut_for
 
 BOUNDS = ["ada-min-ucb", "min-ucb", "pure-ucb", "ucbs", "hucb1", "ucb1", "ada-ucb", "kl-ucb-transfer"]

@@ -285,3 +285,22 @@ def test_a_log_goes_to_minari_and_comes_back_the_same(tmp_path, monkeypatch):
     code = "import sys, minari; sys.modules['offline_bandit_env'] = None; "
     code += "print(len(minari.load_dataset(sys.argv[1])[0]))"
     assert subprocess.check_output([sys.executable, "-c", code, "shop/episodes-v0"], text=True) == "10\n"
+
+
+def test_a_large_log_is_not_copied_for_each_episode_and_cannot_be_changed():
+    @learner
+    def keeping(env, steps, seed):
+        counts = []
+        for _ in range(steps // 2):
+            counts.append(env.reset()[1]["offline_transition_counts"])
+            env.step(0)
+            env.step(0)
+        assert np.shares_memory(counts[1], counts[2])
+        with pytest.raises(ValueError, match="read-only"):
+            counts[1][0] = 7
+
+    env = make_mdp(scenario="mdp-tight", n_states=100, episode_length=2, horizon=6)
+    assert len(benchmark(env, [keeping], runs=1).regret["keeping"]) == 1
+    env.reset(seed=0)
+    assert np.shares_memory(*(env.reset()[1]["offline_transition_counts"] for _ in range(2)))
+    gym.utils.env_checker.check_env(env.unwrapped, skip_render_check=True)
