@@ -134,14 +134,14 @@ def _with_options(factory: Callable[..., object], options: dict[str, object]) ->
 
 
 def _copy(agent: object, layers: Sequence[GymEnv]) -> object:
-    return agent if can_play_many(agent) else copy.deepcopy(agent, {id(layer): layer for layer in layers})
+    return copy.deepcopy(agent, {id(layer): layer for layer in layers})
 
 
 def _checked_copy(agent: object, layers: Sequence[GymEnv]) -> object:
     """Refused unless it would play as the agent does, and leave the agent as it is."""
     try:
         twin = _copy(agent, layers)
-        if twin is not agent and not is_ours(type(agent)):
+        if not is_ours(type(agent)):
             if any(part is agent for part in _parts(twin)):
                 raise ValueError("a function that it holds refers to the original")
             if _has_arrays_that_share_memory(agent):
@@ -173,7 +173,7 @@ def _stream_of(source: RandomSource) -> float:
 
 
 def _parts(agent: object) -> Iterator[object]:
-    """The agent, and all that it holds other than code and envs."""
+    """The agent, and all that it holds other than code, envs and the insides of networks."""
     seen: dict[int, object] = {}
     waiting = deque([agent])
     while waiting:
@@ -190,7 +190,7 @@ def _parts(agent: object) -> Iterator[object]:
             waiting += inspect.getclosurevars(part).nonlocals.values()
         elif isinstance(part, np.random.Generator | np.random.RandomState):
             waiting += gc.get_referents(part)  # its bit generator, for which a RandomState has no public name
-        else:
+        elif not type(part).__module__.startswith(("torch.", "stable_baselines3.")):
             waiting.append(object.__getstate__(part))  # its attributes, in slots too
 
 
