@@ -2,9 +2,11 @@
 
 They are a frame with the columns "arm", "reward" and LINE, and where the log has them "period", "count", "sd" and
 "unit". Beside a count, the reward is the row's total. "repeats" says how many equal events a row stands for. The
-columns that split the rows further keep their keys. All names are of the type `Enum`.
+columns that split the rows further keep their keys. Names are of the type `Enum`, the periods' once `named_periods`
+has checked them.
 """
 
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -12,29 +14,20 @@ import numpy as np
 import polars as pl
 
 from offline_bandit_env.checks import MAX_ARMS, MAX_COUNT, MAX_MAGNITUDE, Floats, Integers
-from offline_bandit_env.logs.choices import OPEN
+from offline_bandit_env.logs.choices import OPEN, as_local_day
 from offline_bandit_env.logs.columns import SAMPLE_ROWS, SUCCESS_HINT, Column, Roles
-from offline_bandit_env.logs.options import NONE, MisfitError, Period, ReadingOptions, flag
-from offline_bandit_env.logs.periods import (
-    HAS_CLOCK,
-    YEAR_LAST,
-    as_day,
-    as_hour,
-    as_time,
-    is_day_first,
-    periods_between,
-    sorted_by_time,
-)
+from offline_bandit_env.logs.options import NONE, Period, ReadingOptions, flag
+from offline_bandit_env.logs.periods import as_day, as_hour, day_of, periods_between, sorted_by_time
 from offline_bandit_env.logs.tables import (
     EVERYTHING,
     LINE,
     MAX_TABLE_ROWS,
-    MISSING,
     OVERFLOW,
     SPLIT_ROW,
     TOTAL,
     Table,
     is_missing,
+    where_cell,
 )
 from offline_bandit_env.logs.vocabulary import Kind
 
@@ -50,16 +43,17 @@ def read_cells(table: Table, roles: Roles, options: ReadingOptions) -> pl.DataFr
     numbers = {role: column.key for role, column in numeric.items() if column}
     names = _name_columns(table, roles, options.get("timezone"))
     rows = _load_quickly(table, roles, names, numbers, options.get("decimal"))
-    _check_limit(table, "rows", _n_rows(rows), MAX_TABLE_ROWS, "Add it up by arm first")
+    check_limit(table, "rows", _n_rows(rows), MAX_TABLE_ROWS, "Add it up by arm first")
     table.refuse(rows, pl.col(OVERFLOW), SPLIT_ROW)
     rows = _drop_non_data(table, roles, rows)
     # Running totals need the periods before the first one that is kept.
     since = None if options.get("totals") == "running" else options.get("since")
     rows = between(table, rows, since, options.get("until"))
-    counts_successes = roles.reward_is == "total" and roles.reward.kind == Kind.SUCCESS
-    whole = ["count", "reward"] if counts_successes else ["count"] if roles.count else []
-    rows = table.numbers(rows, numbers, options.get("decimal"), whole, if_text={"reward": SUCCESS_HINT})
-    problem = f"the column {roles.reward.heading!r} is beyond the limit of ±{MAX_MAGNITUDE:g}"
+    whole = ["count"] if roles.count else []
+    if roles.reward_is == "total" and roles.reward.kind == Kind.SUCCESS:
+        whole.append("reward")
+    rows = table.numbers(rows, numbers, options.get("decimal"), whole, reward=SUCCESS_HINT)
+    problem = f"the column {roles.reward.name!r} is beyond the limit of ±{MAX_MAGNITUDE:g}"
     table.refuse(rows, ~pl.col("reward").is_between(-MAX_MAGNITUDE, MAX_MAGNITUDE), problem, "reward")
     if roles.count:
         rows = _with_checked_counts(table, roles, rows)
@@ -67,15 +61,12 @@ def read_cells(table: Table, roles: Roles, options: ReadingOptions) -> pl.DataFr
     if roles.count and roles.reward_is != "total":
         rows = rows.with_columns(pl.col("reward") * pl.col("count"))
     rows = rows.with_columns(tidied(rows["arm"]))
-    _check_limit(table, "arms", len(names_of(rows["arm"])), MAX_ARMS)
+    check_limit(table, "arms", len(names_of(rows["arm"])), MAX_ARMS)
+    _warn_of_near_twins(table, names_of(rows["arm"]))
     if OPEN in rows:  # an arm whose windows are all open has no rewards yet, and is still an arm
         rows = rows.filter(~pl.col(OPEN))
-    if roles.period:
-        rows = rows.with_columns(tidied(rows["period"]))
-        remedy = f"Name another column with {flag('period')}, or give {flag('period', NONE)}"
-        _check_limit(table, "periods", len(names_of(rows["period"])), MAX_PERIODS, remedy)
     if roles.by:
-        _check_limit(table, "segments", len(_categories(rows[roles.by.key])), MAX_PERIODS)
+        check_limit(table, "segments", len(_categories(rows[roles.by.key])), MAX_PERIODS)
     keys = [key for key in names if key not in ("arm", "period")]
     splits = [tidied(rows[key]) for key in keys if roles.count or len(_categories(rows[key])) <= MAX_PERIODS]
     return rows.drop(keys).with_columns(split for split in splits if len(names_of(split)) > 1)
@@ -90,7 +81,7 @@ def _name_columns(table: Table, roles: Roles, timezone: str | None) -> dict[str,
         names[HOUR] = time.str.head(13) if _is_iso(clock) else as_hour(time)
     if roles.period:
         period = table.text(roles.period.key).fill_null("")
-        names["period"] = _as_local_day(table, roles.period, timezone) if timezone else as_day(period)
+        names["period"] = as_local_day(table, roles.period, timezone) if timezone else as_day(period)
         if roles.count:
             names[roles.period.key] = period
     for column in roles.times:
@@ -109,33 +100,14 @@ def _is_iso(times: Column) -> bool:
     return bool(times.cells.str.contains(r"^\d{4}-\d\d-\d\d(.\d\d:|$)").all())
 
 
-def _as_local_day(table: Table, times: Column, timezone: str) -> pl.Expr:
-    """The date of each timestamp in that zone. A cell with no time of day keeps its date."""
-    try:
-        pl.select(pl.datetime(2000, 1, 1, time_zone=timezone))
-    except pl.exceptions.ComputeError:
-        raise ValueError(f"unknown time zone {timezone!r}; write it as in America/Los_Angeles or UTC") from None
-    text = table.text(times.key).fill_null("").str.strip_chars()
-    has_clock = text.str.contains(HAS_CLOCK)
-    timestamps = table.rows.filter(has_clock)
-    if len(times.cells) and timestamps.head(1).collect().is_empty():
-        problem = f"{flag('timezone')} needs times of day, and {times.heading!r} has none"
-        raise MisfitError("timezone", f"{table.name}: {problem}")
-    dates = timestamps.select(text.str.extract(YEAR_LAST, 0).unique()).collect(engine="streaming").to_series()
-    time = as_time(text, is_day_first(table.name, dates))
-    problem = f"with {flag('timezone')}, {times.heading!r} needs a time such as 2026-03-02 09:00"
-    table.refuse(timestamps.filter(time.is_null()).head(1).collect(), has_clock, problem, times.key)
-    return pl.when(has_clock).then(time.dt.convert_time_zone(timezone).dt.date().cast(pl.String)).otherwise(text)
-
-
 def _load_quickly(
     table: Table, roles: Roles, names: dict[str, pl.Expr], numbers: dict[str, str], decimal: str | None
 ) -> pl.DataFrame:
     """A long list of events gets one of two shortcuts, where its first rows allow."""
     if len(roles.arm.cells) == SAMPLE_ROWS:
         first_arms = table.rows.head(5 * MAX_ARMS).select(pl.col(roles.arm.key).n_unique()).collect().item()
-        _check_limit(table, "arms", first_arms // 2, MAX_ARMS)  # spellings may yet be merged
-        if not (roles.count or roles.unit) and roles.reward.is_zero_or_one:
+        check_limit(table, "arms", first_arms // 2, MAX_ARMS)  # spellings may yet be merged
+        if not (roles.count or roles.unit) and roles.reward.holds_zeros_and_ones():
             return _load(table, roles, names, numbers, collapse=True)
         if not roles.count and table.rescan and table.separator != ";" and decimal != ",":
             with suppress(pl.exceptions.ComputeError):  # some cell is not a plain number
@@ -152,7 +124,7 @@ def _load(
         is_typed = schema[key].is_numeric() or schema[key] == pl.Boolean
         others[role] = pl.col(key).cast(pl.Float64).fill_nan(None) if is_typed else pl.col(key).cast(pl.String)
     if roles.unit:  # a row with no id stands alone
-        others["unit"] = as_id(roles.unit).fill_null(pl.col(LINE).cast(pl.UInt64))
+        others["unit"] = roles.unit.ids().fill_null(pl.col(LINE).cast(pl.UInt64))
     if roles.count:
         for name, pattern in [("is_total", TOTAL), ("is_everything", EVERYTHING)]:
             matches = [text.str.contains(pattern).fill_null(False) for text in table.texts()]
@@ -166,13 +138,17 @@ def _load(
     return rows.with_columns(*coded, pl.col(OVERFLOW).str.strip_chars() != "").collect(engine="streaming")
 
 
-def as_id(column: Column) -> pl.Expr:
-    """A number for each id, and null for a blank or a repeated header."""
-    text = pl.col(column.key).cast(pl.String).str.strip_chars()
-    return pl.when(~text.is_in([column.heading, *MISSING, *map(str.upper, MISSING), "None", "NaN"])).then(text.hash())
+def _warn_of_near_twins(table: Table, arms: Sequence[str]) -> None:
+    spellings: dict[str, str] = {}
+    for arm in arms:
+        twin = spellings.setdefault(unicodedata.normalize("NFKC", arm).casefold().rstrip(".,;"), arm)
+        if twin != arm:
+            table.warn(f"{twin!r} and {arm!r} are read as different arms")
+            return
 
 
-def _check_limit(table: Table, what: str, found: int, limit: int, remedy: str = "Is it the right column?") -> None:
+def check_limit(table: Table, what: str, found: int, limit: int, remedy: str = "Is it the right column?") -> None:
+    """Refuse a table with too many arms, periods, segments or rows."""
     if found > limit:
         raise ValueError(f"{table.name} has more {what} than the limit of {limit:,}. {remedy}")
 
@@ -190,9 +166,9 @@ def _drop_non_data(table: Table, roles: Roles, rows: pl.DataFrame) -> pl.DataFra
     elif _n_rows(rows.filter(named_total)) == 1:  # many such events are an arm
         rows = _skip(table, rows, named_total, "a total for an arm")
     reward = pl.col("reward").cast(pl.String)
-    header = _where_name(rows["arm"], rf"^\W*{pl.escape_regex(roles.arm.heading)}\W*$")
+    header = _where_name(rows["arm"], rf"^\W*{pl.escape_regex(roles.arm.name)}\W*$")
     if len(rows.filter(header | no_arm)):
-        repeated = header & (reward.str.strip_chars() == roles.reward.heading).fill_null(False)
+        repeated = header & (reward.str.strip_chars() == roles.reward.name).fill_null(False)
         rows = rows.filter(~(repeated | (no_arm & is_missing(reward))))
     return _skip(table, rows, no_arm, "no arm")
 
@@ -202,7 +178,8 @@ def between(table: Table, rows: pl.DataFrame, since: Period | None, until: Perio
     if (since is None and until is None) or rows.is_empty():
         return rows
     periods = named_periods(table, rows)
-    return rows.filter(periods.is_in(periods_between(table.name, names_of(periods), since, until)))
+    kept = rows.filter(periods.is_in(periods_between(table.name, names_of(periods), since, until)))
+    return kept.with_columns(tidied(kept["period"]))
 
 
 def named_periods(table: Table, rows: pl.DataFrame) -> pl.Series:
@@ -220,7 +197,7 @@ def _with_checked_counts(table: Table, roles: Roles, rows: pl.DataFrame) -> pl.D
     table.refuse(rows, (pl.col("count") == 0) & (pl.col("reward") != 0), "has a reward but a count of 0")
     rows = _skip(table, rows, pl.col("count").is_null(), "no count")
     if roles.reward.kind == Kind.SUCCESS:
-        table.refuse(rows, pl.col("reward") < 0, f"{roles.reward.heading!r} cannot be negative", "reward")
+        table.refuse(rows, pl.col("reward") < 0, f"{roles.reward.name!r} cannot be negative", "reward")
     if "variance" in rows:
         table.refuse(rows, pl.col("variance") < 0, "the variance is negative", "variance")
         rows = rows.with_columns(sd=pl.col("variance").sqrt())
@@ -287,10 +264,7 @@ def _n_rows(rows: pl.DataFrame) -> int:
 
 
 def _where_name(column: pl.Series, pattern: str) -> pl.Expr:
-    """Rows whose name matches, found by testing each distinct name once."""
-    matches = _categories(column).str.contains(pattern).fill_null(False).arg_true()
-    is_match = pl.col(column.name).to_physical().is_in(matches.implode()).fill_null(False)
-    return is_match if len(matches) else pl.lit(False)
+    return where_cell(_categories(column).alias(column.name), pl.first().str.contains(pattern))
 
 
 def _categories(column: pl.Series) -> pl.Series:
@@ -321,6 +295,11 @@ def renamed(column: pl.Series, names: Sequence[str]) -> pl.Series:
     """With these names in place of its own, and in time order. Names that become equal are merged."""
     kind = pl.Enum(sorted_by_time(list(dict.fromkeys(names))))
     return pl.Series(column.name, names, kind).gather(column.to_physical())
+
+
+def days_of(times: pl.Series) -> pl.Series:
+    """With timestamps cut to their date, in time order."""
+    return renamed(times, [day_of(name) for name in names_of(times)])
 
 
 def splits_of(cells: pl.DataFrame) -> list[str]:

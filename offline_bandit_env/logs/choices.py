@@ -1,4 +1,4 @@
-"""The options that change a table before it is read: the rows to keep, what counts as a success, and in what time."""
+"""The options that change a table before it is read: the rows to keep, what is a success, and in what time."""
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
@@ -7,8 +7,9 @@ from typing import cast
 import polars as pl
 
 from offline_bandit_env.checks import real_number, unknown_name
-from offline_bandit_env.logs.options import MisfitError, ReadingOptions, flag
-from offline_bandit_env.logs.periods import as_time, is_day_first
+from offline_bandit_env.logs.columns import Column, Roles
+from offline_bandit_env.logs.options import NONE, MisfitError, ReadingOptions, flag, window_flags
+from offline_bandit_env.logs.periods import DATE, HAS_CLOCK, UNIX_SECONDS, YEAR_LAST, as_time, is_day_first
 from offline_bandit_env.logs.tables import EVERYTHING, TOTAL, Table, is_missing
 
 OPEN = "\0open"  # the column that marks a row whose window is still open
@@ -78,6 +79,38 @@ def _tidy(text: pl.Expr) -> pl.Expr:
     return text.fill_null("").str.strip_chars().str.normalize("NFC")
 
 
+def as_local_day(table: Table, times: Column, timezone: str) -> pl.Expr:
+    """The date of each timestamp in that zone. A cell with no time of day keeps its date."""
+    try:
+        pl.select(pl.datetime(2000, 1, 1, time_zone=timezone))
+    except pl.exceptions.ComputeError:
+        raise ValueError(f"unknown time zone {timezone!r}; write it as in America/Los_Angeles or UTC") from None
+    text = table.text(times.key).fill_null("").str.strip_chars()
+    has_clock = text.str.contains(HAS_CLOCK)
+    timestamps = table.rows.filter(has_clock)
+    if len(times.cells) and timestamps.head(1).collect().is_empty():
+        problem = f"{flag('timezone')} needs times of day, and {times.name!r} has none"
+        raise MisfitError("timezone", f"{table.name}: {problem}")
+    dates = timestamps.select(text.str.extract(YEAR_LAST, 0).unique()).collect(engine="streaming").to_series()
+    time = as_time(text, is_day_first(table.name, dates))
+    problem = f"with {flag('timezone')}, {times.name!r} needs a time such as 2026-03-02 09:00"
+    table.refuse(timestamps.filter(time.is_null()).head(1).collect(), has_clock, problem, times.key)
+    return pl.when(has_clock).then(time.dt.convert_time_zone(timezone).dt.date().cast(pl.String)).otherwise(text)
+
+
+def doubt_late_conversions(table: Table, roles: Roles) -> None:
+    """A column that has a time just where there is a reward shows that rewards come late."""
+    for column in roles.others if roles.times else []:
+        has_time = column.cells.str.contains(f"{DATE}|{UNIX_SECONDS}").fill_null(False)
+        if has_time.any() and not has_time.all() and (has_time == (roles.reward.numbers.fill_null(0) != 0)).all():
+            window = window_flags(roles.times[0].name, column.name)
+            table.doubt(
+                f"{column.name!r} holds the times of conversions, so recent users may yet convert, which favours "
+                f"the quicker arm. Give {window}, or {flag('converted', NONE)}"
+            )
+            return
+
+
 def with_conversions(table: Table, options: ReadingOptions) -> Table:
     """The column of conversion times becomes 1 where they lie within the window, and the column OPEN is added."""
     days = real_number("window", options["window"], 1e-6, 10_000)
@@ -118,21 +151,14 @@ def _as_of(table: Table, rows: pl.DataFrame, given: str | None, window: timedelt
     times = pl.concat([rows["exposed"], rows["converted"]])
     latest = cast(datetime | None, times.max())
     if given is None:
-        if (
-            latest
-            and (times < latest).any()
-            and not (times.filter(times < latest) >= latest - max(4 * window, QUIET_SPELL)).any()
-        ):
-            table.doubt(
-                f"its latest time, {latest:%Y-%m-%d}, lies far after all others, and closes every window. Give "
-                f"{flag('as_of')}, the time of the export"
-            )
+        before = cast(datetime | None, times.filter(times < latest).max()) if latest else None
+        if latest and before and latest - before > max(4 * window, QUIET_SPELL):
+            problem = f"its latest time, {latest:%Y-%m-%d}, lies far after all others, and closes every window"
+            table.doubt(f"{problem}. Give {flag('as_of')}, the time of the export")
         return latest
     as_of: datetime | None = pl.select(as_time(pl.lit(given), day_first)).item()
     if as_of is None:
         raise ValueError(f"{flag('as_of')} needs a time such as 2026-03-02 09:00, not {given!r}")
     if latest and as_of - latest > QUIET_SPELL and (rows["exposed"] > latest - window).any():
-        table.warn(
-            f"it ends on {latest:%Y-%m-%d}, long before {flag('as_of')}. If it was exported then, give that time"
-        )
+        table.warn(f"it ends on {latest:%Y-%m-%d}, long before {flag('as_of')}. Give the time of the export")
     return as_of

@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 from scipy.special import betaln, xlog1py, xlogy
 
-from offline_bandit_env.logs.cells import MAX_PERIOD_CELLS, as_id, names_of, renamed, splits_of, tabulate
+from offline_bandit_env.logs.cells import MAX_PERIOD_CELLS, days_of, names_of, renamed, splits_of, tabulate
 from offline_bandit_env.logs.columns import Column, Roles
-from offline_bandit_env.logs.options import NONE, MisfitError, flag
-from offline_bandit_env.logs.periods import day_of, time_order
+from offline_bandit_env.logs.options import NONE, MisfitError, ReadingOptions, flag
+from offline_bandit_env.logs.periods import time_order
 from offline_bandit_env.logs.tables import LINE, MISSING, Table
-from offline_bandit_env.logs.vocabulary import Kind, is_plain
+from offline_bandit_env.logs.vocabulary import Kind
 
 TELLING_COUNT = 30  # smaller rows are often alike by chance
 # Traffic that rises in nearly every step passes for running totals once it lasts this long, or grows this much.
@@ -27,13 +27,12 @@ TELLING_CROSSINGS = 10  # an unnamed column must lack at least this many crossin
 SHARED = 0.25  # a column splits the arms alike if this share of its values meets a second arm
 MANY_ROWS = 100  # so many rows of totals that nothing tells apart are no days whose dates were left out
 UNEQUAL = 2.5  # in standard errors
+_RUNNING = f"Give {flag('totals', 'running')} if each row includes the earlier periods, or {flag('totals', 'each')}"
 
 
-def without_subtotals(table: Table, cells: pl.DataFrame, times: Sequence[str], exact: bool) -> pl.DataFrame:
-    """A subtotal is a value of some column whose rows add up, for every arm, to all the others.
-
-    `times` has the keys of the columns of times, and `exact` says that the totals come from no rounded means.
-    """
+def without_subtotals(table: Table, roles: Roles, cells: pl.DataFrame) -> pl.DataFrame:
+    """A subtotal is a value of some column whose rows add up, for every arm, to all the others."""
+    tolerance = 1e-9 if roles.reward_is == "total" else 0.01  # means are rounded
     for key in splits_of(cells):
         names = names_of(cells[key])
         if len(names) * len(names_of(cells["arm"])) > MAX_PERIOD_CELLS:
@@ -43,23 +42,44 @@ def without_subtotals(table: Table, cells: pl.DataFrame, times: Sequence[str], e
         blank = names[top].lower() in MISSING
         numbered = [any(map(str.isdigit, name)) for name in names]
         # Among times, only a word between numbers: the third day of running totals may equal the first two.
-        is_a_time = key in times and (numbered[top] or not any(numbered))
+        is_a_time = key in _times(roles, cells) and (numbered[top] or not any(numbered))
         if np.count_nonzero(counts.sum(axis=1)) < (2 if blank else 3) or (is_a_time and not blank):
             continue
         other_counts = counts.sum(axis=0) - counts[top]
         other_sums = sums.sum(axis=0) - sums[top]
         levels = round(counts[top].sum() / other_counts.sum()) if blank else 1  # ROLLUP leaves several levels blank
-        sums_agree = other_sums.any() and np.allclose(sums[top], levels * other_sums, rtol=1e-9 if exact else 0.01)
+        sums_agree = other_sums.any() and np.allclose(sums[top], levels * other_sums, rtol=tolerance)
         if sums_agree and (counts[top] == levels * other_counts).all():
-            note = (
-                f"the rows where {table.columns[key]!r} is {'blank' if blank else repr(names[top])} add up the others"
-            )
-            table.warn(f"{note}; left out", cells.filter(pl.col(key) == names[top])[LINE][0])
+            label = "blank" if blank else repr(names[top])
+            line = cells.filter(pl.col(key) == names[top])[LINE][0]
+            table.warn(f"the rows where {table.columns[key]!r} is {label} add up the others; left out", line)
             cells = cells.filter(pl.col(key) != names[top])
     return cells
 
 
-def doubt_copies(table: Table, cells: pl.DataFrame) -> None:
+def _times(roles: Roles, cells: pl.DataFrame) -> list[str]:
+    timed = [column.key for column in (roles.period, *roles.times) if column]
+    return [key for key in splits_of(cells) if key in timed]
+
+
+def doubt_totals(table: Table, roles: Roles, cells: pl.DataFrame, options: ReadingOptions) -> None:
+    """Doubt that rows of totals may simply be added up, as far as no option says so."""
+    if options.get("unit") is None:
+        _doubt_rows_of_units(table, roles, cells)
+    if options.get("totals") is not None:
+        return
+    named = [column for column in (roles.reward, roles.count) if column and column.names_running_total()]
+    if named and cells["arm"].is_duplicated().any():
+        raise ValueError(f"{table.name}: the headings speak of running totals. {_RUNNING}")
+    if roles.unit:
+        return
+    if _look_running(roles, cells):
+        table.doubt(f"the rows look like running totals, yet they are added up. {_RUNNING}")
+    elif _times(roles, cells):
+        _doubt_copies(table, cells)
+
+
+def _doubt_copies(table: Table, cells: pl.DataFrame) -> None:
     """Exports that overlap in time repeat whole rows, in a table that otherwise has one for each arm and time."""
     keys = ["arm", *splits_of(cells)]
     lines = cells.select(LINE, "count", original=pl.first(LINE).over(keys))
@@ -71,64 +91,63 @@ def doubt_copies(table: Table, cells: pl.DataFrame) -> None:
         )
 
 
-def look_running(cells: pl.DataFrame, times: Sequence[str], exact: bool) -> bool:
-    """Whether each row seems to include the periods before it."""
-    return any(_rise(_steps(cells, ["arm"], order), exact, least) for _, order, least in _orders(cells, times))
+def _look_running(roles: Roles, cells: pl.DataFrame) -> bool:
+    orders = _orders(cells, _times(roles, cells))
+    return any(_rise(_steps(cells, ["arm"], order), roles.reward_is == "total", least) for order, least in orders)
 
 
-def take_apart(
-    table: Table, cells: pl.DataFrame, times: Sequence[str]
-) -> tuple[str | None, pl.DataFrame, pl.DataFrame]:
-    """Of running totals: the column of times that orders them, each step's own pulls, and the last step's rows."""
+def take_apart(table: Table, roles: Roles, cells: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame, bool]:
+    """Of running totals: each step's own pulls, the rows of the last steps, and whether they look like none."""
+    times = _times(roles, cells)
     series = ["arm"]
     # Each segment of an arm runs up totals of its own. A label that follows the time, such as a weekday, is none.
     for key in splits_of(cells) if times else []:
         if key not in times and cells.n_unique([*times, *series, key]) > cells.n_unique([*times, *series]):
             series.append(key)
-    orders = [(lead, order, _steps(cells, series, order)) for lead, order, _ in _orders(cells, times)]
+    tries = [_steps(cells, series, order) for order, _ in _orders(cells, times)]
     is_smaller = _change("count") < 0
     is_shorter = _change("rows") < 0
-    whole = [order for order in orders if order[2].filter(is_shorter).is_empty()]
-    fitting = [order for order in whole if order[2].filter(is_smaller).is_empty()]
-    fitting += [order for order in whole if _rise(order[2], False, RISING_STEPS)]
+    whole = [steps for steps in tries if steps.filter(is_shorter).is_empty()]
+    fitting = [steps for steps in whole if steps.filter(is_smaller).is_empty()]
+    fitting += [steps for steps in whole if _rise(steps, False, RISING_STEPS)]
     if not fitting:
-        steps = orders[0][2]
-        wrong, cause = (is_smaller, "a smaller count") if len(steps.filter(is_smaller)) else (is_shorter, "fewer rows")
-        problem = f"this arm has {cause} than before, which running totals cannot have"
+        line = tries[0].filter(is_smaller | is_shorter)[LINE][0]
+        problem = "this arm has a smaller count or fewer rows than before, which running totals cannot have"
         remedy = "" if times else f". Name the column of times with {flag('period')}"
-        raise MisfitError("totals", f"{table.at(steps.filter(wrong)[LINE][0])}: {problem}{remedy}")
-    lead, order, steps = fitting[0]
+        raise MisfitError("totals", f"{table.at(line)}: {problem}{remedy}")
     # A step above a later one was corrected. It is set back to the last that stands, so its period gets no pulls.
     stands = pl.col("count") <= pl.col("count").cum_min(reverse=True)
-    steps = steps.with_columns(
-        pl.when(stands).then(pl.col("count", "reward")).forward_fill().over("series").fill_null(0)
-    )
-    growth = steps.with_columns(_change("count"), _change("reward")).select(cells.columns).drop("sd", strict=False)
-    return lead, growth, cells.with_columns(step=order).filter(pl.col("step") == pl.max("step").over(series))
+    corrected = pl.when(stands).then(pl.col("count", "reward")).forward_fill().over("series").fill_null(0)
+    growth = fitting[0].with_columns(corrected).with_columns(_change("count"), _change("reward"))
+    last_lines = fitting[0].filter(pl.col("series").is_last_distinct())["lines"].explode()
+    last_rows = cells.filter(pl.col(LINE).is_in(last_lines.implode()))
+    unlike_running = len(last_rows) < len(cells) and not _look_running(roles, cells)
+    return growth.select(cells.columns).drop("sd", strict=False), last_rows, unlike_running
 
 
-def _orders(cells: pl.DataFrame, times: Sequence[str]) -> Iterator[tuple[str | None, pl.Series, int]]:
-    """Each column of times, with each order of the rows that it allows, and the steps that it needs to tell."""
+def _orders(cells: pl.DataFrame, times: Sequence[str]) -> Iterator[tuple[pl.Series, int]]:
+    """Each order of the rows that a column of times allows, and the steps that it needs to tell anything."""
     if not times:  # rows that no time orders may be segments, which rise by chance
-        yield None, cells[LINE], 3
+        yield cells[LINE], 3
     within_a_day = {}
     for key in times:
         digits = [tuple(map(int, re.findall(r"\d+", name))) for name in names_of(cells[key])]
         ranks = {parts: rank for rank, parts in enumerate(sorted(set(digits)))}
         within_a_day[key] = pl.Series([ranks[parts] for parts in digits]).gather(cells[key].to_physical())
     for lead in times:
-        days = renamed(cells[lead], [day_of(name) for name in names_of(cells[lead])])
+        days = days_of(cells[lead])
         places = days.to_physical().cast(pl.Int64)
         is_sorted = time_order(names_of(days)) is not None
         for first in [places] if is_sorted else [places, -places, 0 * places]:
             keys = {"day": first, lead: within_a_day[lead], **within_a_day, "name": cells[lead].to_physical()}
-            yield lead, pl.DataFrame(keys).to_struct().rank("dense"), 1 if is_sorted else 2
+            yield pl.DataFrame(keys).to_struct().rank("dense"), 1 if is_sorted else 2
 
 
 def _steps(cells: pl.DataFrame, series: Sequence[str], order: pl.Series) -> pl.DataFrame:
     """The rows of one series at one time, added up. They are sorted by series, and then by time."""
     firsts = pl.exclude("count", "reward").first()
-    steps = cells.group_by(*series, step=order).agg(firsts, pl.sum("count", "reward"), rows=pl.len().cast(pl.Int64))
+    sums = pl.sum("count", "reward")
+    steps = cells.group_by(*series, step=order).agg(firsts, sums, lines=LINE, rows=pl.len().cast(pl.Int64))
     return steps.sort(*series, "step").with_columns(series=pl.struct(series).rle_id())
 
 
@@ -170,8 +189,7 @@ def _log_likelihood(steps: pl.DataFrame, trials: str, successes: str) -> float:
 
 def doubt_repeated_ids(table: Table, roles: Roles) -> None:
     """A column that is not named as an id must act as one: many values, each of which keeps to one arm."""
-    for column in _may_be_ids(roles):
-        ids = _ids_and_arms(table, roles, column)
+    for column, ids in _may_be_ids(table, roles, roles.others):
         distinct = ids["id"].n_unique()
         if distinct == len(ids):
             continue
@@ -179,77 +197,59 @@ def doubt_repeated_ids(table: Table, roles: Roles) -> None:
         repeats = min(distinct, len(ids) - distinct)
         crossings = ids.n_unique() - distinct
         within_arms = len(shares) > 1 and crossings <= CROSSING * repeats
-        if column.is_named_id:
-            is_plain_id = distinct**2 >= len(ids) and is_plain(column.heading, Kind.ID)
+        if column.names_id():
+            is_plain_id = distinct**2 >= len(ids) and column.is_plain(Kind.ID)
             suspect = distinct > len(shares) and (within_arms or 2 * distinct >= len(ids) or is_plain_id)
         else:
             are_few = repeats * (1 - float((shares**2).sum())) >= TELLING_CROSSINGS + 4 * crossings
             suspect = within_arms and are_few and distinct >= MANY_IDS * len(shares)
         if suspect:
-            table.doubt(
-                f"ids repeat in {column.heading!r}, yet each row is counted as a pull. Give "
-                f"{flag('unit', column.heading)} to count each id once, or {flag('unit', NONE)}"
-            )
+            remedy = f"Give {flag('unit', column.name)} to count each id once, or {flag('unit', NONE)}"
+            table.doubt(f"ids repeat in {column.name!r}, yet each row is counted as a pull. {remedy}")
             return
 
 
-def doubt_rows_of_units(table: Table, roles: Roles, count: Column, cells: pl.DataFrame) -> None:
+def _doubt_rows_of_units(table: Table, roles: Roles, cells: pl.DataFrame) -> None:
     """A table of totals has one row per arm, time and label. With many more, a row may be a user's own views."""
-    n_arms = len(names_of(cells["arm"]))
-    splits = splits_of(cells)
-    shared = [
-        key for key in splits if n_arms == 1 or cells.n_unique([key, "arm"]) > (1 + SHARED) * cells[key].n_unique()
-    ]
-    rows_per_group = len(cells) / cells.n_unique(["arm", *shared])
-    if rows_per_group < 2 or (cells["count"] <= 1).all():
+    if not roles.count or (cells["count"] <= 1).all():
         return
+    n_arms = len(names_of(cells["arm"]))
+    least_pairs = {key: (1 + SHARED) * cells[key].n_unique() for key in splits_of(cells)}
+    shared = [key for key, least in least_pairs.items() if n_arms == 1 or cells.n_unique([key, "arm"]) > least]
+    rows_per_group = len(cells) / cells.n_unique(["arm", *shared])
+    if rows_per_group < 2:
+        return
+    count = flag("count", roles.count.name)
     problem = "and the pulls of one unit are not independent"
-    for column in _may_be_ids(roles):
-        if not (column.is_named_id or column in roles.labels):
-            continue
-        ids = _ids_and_arms(table, roles, column)
+    named = [column for column in roles.others if column.names_id()]
+    for column, ids in _may_be_ids(table, roles, [*named, *(label for label in roles.labels if label not in named)]):
         distinct = ids["id"].n_unique()
-        least = 2 if column.is_named_id and is_plain(column.heading, Kind.ID) else MANY_IDS
+        least = 2 if column in named and column.is_plain(Kind.ID) else MANY_IDS
         if distinct >= least * n_arms and ids.n_unique() - distinct <= CROSSING * distinct:
-            table.doubt(
-                f"each row belongs to one {column.heading!r}, {problem}. Give {flag('count', count.heading)} "
-                f"{flag('unit', column.heading)} to take the noise from the units, or {flag('unit', NONE)}"
-            )
+            remedy = f"Give {count} {flag('unit', column.name)} to take the noise from the units"
+            table.doubt(f"each row belongs to one {column.name!r}, {problem}. {remedy}, or {flag('unit', NONE)}")
             return
-    has_ids = any(column.is_named_id for column in roles.others)
-    if rows_per_group >= MANY_ROWS and roles.reward_is == "total" and not has_ids:
-        table.doubt(
-            f"each row may be one user, {problem}. Add a column of ids and give it as {flag('unit')} beside "
-            f"{flag('count', count.heading)}, or give {flag('unit', NONE)}"
-        )
+    if rows_per_group >= MANY_ROWS and roles.reward_is == "total" and not named:
+        remedy = f"Add a column of ids and give it as {flag('unit')} beside {count}, or give {flag('unit', NONE)}"
+        table.doubt(f"each row may be one user, {problem}. {remedy}")
 
 
-def _may_be_ids(roles: Roles) -> Iterator[Column]:
-    """The columns that are named as ids, and then those with many names or whole numbers."""
-    yield from (column for column in roles.others if column.is_named_id)
-    for column in roles.others:
-        if column.is_named_id or column.is_index or not (column.is_text or column.is_whole):
-            continue
+def _may_be_ids(table: Table, roles: Roles, columns: Sequence[Column]) -> Iterator[tuple[Column, pl.DataFrame]]:
+    """The columns that are named as ids, then those with many names or whole numbers, each with its ids and arms."""
+    for column in sorted(columns, key=Column.names_id, reverse=True):
         distinct = column.cells.n_unique()
         # A panel that is sorted by person shows few ids at first, in long runs.
-        if distinct >= MANY_IDS or 2 < distinct == len(column.cells.rle()):
-            yield column
+        are_many = distinct >= MANY_IDS or 2 < distinct == len(column.cells.rle())
+        are_names = not column.is_index and (column.holds_text() or column.holds_whole_numbers())
+        if column.names_id() or (are_many and are_names):
+            ids = table.rows.select(id=column.ids(), arm=pl.col(roles.arm.key).hash())
+            yield column, ids.drop_nulls().collect(engine="streaming")
 
 
-def _ids_and_arms(table: Table, roles: Roles, column: Column) -> pl.DataFrame:
-    ids = table.rows.select(id=as_id(column), arm=pl.col(roles.arm.key).hash())
-    return ids.drop_nulls().collect(engine="streaming")
-
-
-def merge_units(
-    table: Table, roles: Roles, cells: pl.DataFrame, given: str | None, default: str | None
-) -> pl.DataFrame:
-    """One row per id, in its earliest period.
-
-    Its rewards are joined as `given`, or else by `default`. With neither, it keeps its total and its count.
-    """
-    labels = [column.key for column in (*roles.labels, roles.by) if column and column.key in cells]
-    labels = list(dict.fromkeys(labels))
+def merge_units(table: Table, roles: Roles, cells: pl.DataFrame, given: str | None, binary: bool) -> pl.DataFrame:
+    """One row per id, in its earliest period. Beside a count, it keeps its total and count unless a join is `given`."""
+    labelled = [column.key for column in (*roles.labels, roles.by) if column]
+    labels = [key for key in splits_of(cells) if key in labelled]
     times = [key for key in ("period", *splits_of(cells)) if key in cells and key not in labels]
     cells = cells.with_columns(renamed(cells[key], names_of(cells[key])) for key in times)
     units = cells.group_by("unit", "arm", maintain_order=True).agg(
@@ -264,18 +264,19 @@ def merge_units(
     varying = [key for key in labels if units[f"{key} varies"].sum() > CROSSING * len(units)]
     if roles.by and roles.by.key in varying:
         table.warn(
-            f"many ids have several values of {roles.by.heading!r}, so the whole experiment is not compared within "
+            f"many ids have several values of {roles.by.name!r}, so the whole experiment is not compared within "
             "them, and such an id counts in each of its segments"
         )
     n_crossed = units.filter(pl.col("unit").is_duplicated())["unit"].n_unique()
     if n_crossed:
         table.warn(f"{n_crossed:,} of the ids met several arms, and count once in each")
-    join = given or default
+    default = "max" if binary else "sum"
+    join = given or (None if roles.count and len(cells) else default)
     if join in (None, "mean"):
         units = units.filter(pl.col("size") > 0)
     units = units.drop(varying).with_columns(mean=pl.col("sum") / pl.col("size"))
-    if default and not given:
-        _doubt_unequal_units(table, units, default)
+    if join and not given:
+        _doubt_unequal_units(table, units, join)
     return units.with_columns(reward=join) if join else units.with_columns(reward="sum", count="size")
 
 

@@ -71,21 +71,20 @@ def is_day_first(source: str, times: "pl.Series") -> bool:
     return False
 
 
-def time_order(periods: Sequence[str]) -> list[int] | None:
-    """The positions of numbers or dates from the earliest on; None for other labels."""
+def time_order(periods: Sequence[str]) -> list[str] | None:
+    """Numbers or dates from the earliest on; None for other labels."""
     keys: Sequence[tuple[float, ...] | date] = _numbers(periods) or _dates(periods)
-    return sorted(range(len(periods)), key=keys.__getitem__) if keys else None
+    return sorted(periods, key=dict(zip(periods, keys, strict=True)).__getitem__) if keys else None
 
 
 def are_in_time_order(periods: Sequence[str]) -> bool:
     """Whether they are different dates or numbers, from the earliest on."""
-    return len(set(periods)) == len(periods) and time_order(periods) == list(range(len(periods)))
+    return len(set(periods)) == len(periods) and time_order(periods) == list(periods)
 
 
 def sorted_by_time(periods: Sequence[str]) -> list[str]:
     """From the earliest on. Labels that are no dates or numbers keep their order."""
-    order = time_order(periods)
-    return list(periods) if order is None else [periods[position] for position in order]
+    return time_order(periods) or list(periods)
 
 
 def dates_of(periods: Sequence[str]) -> list[date]:
@@ -140,13 +139,9 @@ def _places(source: str, ordered: list[str], option: str, bound: str) -> tuple[i
 
 def _check_days_or_months(source: str, periods: Sequence[str]) -> None:
     """1/1/2026 to 6/1/2026 are six days of January, or six months."""
-    taken = _numeric_dates(periods)
-    for days in _date_readings(periods):
-        if days != taken and all(day.day == 1 for day in days):
-            raise ValueError(
-                f"{source}: cannot tell whether {periods[0]} to {periods[-1]} are days or months; write dates as "
-                "2026-03-01"
-            )
+    if any(days != _dates(periods) and all(day.day == 1 for day in days) for days in _date_readings(periods)):
+        problem = f"cannot tell whether {periods[0]} to {periods[-1]} are days or months"
+        raise ValueError(f"{source}: {problem}; write dates as 2026-03-01")
 
 
 def _numbers(periods: Sequence[str]) -> list[tuple[float, ...]]:
@@ -159,12 +154,16 @@ def _numbers(periods: Sequence[str]) -> list[tuple[float, ...]]:
 
 
 def _dates(periods: Sequence[str]) -> list[date]:
-    return _numeric_dates(periods) or _written_dates(periods)
+    """Empty unless all have a year, without which December may come before January or after it."""
+    from dateutil.parser import parse
 
-
-def _numeric_dates(periods: Sequence[str]) -> list[date]:
-    # Where both day-first and month-first are dates, the wrong one scatters them over the year.
-    return min(_date_readings(periods), key=lambda days: max(days) - min(days), default=[])
+    readings = _date_readings(periods)
+    if readings:  # where both day-first and month-first are dates, the wrong one scatters them over the year
+        return min(readings, key=lambda days: max(days) - min(days))
+    with suppress(ValueError, OverflowError):
+        days = [parse(period, default=datetime.min).date() for period in periods]
+        return days if all(day.year > 1 for day in days) else []
+    return []
 
 
 def _date_readings(periods: Sequence[str]) -> list[list[date]]:
@@ -175,17 +174,5 @@ def _date_readings(periods: Sequence[str]) -> list[list[date]]:
     readings = []
     for month, day in [(1, 0), (0, 1)]:
         with suppress(ValueError):
-            readings.append(
-                [date(part[2] if part[2] > 99 else 2000 + part[2], part[month], part[day]) for part in parts]
-            )
+            readings.append([date(part[2] + 2000 * (part[2] < 100), part[month], part[day]) for part in parts])
     return readings
-
-
-def _written_dates(periods: Sequence[str]) -> list[date]:
-    """Such as 3 March 2026. Without a year, December may come before January or after it."""
-    from dateutil.parser import parse
-
-    with suppress(ValueError, OverflowError):
-        days = [parse(period, default=datetime.min).date() for period in periods]
-        return days if all(day.year > 1 for day in days) else []
-    return []

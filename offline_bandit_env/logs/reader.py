@@ -1,21 +1,24 @@
-"""From a table to a `Log`: choose the rows, find the columns, read the cells, check them and add them up."""
+"""From a table to a `Log`, step by step, or to the sites of a suite."""
 
 import itertools
 import math
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
-from offline_bandit_env.checks import Floats
+from offline_bandit_env.checks import MAX_COUNT, MAX_MAGNITUDE, Floats
 from offline_bandit_env.logs.cells import (
     HOUR,
     MAX_PERIOD_CELLS,
     MAX_PERIODS,
     between,
+    check_limit,
     crossed,
+    days_of,
     named_periods,
     names_of,
     read_cells,
@@ -24,26 +27,37 @@ from offline_bandit_env.logs.cells import (
     splits_of,
     tabulate,
 )
-from offline_bandit_env.logs.choices import OPEN, distinct_values, filtered, with_conversions, with_successes
+from offline_bandit_env.logs.choices import (
+    OPEN,
+    distinct_values,
+    doubt_late_conversions,
+    filtered,
+    with_conversions,
+    with_successes,
+)
 from offline_bandit_env.logs.columns import LARGE_COUNT, Column, Roles, find_roles
 from offline_bandit_env.logs.log import UNNAMED_PULLS, Detail, Events, Log, Split, SplitKind
-from offline_bandit_env.logs.options import NONE, MisfitError, ReadingOptions, conditions, flag, window_flags
+from offline_bandit_env.logs.options import NONE, PERIOD_OPTIONS, MisfitError, ReadingOptions, conditions, flag
 from offline_bandit_env.logs.overlaps import (
-    doubt_copies,
     doubt_repeated_ids,
-    doubt_rows_of_units,
-    look_running,
+    doubt_totals,
     merge_units,
     take_apart,
     without_subtotals,
 )
-from offline_bandit_env.logs.periods import DATE, UNIX_SECONDS, as_hour, day_of, longer_periods
-from offline_bandit_env.logs.tables import Table, open_table
-from offline_bandit_env.logs.vocabulary import CUMULATIVE_WORDS, Kind, counted_by, is_gain, is_loss, means_successes
+from offline_bandit_env.logs.periods import as_hour, day_of, longer_periods
+from offline_bandit_env.logs.tables import EVERYTHING, LINE, TOTAL, Table, open_table
+from offline_bandit_env.logs.vocabulary import Heading, Kind
 
 TELLING_OUTCOMES = 10  # a label follows the reward if one of its values lacks this many expected outcomes of one kind
 ARM_LABEL = 0.97  # a label names the arm if it gives it away for this share of the pulls
-_RUNNING = f"Give {flag('totals', 'running')} if each row includes the earlier periods, or {flag('totals', 'each')}"
+MAX_SITE_ROWS = 50_000
+# The columns of a table of sites, which has the same arms at several places or times.
+_NAMES = ("problem", "site", "arm")
+_RANGES = {"n": (0, MAX_COUNT), "mean": (-MAX_MAGNITUDE, MAX_MAGNITUDE), "sd": (0, MAX_MAGNITUDE)}
+_HEADINGS = (*_NAMES, *_RANGES)
+# By problem, site and arm, in the file's order: n, the mean and the sd.
+Sites: TypeAlias = dict[str, dict[str, dict[str, tuple[float, float, float]]]]
 
 
 def read_table(source: object, options: ReadingOptions) -> Log:
@@ -59,24 +73,12 @@ def read_table(source: object, options: ReadingOptions) -> Log:
             whole = with_successes(whole, str(options["reward"]), str(success))
         table = filtered(whole, wanted)
         roles = find_roles(table, options | {"reward": options["converted"], "count": NONE} if has_window else options)
-        _check_totals(table, roles, options.get("totals"))
-        if options.get("converted") is None and not roles.count:
-            _doubt_late_conversions(table, roles)
-        cells = read_cells(table, roles, options)
-        _warn_of_near_twins(table, names_of(cells["arm"]))
-        binary = _is_binary(table, roles, cells, options.get("reward_is"))
-        if roles.count and len(cells):
-            log = _from_totals(table, roles, roles.count, cells, binary, options)
-        else:
-            log = _from_events(table, roles, cells, binary, options)
+        log = _read(table, roles, options)
         log.detail.omitted_arms = _omitted_arms(whole, roles.arm, options, log)
         if has_window:
             log.detail.open_pulls = table.rows.select(pl.sum(OPEN)).collect().item()
-    heading = roles.reward.heading
-    log.detail.is_gain = not is_loss(f"{heading} {success}") if has_window or success is not None else is_gain(heading)
-    pulls = roles.unit or roles.count
-    counters = [pulls] if pulls else [column for column in roles.others if column.is_named_id]
-    log.detail.pulls_are = next(filter(None, (counted_by(column.heading) for column in counters)), UNNAMED_PULLS)
+    if has_window or success is not None:
+        log.detail.is_gain = not Heading(f"{roles.reward.name} {success}").names_loss()
     return log
 
 
@@ -86,68 +88,71 @@ def values_of(source: object, column: str, wanted: Mapping[str, list[str]], shee
         return distinct_values(filtered(table, wanted), table.key_of(column, "by"))
 
 
-def _check_totals(table: Table, roles: Roles, totals: str | None) -> None:
-    is_named_running = roles.count and CUMULATIVE_WORDS & {*roles.reward.words, *roles.count.words}
-    if totals is None and is_named_running and roles.arm.filled.is_duplicated().any():
-        raise ValueError(f"{table.name}: the headings speak of running totals. {_RUNNING}")
-    if totals == "running" and not roles.count:
+def _read(table: Table, roles: Roles, options: ReadingOptions) -> Log:
+    _check_fit(table, roles, options)
+    if options.get("converted") is None and not roles.count:
+        doubt_late_conversions(table, roles)
+    cells = read_cells(table, roles, options)
+    binary = _is_binary(table, roles, cells, options.get("reward_is"))
+    if roles.count:
+        cells = without_subtotals(table, roles, cells)
+    if roles.period:  # only now, as a row with no period may have been a subtotal
+        cells = cells.with_columns(named_periods(table, cells))
+        remedy = f"Name another column with {flag('period')}, or give {flag('period', NONE)}"
+        check_limit(table, "periods", len(names_of(cells["period"])), MAX_PERIODS, remedy)
+    if roles.count:
+        doubt_totals(table, roles, cells, options)
+    elif options.get("unit") is None:
+        doubt_repeated_ids(table, roles)
+    if roles.unit:
+        cells = merge_units(table, roles, cells, options.get("unit_reward"), binary)
+        binary = "count" not in cells and _are_zero_or_one(cells["reward"])
+    elif options.get("totals") == "running" and len(cells):
+        growth, last_rows, unlike_running = take_apart(table, roles, cells)
+        log = _add_up(table, roles, between(table, growth, options.get("since"), None), binary, options)
+        log.detail.unlike_running = unlike_running
+        return log if binary else replace(log, sds=_sds(last_rows, *tabulate(last_rows), binary))
+    elif roles.count and len(cells) and not (roles.period or splits_of(cells) or table.doubts):
+        cells = cells if NONE in (options.get("period"), options.get("unit")) else _with_appended_batches(cells)
+    return _add_up(table, roles, cells, binary, options)
+
+
+def _check_fit(table: Table, roles: Roles, options: ReadingOptions) -> None:
+    for name in PERIOD_OPTIONS:
+        if not roles.period and options.get(name) is not None:
+            raise MisfitError(name, f"{table.name}: {flag(name)} needs {flag('period')}, the column of days or times")
+    if options.get("totals") == "running" and not roles.count:
         raise MisfitError("totals", f"{table.name}: running totals need a count; name its column with {flag('count')}")
-    if totals == "running" and roles.unit:
-        problem = f"{flag('unit')} cannot take running totals apart; keep each id's last row"
-        raise MisfitError("unit", f"{table.name}: {problem}")
+    if options.get("totals") == "running" and roles.unit:
+        raise MisfitError("unit", f"{table.name}: {flag('unit')} cannot take running totals apart; keep the last rows")
 
 
-def _doubt_late_conversions(table: Table, roles: Roles) -> None:
-    """A column that has a time just where there is a reward shows that rewards come late."""
-    for column in roles.others if roles.times else []:
-        has_time = column.cells.str.contains(f"{DATE}|{UNIX_SECONDS}").fill_null(False)
-        if has_time.any() and not has_time.all() and (has_time == (roles.reward.numbers.fill_null(0) != 0)).all():
-            window = window_flags(roles.times[0].heading, column.heading)
-            table.doubt(
-                f"{column.heading!r} holds the times of conversions, so recent users may yet convert, which favours "
-                f"the quicker arm. Give {window}, or {flag('converted', NONE)}"
-            )
-            return
-
-
-def _warn_of_near_twins(table: Table, arms: Sequence[str]) -> None:
-    spellings: dict[str, str] = {}
-    for arm in arms:
-        twin = spellings.setdefault(unicodedata.normalize("NFKC", arm).casefold().rstrip(".,;"), arm)
-        if twin != arm:
-            table.warn(f"{twin!r} and {arm!r} are read as different arms")
-            return
-
-
-def _are_zero_or_one(rewards: Floats) -> bool:
-    return all(((part == 0) | (part == 1)).all() for part in (rewards[:1000], rewards))  # the first is quick
+def _are_zero_or_one(rewards: pl.Series) -> bool:
+    return all(((part == 0) | (part == 1)).all() for part in (rewards.head(1000), rewards))  # the first is quick
 
 
 def _is_binary(table: Table, roles: Roles, cells: pl.DataFrame, reward_is: str | None) -> bool:
     """Whole totals may be sums of money, unless a heading, an option or a standard deviation says otherwise."""
-    rewards = cells["reward"].to_numpy()
     if not roles.count:
-        return _are_zero_or_one(rewards)
-    counts = cells["count"].to_numpy()
-    rates = rewards / np.maximum(counts, 1)
+        return _are_zero_or_one(cells["reward"])
+    counts = cells["count"]
+    rates = cells["reward"] / counts.clip(1)
     is_rate = roles.reward.kind == Kind.RATE or reward_is in ("rate", "percent")
-    misfits = (rates < 0) | (rates > 1) | ~(is_rate | np.isclose(rewards, rewards.round(), rtol=0, atol=1e-6))
+    is_whole = (cells["reward"] - cells["reward"].round()).abs() <= 1e-6
+    misfits = ~(rates.is_between(0, 1) & (is_whole | is_rate))
     if reward_is in ("successes", "rate"):
-        problem = (
-            f"{roles.reward.heading!r} cannot come from rewards of 0 and 1, as {flag('reward_is', reward_is)} says"
-        )
-        table.refuse(cells, pl.lit(pl.Series(misfits)), problem)
+        problem = f"{roles.reward.name!r} cannot come from rewards of 0 and 1, as {flag('reward_is', reward_is)} says"
+        table.refuse(cells, pl.lit(misfits), problem)
         return True
     if misfits.any():
         if is_rate and reward_is is None:
             table.doubt(f"a rate is outside [0, 1]. Give {flag('reward_is', 'percent', 'mean')} if it is right")
         return False
     if "sd" in cells and cells["sd"].is_finite().any():
-        sds = cells["sd"].to_numpy()
-        bernoulli_sds = np.sqrt(rates * (1 - rates) * counts / np.maximum(counts - 1, 1))
-        return bool(np.isclose(sds, bernoulli_sds, rtol=0.05, atol=0.005)[np.isfinite(sds)].all())
+        bernoulli_sds = (rates * (1 - rates) * counts / (counts - 1).clip(1)).sqrt()
+        return bool(((cells["sd"] - bernoulli_sds).abs() <= 0.005 + 0.05 * bernoulli_sds).all())
     is_frequency_table = roles.reward_is == "mean" and _are_zero_or_one(rates)
-    return is_frequency_table or reward_is == "percent" or means_successes(roles.reward.heading)
+    return is_frequency_table or reward_is == "percent" or roles.reward.names_successes()
 
 
 def _omitted_arms(whole: Table, arm: Column, options: ReadingOptions, log: Log) -> tuple[str, ...]:
@@ -157,53 +162,6 @@ def _omitted_arms(whole: Table, arm: Column, options: ReadingOptions, log: Log) 
     if others == wanted and options.get("since") is None and options.get("until") is None:
         return ()
     return tuple(name for name in distinct_values(filtered(whole, others), arm.key) if name and name not in log.arms)
-
-
-def _from_events(table: Table, roles: Roles, cells: pl.DataFrame, binary: bool, options: ReadingOptions) -> Log:
-    if roles.period:
-        cells = cells.with_columns(named_periods(table, cells))
-    if roles.unit:
-        cells = merge_units(table, roles, cells, options.get("unit_reward"), default="max" if binary else "sum")
-        binary = _are_zero_or_one(cells["reward"].to_numpy())
-    elif options.get("unit") is None:
-        doubt_repeated_ids(table, roles)
-    return _add_up(table, roles, cells, binary, options)
-
-
-def _from_totals(
-    table: Table, roles: Roles, count: Column, cells: pl.DataFrame, binary: bool, options: ReadingOptions
-) -> Log:
-    timed = {column.key: column for column in (roles.period, *roles.times) if column}
-    times = [key for key in splits_of(cells) if key in timed]
-    exact = roles.reward_is == "total"
-    cells = without_subtotals(table, cells, times, exact)
-    if roles.period:  # a row with no period may have been a subtotal
-        cells = cells.with_columns(named_periods(table, cells))
-    if roles.unit:
-        cells = merge_units(table, roles, cells, options.get("unit_reward"), default=None)
-        binary = "count" not in cells and _are_zero_or_one(cells["reward"].to_numpy())
-        return _add_up(table, roles, cells, binary, options)
-    seem_running = options.get("totals") != "each" and look_running(cells, times, exact)
-    if options.get("totals") == "running":
-        lead, growth, last_rows = take_apart(table, cells, times)
-        if lead and not roles.period and options.get("period") != NONE:
-            roles = replace(roles, period=timed[lead])
-            growth = growth.with_columns(period=_days(growth[lead]))
-        growth = between(table, growth, options.get("since"), None)
-        if options.get("since") is not None:
-            growth = growth.with_columns(named_periods(table, growth))
-        log = _add_up(table, roles, growth, binary, options)
-        log.detail.unlike_running = not seem_running and len(last_rows) < len(cells)
-        return log if binary else replace(log, sds=_sds(last_rows, *tabulate(last_rows), binary))
-    if options.get("unit") is None:
-        doubt_rows_of_units(table, roles, count, cells)
-    if seem_running:
-        table.doubt(f"the rows look like running totals, yet they are added up. {_RUNNING}")
-    elif options.get("totals") is None and times:
-        doubt_copies(table, cells)
-    if not (roles.period or splits_of(cells) or table.doubts or NONE in (options.get("period"), options.get("unit"))):
-        cells = _with_appended_batches(cells)
-    return _add_up(table, roles, cells, binary, options)
 
 
 def _with_appended_batches(cells: pl.DataFrame) -> pl.DataFrame:
@@ -229,12 +187,23 @@ def _add_up(table: Table, roles: Roles, cells: pl.DataFrame, binary: bool, optio
     if "count" in cells:
         shape = "totals" if roles.reward_is == "total" and not roles.unit else "summary"
     if "count" in cells and roles.unit:
-        cells = _linearised(cells, strata)
+        # The delta method for a ratio of totals, such as clicks per view. In each stratum and arm, the mean of these
+        # rewards is the ratio, and their standard error is that of the ratio.
+        ratio = pl.sum("reward") / pl.sum("count")
+        linearised = ratio + (pl.col("reward") - ratio * pl.col("count")) / pl.mean("count")
+        cells = cells.with_columns(reward=linearised.over("arm", *strata)).drop("count")
     period_counts, period_totals = tabulate(cells, *strata)
     counts = period_counts.sum(axis=0).astype(np.int64)
-    has_events = shape == "events" and not (binary and "repeats" in cells)
-    events = _events(cells, strata) if has_events else None
-    splits = tuple(_splits(table, roles, cells, strata, options.get("period_length")))
+    counter = roles.unit or roles.count
+    counters = [counter] if counter else [column for column in roles.others if column.names_id()]
+    detail = Detail(
+        options=options,
+        events=_events(cells, strata) if shape == "events" and not (binary and "repeats" in cells) else None,
+        splits=tuple(_splits(table, roles, cells, strata, options.get("period_length"))),
+        whole_periods=periods,
+        is_gain=roles.reward.names_gain(),
+        pulls_are=next(filter(None, map(Column.counts, counters)), UNNAMED_PULLS),
+    )
     return Log(
         source=table.name,
         arms=names_of(cells["arm"]),
@@ -243,12 +212,12 @@ def _add_up(table: Table, roles: Roles, cells: pl.DataFrame, binary: bool, optio
         sds=_sds(cells, period_counts, period_totals, binary),
         binary=binary,
         shape=shape,
-        columns={role: column.heading for role, column in vars(roles).items() if isinstance(column, Column)},
+        columns={role: column.name for role, column in vars(roles).items() if isinstance(column, Column)},
         periods=names,
         period_counts=period_counts.astype(np.int64),
         period_totals=period_totals,
         doubts=tuple(table.doubts),
-        detail=Detail(options=options, events=events, splits=splits, whole_periods=periods),
+        detail=detail,
     )
 
 
@@ -280,16 +249,6 @@ def _strata(
     return names, periods, columns
 
 
-def _linearised(cells: pl.DataFrame, strata: Sequence[pl.Series]) -> pl.DataFrame:
-    """The delta method for a ratio of totals, such as clicks per view, as one reward for each unit.
-
-    In each stratum and arm, the rewards' mean is the ratio, and their standard error is that of the ratio.
-    """
-    ratio = pl.sum("reward") / pl.sum("count")
-    linear = ratio + (pl.col("reward") - ratio * pl.col("count")) / pl.mean("count")
-    return cells.with_columns(reward=linear.over("arm", *strata)).drop("count")
-
-
 def _sds(cells: pl.DataFrame, period_counts: Floats, period_totals: Floats, binary: bool) -> Floats:
     """From each arm's squared deviations: between its rows, and within those that hold many events."""
     counts = period_counts.sum(axis=0)
@@ -309,18 +268,13 @@ def _sds(cells: pl.DataFrame, period_counts: Floats, period_totals: Floats, bina
 
 
 def _events(cells: pl.DataFrame, strata: Sequence[pl.Series]) -> Events:
-    rows = cells.select(pl.col("arm").to_physical().cast(pl.Int16), "reward", pl.col("^repeats$"))
-    if strata:  # NumPy sorts small integers in linear time
-        rows = rows[strata[0].to_physical().to_numpy().argsort(kind="stable")]
-    arms = rows["arm"].to_numpy()
-    rewards = rows["reward"].to_numpy()
-    if "repeats" in rows:
-        return Events(arms.repeat(rows["repeats"]), rewards.repeat(rows["repeats"]))
+    # NumPy sorts small integers in linear time.
+    order = strata[0].to_physical().to_numpy().argsort(kind="stable") if strata else slice(None)
+    arms = cells["arm"].to_physical().to_numpy()[order].astype(np.int16)
+    rewards = cells["reward"].to_numpy()[order]
+    if "repeats" in cells:
+        return Events(arms.repeat(cells["repeats"][order]), rewards.repeat(cells["repeats"][order]))
     return Events(arms, rewards)
-
-
-def _days(times: pl.Series) -> pl.Series:
-    return renamed(times, [day_of(name) for name in names_of(times)])
 
 
 def _splits(
@@ -359,7 +313,7 @@ def _other_columns(roles: Roles, cells: pl.DataFrame, length: str | None) -> Ite
         if key in (*taken, HOUR):
             continue
         if any(time.key == key for time in roles.times):
-            yield "time", _days(cells[key])
+            yield "time", days_of(cells[key])
         elif "count" in cells or not _follows_the_reward(cells[key], cells):
             yield "label", cells[key]
     if roles.clock and HOUR in cells:
@@ -386,3 +340,66 @@ def _follows_the_reward(label: pl.Series, cells: pl.DataFrame) -> bool:
     never = (rewarded == 0) & (expected > TELLING_OUTCOMES)
     always = (rewarded == pulls) & (pulls - expected > TELLING_OUTCOMES)
     return bool((never | always).any())
+
+
+def names_sites(source: object, sheet: str | None) -> bool:
+    """Whether the table is meant as one of sites, and not as a log."""
+    with open_table(source, _HEADINGS, sheet) as table:
+        return any(heading.casefold() in ("problem", "site") for heading in table.columns.values())
+
+
+def read_sites(source: object, sheet: str | None, decimal: str | None) -> tuple[str, Sites]:
+    """The table's name for messages, and its numbers."""
+    with open_table(source, _HEADINGS, sheet) as table:
+        headings = [heading.casefold() for heading in table.columns.values()]
+        missing = [name for name in _HEADINGS if name not in headings]
+        if missing:
+            raise ValueError(
+                f"{table.name} has no column {' or '.join(map(repr, missing))}. A suite needs "
+                f"{', '.join(_HEADINGS)}, and this table has {', '.join(table.columns.values()):.200}. "
+                f"For a log of days or weeks, give {flag('period')}"
+            )
+        keys = {name: table.key_of(name, name) for name in _HEADINGS}
+        rows = table.cells(list(keys.values()), MAX_SITE_ROWS).rename({key: name for name, key in keys.items()})
+        rows = _without_totals(table, rows.with_columns(pl.col(_NAMES).str.normalize("NFC")))
+        rows = table.numbers(rows, {name: keys[name] for name in _RANGES}, decimal, whole=["n"])
+    for name, (low, high) in _RANGES.items():
+        # No rewards have no mean, and one has no spread.
+        is_needed = pl.lit(True) if name == "n" else pl.col("n") > (1 if name == "sd" else 0)
+        table.refuse(rows, pl.col(name).is_null() & is_needed, f"the column {name!r} needs a number")
+        table.refuse(rows, ~pl.col(name).is_between(low, high), f"{name} must be from {low:g} to {high:g}", name)
+    table.refuse(rows, pl.col("n") % 1 != 0, "n must be a whole number", "n")
+    sites: Sites = {}
+    for line, problem, site, arm, count, mean, sd in rows.rows():
+        arms = sites.setdefault(problem, {}).setdefault(site, {})
+        if arm in arms:
+            raise ValueError(f"{table.at(line)}: the arm {arm!r} of the site {site!r} in {problem!r} has a second row")
+        arms[arm] = count, mean or 0.0, sd or 0.0
+    return table.name, sites
+
+
+def _without_totals(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
+    """In the log, a total would give the truth away."""
+    is_total = pl.any_horizontal(pl.col("site", "arm").str.contains(label) for label in (TOTAL, EVERYTHING))
+    is_total |= pl.col("problem").str.contains(TOTAL) & (pl.col("site") == "")
+    for name in _NAMES:
+        table.refuse(rows, (pl.col(name) == "") & ~is_total, f"has no {name}")
+    totals = rows.filter(is_total)
+    if len(totals):
+        table.warn(f"totals are left out, {len(totals):,} in all", totals[LINE][0])
+    return rows.filter(~is_total)
+
+
+def sites_of(log: Log) -> Sites:
+    """A log's periods as the sites of one problem."""
+    means = log.period_totals / np.maximum(log.period_counts, 1)
+    within = log.sds**2 * (log.counts - 1) - (log.period_counts * (means - log.means) ** 2).sum(axis=0)
+    variances = means * (1 - means) if log.binary else within.clip(0) / np.maximum(log.counts - len(means), 1)
+    sds = np.sqrt(variances)
+    if np.isnan(sds[..., log.counts > 1]).any():
+        raise ValueError(f"{log.source} does not show how much one reward varies; add an sd column")
+    if log.doubts:
+        raise ValueError(f"a doubtful reading would spoil the scores. {log.doubts[0]}")
+    cells = np.stack(np.broadcast_arrays(log.period_counts, means, np.nan_to_num(sds)), axis=-1).tolist()
+    periods = zip(log.periods, cells, strict=True)
+    return {Path(log.source).stem: {site: dict(zip(log.arms, arms, strict=True)) for site, arms in periods}}

@@ -11,18 +11,17 @@ import warnings
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+import fastexcel
 import polars as pl
 
 from offline_bandit_env.checks import unknown_name
-from offline_bandit_env.logs.options import MisfitError, flag
-from offline_bandit_env.logs.vocabulary import Kind, kind_of, words_of
-
-if TYPE_CHECKING:
-    from fastexcel import ExcelReader
+from offline_bandit_env.logs.options import MisfitError, check_options, flag
+from offline_bandit_env.logs.vocabulary import Heading, Kind, words_of
 
 MAX_BYTES = 4 * 10**9
 MAX_EXCEL_BYTES = 50 * 10**6
@@ -48,6 +47,7 @@ _FRAME = "the DataFrame"
 _EXCEL = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _JSON_LINES = {".jsonl", ".ndjson"}
 _PACKED: dict[str, Callable[[Path], io.BufferedIOBase]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_heading = lru_cache(4096)(Heading)
 
 
 class Table(NamedTuple):
@@ -87,8 +87,7 @@ class Table(NamedTuple):
     def key_of(self, name: str, option: str) -> str:
         """The column that the user named in `option`."""
         keys = [key for key, heading in self.columns.items() if heading == name]
-        if not keys:
-            keys = [key for key, heading in self.columns.items() if words_of(heading) == words_of(str(name))]
+        keys = keys or [key for key, heading in self.columns.items() if words_of(heading) == words_of(name)]
         if len(keys) > 1:
             raise ValueError(f"{self.name} has {len(keys)} columns named {name!r}; rename one")
         if not keys:
@@ -122,14 +121,14 @@ class Table(NamedTuple):
         keys: Mapping[str, str],
         decimal: str | None = None,
         whole: Collection[str] = (),
-        if_unclear: str = f"Give {flag('decimal', '.', ',')}",
-        if_text: Mapping[str, str] | None = None,
+        **remedies: str,
     ) -> pl.DataFrame:
         """The rows with some columns as numbers, which are null where blank. Any other cell is refused.
 
         `keys` leads from those columns to the table's. Those in `whole` hold whole numbers, which tells 12,000 from 12.
-        The last two arguments are remedies for the errors.
+        `remedies` end the errors: one for each column's name, and `unclear` for a mark that may be either.
         """
+        check_options({"decimal": decimal})
         texts = [name for name in keys if rows[name].dtype == pl.String]
         plain = rows.lazy().select(pl.col(texts).cast(pl.Float64, strict=False)).collect(engine="streaming")
         # Most columns are plain numbers. Only for the rest is each distinct cell looked at.
@@ -138,22 +137,25 @@ class Table(NamedTuple):
         if is_styled or (may_have_groups and not all(are_digits(rows[name]) for name in texts)):
             distinct = [rows[name].drop_nulls().unique() for name in texts]
             decimal = decimal or _decimal_mark_shown(distinct, whole)
-            # 1,234 may be a thousand or a fraction. So may 1.234, but only where semicolons hint at such a locale.
-            unclear = rf"^[+-]?[1-9]\d{{0,2}}[{',.' if self.separator == ';' else ','}]\d{{3}}$"
-            for cells in distinct:
-                name = cells.name
-                if decimal is None:
-                    problem = "cannot tell a decimal mark from one between thousands"
-                    self.refuse(
-                        rows, _where(cells, _digits(pl.first()).str.contains(unclear)), problem, name, if_unclear
-                    )
-                value = to_number(pl.first(), decimal or ".")
-                problem = f"the column {self.columns[keys[name]]!r} needs a number"
-                is_text = _where(cells, value.is_null() & ~is_missing(pl.first()))
-                self.refuse(rows, is_text, problem, name, (if_text or {}).get(name, ""))
-                values = cells.to_frame().select(value).to_series()
-                plain = plain.with_columns(rows[name].replace_strict(cells, values, default=None).cast(pl.Float64))
+            plain = pl.DataFrame([self._parsed(rows, cells, keys[cells.name], decimal, remedies) for cells in distinct])
         return rows.with_columns(plain[name].fill_nan(None) for name in texts)
+
+    def _parsed(
+        self, rows: pl.DataFrame, distinct: pl.Series, key: str, decimal: str | None, remedies: Mapping[str, str]
+    ) -> pl.Series:
+        name = distinct.name
+        if decimal is None:
+            # 1,234 may be a thousand or a fraction. So may 1.234, but only where semicolons hint at such a locale.
+            marks = ",." if self.separator == ";" else ","
+            unclear = where_cell(distinct, _digits(pl.first()).str.contains(rf"^[+-]?[1-9]\d{{0,2}}[{marks}]\d{{3}}$"))
+            remedy = remedies.get("unclear", f"Give {flag('decimal', '.', ',')}")
+            self.refuse(rows, unclear, "cannot tell a decimal mark from one between thousands", name, remedy)
+        value = to_number(pl.first(), decimal or ".")
+        unreadable = where_cell(distinct, value.is_null() & ~is_missing(pl.first()))
+        problem = f"the column {self.columns[key]!r} needs a number"
+        self.refuse(rows, unreadable, problem, name, remedies.get(name, ""))
+        values = distinct.to_frame().select(value).to_series()
+        return rows[name].replace_strict(distinct, values, default=None).cast(pl.Float64)
 
 
 @contextmanager
@@ -208,9 +210,7 @@ def _unpacked(path: Path, suffix: str) -> bytes:
     except (EOFError, zlib.error, lzma.LZMAError) as error:
         raise ValueError(f"{path} cannot be unpacked: {error}") from error
     if len(content) > MAX_UNPACKED_BYTES:
-        raise ValueError(
-            f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES / 1e6:,.0f} MB; unpack it first"
-        )
+        raise ValueError(f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES / 1e6:,.0f} MB; unpack it")
     return content
 
 
@@ -224,18 +224,16 @@ def _typed_table(name: str, rows: pl.LazyFrame, headings: Sequence[str] | None =
 def _from_pandas(frame: Any) -> Table:  # pandas is optional, and has no types of its own
     if any(frame.index.names):  # as after a groupby
         frame = frame.reset_index(allow_duplicates=True)
-    columns = [
-        pl.Series(str(position), cells.to_numpy("float64", na_value=float("nan")), nan_to_null=True)
+    columns = {
+        str(position): pl.Series(cells.to_numpy("float64", na_value=float("nan")), nan_to_null=True)
         if cells.dtype.kind in "bf"
-        else pl.Series(str(position), cells.astype("string").to_numpy(object, na_value=None).tolist(), pl.String)
+        else pl.Series(cells.astype("string").to_numpy(object, na_value=None).tolist(), dtype=pl.String)
         for position, (_, cells) in enumerate(frame.items())
-    ]
+    }
     return _typed_table(_FRAME, pl.LazyFrame(columns), [str(name) for name in frame.columns])
 
 
 def _from_excel(path: Path, wanted: Collection[str], sheet: str | None) -> Table:
-    import fastexcel
-
     try:
         book = fastexcel.read_excel(path)
         if sheet is not None and sheet not in book.sheet_names:
@@ -243,10 +241,7 @@ def _from_excel(path: Path, wanted: Collection[str], sheet: str | None) -> Table
         sheets = {name: _sheet_as_text(book, name) for name in ([sheet] if sheet else book.sheet_names)}
     except fastexcel.FastExcelError as error:
         raise ValueError(f"{path} cannot be opened as a workbook: {str(error).splitlines()[0]}") from error
-    tops = {
-        name: [[cell or "" for cell in row] for row in cells.head(HEADER_SEARCH_ROWS).rows()]
-        for name, cells in sheets.items()
-    }
+    tops = {name: cells.head(HEADER_SEARCH_ROWS).fill_null("").rows() for name, cells in sheets.items()}
     headers = {name: _find_header(top, wanted) for name, top in tops.items()}
     enough_roles = min(max(header.roles for header in headers.values()), 2)
     candidates = [name for name, header in headers.items() if header.roles >= enough_roles]
@@ -258,7 +253,7 @@ def _from_excel(path: Path, wanted: Collection[str], sheet: str | None) -> Table
     return _typed_table(str(path), sheets[name].lazy().slice(row + 1), tops[name][row], row + 2)
 
 
-def _sheet_as_text(book: "ExcelReader", name: str) -> pl.DataFrame:
+def _sheet_as_text(book: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
     """As text, fastexcel rounds a number to nine decimals. Those cells get their digits back."""
     texts = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
     numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
@@ -269,7 +264,7 @@ def _sheet_as_text(book: "ExcelReader", name: str) -> pl.DataFrame:
 
 
 def _from_text(path: Path, content: Path | bytes, wanted: Collection[str]) -> Table:
-    from bs4 import UnicodeDammit
+    from bs4 import UnicodeDammit  # slow to load
 
     with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as file:
         start = file.read(HEADER_SEARCH_BYTES)
@@ -335,12 +330,11 @@ def _find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> _Hea
         filled = [cell for cell in map(_tidy, row) if cell]
         if len(filled) < 2 or _is_data(row, rows[position + 1 :], asked):
             continue
-        kinds = {cell if cell.casefold() in asked else kind_of(cell) for cell in filled if len(cell) < 80}
+        kinds = {cell if cell.casefold() in asked else _heading(cell).kind for cell in filled if len(cell) < 80}
         alike = sum(len(below) == len(row) for below in rows[position + 1 :])
         candidate = _Header(len(kinds - {Kind.OTHER, Kind.ID}), alike, len(filled), position)
-        if (candidate.width >= best.width and candidate.roles > max(best.roles, 1)) or (
-            candidate.width > best.width and candidate.roles >= best.roles
-        ):
+        names_more = candidate.roles > max(best.roles, 1) and candidate.width >= best.width
+        if names_more or (candidate.width > best.width and candidate.roles >= best.roles):
             best = candidate
     return best
 
@@ -396,12 +390,8 @@ def to_number(cells: pl.Expr, decimal: str) -> pl.Expr:
     well_formed = digits.str.contains(rf"^[+-]?({grouped}{fraction}|\d*{fraction}(e[+-]?\d+)?)$")
     size = digits.str.replace_all(grouping, "", literal=True).str.replace(",", ".").cast(pl.Float64, strict=False)
     size = pl.when(text.str.contains("%")).then(size / 100).otherwise(size)
-    return (
-        pl.when(text.is_in(_TRUE + _FALSE))
-        .then(text.is_in(_TRUE).cast(pl.Float64))
-        .when(well_formed)
-        .then(pl.when(text.str.contains(r"^\(.*\)$")).then(-size).otherwise(size))
-    )
+    number = pl.when(text.str.contains(r"^\(.*\)$")).then(-size).otherwise(size)
+    return pl.when(text.is_in(_TRUE)).then(1.0).when(text.is_in(_FALSE)).then(0.0).when(well_formed).then(number)
 
 
 def _decimal_mark_shown(columns: Sequence[pl.Series], whole: Collection[str]) -> str | None:
@@ -417,9 +407,10 @@ def _decimal_mark_shown(columns: Sequence[pl.Series], whole: Collection[str]) ->
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
 
-def _where(distinct: pl.Series, condition: pl.Expr) -> pl.Expr:
+def where_cell(distinct: pl.Series, condition: pl.Expr) -> pl.Expr:
     """The rows whose cell meets the condition, found by testing each distinct cell once."""
-    return pl.col(distinct.name).is_in(distinct.to_frame().filter(condition).to_series().implode())
+    matches = distinct.to_frame().filter(condition).to_series()
+    return pl.col(distinct.name).is_in(matches.implode()).fill_null(False) if len(matches) else pl.lit(False)
 
 
 def _digits(cells: pl.Expr) -> pl.Expr:

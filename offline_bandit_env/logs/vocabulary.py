@@ -1,8 +1,8 @@
 """What a column's name says about its role, and about the rewards in it."""
 
 import re
+from collections.abc import Iterable
 from enum import Enum, auto
-from functools import lru_cache
 
 
 class Kind(Enum):
@@ -44,7 +44,7 @@ _WORDS = {
 _NEUTRAL = (
     "test experiment exp ab a b assigned name id key label total num number of unique sample through user usd eur"
 )
-# The words below choose no column. They tell what the chosen reward is.
+# The words below tell what a reward is.
 _GOOD_EVENTS = (
     f"{_WORDS[Kind.SUCCESS]} conv converters order open purchasers buyers transactions leads bookings registrations "
     "completions subscriptions downloads replies ups cart"
@@ -71,11 +71,6 @@ _EXPOSURE = (
     "exposed exposure assigned assignment sent send event impression served shown visit view session first start "
     "started entered enrolled created logged on in of ds dt utc local when tag zeit fecha"
 )
-_ARM_NOUNS = {"arm", "variant", "variation", "treatment", "action"}
-_COVARIATE_WORDS = {"is", "has", "last", "first", "next", "pre", "prev", "previous", "prior", "user"}
-PERIOD_WORDS = {"date", "datum", "day", "week", "month", "quarter", "period"}
-PERCENT_WORDS = {"%", "pct", "percent", "percentage"}
-CUMULATIVE_WORDS = {"cumulative", "cum", "cumul", "running", "ytd", "mtd"}
 REWARD_KINDS = (Kind.SUCCESS, Kind.AMOUNT, Kind.REWARD, Kind.RATE, Kind.MEAN)
 
 
@@ -84,90 +79,84 @@ def words_of(name: str) -> list[str]:
     return re.findall(r"[^\W_]+|%", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
-@lru_cache(maxsize=4096)
-def kind_of(name: str) -> Kind:
-    """The first kind in `_WORDS` that has one of the heading's words."""
-    words = words_of(name)
-    if not words:
-        return Kind.ID  # the nameless index column of pandas
-    kind = next((kind for kind, known in _WORDS.items() if _has_word(name, known)), Kind.OTHER)
-    return Kind.AMOUNT if kind == Kind.SUCCESS and _is_money(name) else kind
+class Heading:
+    """A column's name, and the first kind in `_WORDS` that has one of its words."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.words = words_of(name)
+        self.is_money = self.has(_MONEY) or bool(re.search("[$€£¥]", name))
+        self.is_index = not self.words or self.has("index unnamed")  # as pandas saves its row numbers
+        kind = next((kind for kind, known in _WORDS.items() if self.has(known)), Kind.OTHER if self.words else Kind.ID)
+        self.kind = Kind.AMOUNT if kind == Kind.SUCCESS and self.is_money else kind
+
+    def has(self, words: str) -> bool:
+        """Whether it has any of these words."""
+        return not set(self.words).isdisjoint(words.split())
+
+    def is_plain(self, *kinds: Kind) -> bool:
+        """Whether it has only words of these kinds. test_group is a plain arm; age_group may be anything."""
+        return _are_among(self.words, _NEUTRAL, *(_WORDS[kind] for kind in kinds))
+
+    def names_arm(self) -> bool:
+        """Whether a heading of the kind ARM may be the arm's. trial_action may, and last_action may not."""
+        is_covariate = _are_among(self.words[:1], "is has last first next pre prev previous prior user")
+        is_noun = _are_among(self.words[-1:], "arm variant variation treatment action")
+        return self.is_plain(Kind.ARM) or (is_noun and not is_covariate)
+
+    def names_id(self) -> bool:
+        """True of user_id, and not of user_type."""
+        return self.kind == Kind.ID and not self.is_index and _are_among(self.words[-1:], _WORDS[Kind.ID])
+
+    def names_exposure(self) -> bool:
+        """Whether a column of dates is named as the time at which the arms were shown."""
+        return _are_among(self.words, _WORDS[Kind.TIME], _NEUTRAL, _EXPOSURE)
+
+    def names_running_total(self) -> bool:
+        """True of cumulative_clicks."""
+        return self.has("cumulative cum cumul running ytd mtd")
+
+    def names_outcome(self) -> bool:
+        """Whether it names something that a pull may bring, good or bad."""
+        return self.kind in REWARD_KINDS or self.names_successes() or self.names_gain() or self.names_loss()
+
+    def names_successes(self) -> bool:
+        """Whether the totals or the means under it are those of rewards of 0 and 1."""
+        if self.is_money or self.kind == Kind.RATE:
+            return not self.is_money
+        event, after = self._last_of(f"{_GOOD_EVENTS} {_BAD_EVENTS}")
+        if event is None or not all(word in _QUALIFIERS.split() or word.endswith("ed") for word in after):
+            return False
+        is_mean = self.kind == Kind.MEAN
+        if event.startswith(("purchase", "order")) and (is_mean or after & {"total", "sum"}):
+            return False  # purchase_total is money
+        return not (is_mean and event.endswith("s"))  # a user may have several clicks
+
+    def names_loss(self) -> bool:
+        """Whether it is known to name something unwanted."""
+        return bool(re.search(_LOSS, " ".join(self.words)))
+
+    def names_gain(self) -> bool:
+        """Whether more of what it names is known to be better. A bare mean or total is that of the reward."""
+        gain, after = self._last_of(_GAINS)
+        is_main_word = "per" in after or _are_among(after, _QUALIFIERS, _WORDS[Kind.RATE], _MONEY, _NEUTRAL)
+        return _are_among(self.words, _SUMMARIES, "score") or (bool(gain) and is_main_word and not self.names_loss())
+
+    def counts(self) -> str | None:
+        """What a column of counts or ids counts, in the plural. emails_sent counts emails, and user_id users."""
+        words = words_of(self.name.replace("-", ""))
+        plurals = [word for word in words if re.fullmatch(r"[a-z]{2,}[^isu]s", word) and word != "counts"]
+        known = {"sent": "messages", "delivered": "messages", "userid": "users"}
+        known |= {word: f"{word}s" for word in ("user", "visitor", "customer", "session", "impression", "view")}
+        return plurals[-1] if plurals else next((known[word] for word in words if word in known), None)
+
+    def _last_of(self, known: str) -> tuple[str | None, set[str]]:
+        """Its last word among those known, and the words after that which have no digit."""
+        for place, word in reversed(list(enumerate(self.words))):
+            if word in known.split():
+                return word, {later for later in self.words[place + 1 :] if not re.search(r"\d", later)}
+        return None, set()
 
 
-def means_successes(name: str) -> bool:
-    """Whether the totals or the means under this heading are those of rewards of 0 and 1."""
-    if _is_money(name):
-        return False
-    if kind_of(name) == Kind.RATE:
-        return True
-    event, after = _last_of(name, f"{_GOOD_EVENTS} {_BAD_EVENTS}")
-    if event is None or not all(word in _QUALIFIERS.split() or word.endswith("ed") for word in after):
-        return False
-    is_mean = kind_of(name) == Kind.MEAN
-    if event.startswith(("purchase", "order")) and (is_mean or after & {"total", "sum"}):
-        return False  # purchase_total is money
-    return not (is_mean and event.endswith("s"))  # a user may have several clicks
-
-
-def is_loss(name: str) -> bool:
-    """Whether the name is known to be that of something unwanted."""
-    return bool(re.search(_LOSS, " ".join(words_of(name))))
-
-
-def is_gain(name: str) -> bool:
-    """Whether more of what this heading names is known to be better. A bare mean or total is that of the reward."""
-    if set(words_of(name)) <= {*_SUMMARIES.split(), "score"}:
-        return True
-    gain, after = _last_of(name, _GAINS)
-    neutral = f"{_QUALIFIERS} {_WORDS[Kind.RATE]} {_MONEY} {_NEUTRAL}"
-    return gain is not None and not is_loss(name) and ("per" in after or after <= set(neutral.split()))
-
-
-def names_arm(name: str) -> bool:
-    """Whether a heading with a word for an arm may be the arm's. trial_action may, and age_group may not."""
-    words = words_of(name)
-    return is_plain(name, Kind.ARM) or (words[-1] in _ARM_NOUNS and words[0] not in _COVARIATE_WORDS)
-
-
-def names_outcome(name: str) -> bool:
-    """Whether the heading is that of something which a pull may bring, good or bad."""
-    return kind_of(name) in REWARD_KINDS or means_successes(name) or is_gain(name) or is_loss(name)
-
-
-def names_exposure(name: str) -> bool:
-    """Whether a column of dates is named as the time at which the arms were shown."""
-    return set(words_of(name)) <= set(f"{_WORDS[Kind.TIME]} {_NEUTRAL} {_EXPOSURE}".split())
-
-
-def _last_of(name: str, known: str) -> tuple[str | None, set[str]]:
-    """The heading's last word among those known, and the words after it that have no digit."""
-    words = words_of(name)
-    for place in reversed(range(len(words))):
-        if words[place] in known.split():
-            return words[place], {word for word in words[place + 1 :] if not re.search(r"\d", word)}
-    return None, set()
-
-
-def counted_by(name: str) -> str | None:
-    """What a column of counts or ids counts, in the plural. The name emails_sent gives emails, and user_id users."""
-    words = words_of(name.replace("-", ""))
-    plurals = [word for word in words if re.fullmatch(r"[a-z]{2,}[^isu]s", word) and word != "counts"]
-    if plurals:
-        return plurals[-1]
-    known = {"sent": "messages", "delivered": "messages", "userid": "users"}
-    known |= {word: f"{word}s" for word in ("user", "visitor", "customer", "session", "impression", "view")}
-    return next((known[word] for word in words if word in known), None)
-
-
-def _has_word(name: str, known: str) -> bool:
-    return not set(known.split()).isdisjoint(words_of(name))
-
-
-def _is_money(name: str) -> bool:
-    return _has_word(name, _MONEY) or bool(re.search("[$€£¥]", name))
-
-
-def is_plain(name: str, *kinds: Kind) -> bool:
-    """Whether the name has only words of these kinds. test_group is a plain arm; age_group may be anything."""
-    known = {word for kind in kinds for word in _WORDS[kind].split()}
-    return set(words_of(name)) <= known | set(_NEUTRAL.split())
+def _are_among(words: Iterable[str], *known: str) -> bool:
+    return set(words) <= set(" ".join(known).split())

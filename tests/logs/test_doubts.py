@@ -114,7 +114,6 @@ def test_an_id_in_two_arms_is_warned_of(read):
     [
         ("arm,n,revenue\nA,100,5\n", "--reward-is", {"reward_is": "total"}),
         ("arm,n,rate\nA,100,5\n", "--reward-is", {"reward_is": "percent"}),
-        ("control,treatment\n1,0\n0,1\n1,1\n0,0\n", "each column looks like an arm", {"arm": "treatment"}),
     ],
 )
 def test_every_guess_is_a_doubt(read, text, option, settled):
@@ -128,6 +127,13 @@ def test_every_guess_is_a_doubt(read, text, option, settled):
 def test_where(read, where):
     text = "os,model,paid,clicked\nios,A,1,1\nweb,A,1,1\n ios ,A,1,0\n"
     assert found(read(text, where=where, arm="model")) == {"A": (2, 0.5)}
+
+
+def test_a_filter_on_the_arm_makes_no_other_column_the_arm(read):
+    text = "variant,device,clicked\nA,phone,1\nA,desk,0\nB,phone,1\n"
+    with pytest.raises(ValueError, match=r"'variant', 'device'\. Pick one with --arm"):
+        read(text, where="variant=A")
+    assert found(read(text, where="variant=A", arm="variant")) == {"A": (2, 0.5)}
 
 
 def test_where_on_typed_columns_and_with_several_values():
@@ -162,7 +168,6 @@ def table(heading, *rows):
     ("heading", "times"),
     [
         ("start_date,date", [f"01.01.2026,{day}" for day in ("30.01.2026", "31.01.2026", "01.02.2026")]),
-        ("day_of_week,day", ["7,1", "1,2", "2,3"]),
         ("day", ["Day 9", "Day 10", "Day 11"]),
     ],
 )
@@ -174,6 +179,16 @@ def test_running_totals_in_any_column_of_times_and_sorted_as_text(read, heading,
     assert dict(zip(log.periods, log.period_counts.sum(axis=1), strict=True)) == {
         time.split(",")[-1]: users for time, users in zip(times, [800, 800, 600], strict=True)
     }
+
+
+def test_running_totals_ask_which_column_of_times_is_the_period(read):
+    top, *rows = running("day_of_week,day", ["7,1", "1,2", "2,3"]).splitlines()
+    text = table(top, *sorted(rows))
+    doubted(read, text, "--totals running")
+    with pytest.raises(ValueError, match=r"'day_of_week', 'day'\. Pick one with --period"):
+        read(text, totals="running")
+    log = read(text, totals="running", period="day")
+    assert (found(log), log.period_counts.sum(axis=1).tolist()) == (RUNNING, [800, 800, 600])
 
 
 def test_the_last_days_of_running_totals_are_told_from_traffic_that_grows(read):
@@ -231,7 +246,10 @@ def test_few_blanks_are_a_doubt_when_they_fall_on_one_arm(read):
 
 def test_daily_counts_under_the_names_of_two_arms(read):
     rows = [f"2026-01-{day + 1:02},{18 + day % 6},{17 + day % 7}" for day in range(28)]
-    doubted(read, table("date,control,treatment", *rows), "each column looks like an arm")
+    for text in (table("date,control,treatment", *rows), "control,treatment\n1,0\n0,1\n1,1\n0,0\n"):
+        with pytest.raises(ValueError, match=r"each column looks like an arm.*--arm"):
+            read(text)
+        assert read(text, arm="treatment", count="none").doubts == ()
 
 
 def test_odd_but_ordinary_frames():

@@ -164,6 +164,11 @@ def test_a_log_that_is_read_already_takes_no_more_options(read):
         read_log(read("week,arm,reward\n1,A,1\n"), period="week")
 
 
+def test_an_unknown_option_is_refused_with_the_nearest(read):
+    with pytest.raises(TypeError, match="did you mean 'reward'"):
+        read("arm,reward\nA,1\n", rewrad="reward")
+
+
 def test_a_header_alone_is_an_empty_log(read):
     log = read("arm,reward\n")
     assert (log.arms, len(log.counts), math.isnan(log.noise_sd)) == ((), 0, True)
@@ -264,3 +269,15 @@ def test_limits(read, tmp_path, monkeypatch):
     monkeypatch.setattr(cells, "MAX_TABLE_ROWS", 2)
     with pytest.raises(ValueError, match="more rows than the limit"):
         read("arm,reward\nA,1\nA,1\nA,1\n")
+
+
+def test_a_table_that_is_no_log_is_read_as_it_was_saved(tmp_path):
+    path = tmp_path / "flats.csv"
+    path.write_bytes(
+        "Mieten 2026;;\r\nStadt;Fläche;Miete\r\nKöln;54,5;1.200 €\r\n;;\r\nBonn;;980 €\r\n".encode("cp1252")
+    )
+    with tables.open_table(path, ["Stadt"]) as table:
+        city, *measures = table.columns
+        rows = table.numbers(table.cells([city, *measures]), {key: key for key in measures})
+    assert list(table.columns.values()) == ["Stadt", "Fläche", "Miete"]
+    assert rows.rows() == [(3, "Köln", 54.5, 1200), (5, "Bonn", None, 980)]
