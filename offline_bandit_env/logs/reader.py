@@ -53,9 +53,9 @@ TELLING_OUTCOMES = 10  # a label follows the reward if one of its values lacks t
 ARM_LABEL = 0.97  # a label names the arm if it gives it away for this share of the pulls
 MAX_SITE_ROWS = 50_000
 # The columns of a table of sites, which has the same arms at several places or times.
-_NAMES = ("problem", "site", "arm")
-_RANGES = {"n": (0, MAX_COUNT), "mean": (-MAX_MAGNITUDE, MAX_MAGNITUDE), "sd": (0, MAX_MAGNITUDE)}
-_HEADINGS = (*_NAMES, *_RANGES)
+_SITE_NAMES = ("problem", "site", "arm")
+_SITE_RANGES = {"n": (0, MAX_COUNT), "mean": (-MAX_MAGNITUDE, MAX_MAGNITUDE), "sd": (0, MAX_MAGNITUDE)}
+_SITE_HEADINGS = (*_SITE_NAMES, *_SITE_RANGES)
 # By problem, site and arm, in the file's order: n, the mean and the sd.
 Sites: TypeAlias = dict[str, dict[str, dict[str, tuple[float, float, float]]]]
 
@@ -112,8 +112,8 @@ def _read(table: Table, roles: Roles, options: ReadingOptions) -> Log:
         log = _add_up(table, roles, between(table, growth, options.get("since"), None), binary, options)
         log.detail.unlike_running = unlike_running
         return log if binary else replace(log, sds=_sds(last_rows, *tabulate(last_rows), binary))
-    elif roles.count and len(cells) and not (roles.period or splits_of(cells) or table.doubts):
-        cells = cells if NONE in (options.get("period"), options.get("unit")) else _with_appended_batches(cells)
+    elif roles.count and not (roles.period or table.doubts or NONE in (options.get("period"), options.get("unit"))):
+        cells = _with_appended_batches(cells)
     return _add_up(table, roles, cells, binary, options)
 
 
@@ -167,7 +167,7 @@ def _omitted_arms(whole: Table, arm: Column, options: ReadingOptions, log: Log) 
 def _with_appended_batches(cells: pl.DataFrame) -> pl.DataFrame:
     """Totals that were appended without their dates. A period begins wherever an arm comes again."""
     is_frequency_table = ((cells["reward"] == 0) | (cells["reward"] == cells["count"])).all()
-    if is_frequency_table or np.median(cells["count"].to_numpy()) < LARGE_COUNT or len(cells) > MAX_PERIODS:
+    if is_frequency_table or splits_of(cells) or len(cells) > MAX_PERIODS or np.median(cells["count"]) < LARGE_COUNT:
         return cells
     batches: list[list[str]] = [[]]
     for arm in cells["arm"]:
@@ -322,7 +322,8 @@ def _other_columns(roles: Roles, cells: pl.DataFrame, length: str | None) -> Ite
         times = names_of(cells[roles.clock.key])
         if day_of(times[0]) != times[0]:
             hours = pl.select(as_hour(pl.lit(pl.Series(times)))).to_series()
-            yield "hour", renamed(cells[roles.clock.key], hours.to_list())
+            hours = hours.cast(pl.Enum(hours.unique(maintain_order=True))).alias(roles.clock.key)
+            yield "hour", hours.gather(cells[roles.clock.key].to_physical())
 
 
 def _names_the_arm(label: pl.Series, cells: pl.DataFrame) -> bool:
@@ -344,26 +345,26 @@ def _follows_the_reward(label: pl.Series, cells: pl.DataFrame) -> bool:
 
 def names_sites(source: object, sheet: str | None) -> bool:
     """Whether the table is meant as one of sites, and not as a log."""
-    with open_table(source, _HEADINGS, sheet) as table:
+    with open_table(source, _SITE_HEADINGS, sheet) as table:
         return any(heading.casefold() in ("problem", "site") for heading in table.columns.values())
 
 
 def read_sites(source: object, sheet: str | None, decimal: str | None) -> tuple[str, Sites]:
     """The table's name for messages, and its numbers."""
-    with open_table(source, _HEADINGS, sheet) as table:
+    with open_table(source, _SITE_HEADINGS, sheet) as table:
         headings = [heading.casefold() for heading in table.columns.values()]
-        missing = [name for name in _HEADINGS if name not in headings]
+        missing = [name for name in _SITE_HEADINGS if name not in headings]
         if missing:
             raise ValueError(
                 f"{table.name} has no column {' or '.join(map(repr, missing))}. A suite needs "
-                f"{', '.join(_HEADINGS)}, and this table has {', '.join(table.columns.values()):.200}. "
+                f"{', '.join(_SITE_HEADINGS)}, and this table has {', '.join(table.columns.values()):.200}. "
                 f"For a log of days or weeks, give {flag('period')}"
             )
-        keys = {name: table.key_of(name, name) for name in _HEADINGS}
+        keys = {name: table.key_of(name, name) for name in _SITE_HEADINGS}
         rows = table.cells(list(keys.values()), MAX_SITE_ROWS).rename({key: name for name, key in keys.items()})
-        rows = _without_totals(table, rows.with_columns(pl.col(_NAMES).str.normalize("NFC")))
-        rows = table.numbers(rows, {name: keys[name] for name in _RANGES}, decimal, whole=["n"])
-    for name, (low, high) in _RANGES.items():
+        rows = _without_total_sites(table, rows.with_columns(pl.col(_SITE_NAMES).str.normalize("NFC")))
+        rows = table.numbers(rows, {name: keys[name] for name in _SITE_RANGES}, decimal, whole=["n"])
+    for name, (low, high) in _SITE_RANGES.items():
         # No rewards have no mean, and one has no spread.
         is_needed = pl.lit(True) if name == "n" else pl.col("n") > (1 if name == "sd" else 0)
         table.refuse(rows, pl.col(name).is_null() & is_needed, f"the column {name!r} needs a number")
@@ -378,11 +379,11 @@ def read_sites(source: object, sheet: str | None, decimal: str | None) -> tuple[
     return table.name, sites
 
 
-def _without_totals(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
+def _without_total_sites(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
     """In the log, a total would give the truth away."""
     is_total = pl.any_horizontal(pl.col("site", "arm").str.contains(label) for label in (TOTAL, EVERYTHING))
     is_total |= pl.col("problem").str.contains(TOTAL) & (pl.col("site") == "")
-    for name in _NAMES:
+    for name in _SITE_NAMES:
         table.refuse(rows, (pl.col(name) == "") & ~is_total, f"has no {name}")
     totals = rows.filter(is_total)
     if len(totals):
