@@ -25,7 +25,7 @@ from offline_bandit_env.logs.tables import (
     OVERFLOW,
     SPLIT_ROW,
     TOTAL,
-    Table,
+    RawTable,
     is_missing,
     where_cell,
 )
@@ -37,7 +37,7 @@ MANY_BLANKS = 0.05  # from this share of the pulls on, what a blank means may de
 HOUR = "hour"  # for events, whose times are cut to their date, the column with the hours of the main one
 
 
-def read_cells(table: Table, roles: Roles, options: ReadingOptions) -> pl.DataFrame:
+def read_cells(table: RawTable, roles: Roles, options: ReadingOptions) -> pl.DataFrame:
     """Load the columns that have a role, drop the rows that are no data, and parse the rest."""
     numeric = {"reward": roles.reward, "count": roles.count, "sd": roles.sd, "variance": roles.variance}
     numbers = {role: column.key for role, column in numeric.items() if column}
@@ -72,7 +72,7 @@ def read_cells(table: Table, roles: Roles, options: ReadingOptions) -> pl.DataFr
     return rows.drop(keys).with_columns(split for split in splits if len(names_of(split)) > 1)
 
 
-def _name_columns(table: Table, roles: Roles, timezone: str | None) -> dict[str, pl.Expr]:
+def _name_columns(table: RawTable, roles: Roles, timezone: str | None) -> dict[str, pl.Expr]:
     """The arm, the period, and by key the columns that split the rows further."""
     names = {"arm": table.text(roles.arm.key)}
     clock = roles.clock
@@ -101,7 +101,7 @@ def _is_iso(times: Column) -> bool:
 
 
 def _load_quickly(
-    table: Table, roles: Roles, names: dict[str, pl.Expr], numbers: dict[str, str], decimal: str | None
+    table: RawTable, roles: Roles, names: dict[str, pl.Expr], numbers: dict[str, str], decimal: str | None
 ) -> pl.DataFrame:
     """A long list of events gets one of two shortcuts, where its first rows allow."""
     if len(roles.arm.cells) == SAMPLE_ROWS:
@@ -116,7 +116,7 @@ def _load_quickly(
 
 
 def _load(
-    table: Table, roles: Roles, names: dict[str, pl.Expr], numbers: dict[str, str], collapse: bool = False
+    table: RawTable, roles: Roles, names: dict[str, pl.Expr], numbers: dict[str, str], collapse: bool = False
 ) -> pl.DataFrame:
     schema = table.rows.collect_schema()
     others = {OPEN: pl.col(OPEN)} if OPEN in schema else {}
@@ -138,7 +138,7 @@ def _load(
     return rows.with_columns(*coded, pl.col(OVERFLOW).str.strip_chars() != "").collect(engine="streaming")
 
 
-def _warn_of_near_twins(table: Table, arms: Sequence[str]) -> None:
+def _warn_of_near_twins(table: RawTable, arms: Sequence[str]) -> None:
     spellings: dict[str, str] = {}
     for arm in arms:
         twin = spellings.setdefault(unicodedata.normalize("NFKC", arm).casefold().rstrip(".,;"), arm)
@@ -147,13 +147,13 @@ def _warn_of_near_twins(table: Table, arms: Sequence[str]) -> None:
             return
 
 
-def check_limit(table: Table, what: str, found: int, limit: int, remedy: str = "Is it the right column?") -> None:
+def check_limit(table: RawTable, what: str, found: int, limit: int, remedy: str = "Is it the right column?") -> None:
     """Refuse a table with too many arms, periods, segments or rows."""
     if found > limit:
         raise ValueError(f"{table.name} has more {what} than the limit of {limit:,}. {remedy}")
 
 
-def _drop_non_data(table: Table, roles: Roles, rows: pl.DataFrame) -> pl.DataFrame:
+def _drop_non_data(table: RawTable, roles: Roles, rows: pl.DataFrame) -> pl.DataFrame:
     """Blank rows, repeated headers, total rows, and rows with no arm."""
     no_arm = pl.col("arm").is_null() | _where_name(rows["arm"], r"^\s*$")
     names = set(_categories(rows["arm"]))
@@ -173,7 +173,7 @@ def _drop_non_data(table: Table, roles: Roles, rows: pl.DataFrame) -> pl.DataFra
     return _skip(table, rows, no_arm, "no arm")
 
 
-def between(table: Table, rows: pl.DataFrame, since: Period | None, until: Period | None) -> pl.DataFrame:
+def between(table: RawTable, rows: pl.DataFrame, since: Period | None, until: Period | None) -> pl.DataFrame:
     """The rows of the periods from `since` to `until`."""
     if (since is None and until is None) or rows.is_empty():
         return rows
@@ -182,7 +182,7 @@ def between(table: Table, rows: pl.DataFrame, since: Period | None, until: Perio
     return kept.with_columns(tidied(kept["period"]))
 
 
-def named_periods(table: Table, rows: pl.DataFrame) -> pl.Series:
+def named_periods(table: RawTable, rows: pl.DataFrame) -> pl.Series:
     """The column of periods, in which no row may lack one."""
     table.refuse(
         rows, _where_name(rows["period"], r"^\s*$"), f"has no period. Fill it in, or give {flag('period', NONE)}"
@@ -190,7 +190,7 @@ def named_periods(table: Table, rows: pl.DataFrame) -> pl.Series:
     return tidied(rows["period"])
 
 
-def _with_checked_counts(table: Table, roles: Roles, rows: pl.DataFrame) -> pl.DataFrame:
+def _with_checked_counts(table: RawTable, roles: Roles, rows: pl.DataFrame) -> pl.DataFrame:
     """Rows of many pulls, with percentages as shares and any variance as a standard deviation."""
     wrong = (pl.col("count") < 0) | (pl.col("count") > MAX_COUNT) | (pl.col("count") % 1 != 0)
     table.refuse(rows, wrong, f"the count must be a whole number from 0 to the limit of {MAX_COUNT:,}", "count")
@@ -209,7 +209,7 @@ def _with_checked_counts(table: Table, roles: Roles, rows: pl.DataFrame) -> pl.D
     return rows
 
 
-def _settle_blanks(table: Table, roles: Roles, rows: pl.DataFrame, empty: str | None) -> pl.DataFrame:
+def _settle_blanks(table: RawTable, roles: Roles, rows: pl.DataFrame, empty: str | None) -> pl.DataFrame:
     """A blank reward may be one that is unknown, or a zero that a join or a report left out."""
     reward = pl.col("reward")
     given = reward.filter(pl.col("count") > 0) if roles.count else reward
@@ -244,7 +244,7 @@ def _blanks_matter(rows: pl.DataFrame, blank: pl.Expr) -> bool:
     return bool(arms.select(pl.max("shift") - pl.min("shift") > pl.median("error") * 0.7).item())
 
 
-def _skip(table: Table, rows: pl.DataFrame, unusable: pl.Expr, lack: str) -> pl.DataFrame:
+def _skip(table: RawTable, rows: pl.DataFrame, unusable: pl.Expr, lack: str) -> pl.DataFrame:
     skipped = rows.filter(unusable)
     if skipped.is_empty():
         return rows
@@ -254,7 +254,7 @@ def _skip(table: Table, rows: pl.DataFrame, unusable: pl.Expr, lack: str) -> pl.
     return rows.filter(~unusable)
 
 
-def _which(table: Table, rows: pl.DataFrame) -> str:
+def _which(table: RawTable, rows: pl.DataFrame) -> str:
     first = f"{table.unit} {rows[LINE][0]:,}"
     return f"1 row, {first}, has" if _n_rows(rows) == 1 else f"{_n_rows(rows):,} rows, from {first} on, have"
 

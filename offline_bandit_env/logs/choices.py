@@ -10,13 +10,13 @@ from offline_bandit_env.checks import real_number, unknown_name
 from offline_bandit_env.logs.columns import Column, Roles
 from offline_bandit_env.logs.options import NONE, MisfitError, ReadingOptions, flag, window_flags
 from offline_bandit_env.logs.periods import DATE, HAS_CLOCK, UNIX_SECONDS, YEAR_LAST, as_time, is_day_first
-from offline_bandit_env.logs.tables import EVERYTHING, TOTAL, Table, is_missing
+from offline_bandit_env.logs.tables import EVERYTHING, TOTAL, RawTable, is_missing
 
 OPEN = "\0open"  # the column that marks a row whose window is still open
 QUIET_SPELL = timedelta(days=2)
 
 
-def filtered(table: Table, wanted: Mapping[str, list[str]]) -> Table:
+def filtered(table: RawTable, wanted: Mapping[str, list[str]]) -> RawTable:
     """Rows that have one of the values in each of the columns."""
     if not wanted:
         return table
@@ -26,7 +26,7 @@ def filtered(table: Table, wanted: Mapping[str, list[str]]) -> Table:
     return table._replace(rows=rows, rescan=None)
 
 
-def distinct_values(table: Table, key: str) -> list[str]:
+def distinct_values(table: RawTable, key: str) -> list[str]:
     """Sorted, and without those of blank rows, totals and repeated headers."""
     is_total = pl.any_horizontal(False, *(text.str.contains(TOTAL) for text in table.texts())).fill_null(False)
     rows = table.rows.filter(_is_filled(table) & ~is_total)
@@ -34,7 +34,7 @@ def distinct_values(table: Table, key: str) -> list[str]:
     return values.filter(~values.str.contains(EVERYTHING) & (values != table.columns[key])).to_list()
 
 
-def with_successes(table: Table, column: str, success: str) -> Table:
+def with_successes(table: RawTable, column: str, success: str) -> RawTable:
     """The column becomes 1 where it has the value `success`, and 0 elsewhere."""
     key = table.key_of(column, "reward")
     text = _tidy(table.text(key))
@@ -50,7 +50,7 @@ def with_successes(table: Table, column: str, success: str) -> Table:
     return table._replace(rows=table.rows.with_columns(rewards.alias(key)), rescan=None)
 
 
-def _has_one_of(table: Table, column: str, values: list[str], option: str) -> pl.Expr:
+def _has_one_of(table: RawTable, column: str, values: list[str], option: str) -> pl.Expr:
     """A value that the column lacks is refused, as it is most likely mistyped."""
     key = table.key_of(column, option)
     kind = table.rows.collect_schema()[key]
@@ -69,7 +69,7 @@ def _has_one_of(table: Table, column: str, values: list[str], option: str) -> pl
     return cells.is_in(wanted.to_list())
 
 
-def _is_filled(table: Table) -> pl.Expr:
+def _is_filled(table: RawTable) -> pl.Expr:
     typed = pl.selectors.by_name(table.columns) - pl.selectors.string()
     has_text = (text.str.strip_chars() != "" for text in table.texts())
     return pl.any_horizontal(False, typed.is_not_null(), *has_text).fill_null(False)
@@ -79,7 +79,7 @@ def _tidy(text: pl.Expr) -> pl.Expr:
     return text.fill_null("").str.strip_chars().str.normalize("NFC")
 
 
-def as_local_day(table: Table, times: Column, timezone: str) -> pl.Expr:
+def as_local_day(table: RawTable, times: Column, timezone: str) -> pl.Expr:
     """The date of each timestamp in that zone. A cell with no time of day keeps its date."""
     try:
         pl.select(pl.datetime(2000, 1, 1, time_zone=timezone))
@@ -98,7 +98,7 @@ def as_local_day(table: Table, times: Column, timezone: str) -> pl.Expr:
     return pl.when(has_clock).then(time.dt.convert_time_zone(timezone).dt.date().cast(pl.String)).otherwise(text)
 
 
-def doubt_late_conversions(table: Table, roles: Roles) -> None:
+def doubt_late_conversions(table: RawTable, roles: Roles) -> None:
     """A column that has a time just where there is a reward shows that rewards come late."""
     for column in roles.others if roles.times else []:
         has_time = column.cells.str.contains(f"{DATE}|{UNIX_SECONDS}").fill_null(False)
@@ -111,7 +111,7 @@ def doubt_late_conversions(table: Table, roles: Roles) -> None:
             return
 
 
-def with_conversions(table: Table, options: ReadingOptions) -> Table:
+def with_conversions(table: RawTable, options: ReadingOptions) -> RawTable:
     """The column of conversion times becomes 1 where they lie within the window, and the column OPEN is added."""
     days = real_number("window", options["window"], 1e-6, 10_000)
     exposed_key = table.key_of(str(options["exposed"]), "converted")
@@ -146,7 +146,9 @@ def with_conversions(table: Table, options: ReadingOptions) -> Table:
     return table._replace(rows=rows.drop("exposed", "converted").lazy(), rescan=None)
 
 
-def _as_of(table: Table, rows: pl.DataFrame, given: str | None, window: timedelta, day_first: bool) -> datetime | None:
+def _as_of(
+    table: RawTable, rows: pl.DataFrame, given: str | None, window: timedelta, day_first: bool
+) -> datetime | None:
     """The time of the export. One that is too late would count recent users as if their windows had closed."""
     times = pl.concat([rows["exposed"], rows["converted"]])
     latest = cast(datetime | None, times.max())

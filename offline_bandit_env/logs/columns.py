@@ -11,7 +11,7 @@ import polars as pl
 
 from offline_bandit_env.logs.options import MAX_SEGMENTS, NONE, ReadingOptions, conditions, flag, window_flags
 from offline_bandit_env.logs.periods import DATE, DIGITS_DATE, UNIX_SECONDS, WRITTEN_DATE, as_day
-from offline_bandit_env.logs.tables import MISSING, Table, are_digits, is_missing, to_number
+from offline_bandit_env.logs.tables import MISSING, RawTable, are_digits, is_missing, to_number
 from offline_bandit_env.logs.vocabulary import REWARD_KINDS, Heading, Kind
 
 SAMPLE_ROWS = 2_000
@@ -100,7 +100,7 @@ class Roles:
         return self.period or next(iter(self.times), None)
 
 
-def find_roles(table: Table, options: ReadingOptions) -> Roles:
+def find_roles(table: RawTable, options: ReadingOptions) -> Roles:
     """Give each role the column that an option names, or else the only one whose heading fits."""
     columns, named = _sample(table, options)
     by = named.pop("by", None)
@@ -135,7 +135,7 @@ def find_roles(table: Table, options: ReadingOptions) -> Roles:
     return roles
 
 
-def _sample(table: Table, options: Mapping[str, object]) -> tuple[list[Column], dict[str, Column]]:
+def _sample(table: RawTable, options: Mapping[str, object]) -> tuple[list[Column], dict[str, Column]]:
     """The columns whose cells can be text, and by role those that an option names."""
     keys: dict[str, str] = {}
     for role in ("arm", "reward", "count", "period", "unit", "by"):
@@ -172,7 +172,7 @@ def _listed(columns: Sequence[Column]) -> str:
     return ", ".join(repr(column.name) for column in columns[:30])
 
 
-def _only(table: Table, role: str, candidates: Sequence[Column], prefer_exact: bool = True) -> Column:
+def _only(table: RawTable, role: str, candidates: Sequence[Column], prefer_exact: bool = True) -> Column:
     best = [column for column in candidates if prefer_exact and column.words == [role]] or candidates
     if len(best) == 1:
         return best[0]
@@ -182,7 +182,7 @@ def _only(table: Table, role: str, candidates: Sequence[Column], prefer_exact: b
     raise ValueError(f"{table.name}: {cause}. Pick one with {flag(role)} ({role}= in Python)")
 
 
-def _refuse_a_column_for_each_arm(table: Table, free: Sequence[Column]) -> None:
+def _refuse_a_column_for_each_arm(table: RawTable, free: Sequence[Column]) -> None:
     """Under control,treatment both columns hold rewards, though one has an arm's name."""
     if any(column.names_outcome() or column.words == ["arm"] for column in free):
         return
@@ -195,7 +195,7 @@ def _refuse_a_column_for_each_arm(table: Table, free: Sequence[Column]) -> None:
         )
 
 
-def _arm(table: Table, free: Sequence[Column], options: ReadingOptions) -> Column:
+def _arm(table: RawTable, free: Sequence[Column], options: ReadingOptions) -> Column:
     """A plain heading settles it, unless its column was filtered to one value. Any other must have no rival."""
     fixed = [table.key_of(name, "where") for name, kept in conditions(options.get("where")).items() if len(kept) == 1]
     varied = [column for column in _of_kind(free, Kind.ARM) if column.key not in fixed]
@@ -225,7 +225,7 @@ def _reward_candidates(free: Sequence[Column], has_count: bool) -> list[Column]:
     return numeric if any(column.names_outcome() for column in numeric) else candidates
 
 
-def _refuse_times(table: Table, reward: Column, is_named: bool) -> None:
+def _refuse_times(table: RawTable, reward: Column, is_named: bool) -> None:
     is_time = reward.kind == Kind.TIME
     is_unix = (is_time or not is_named) and reward.kind != Kind.AMOUNT and reward.holds_unix_times()
     if is_unix or (is_time and not is_named and (reward.holds_excel_days() or reward.holds_dates)):
@@ -235,7 +235,7 @@ def _refuse_times(table: Table, reward: Column, is_named: bool) -> None:
         )
 
 
-def _count(table: Table, free: Sequence[Column], arm: Column, reward: Column) -> Column | None:
+def _count(table: RawTable, free: Sequence[Column], arm: Column, reward: Column) -> Column | None:
     """Taking totals for events, or events for totals, would give wrong means with no sign of it."""
     candidates = _of_kind(free, Kind.COUNT)
     if candidates and _counts_events(candidates, free, arm, reward):
@@ -275,7 +275,7 @@ def _is_frequency_table(columns: Sequence[Column], arm: Column, reward: Column) 
     return len(headings) == 3 and is_counted and reward.holds_zeros_and_ones() and not _repeats(arm, reward)
 
 
-def _meaning(table: Table, columns: Sequence[Column], arm: Column, reward: Column, has_sd: bool) -> str:
+def _meaning(table: RawTable, columns: Sequence[Column], arm: Column, reward: Column, has_sd: bool) -> str:
     """What the reward is beside a count: a total, a mean, or a mean in percent."""
     if reward.holds_text() or not reward.numbers.count():
         return "total"  # nothing to misread, and a bad cell gets its own error

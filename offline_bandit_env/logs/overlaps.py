@@ -12,7 +12,7 @@ from offline_bandit_env.logs.cells import MAX_PERIOD_CELLS, days_of, names_of, r
 from offline_bandit_env.logs.columns import Column, Roles
 from offline_bandit_env.logs.options import NONE, MisfitError, ReadingOptions, flag
 from offline_bandit_env.logs.periods import time_order
-from offline_bandit_env.logs.tables import LINE, MISSING, Table
+from offline_bandit_env.logs.tables import LINE, MISSING, RawTable
 from offline_bandit_env.logs.vocabulary import Kind
 
 TELLING_COUNT = 30  # smaller rows are often alike by chance
@@ -30,7 +30,7 @@ UNEQUAL = 2.5  # in standard errors
 _RUNNING = f"Give {flag('totals', 'running')} if each row includes the earlier periods, or {flag('totals', 'each')}"
 
 
-def without_subtotals(table: Table, roles: Roles, cells: pl.DataFrame) -> pl.DataFrame:
+def without_subtotals(table: RawTable, roles: Roles, cells: pl.DataFrame) -> pl.DataFrame:
     """A subtotal is a value of some column whose rows add up, for every arm, to all the others."""
     tolerance = 1e-9 if roles.reward_is == "total" else 0.01  # means are rounded
     for key in splits_of(cells):
@@ -62,7 +62,7 @@ def _times(roles: Roles, cells: pl.DataFrame) -> list[str]:
     return [key for key in splits_of(cells) if key in timed]
 
 
-def doubt_totals(table: Table, roles: Roles, cells: pl.DataFrame, options: ReadingOptions) -> None:
+def doubt_totals(table: RawTable, roles: Roles, cells: pl.DataFrame, options: ReadingOptions) -> None:
     """Doubt that rows of totals may simply be added up, as far as no option says so."""
     if options.get("unit") is None:
         _doubt_rows_of_units(table, roles, cells)
@@ -79,7 +79,7 @@ def doubt_totals(table: Table, roles: Roles, cells: pl.DataFrame, options: Readi
         _doubt_copies(table, cells)
 
 
-def _doubt_copies(table: Table, cells: pl.DataFrame) -> None:
+def _doubt_copies(table: RawTable, cells: pl.DataFrame) -> None:
     """Exports that overlap in time repeat whole rows, in a table that otherwise has one for each arm and time."""
     keys = ["arm", *splits_of(cells)]
     lines = cells.select(LINE, "count", original=pl.first(LINE).over(keys))
@@ -96,7 +96,7 @@ def _look_running(roles: Roles, cells: pl.DataFrame) -> bool:
     return any(_rise(_steps(cells, ["arm"], order), roles.reward_is == "total", least) for order, least in orders)
 
 
-def take_apart(table: Table, roles: Roles, cells: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame, bool]:
+def take_apart(table: RawTable, roles: Roles, cells: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame, bool]:
     """Of running totals: each step's own pulls, the rows of the last steps, and whether they look like none."""
     times = _times(roles, cells)
     series = ["arm"]
@@ -187,7 +187,7 @@ def _log_likelihood(steps: pl.DataFrame, trials: str, successes: str) -> float:
     return float((xlogy(k, rate) + xlog1py(n - k, -rate) - np.log1p(n) - betaln(n - k + 1, k + 1)).sum())
 
 
-def doubt_repeated_ids(table: Table, roles: Roles) -> None:
+def doubt_repeated_ids(table: RawTable, roles: Roles) -> None:
     """A column that is not named as an id must act as one: many values, each of which keeps to one arm."""
     for column, ids in _may_be_ids(table, roles, roles.others):
         distinct = ids["id"].n_unique()
@@ -209,7 +209,7 @@ def doubt_repeated_ids(table: Table, roles: Roles) -> None:
             return
 
 
-def _doubt_rows_of_units(table: Table, roles: Roles, cells: pl.DataFrame) -> None:
+def _doubt_rows_of_units(table: RawTable, roles: Roles, cells: pl.DataFrame) -> None:
     """A table of totals has one row per arm, time and label. With many more, a row may be a user's own views."""
     if not roles.count or (cells["count"] <= 1).all():
         return
@@ -234,7 +234,7 @@ def _doubt_rows_of_units(table: Table, roles: Roles, cells: pl.DataFrame) -> Non
         table.doubt(f"each row may be one user, {problem}. {remedy}")
 
 
-def _may_be_ids(table: Table, roles: Roles, columns: Sequence[Column]) -> Iterator[tuple[Column, pl.DataFrame]]:
+def _may_be_ids(table: RawTable, roles: Roles, columns: Sequence[Column]) -> Iterator[tuple[Column, pl.DataFrame]]:
     """The columns that are named as ids, then those with many names or whole numbers, each with its ids and arms."""
     for column in sorted(columns, key=Column.names_id, reverse=True):
         distinct = column.cells.n_unique()
@@ -246,7 +246,7 @@ def _may_be_ids(table: Table, roles: Roles, columns: Sequence[Column]) -> Iterat
             yield column, ids.drop_nulls().collect(engine="streaming")
 
 
-def merge_units(table: Table, roles: Roles, cells: pl.DataFrame, given: str | None, binary: bool) -> pl.DataFrame:
+def merge_units(table: RawTable, roles: Roles, cells: pl.DataFrame, given: str | None, binary: bool) -> pl.DataFrame:
     """One row per id, in its earliest period. Beside a count, it keeps its total and count unless a join is `given`."""
     labelled = [column.key for column in (*roles.labels, roles.by) if column]
     labels = [key for key in splits_of(cells) if key in labelled]
@@ -280,7 +280,7 @@ def merge_units(table: Table, roles: Roles, cells: pl.DataFrame, given: str | No
     return units.with_columns(reward=join) if join else units.with_columns(reward="sum", count="size")
 
 
-def _doubt_unequal_units(table: Table, units: pl.DataFrame, join: str) -> None:
+def _doubt_unequal_units(table: RawTable, units: pl.DataFrame, join: str) -> None:
     """Larger units have larger sums. It matters where those show a gap that the units' means do not."""
     figures = pl.col("size", join, "mean")
     squared_errors = (figures.var() / pl.len()).name.suffix(" error")

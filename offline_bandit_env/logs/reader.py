@@ -46,7 +46,7 @@ from offline_bandit_env.logs.overlaps import (
     without_subtotals,
 )
 from offline_bandit_env.logs.periods import as_hour, day_of, longer_periods
-from offline_bandit_env.logs.tables import EVERYTHING, LINE, TOTAL, Table, open_table
+from offline_bandit_env.logs.tables import EVERYTHING, LINE, TOTAL, RawTable, open_table
 from offline_bandit_env.logs.vocabulary import Heading, Kind
 
 TELLING_OUTCOMES = 10  # a label follows the reward if one of its values lacks this many expected outcomes of one kind
@@ -88,7 +88,7 @@ def values_of(source: object, column: str, wanted: Mapping[str, list[str]], shee
         return distinct_values(filtered(table, wanted), table.key_of(column, "by"))
 
 
-def _read(table: Table, roles: Roles, options: ReadingOptions) -> Log:
+def _read(table: RawTable, roles: Roles, options: ReadingOptions) -> Log:
     _check_fit(table, roles, options)
     if options.get("converted") is None and not roles.count:
         doubt_late_conversions(table, roles)
@@ -117,7 +117,7 @@ def _read(table: Table, roles: Roles, options: ReadingOptions) -> Log:
     return _add_up(table, roles, cells, binary, options)
 
 
-def _check_fit(table: Table, roles: Roles, options: ReadingOptions) -> None:
+def _check_fit(table: RawTable, roles: Roles, options: ReadingOptions) -> None:
     for name in PERIOD_OPTIONS:
         if not roles.period and options.get(name) is not None:
             raise MisfitError(name, f"{table.name}: {flag(name)} needs {flag('period')}, the column of days or times")
@@ -131,7 +131,7 @@ def _are_zero_or_one(rewards: pl.Series) -> bool:
     return all(((part == 0) | (part == 1)).all() for part in (rewards.head(1000), rewards))  # the first is quick
 
 
-def _is_binary(table: Table, roles: Roles, cells: pl.DataFrame, reward_is: str | None) -> bool:
+def _is_binary(table: RawTable, roles: Roles, cells: pl.DataFrame, reward_is: str | None) -> bool:
     """Whole totals may be sums of money, unless a heading, an option or a standard deviation says otherwise."""
     if not roles.count:
         return _are_zero_or_one(cells["reward"])
@@ -155,7 +155,7 @@ def _is_binary(table: Table, roles: Roles, cells: pl.DataFrame, reward_is: str |
     return is_frequency_table or reward_is == "percent" or roles.reward.names_successes()
 
 
-def _omitted_arms(whole: Table, arm: Column, options: ReadingOptions, log: Log) -> tuple[str, ...]:
+def _omitted_arms(whole: RawTable, arm: Column, options: ReadingOptions, log: Log) -> tuple[str, ...]:
     """The arms that an option left out by their name or their periods. Other conditions choose the experiment."""
     wanted = conditions(options.get("where"))
     others = {name: values for name, values in wanted.items() if whole.key_of(name, "where") != arm.key}
@@ -180,7 +180,7 @@ def _with_appended_batches(cells: pl.DataFrame) -> pl.DataFrame:
     return cells.with_columns(period=pl.Series(periods, dtype=pl.Enum(list(dict.fromkeys(periods)))))
 
 
-def _add_up(table: Table, roles: Roles, cells: pl.DataFrame, binary: bool, options: ReadingOptions) -> Log:
+def _add_up(table: RawTable, roles: Roles, cells: pl.DataFrame, binary: bool, options: ReadingOptions) -> Log:
     """Reduce the rows to counts, means and standard deviations per arm, and to totals per period."""
     names, periods, strata = _strata(table, roles, cells, options.get("period_length"))
     shape = "events"
@@ -222,7 +222,7 @@ def _add_up(table: Table, roles: Roles, cells: pl.DataFrame, binary: bool, optio
 
 
 def _strata(
-    table: Table, roles: Roles, cells: pl.DataFrame, length: str | None
+    table: RawTable, roles: Roles, cells: pl.DataFrame, length: str | None
 ) -> tuple[tuple[str, ...], tuple[str, ...], list[pl.Series]]:
     """The groups of rows within which arms are compared: the periods in time order, each split by any segments.
 
@@ -278,7 +278,7 @@ def _events(cells: pl.DataFrame, strata: Sequence[pl.Series]) -> Events:
 
 
 def _splits(
-    table: Table, roles: Roles, cells: pl.DataFrame, strata: Sequence[pl.Series], length: str | None
+    table: RawTable, roles: Roles, cells: pl.DataFrame, strata: Sequence[pl.Series], length: str | None
 ) -> Iterator[Split]:
     """The totals by every other column that the arms could be compared within."""
 
@@ -379,7 +379,7 @@ def read_sites(source: object, sheet: str | None, decimal: str | None) -> tuple[
     return table.name, sites
 
 
-def _without_total_sites(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
+def _without_total_sites(table: RawTable, rows: pl.DataFrame) -> pl.DataFrame:
     """In the log, a total would give the truth away."""
     is_total = pl.any_horizontal(pl.col("site", "arm").str.contains(label) for label in (TOTAL, EVERYTHING))
     is_total |= pl.col("problem").str.contains(TOTAL) & (pl.col("site") == "")

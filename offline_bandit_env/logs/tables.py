@@ -50,7 +50,7 @@ _PACKED: dict[str, Callable[[Path], io.BufferedIOBase]] = {".gz": gzip.open, ".b
 _heading = lru_cache(4096)(Heading)
 
 
-class Table(NamedTuple):
+class RawTable(NamedTuple):
     """The rows below a header, not yet loaded, with what a message needs to point at one."""
 
     name: str  # for messages
@@ -159,7 +159,7 @@ class Table(NamedTuple):
 
 
 @contextmanager
-def open_table(source: object, wanted: Collection[str] = (), sheet: str | None = None) -> Iterator[Table]:
+def open_table(source: object, wanted: Collection[str] = (), sheet: str | None = None) -> Iterator[RawTable]:
     """A file or a frame as a table. `wanted` has headings that it is expected to have, which help to find the header.
 
     Its rows are read within the block, where any error of Polars or the file system becomes a `ValueError`.
@@ -175,7 +175,7 @@ def open_table(source: object, wanted: Collection[str] = (), sheet: str | None =
         raise ValueError(f"{_FRAME if hasattr(source, 'columns') else source} cannot be read: {cause}") from error
 
 
-def _table_of(source: object, wanted: Collection[str], sheet: str | None) -> Table:
+def _table_of(source: object, wanted: Collection[str], sheet: str | None) -> RawTable:
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         return _typed_table(_FRAME, source.lazy())
     if type(source).__module__.startswith("pandas") and hasattr(source, "columns"):
@@ -214,14 +214,16 @@ def _unpacked(path: Path, suffix: str) -> bytes:
     return content
 
 
-def _typed_table(name: str, rows: pl.LazyFrame, headings: Sequence[str] | None = None, first_row: int = 1) -> Table:
+def _typed_table(name: str, rows: pl.LazyFrame, headings: Sequence[str] | None = None, first_row: int = 1) -> RawTable:
     keys = rows.collect_schema().names()
     rows = rows.with_row_index(LINE, first_row).with_columns(pl.lit(None, pl.String).alias(OVERFLOW))
     rows = rows.rename({key: f"c{position}" for position, key in enumerate(keys)})
-    return Table(name, {f"c{position}": _tidy(heading) for position, heading in enumerate(headings or keys)}, rows, [])
+    return RawTable(
+        name, {f"c{position}": _tidy(heading) for position, heading in enumerate(headings or keys)}, rows, []
+    )
 
 
-def _from_pandas(frame: Any) -> Table:  # pandas is optional, and has no types of its own
+def _from_pandas(frame: Any) -> RawTable:  # pandas is optional, and has no types of its own
     if any(frame.index.names):  # as after a groupby
         frame = frame.reset_index(allow_duplicates=True)
     columns = {
@@ -233,7 +235,7 @@ def _from_pandas(frame: Any) -> Table:  # pandas is optional, and has no types o
     return _typed_table(_FRAME, pl.LazyFrame(columns), [str(name) for name in frame.columns])
 
 
-def _from_excel(path: Path, wanted: Collection[str], sheet: str | None) -> Table:
+def _from_excel(path: Path, wanted: Collection[str], sheet: str | None) -> RawTable:
     try:
         book = fastexcel.read_excel(path)
         if sheet is not None and sheet not in book.sheet_names:
@@ -263,7 +265,7 @@ def _sheet_as_text(book: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
     )
 
 
-def _from_text(path: Path, content: Path | bytes, wanted: Collection[str]) -> Table:
+def _from_text(path: Path, content: Path | bytes, wanted: Collection[str]) -> RawTable:
     from bs4 import UnicodeDammit  # slow to load
 
     with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as file:
@@ -312,7 +314,7 @@ def _from_text(path: Path, content: Path | bytes, wanted: Collection[str]) -> Ta
 
     if any(map(any, rows[row + 1 :])) and scan().head(1).collect().is_empty():
         raise ValueError(f"{path}: no row ends below the header. Is a quotation mark left open?")
-    return Table(str(path), columns, scan(), doubts=[], separator=separator, unit="line", rescan=scan)
+    return RawTable(str(path), columns, scan(), doubts=[], separator=separator, unit="line", rescan=scan)
 
 
 class _Header(NamedTuple):
