@@ -5,6 +5,7 @@ import importlib
 import inspect
 import math
 import os
+import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
@@ -30,7 +31,6 @@ class Frame(Protocol):
     """What the frames of pandas and Polars share."""
 
     columns: Sequence[Hashable]
-    dtypes: Iterable[object]
 
     def __getitem__(self, columns: object) -> Self: ...
 
@@ -68,16 +68,12 @@ def check_goal(goal: object) -> str:
     return goal
 
 
-def listed_names(arms: object) -> tuple[str, ...]:
-    """The arms' names as text."""
+def check_names(arms: object, n_arms: int) -> tuple[str, ...]:
+    """The arms' names as text. None numbers them."""
+    arms = range(n_arms) if arms is None else arms
     if isinstance(arms, str) or not isinstance(arms, Iterable):
         raise ValueError(f"arms must be a list of the arms' names, not {arms!r:.80}")
-    return tuple(map(str, arms))
-
-
-def check_names(arms: object, n_arms: int) -> tuple[str, ...]:
-    """As `listed_names`, with one for each arm."""
-    names = listed_names(arms)
+    names = tuple(map(str, arms))
     if len(names) != n_arms or len(set(names)) != n_arms:
         raise ValueError(f"arms must be {n_arms} different names, not {names!r:.80}")
     return names
@@ -89,10 +85,8 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> ValueError:
     nearest = difflib.get_close_matches(str(name), names) or difflib.get_close_matches(str(name).lower(), names)
     if nearest:
         return ValueError(f"unknown {kind} {name!r}; did you mean {' or '.join(map(repr, nearest))}?")
-    if not names:
-        return ValueError(f"unknown {kind} {name!r}; there are none")
     listed = [*names[:40], "..."] if len(names) > 40 else names
-    return ValueError(f"unknown {kind} {name!r}; choose from {', '.join(listed)}")
+    return ValueError(f"unknown {kind} {name!r}; choose from {', '.join(listed) or 'none'}")
 
 
 def import_object(kind: str, path: str) -> Any:
@@ -123,71 +117,76 @@ def given_only(**arguments: object) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if value is not None}
 
 
-def per_arm(name: str, values: object, n_arms: int, low: float, high: float, *, shared: bool = False) -> Floats:
-    """A fresh array of one number per arm. With `shared`, a single number serves all arms."""
-    try:
-        array = np.array(values, dtype=np.float64)
-    except (TypeError, ValueError, OverflowError):
-        raise ValueError(f"{name} must hold numbers, not {values!r:.80}") from None
-    if shared and array.ndim == 0:
-        array = np.full(n_arms, array)
-    if array.ndim != 1:
-        raise ValueError(f"{name} must be a flat list with one value per arm, not {values!r:.80}")
-    if len(array) != n_arms:
-        raise ValueError(f"{name} has length {len(array)}, but there are {n_arms} arms")
-    in_range = (array >= low) & (array <= high)
-    if not in_range.all():
-        arm = int(in_range.argmin())
-        value = array[arm]
-        if np.isnan(value):
-            raise ValueError(f"{name}[{arm}] is NaN")
-        if value < 0 and low == 0:
-            raise ValueError(f"{name}[{arm}] is negative: {value:g}")
-        raise ValueError(f"{name}[{arm}] is {value:g}, outside the limit [{low:g}, {high:g}]")
-    return array
-
-
-def whole_counts(name: str, values: object, n_arms: int) -> Integers:
-    """One non-negative integer per arm. A single number serves all arms."""
-    counts = per_arm(name, values, n_arms, 0, MAX_COUNT, shared=True)
-    if (counts % 1).any():
-        raise ValueError(f"{name} must be whole numbers, not {counts[counts % 1 > 0][0]:g}")
-    return counts.astype(np.int64)
-
-
-def floats(name: str, values: object, axes: tuple[str, ...]) -> Floats:
-    """A read-only copy, with NaN for each missing value."""
+def floats(name: str, values: object) -> Floats:
+    """A copy, with NaN for each missing value."""
     if hasattr(values, "toarray"):
         raise ValueError(f"{name} is a sparse matrix; make it dense with .toarray()")
     try:
         try:
-            array = np.array(values, dtype=np.float64)
+            return np.array(values, dtype=np.float64)
         except TypeError:  # NumPy reads None as NaN, but not pandas's NA
             cells = np.array(values, dtype=object)
-            cells[np.vectorize(is_missing, otypes=[bool])(cells)] = np.nan
-            array = cells.astype(np.float64)
+            return np.where(np.vectorize(is_missing, otypes=[bool])(cells), np.nan, cells).astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
-        found = "" if "sequence" in str(error) else f": {error}"  # NumPy names a bad cell, but no ragged row
-        raise ValueError(f"{name} must hold numbers, in rows of one length{found}") from None
-    if array.ndim != len(axes):
-        raise ValueError(f"{name} must have the shape ({', '.join(axes)}), not {array.shape}")
+        cause = ", in rows of one length" if "sequence" in str(error) else f": {error}"
+        raise ValueError(f"{name} must hold numbers{cause}") from None
+
+
+def shaped(name: str, values: object, *forms: tuple[str, ...], **sizes: int) -> Floats:
+    """Read-only `floats`, with the axes of one of the `forms`. An axis that is in `sizes` must have that length."""
+    array = floats(name, values)
+    axes = next((axes for axes in forms if len(axes) == array.ndim), None)
+    if axes is None:
+        shapes = " or ".join(f"({', '.join(axes)})" for axes in forms)
+        raise ValueError(f"{name} must have the shape {shapes}, not {array.shape}")
+    needed = tuple(map(sizes.get, axes, array.shape))
+    if array.shape != needed:
+        raise ValueError(f"{name} has the shape {array.shape}, but must have ({', '.join(axes)}) = {needed}")
     return read_only(array)
 
 
-def numbers(name: str, values: object, axes: tuple[str, ...], limit: float = MAX_MAGNITUDE) -> Floats:
-    """A read-only copy, of which no value is missing or beyond ±`limit`."""
-    array = floats(name, values, axes)
-    is_valid = abs(array) <= limit
+def within(name: str, array: Floats, low: float, high: float, columns: ColumnNames | None = None) -> Floats:
+    """The array, if no value is missing or out of range. `columns` names the places along its last axis."""
+    is_valid = (array >= low) & (array <= high)
     if is_valid.all():
         return array
     place = np.argwhere(~is_valid)[0].tolist()
     value = array[tuple(place)]
-    names = column_names(values)
-    if names:
-        place[-1] = names[place[-1]]
-    if np.isnan(value):
-        raise ValueError(f"{name}{place} is NaN or missing; fill in such values, or drop their rows")
-    raise ValueError(f"{name}{place} is {value:g}, beyond the limit of ±{limit:g}")
+    if columns:
+        place[-1] = columns[place[-1]]
+    if value < 0 and low == 0:
+        raise ValueError(f"{name}{place or ''} is negative: {value:g}")
+    fault = "NaN or missing; fill it in" if np.isnan(value) else f"{value:g}, outside the limit [{low:g}, {high:g}]"
+    raise ValueError(f"{name}{place or ''} is {fault}")
+
+
+def numbers(name: str, values: object, *forms: tuple[str, ...], **sizes: int) -> Floats:
+    """As `shaped`, with no value missing or beyond the limit."""
+    return within(name, shaped(name, values, *forms, **sizes), -MAX_MAGNITUDE, MAX_MAGNITUDE, column_names(values))
+
+
+def whole_numbers(name: str, array: Floats, high: int = MAX_COUNT) -> Integers:
+    """The array as read-only integers, from 0 to `high`."""
+    is_fraction = within(name, array, 0, high) % 1 > 0
+    if is_fraction.any():
+        raise ValueError(f"{name} must be whole numbers, not {array[is_fraction][0]:g}")
+    return read_only(array.astype(np.int64))
+
+
+def per_arm(name: str, values: object, n_arms: int, low: float, high: float, *, shared: bool = False) -> Floats:
+    """A fresh array of one number per arm. With `shared`, a single number serves all arms."""
+    array = floats(name, values)
+    if shared and array.ndim == 0:
+        array = np.full(n_arms, array)
+    if array.shape != (n_arms,):
+        found = f"length {len(array)}" if array.ndim == 1 else f"the shape {array.shape}"
+        raise ValueError(f"{name} has {found}, but there are {n_arms} arms")
+    return within(name, array, low, high)
+
+
+def counts_per_arm(values: object, n_arms: int) -> Integers:
+    """The argument `offline_counts` of a bandit, in which a single number serves all arms."""
+    return whole_numbers("offline_counts", per_arm("offline_counts", values, n_arms, 0, MAX_COUNT, shared=True))
 
 
 def read_only(array: NDArray[ScalarT]) -> NDArray[ScalarT]:
@@ -243,9 +242,7 @@ def _from_text(text: str, offline_sample_mean: float, shift: float | None) -> fl
     try:
         number = float(text.removesuffix("%"))
     except ValueError:
-        raise ValueError(
-            f"bias_bound must be a number, a share such as '5%', 'inf' or 'oracle', not {text!r}"
-        ) from None
+        raise ValueError(f"bias_bound must be a number, a share like '5%', 'inf' or 'oracle', not {text!r}") from None
     # A share is of the sample mean, which agents see anyway; the true mean would leak through V.
     is_share = text.endswith("%") and 0 <= number < math.inf
     return number / 100 * abs(offline_sample_mean) if is_share else number
@@ -258,18 +255,11 @@ def scaled_bound(bound: Floats, bias_scale: float, no_bound: float = math.inf) -
 
 def values_by_arm(flag: str, text: str) -> dict[str, str]:
     """From text such as A=0.1,B=5%. A part without "=" belongs to an arm name that holds a comma."""
-    values = {}
-    name = ""
-    for part in text.split(","):
-        arm, equals, value = part.rpartition("=")
-        if equals:
-            values[(name + arm).strip()] = value.strip()
-            name = ""
-        else:
-            name += f"{part},"
-    if name:
-        raise ValueError(f"{flag} gives no value for {name[:-1]!r}; write ARM=VALUE")
-    return values
+    pair = r"(.*?)=([^,=]*)(?:,|$)"
+    rest = re.sub(pair, "", text)
+    if rest or not text:
+        raise ValueError(f"{flag} gives no value for {rest!r}; write ARM=VALUE")
+    return {arm.strip(): value.strip() for arm, value in re.findall(pair, text)}
 
 
 def plain(value: Any) -> Any:

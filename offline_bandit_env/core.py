@@ -1,13 +1,11 @@
-"""What every env is made of: a spec, a draw of the problem for each run, and two functions for its dynamics.
-
-`OfflineEnv` turns these into a Gymnasium env. The engine compiles the very same two functions.
-"""
+"""What every env is made of: a spec, a draw for each run, and two functions of dynamics that the engine compiles."""
 
 import hashlib
 import operator
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeAlias, cast
 
 import gymnasium
@@ -114,29 +112,22 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
 
     #: The render modes and the frame rate, as Gymnasium reads them.
     metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 10}  # noqa: RUF012
-    _kind: str
 
-    def __init__(
-        self,
-        instance: TruthT_co,
-        n_actions: int,
-        horizon: int,
-        given_arguments: Mapping[str, object],
-        render_mode: str | None = None,
-    ) -> None:
+    def __init__(self, instance: TruthT_co, horizon: int, arguments: Info, render_mode: str | None = None) -> None:
         if render_mode is not None and render_mode not in self.metadata["render_modes"]:
             raise unknown_name("render_mode", render_mode, self.metadata["render_modes"])
         self.render_mode = render_mode
-        self.given_arguments = given_arguments  # for results
-        self.action_space = cast(gymnasium.Space[int], gymnasium.spaces.Discrete(n_actions))
+        self.given_arguments = arguments  # for results
+        self._calls = 0
         self._instance = instance
-        self._n_actions = n_actions
         self._horizon = whole_number("horizon", horizon, 1, MAX_HORIZON)
+        self._n_actions = len(self.problem_spec.action_names)
+        self._kind = self.problem_spec.kind
+        self._episodic = self.problem_spec.episodic
         self._noise = noise_generator()
         self._t: int | None = None
-        self._calls = 0
-        self._kept_draw: Draw[Any] | None = None  # an episodic env's problem
         self._run_seed: int | None = None  # within `one_run`
+        self.action_space = cast(gymnasium.Space[int], gymnasium.spaces.Discrete(self._n_actions))
 
     @property
     def instance(self) -> TruthT_co:
@@ -153,12 +144,10 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
         """What kind of problem this is."""
         raise NotImplementedError
 
-    @property
+    @cached_property
     def current_draw(self) -> Draw[Any]:
-        """The problem of this run. Before the first reset, a bandit gives that of the seed 0."""
-        if self._t is None:
-            return self._kept_draw or self.draw_problem(Streams.of(0))
-        return self._run_draw
+        """The problem of this run. Until a reset replaces it, that of the seed 0."""
+        return self.draw_problem(Streams.of(0))
 
     @property
     def run_regret(self) -> float:
@@ -166,14 +155,14 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
         return self._regret
 
     @property
-    def latest_outcome(self) -> tuple[Observation, int, float]:
-        """The observation, the action and the reward of the last step, as they were inside all wrappers."""
-        return self._observe_run(), self._action, self._reward
-
-    @property
     def calls(self) -> int:
         """Those of `reset` and `step`, by which a benchmark sees that someone else has used the env."""
         return self._calls
+
+    @property
+    def latest_outcome(self) -> tuple[Observation, int, float]:
+        """The observation, the action and the reward of the last step, as they were inside all wrappers."""
+        return self._observe_run(), self._action, self._reward
 
     def pull_statistics(self) -> tuple[list[int], list[float]]:
         """How often each action has been taken in this run, and its total reward."""
@@ -184,21 +173,15 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
         raise NotImplementedError
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Observation, Info]:
-        """Start an episode, and hand over the offline log. A bandit draws a new problem and log, and an MDP keeps both.
+        """Start an episode. The info has all that an agent may know, with the log as its "offline_data".
 
         Args:
-            seed: The seed of the episode. In a bandit it fixes the problem, the log and the noise, and in an MDP only
-                the noise. With None, the env's random numbers carry on.
+            seed: It fixes the noise, and the new problem and log that a bandit draws. An MDP keeps those.
             options: In a bandit, `{"instance": instance}` plays that instance as it is, for this episode alone. In an
                 MDP, `{"problem_seed": seed}` draws another MDP and log, which the env then keeps.
-
-        Returns:
-            The first observation, and an info dict with all that an agent may know, as the env's page lists it. Its
-            "offline_data" is the log, and its "kind" is "bandit", "contextual" or "mdp".
         """
         seed = None if seed is None else whole_number("seed", seed, 0, MAX_RESET_SEED)
         self._calls += 1
-        self._episodic = self.problem_spec.episodic
         option = self._option(options)
         if self._run_seed is not None:
             seed, option = self._within_run(option)
@@ -206,28 +189,28 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
         starts_run = self._t is None or seed is not None or option is not None or not self._episodic
         if starts_run:
             self._start_run(int.from_bytes(self.np_random.bytes(16)) if seed is None else seed, option)
-        self._run_draw.dynamics.initial(self._run_draw.params, self._noise, self._run_state)
+        self.current_draw.dynamics.initial(self.current_draw.params, self._noise, self._run_state)
         self._has_ended = False
         self._episode_regret = 0.0
-        return self._observe_run(), copied(self._run_draw.info, shares_large=not starts_run)
+        return self._observe_run(), copied(self.current_draw.info, shares_large=not starts_run)
 
     def step(self, action: int) -> tuple[Observation, float, bool, bool, Info]:
-        """Take one action.
+        """Take one action. The info's "regret" and "cumulative_regret" are for evaluation, and not for the agent.
 
         Args:
             action: The number of the arm or action, counted from 0.
-
-        Returns:
-            The tuple `(observation, reward, terminated, truncated, info)`, in which `truncated` is always false. The
-            info holds the step's "regret" and the episode's "cumulative_regret". They are for evaluation, and must not
-            be passed to an agent.
         """
         if self._t is None:
             raise ValueError("step() was called before reset()")
         if self._has_ended:
             raise ValueError(f"step() was called after the episode ended at round {self._t:,}; call reset()")
-        action = self._checked_action(action)
-        draw = self._run_draw
+        try:
+            action = operator.index(action)
+        except TypeError:
+            raise ValueError(f"the action must be one integer, not {action!r:.80}") from None
+        if not 0 <= action < self._n_actions:
+            raise ValueError(f"action {action} is out of range: the arms are 0 to {self._n_actions - 1}")
+        draw = self.current_draw
         reward, terminated, regret = draw.dynamics.step(draw.params, self._run_state, action, self._noise)
         self._calls += 1
         self._t += 1
@@ -255,15 +238,16 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
     @contextmanager
     def one_run(self, seed: int) -> Iterator[None]:
         """The block is the run of this seed, whatever seeds a wrapper gives to `reset`. An MDP is put back after it."""
-        kept = self._kept_draw
+        kept = self.current_draw if self._episodic else None
         self._run_seed = seed
         self._t = None
         try:
             yield
         finally:
             self._run_seed = None
-            if kept is not None and kept is not self._kept_draw:
-                self._keep(kept)
+            if kept is not None and kept is not self.current_draw:
+                self._set_problem(kept)
+                self._t = None
 
     def __copy__(self) -> Self:
         """An env of the same problem, whose episodes are its own."""
@@ -280,9 +264,10 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
         unknown = [other for other in options if other != name]
         if unknown:
             warnings.warn(f"reset() ignores the options {unknown}; give settings to gym.make()", stacklevel=3)
-        if name == "instance" and name in options:
-            check_class("the option 'instance' must be", options[name], type(self._instance))
-        return options.get(name)
+        option = options.get(name)
+        if not self._episodic and not isinstance(option, type(self._instance) | None):
+            raise ValueError(f"'instance' must be this env's {type(self._instance).__name__}, not {option!r:.80}")
+        return option
 
     def _within_run(self, option: object) -> tuple[int | None, object]:
         """The seed and the option that a reset has within `one_run`."""
@@ -295,25 +280,19 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
             raise ValueError("a run plays one MDP, but a wrapper asked for another problem_seed between its episodes")
         return None, None
 
-    def _keep(self, draw: Draw[ParamsT]) -> Draw[ParamsT]:
-        self._kept_draw = draw
+    def _set_problem(self, draw: Draw[ParamsT]) -> None:
+        self.current_draw = draw
         self._instance = cast(TruthT_co, draw.instance)
-        self._t = None
-        return draw
-
-    def _keep_problem(self, problem_seed: object) -> Draw[Any]:
-        return self._keep(self.draw_problem(Streams.of(whole_number("problem_seed", problem_seed, 0, MAX_RESET_SEED))))
 
     def _start_run(self, seed: int, option: object) -> None:
         streams = Streams.of(seed)
         if not self._episodic:
-            self._run_draw = self.draw_problem(streams, option)
+            self._set_problem(self.draw_problem(streams, option))
         elif option is None:
-            self._run_draw = self._kept_draw or self._keep_problem(0)
+            self._set_problem(self.current_draw)
         else:
-            self._run_draw = self._keep_problem(option)
+            self._set_problem(self.draw_problem(Streams.of(whole_number("problem_seed", option, 0, MAX_RESET_SEED))))
         streams.restart(self._noise)
-        self._instance = cast(TruthT_co, self._run_draw.instance)
         self._run_state = np.zeros(self.problem_spec.state_size)
         self._run_counts = [0] * self._n_actions
         self._run_totals = [0.0] * self._n_actions
@@ -344,15 +323,6 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
     def _observe_run(self) -> Observation:
         return self._run_state.copy()
 
-    def _checked_action(self, action: int) -> int:
-        try:
-            number = operator.index(action)
-        except TypeError:
-            raise ValueError(f"the action must be one integer, not {action!r:.80}") from None
-        if not 0 <= number < self._n_actions:
-            raise ValueError(f"action {number} is out of range: the arms are 0 to {self._n_actions - 1}")
-        return number
-
 
 def drawn(source: Source[InstanceT], rng: Generator) -> InstanceT:
     """The instance of one run."""
@@ -367,13 +337,6 @@ def replaced(instance: InstanceT, /, **fields: object) -> InstanceT:
         if isinstance(value, np.ndarray):
             value.setflags(write=False)
     return twin
-
-
-def check_class(rule: str, instance: object, expected: type[InstanceT]) -> InstanceT:
-    """`rule` begins the error's message."""
-    if not isinstance(instance, expected):
-        raise ValueError(f"{rule} this env's {expected.__name__}, not {type(instance).__name__}")
-    return instance
 
 
 def copied(info: Info, shares_large: bool = False) -> Info:

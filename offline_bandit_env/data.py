@@ -1,6 +1,7 @@
 """What the offline logs of all envs share: their form as transitions, and subsamples of one that is too large."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from gymnasium import Space
@@ -8,19 +9,19 @@ from gymnasium.spaces import Box
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
-from offline_bandit_env.checks import Flags, Floats, Integers, floats, whole_number
+from offline_bandit_env.checks import Flags, Floats, Integers, shaped, whole_number, within
 from offline_bandit_env.core import GymEnv, offline_env_in
 
 MAX_LISTED = 10**7
-CONSTANT_OBSERVATION = np.ones(1, dtype=np.float32)  # what a learner sees of a bandit with no contexts
+NO_CONTEXT = np.ones(1, dtype=np.float32)  # what a learner sees of a bandit with no contexts
+_are_equal = partial(np.array_equal, equal_nan=True)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Transitions:
     """An offline log as arrays with one row per step, as reinforcement learning libraries take it.
 
-    The rows of an episode are consecutive, and a bandit's pull is an episode of one step. `len()` is the number of
-    rows. The constructor takes the attributes as its arguments.
+    The rows of an episode are consecutive, and a bandit's pull is an episode of one step. `len()` counts the rows.
 
     Attributes:
         observations: The observation before each step, in the observation space of the env that a `learner` gets.
@@ -44,9 +45,7 @@ class Transitions:
         return len(self.actions)
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Transitions):
-            return NotImplemented
-        return all(np.array_equal(mine, getattr(other, name), equal_nan=True) for name, mine in vars(self).items())
+        return isinstance(other, Transitions) and all(map(_are_equal, vars(self).values(), vars(other).values()))
 
     def __repr__(self) -> str:
         return f"Transitions({len(self):,} rows)"
@@ -55,29 +54,18 @@ class Transitions:
 class Dataset:
     """The offline log that `reset` hands over. It holds no true parameter."""
 
-    @property
-    def contents(self) -> tuple[ArrayLike, ...]:
-        """The numbers that tell this log from another."""
-        raise NotImplementedError
+    contents: tuple[ArrayLike, ...]  # the numbers that tell this log from another
 
     def transitions(self, max_rows: int | None = None) -> Transitions:
         """List the log in the form that reinforcement learning libraries take.
 
         Args:
-            max_rows: The largest number of rows to return. From a larger log, as many whole episodes as fit are drawn
-                at random. None lists it all.
-
-        Raises:
-            ValueError: If the log has more than 10 million rows and `max_rows` is None, or if an episode does not fit
-                in `max_rows`.
+            max_rows: From a larger log, as many whole episodes as fit are drawn at random. None lists up to 10 million.
         """
         return self._listed(max_rows)
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, type(self)):
-            return NotImplemented
-        pairs = zip(self.contents, other.contents, strict=True)
-        return all(np.array_equal(mine, theirs, equal_nan=True) for mine, theirs in pairs)
+        return isinstance(other, type(self)) and all(map(_are_equal, self.contents, other.contents))
 
     def _listed(self, max_rows: int | None) -> Transitions:
         raise NotImplementedError
@@ -86,22 +74,15 @@ class Dataset:
 def learner_space(env: GymEnv) -> Space[object]:
     """The space of the observations in the env's log, and of those that a learner gets."""
     if offline_env_in(env).problem_spec.observes_rewards:
-        return Box(0, 1, CONSTANT_OBSERVATION.shape)
+        return Box(0, 1, NO_CONTEXT.shape)
     return env.observation_space
 
 
 def pull_transitions(contexts: Floats | None, actions: Integers, rewards: Floats, propensities: Floats) -> Transitions:
     """Each pull as an episode of one step."""
-    observations = np.tile(CONSTANT_OBSERVATION, (len(actions), 1)) if contexts is None else contexts
-    return Transitions(
-        observations=observations,
-        actions=actions,
-        rewards=rewards,
-        next_observations=observations.copy(),
-        terminated=np.ones(len(actions), dtype=bool),
-        truncated=np.zeros(len(actions), dtype=bool),
-        propensities=propensities,
-    )
+    observations = np.tile(NO_CONTEXT, (len(actions), 1)) if contexts is None else contexts
+    terminated = np.ones(len(actions), dtype=bool)
+    return Transitions(observations, actions, rewards, observations.copy(), terminated, ~terminated, propensities)
 
 
 def rows_of(transitions: Transitions, rows: NDArray[np.generic] | slice) -> Transitions:
@@ -119,10 +100,7 @@ def listed_rows(rows: int, max_rows: int | None) -> int:
     if max_rows is not None:
         return min(rows, whole_number("max_rows", max_rows, 1, MAX_LISTED))
     if rows > MAX_LISTED:
-        raise ValueError(
-            f"the log has {rows:,} transitions, and the limit to list is {MAX_LISTED:,}. For a random subsample, call "
-            "transitions(max_rows=100_000)"
-        )
+        raise ValueError(f"the log has {rows:,} transitions, over the limit of {MAX_LISTED:,} to list; give max_rows")
     return rows
 
 
@@ -149,15 +127,15 @@ def draw_cells(counts: Integers, size: int, rng: Generator) -> Integers:
     return counts.cumsum().searchsorted(rng.choice(counts.sum(), size, replace=False), side="right")
 
 
+def epsilon_greedy(is_best: Flags, epsilon: float) -> Floats:
+    """A logging policy's probabilities, with the action on the last axis."""
+    return np.asarray((1 - epsilon) * is_best / is_best.sum(axis=-1, keepdims=True) + epsilon / is_best.shape[-1])
+
+
 def read_propensities(values: object, rows: int) -> Floats:
     """NaN stands for one that is not known."""
-    propensities = floats("the log's propensities", values, ("rows",))
-    if len(propensities) != rows:
-        raise ValueError(f"the log has {rows:,} actions and {len(propensities):,} propensities")
-    invalid = np.flatnonzero((propensities <= 0) | (propensities > 1))
-    if len(invalid):
-        raise ValueError(
-            f"the log's propensities[{invalid[0]}] is {propensities[invalid[0]]:g}, but the probability of a logged "
-            "action is above 0 and at most 1; give NaN where it is not known"
-        )
+    propensities = shaped("the log's propensities", values, ("rows",), rows=rows)
+    if (propensities == 0).any():
+        raise ValueError(f"the log's propensities[{np.argmax(propensities == 0)}] is 0; give NaN if it is unknown")
+    within("the log's propensities", np.where(np.isnan(propensities), 1, propensities), 0, 1)
     return propensities

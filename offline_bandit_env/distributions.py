@@ -1,7 +1,7 @@
 """The reward distributions, in one table. The env calls `draw_reward` as it stands, and the engine compiles it."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,12 +18,6 @@ class Pool(NamedTuple):
     rewards: Floats
     starts: Integers
 
-    @classmethod
-    def of(cls, samples: Sequence[Floats]) -> "Pool":
-        """Pool the samples, given as one array per arm."""
-        # Sorted, so that a lucky round is lucky on every arm and agents stay paired.
-        return cls(np.concatenate([np.sort(arm) for arm in samples]), np.cumsum([0, *map(len, samples)]))
-
 
 class TrueArms(NamedTuple):
     """The truth that online rewards are drawn from."""
@@ -36,7 +30,7 @@ class TrueArms(NamedTuple):
 
 
 Shapes: TypeAlias = float | Floats  # σ or a parameter derived from it; it broadcasts to the means
-Draws: TypeAlias = Callable[[Generator, int, float, float], Floats]  # (rng, count, mean, shape)
+Draws: TypeAlias = Callable[[Generator, float, float, int], Floats]  # (rng, mean, shape, count)
 
 
 class Distribution(NamedTuple):
@@ -75,19 +69,15 @@ def draw_reward(arms: TrueArms, arm: int, rng: Generator) -> float:
     return float(arms.pool.rewards[start + int(rng.random() * (arms.pool.starts[arm + 1] - start))])
 
 
-def _gaussian_draws(rng: Generator, count: int, mean: float, sigma: float) -> Floats:
-    return rng.normal(mean, sigma, count)
-
-
 def _gaussian_means(rng: Generator, counts: Integers, means: Floats, sigmas: Shapes) -> Floats:
     return np.asarray(means + sigmas * rng.standard_normal(counts.shape) / np.sqrt(np.maximum(counts, 1.0)))
 
 
-def _bernoulli_draws(rng: Generator, count: int, mean: float, sigma: float) -> Floats:
+def _bernoulli_draws(rng: Generator, mean: float, sigma: float, count: int) -> Floats:
     return (rng.random(count) < mean).astype(float)
 
 
-def _bernoulli_given_mean(rng: Generator, count: int, mean: float, sigma: float) -> Floats:
+def _bernoulli_given_mean(rng: Generator, mean: float, sigma: float, count: int) -> Floats:
     samples = np.zeros(count)
     samples[rng.choice(count, round(mean * count), replace=False, shuffle=False)] = 1.0
     return samples
@@ -97,16 +87,16 @@ def _bernoulli_means(rng: Generator, counts: Integers, means: Floats, sigmas: Sh
     return np.asarray(rng.binomial(counts, means) / np.maximum(counts, 1))
 
 
-def _student_draws(rng: Generator, count: int, mean: float, sigma: float) -> Floats:
+def _student_draws(rng: Generator, mean: float, sigma: float, count: int) -> Floats:
     return mean + sigma / math.sqrt(2) * rng.standard_t(4, count)
 
 
-def _lognormal_draws(rng: Generator, count: int, mean: float, sd_of_log: float) -> Floats:
+def _lognormal_draws(rng: Generator, mean: float, sd_of_log: float, count: int) -> Floats:
     return mean * rng.lognormal(-sd_of_log * sd_of_log / 2, sd_of_log, count)
 
 
-def _lognormal_given_mean(rng: Generator, count: int, mean: float, sd_of_log: float) -> Floats:
-    samples = _lognormal_draws(rng, count, 1.0, sd_of_log)
+def _lognormal_given_mean(rng: Generator, mean: float, sd_of_log: float, count: int) -> Floats:
+    samples = _lognormal_draws(rng, 1.0, sd_of_log, count)
     return np.asarray(samples * (mean / samples.mean()))
 
 
@@ -116,7 +106,7 @@ def _sds_of_log(means: Floats, sigmas: Shapes) -> Floats:
 
 DISTRIBUTIONS = {
     # Normal residuals are independent of their mean, so moving them gives the exact conditional distribution.
-    "gaussian": Distribution(GAUSSIAN, _gaussian_draws, sample_means=_gaussian_means, sub_gaussian=True),
+    "gaussian": Distribution(GAUSSIAN, Generator.normal, sample_means=_gaussian_means, sub_gaussian=True),
     "bernoulli": Distribution(
         BERNOULLI,
         _bernoulli_draws,

@@ -5,7 +5,7 @@ import re
 import shutil
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeGuard
@@ -17,7 +17,7 @@ from gymnasium.spaces import Discrete, MultiDiscrete
 
 from offline_bandit_env.checks import whole_number
 from offline_bandit_env.core import GymEnv, OfflineEnv, offline_env_in
-from offline_bandit_env.data import Transitions, episode_starts, learner_space, listed_rows, rows_of
+from offline_bandit_env.data import MAX_LISTED, Transitions, episode_starts, learner_space, rows_of
 
 if TYPE_CHECKING:
     from minari import EpisodeData, MinariDataset
@@ -29,17 +29,12 @@ MAX_SPEC_NUMBERS = 10**6  # in an array of the env's spec, which Minari reads ea
 def to_minari(env: GymEnv, dataset_id: str, *, max_rows: int | None = None) -> "MinariDataset":
     """Save an env's offline log as a local Minari dataset, for offline reinforcement learning, and return that.
 
-    `minari.load_dataset` opens it without this package. Each step's info holds its "propensity", and the dataset's
-    `recover_environment` makes the env again. If the export fails or is interrupted, nothing is left. This function
-    needs the extra `minari`.
+    Each step's info holds its "propensity". An export that fails leaves nothing. This needs the extra `minari`.
 
     Args:
         env: Any of the three envs. A bandit gives the log of its latest reset, or that of the seed 0 before any reset.
         dataset_id: A name that ends in a version, such as "shop/last-season-v0". It must not exist yet.
-        max_rows: The largest number of rows to save, as a random subsample of whole episodes. None saves them all.
-
-    Raises:
-        ValueError: If there would be no episodes, or more than 100,000. Each row of a bandit's log is one episode.
+        max_rows: The most rows to save, as a random subsample of whole episodes. The limit is 100,000 episodes.
     """
     try:
         import minari
@@ -54,17 +49,15 @@ def to_minari(env: GymEnv, dataset_id: str, *, max_rows: int | None = None) -> "
     inner = offline_env_in(env)
     # Minari takes any folder named "data" for a dataset's own.
     if not re.fullmatch(r"((?!data/)[-\w]{2,}/)*[-\w]+-v\d+", str(dataset_id)):
-        raise ValueError(
-            f"a Minari dataset's id ends in its version, as in 'shop/last-season-v0', not {dataset_id!r}. A namespace "
-            "has two characters or more, and is not 'data'"
-        )
+        rule = "It ends in its version, and a namespace has two characters or more and is not 'data'"
+        raise ValueError(f"{dataset_id!r} is no Minari id, as 'shop/last-season-v0' is. {rule}")
     folder = get_dataset_path(dataset_id)
     if not folder.is_absolute():
         raise ValueError("Minari needs MINARI_DATASETS_PATH to be an absolute path")
     log = inner.current_draw.info["offline_data"].transitions(max_rows)
     starts = episode_starts(log.terminated | log.truncated)
     whole_number("the log's episodes, which max_rows can make fewer,", len(starts), 1, MAX_EPISODES)
-    episodes = [slice(*ends) for ends in zip(starts, [*starts[1:], len(log)], strict=True)]
+    episodes = np.split(np.arange(len(log)), starts[1:])
     env_spec = _spec_of(inner)
     with _removed_on_failure(folder), Progress(console=Console(stderr=True)) as progress, warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* is (set to )?None")  # of the author and other facts that we lack
@@ -94,21 +87,18 @@ def _removed_on_failure(folder: Path) -> Iterator[None]:
 
 def _spec_of(env: OfflineEnv) -> EnvSpec | None:
     """With the env's own arguments if they make its problem again, and else with an MDP's tables."""
-    given = env.spec.kwargs if env.spec else {**env.given_arguments, "horizon": env.horizon}
-    try:
-        arguments = json.loads(json.dumps(given, default=_listed))
-        again = type(env)(**arguments)
-        is_same = True
-        if env.problem_spec.episodic:  # it may have been given another problem_seed since it was made
-            is_same = all(map(np.array_equal, again.current_draw.params, env.current_draw.params))
-    except (TypeError, ValueError):
-        is_same = False
-    if not is_same and hasattr(env.instance, "online_arguments"):
-        arguments = env.instance.online_arguments() | {"horizon": env.horizon}
-    elif not is_same:
-        warnings.warn("JSON cannot hold this env's arguments, so the dataset cannot recover it", stacklevel=3)
-        return None
-    return replace(gymnasium.spec(env.problem_spec.env_id), kwargs=arguments)
+    choices = [env.spec.kwargs if env.spec else env.given_arguments]
+    if hasattr(env.instance, "online_arguments"):
+        choices.append(env.instance.online_arguments())
+    for given in choices:
+        with suppress(TypeError, ValueError):
+            arguments = json.loads(json.dumps(given | {"horizon": env.horizon}, default=_listed))
+            again = type(env)(**arguments).current_draw.params
+            # An MDP may have been given another problem_seed since it was made.
+            if not env.problem_spec.episodic or all(map(np.allclose, again, env.current_draw.params)):
+                return replace(gymnasium.spec(env.problem_spec.env_id), kwargs=arguments)
+    warnings.warn("JSON cannot hold this env's arguments, so the dataset cannot recover it", stacklevel=3)
+    return None
 
 
 def _listed(value: object) -> object:
@@ -142,10 +132,8 @@ def from_minari(dataset: "MinariDataset", n_actions: int, n_states: int | None =
     for name, found, size in declared:
         if not isinstance(found, Discrete) or (found.start, found.n) != (0, size):
             raise ValueError(f"the Minari dataset's space of {name} is {found}, and this env's is {Discrete(size)}")
-    listed_rows(dataset.total_steps, None)
+    whole_number("the steps of the Minari dataset", dataset.total_steps, 1, MAX_LISTED)
     episodes = [_arrays_of(episode) for episode in dataset.iterate_episodes()]
-    if not episodes:
-        raise ValueError("the Minari dataset has no episodes")
     return Transitions(**{name: np.concatenate([arrays[name] for arrays in episodes]) for name in episodes[0]})
 
 

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeAlias
 
 import gymnasium
 from numpy.random import Generator
@@ -15,6 +15,7 @@ from offline_bandit_env.core import InstanceT, OfflineEnv, Source, Truth, drawn
 
 BANDIT_ID = "OfflineBiasedBandit-v0"  # the env where nothing names another
 DEFAULT_HORIZON = 10_000
+_Edit: TypeAlias = Callable[..., InstanceT] | None
 
 
 @dataclass(frozen=True)
@@ -26,17 +27,22 @@ class Scenario(Generic[InstanceT]):
     make: Callable[..., InstanceT]
     is_family: bool = False
     horizon: int | None = None  # in place of the env's default
-    gather: Callable[..., InstanceT] | None = None  # (instance, rng): simulates a log, after the env's edits
+    gather: _Edit[InstanceT] = None  # (instance, rng): simulates a log, after the env's edits
     is_recorded: bool = False  # whether the log is real data, the same in every run
     bound_is_hindsight: bool = False
 
-    def source(self, options: Mapping[str, object], edit: Callable[..., InstanceT] | None = None) -> Source[InstanceT]:
+    def source(self, options: Mapping[str, object], edit: _Edit[InstanceT] = None) -> Source[InstanceT]:
         """What an env draws from. `edit` applies the env's other arguments to an instance."""
         make = partial(self.make, **arguments_for(self.make, options))
         source: Source[InstanceT] = make if self.is_family else make()
-        if edit:
-            source = partial(_edited, source, edit) if callable(source) else edit(source)
-        return partial(_gathered, source, self.gather) if self.gather else source
+        if self.gather or (edit and self.is_family):
+            return partial(_finished, source, edit, self.gather)
+        return edit(source) if edit else source
+
+
+def family(summary: str, draw: Callable[..., InstanceT], *arguments: object, **keywords: object) -> Scenario[InstanceT]:
+    """The scenario whose instances are `draw(*arguments, rng, **keywords)`."""
+    return Scenario(summary, partial(draw, *arguments, **keywords), is_family=True)
 
 
 class _Registered(NamedTuple):
@@ -81,7 +87,7 @@ def resolve(scenario: object, instance_class: type[InstanceT]) -> Scenario[Insta
     if callable(scenario):
         if not takes(scenario, 1):
             raise ValueError(f"a scenario is a function of one NumPy Generator, which {scenario!r} is not")
-        return Scenario("", partial(_checked_draw, scenario, instance_class), is_family=True)
+        return family("", _checked_draw, scenario, instance_class)
     env = next(known for known in _ENVS.values() if known.instance_class is instance_class)
     if not isinstance(scenario, str) or scenario not in ALL_SCENARIOS:
         raise unknown_name("scenario", scenario, env.scenarios)
@@ -129,13 +135,13 @@ def _env_of(scenario: object) -> _Registered:
     return next((env for env in _ENVS.values() if isinstance(instance, env.instance_class)), _ENVS[BANDIT_ID])
 
 
-def _checked_draw(family: Callable[[Generator], object], instance_class: type[InstanceT], rng: Generator) -> InstanceT:
-    return core.check_class("a scenario must return", family(rng), instance_class)
+def _checked_draw(draw: Callable[[Generator], object], instance_class: type[InstanceT], rng: Generator) -> InstanceT:
+    instance = draw(rng)
+    if not isinstance(instance, instance_class):
+        raise ValueError(f"a scenario must return this env's {instance_class.__name__}, not {type(instance).__name__}")
+    return instance
 
 
-def _edited(source: Source[InstanceT], edit: Callable[..., InstanceT], rng: Generator) -> InstanceT:
-    return edit(drawn(source, rng))
-
-
-def _gathered(source: Source[InstanceT], gather: Callable[..., InstanceT], rng: Generator) -> InstanceT:
-    return gather(drawn(source, rng), rng)
+def _finished(source: Source[InstanceT], edit: _Edit[InstanceT], gather: _Edit[InstanceT], rng: Generator) -> InstanceT:
+    instance = edit(drawn(source, rng)) if edit else drawn(source, rng)
+    return gather(instance, rng) if gather else instance

@@ -1,14 +1,15 @@
 """Suites of real tasks. In each, one site or time is the truth, and others are the periods of the log."""
 
 import calendar
+import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from offline_bandit_env.bandit.problem import pooled_means
-from offline_bandit_env.checks import MAX_HORIZON, Floats, Integers
+from offline_bandit_env.checks import MAX_HORIZON, Floats
 from offline_bandit_env.datasets import routes, split_route
 from offline_bandit_env.logs.log import Log
 from offline_bandit_env.logs.periods import sorted_by_time
@@ -18,8 +19,10 @@ from offline_bandit_env.scenarios import DEFAULT_HORIZON
 MIN_FLIGHTS = 60
 MIN_SAMPLES = 30
 MAX_SITES = 400  # of one problem
+MAX_NOTE_LENGTH = 400
 LOG_AGES = (1, 3, 6)  # of the bike tasks, in months
 _SPLITS = {"after June": 6, "after September": 9}
+_Site: TypeAlias = dict[str, tuple[float, float, float]]  # by arm: n, the mean and the sd
 
 
 class Task(NamedTuple):
@@ -36,15 +39,12 @@ def flights_tasks() -> list[Task]:
     tasks = []
     for route in sorted(routes()):
         for split, month in _SPLITS.items():
-            months = range(month - 6, month)
-            carriers, flights, on_time, (later, later_on_time) = split_route(
-                route, log=slice(months.start, month), truth=slice(month, month + 3), least=MIN_FLIGHTS
-            )
+            log = slice(month - 6, month)
+            carriers, flights, on_time = split_route(route, log, slice(month, month + 3), MIN_FLIGHTS)
             if len(carriers) > 1:
-                counts = np.vstack([flights, later])
-                rates = np.vstack([on_time, later_on_time]) / np.maximum(counts, 1)
-                sites = [*(str(month + 1) for month in months), split]
-                task = _task("-".join(route), sites, carriers, counts, rates, None)
+                sites = [*map(str, range(1, 13)[log]), split]
+                rates = on_time / np.maximum(flights, 1)
+                task = _task("-".join(route), sites, carriers, flights.astype(float), rates, None)
                 tasks.append(task._replace(arguments=task.arguments | {"horizon": DEFAULT_HORIZON}))
     return tasks
 
@@ -70,49 +70,36 @@ def table_tasks(source: object, ordered: bool, sheet: str | None = None, decimal
         problems = sites_of(source)
     else:
         name, problems = read_sites(source, sheet, decimal)
-    left_out: dict[str, list[str]] = {}
-    tasks = [task for problem in problems for task in _tasks_of(problem, problems[problem], ordered, left_out)]
-    notes = [f"{reason}: {_first_three(cases)}" for reason, cases in left_out.items()]
+    faults: list[str] = []
+    tasks = [task for problem in problems for task in _tasks_of(problem, problems[problem], ordered, faults)]
+    note = textwrap.shorten("; ".join(faults), MAX_NOTE_LENGTH)
     if not tasks:
-        raise ValueError(f"{name} gives no task. {'. '.join(notes) or 'It has no rows'}")
-    for note in notes:
-        warnings.warn(f"{name}: some rows are left out. {note}", stacklevel=3)
+        raise ValueError(f"{name} gives no task: {note or 'it has no rows'}")
+    if faults:
+        warnings.warn(f"{name}: sites or problems are left out, {len(faults):,} in all: {note}", stacklevel=3)
     return tasks
 
 
-def _first_three(cases: list[str]) -> str:
-    if len(cases) <= 3:
-        return "; ".join(cases)
-    return f"{'; '.join(cases[:3])}; and {len(cases) - 3:,} more"
+def _fault_of(site: _Site, arms: list[str]) -> str | None:
+    for arm in arms:
+        count, _, _ = site.get(arm, (0, 0, 0))
+        if count == 0:
+            return f"lacks the arm {arm!r}"
+        if count < MIN_SAMPLES:
+            return f"has {count:.0f} on {arm!r}, and needs {MIN_SAMPLES} samples on every arm"
+    return None if any(sd for _, _, sd in site.values()) else "has no rewards that vary"
 
 
-def _tasks_of(
-    problem: str, sites: dict[str, dict[str, tuple[float, float, float]]], ordered: bool, left_out: dict[str, list[str]]
-) -> Iterator[Task]:
-    def leave_out(reason: str, case: str) -> None:
-        left_out.setdefault(reason, []).append(case)
-
+def _tasks_of(problem: str, sites: dict[str, _Site], ordered: bool, faults: list[str]) -> Iterator[Task]:
+    """`faults` gains the reason for each site or problem that is left out."""
     if len(sites) > MAX_SITES:
         raise ValueError(f"the problem {problem!r} has {len(sites):,} sites; the limit is {MAX_SITES:,}")
     arms = sorted({arm for site in sites.values() for arm in site})
-    usable = []
-    for name in sorted_by_time(list(sites)):
-        sizes = dict.fromkeys(arms, 0.0) | {arm: count for arm, (count, _, _) in sites[name].items()}
-        rarest = min(sizes, key=sizes.__getitem__)
-        if sizes[rarest] == 0:
-            leave_out("Arms differ between sites", f"{name!r} of {problem!r} lacks the arm {rarest!r}")
-        elif sizes[rarest] < MIN_SAMPLES:
-            case = f"{name!r} of {problem!r} has {sizes[rarest]:.0f} on {rarest!r}"
-            leave_out(f"A site needs {MIN_SAMPLES} samples on every arm", case)
-        elif not any(sd for _, _, sd in sites[name].values()):
-            leave_out("A site needs rewards that vary", f"every sd of {name!r} in {problem!r} is 0")
-        else:
-            usable.append(name)
+    fault_of = {name: _fault_of(sites[name], arms) for name in sorted_by_time(list(sites))}
+    faults += [f"{name!r} of {problem!r} {fault}" for name, fault in fault_of.items() if fault]
+    usable = [name for name, fault in fault_of.items() if not fault]
     if len(arms) < 2 or len(usable) < 2:
-        counted = "one site" if usable else "no site"
-        if len(arms) < 2:
-            counted = "one arm"
-        leave_out("A problem needs two arms and two usable sites", f"{problem!r} has {counted}")
+        faults.append(f"{problem!r} needs two arms and two usable sites, and has {len(arms)} and {len(usable)}")
         return
     counts, means, sds = np.array([[sites[name][arm] for arm in arms] for name in usable]).transpose(2, 0, 1)
     # The margin allows for rounding, and for an sd that divides by n − 1.
@@ -125,14 +112,7 @@ def _tasks_of(
         yield _task(problem, named, arms, counts[rows], means[rows], None if binary else sds[rows])
 
 
-def _task(
-    problem: str,
-    sites: Sequence[str],
-    arms: Sequence[str],
-    counts: Floats | Integers,
-    means: Floats,
-    sds: Floats | None,
-) -> Task:
+def _task(problem: str, sites: list[str], arms: list[str], counts: Floats, means: Floats, sds: Floats | None) -> Task:
     """The tables have one row per site, and the last is the truth. Rewards are 0 or 1 where there are no `sds`."""
     binary = sds is None
     variances = means * (1 - means) if sds is None else sds**2

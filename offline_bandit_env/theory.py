@@ -27,10 +27,9 @@ __all__ = [
 
 
 def omega(instance: Instance) -> Floats:
-    """Compute each arm's discrepancy ω of equation (10).
+    """Compute each arm's discrepancy ω of equation (10): the bias bound V plus the true offline less the online mean.
 
-    With the bias bound V, ω is V plus the true offline mean minus the true online mean. The log can save regret on an
-    arm only if ω is below that arm's gap to the best.
+    The log can save regret on an arm only if ω is below that arm's gap to the best.
 
     Args:
         instance: The problem, such as `env.unwrapped.instance`.
@@ -41,8 +40,7 @@ def omega(instance: Instance) -> Floats:
 def saving(instance: Instance, epsilon: float = 0.0) -> Floats:
     """Compute the regret that each arm's offline log saves in the bounds, by equation (12) or Theorem 4.7.
 
-    For an arm with m offline samples, the gap Δ to the best arm and the discrepancy ω of `omega`, the saving is
-    mΔ·max(1 − ω/((1 + ε)Δ), 0)².
+    With m offline samples, the gap Δ to the best arm and the ω of `omega`, it is mΔ·max(1 − ω/((1 + ε)Δ), 0)².
 
     Args:
         epsilon: The slack ε of Theorem 4.7, from 0 to 1. The value 0 gives equation (12).
@@ -99,9 +97,7 @@ def regret_lower_bound(
 
 
 def tau_star(offline_counts: ArrayLike, horizon: int) -> float:
-    """Compute the optimum `τ*` of the linear program (18).
-
-    It is the largest number of samples, offline and online together, that every arm can reach within the horizon.
+    """Compute the optimum `τ*` of the linear program (18): the most samples that every arm can reach, with its log.
 
     Args:
         offline_counts: The number of offline samples per arm.
@@ -119,12 +115,10 @@ def n_star(offline_counts: ArrayLike, horizon: int) -> Floats:
 def minimax_upper_bound(instance: Instance, horizon: int, delta: float = 0.05) -> float:
     """Compute the order of MIN-UCB's worst-case regret, by equation (17) of Theorem 4.9.
 
-    The theorem omits constant factors, so this is a rate and not a numerical bound. It needs a valid bias bound and
-    sub-Gaussian rewards.
+    The theorem omits constant factors, so this is a rate and not a numerical bound. It takes the problems of
+    `regret_upper_bound`, with a horizon of at least the number of arms.
 
     Args:
-        instance: The problem, which gives the offline counts, the noise level and the largest bias bound.
-        horizon: The number of rounds T, at least the number of arms.
         delta: The probability δ that the bound fails.
     """
     if _horizon(horizon) < len(_instance(instance).arms):
@@ -133,10 +127,7 @@ def minimax_upper_bound(instance: Instance, horizon: int, delta: float = 0.05) -
 
 
 def minimax_lower_bound(instance: Instance, horizon: int) -> float:
-    """Compute the order of the worst-case regret that no policy can avoid, by Theorem 4.10.
-
-    Like `minimax_upper_bound`, it is a rate and not a numerical bound.
-    """
+    """Compute the rate of worst-case regret that no policy avoids, by Theorem 4.10. See `regret_upper_bound`."""
     return _minimax_rate(_instance(instance), _horizon(horizon), 1.0)
 
 
@@ -145,8 +136,7 @@ def impossibility_pair(
 ) -> tuple[Instance, Instance]:
     """Build the instances P and Q of Proposition 3.1, which show why a bias bound is needed.
 
-    Both have two arms and the same offline means, which are right for P and wrong for Q.
-    Without a bias bound, a policy that gains from the log on P must lose on Q.
+    Both have P's means in the log. Without a bias bound, a policy that gains from the log on P must lose on Q.
 
     Args:
         horizon: The number of rounds T.

@@ -2,29 +2,25 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping
-from typing import SupportsFloat, TypeVar
+from typing import SupportsFloat
 
 import gymnasium
-import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import ArrayLike
 
 from offline_bandit_env.bandit.env import OfflineBiasedBanditEnv
-from offline_bandit_env.checks import MAX_HORIZON, Floats, per_arm, takes, whole_number
-from offline_bandit_env.core import GymEnv, Info, Observation, OfflineEnv
-from offline_bandit_env.distributions import DISTRIBUTIONS
+from offline_bandit_env.checks import MAX_HORIZON, Floats, takes, whole_number
+from offline_bandit_env.core import GymEnv, Info, Observation, offline_env_in
 
 __all__ = ["ChangingMeans", "DelayedRewards"]
 Step = tuple[Observation, SupportsFloat, bool, bool, Info]
-EnvT = TypeVar("EnvT", bound=OfflineEnv)
 
 
 class DelayedRewards(gymnasium.Wrapper[Observation, int, Observation, int], RecordConstructorArgs):
     """A bandit with delayed feedback, in which each reward arrives a fixed number of rounds after its pull.
 
-    The K-armed env's observation summarises the rewards, so it is delayed too. A context is never delayed. Regret is
-    counted at the pull. In your own loop, call `agent.defer(action)` after each pull, and pass each pair in
-    `info["arrived"]` to `agent.update`.
+    The K-armed env's observation summarises the rewards, so it is delayed too. Contexts and regret are not. In your own
+    loop, call `agent.defer(action)` after each pull, and pass each pair in `info["arrived"]` to `agent.update`.
 
     Args:
         env: A K-armed or contextual bandit env.
@@ -32,7 +28,10 @@ class DelayedRewards(gymnasium.Wrapper[Observation, int, Observation, int], Reco
     """
 
     def __init__(self, env: GymEnv, delay: int) -> None:
-        self._holds_observations = _bandit(self, env, OfflineEnv).problem_spec.observes_rewards
+        spec = offline_env_in(env).problem_spec
+        if spec.episodic:
+            raise ValueError("DelayedRewards wraps a bandit; in an MDP, a reward belongs to its transition")
+        self._holds_observations = spec.observes_rewards
         super().__init__(env)
         self.delay = whole_number("delay", delay, 0, MAX_HORIZON)
         RecordConstructorArgs.__init__(self, delay=self.delay)
@@ -62,9 +61,7 @@ class DelayedRewards(gymnasium.Wrapper[Observation, int, Observation, int], Reco
 
 
 class ChangingMeans(gymnasium.Wrapper[Observation, int, Observation, int], RecordConstructorArgs):
-    """A non-stationary bandit, whose true means change during an episode.
-
-    Each round's regret is measured against that round's best arm.
+    """A non-stationary bandit, whose true means change. Each round's regret is against that round's best arm.
 
     Args:
         env: A K-armed bandit env whose rewards are not resampled from a log.
@@ -73,23 +70,18 @@ class ChangingMeans(gymnasium.Wrapper[Observation, int, Observation, int], Recor
     """
 
     def __init__(self, env: GymEnv, means: Mapping[int, ArrayLike] | Callable[[int, Floats], ArrayLike]) -> None:
-        self._bandit = _bandit(self, env, OfflineBiasedBanditEnv)
+        bandit = offline_env_in(env)
+        if not isinstance(bandit, OfflineBiasedBanditEnv):
+            raise ValueError(f"ChangingMeans wraps a bandit with no contexts, not {bandit.problem_spec.env_id}")
         super().__init__(env)
-        self._initial_means = self._bandit.instance.online_means
+        self._bandit = bandit
+        self._initial_means = bandit.instance.online_means
         self._t = 0
-        if isinstance(means, Mapping):
-            n_arms = len(self._initial_means)
-            low, high = DISTRIBUTIONS[self._bandit.instance.reward_law].support
-            means = {self._round(t): per_arm(f"means[{t}]", values, n_arms, low, high) for t, values in means.items()}
-            # As lists, so that the env's spec can be written as JSON.
-            RecordConstructorArgs.__init__(self, means={t: np.asarray(values).tolist() for t, values in means.items()})
-        elif takes(means, 2):
-            RecordConstructorArgs.__init__(self, means=means)
-        else:
-            raise ValueError(
-                "means must be a dict from rounds to means, or a function of the round and the first means, "
-                f"not {means!r:.80}"
-            )
+        if isinstance(means, Mapping):  # as lists, so that the env's spec can be written as JSON
+            means = {self._round(t): bandit.checked_means(f"means[{t}]", row).tolist() for t, row in means.items()}
+        elif not takes(means, 2):
+            raise ValueError(f"means must be a dict, or a function of the round and the first means, not {means!r:.80}")
+        RecordConstructorArgs.__init__(self, means=means)
         self.means = means
 
     def _round(self, key: object) -> int:
@@ -113,12 +105,3 @@ class ChangingMeans(gymnasium.Wrapper[Observation, int, Observation, int], Recor
         step = super().step(action)
         self._t += 1
         return step
-
-
-def _bandit(wrapper: object, env: object, kind: type[EnvT]) -> EnvT:
-    bandit = getattr(env, "unwrapped", None)
-    if isinstance(bandit, OfflineEnv) and bandit.problem_spec.episodic:
-        raise ValueError(f"{type(wrapper).__name__} wraps a bandit; in an MDP, a reward belongs to its transition")
-    if not isinstance(bandit, kind):
-        raise ValueError(f"{type(wrapper).__name__} wraps one env of OfflineBiasedBandit-v0, not {env!r:.200}")
-    return bandit

@@ -44,7 +44,7 @@ NOT_CALLED = {
 # Members that serve the contracts in docs/architecture.md, and may change.
 INTERNAL = {
     *("current_draw", "draw_problem", "move_means", "problem_spec", "pull_statistics"),  # of the envs
-    *("calls", "latest_outcome", "one_run", "run_regret"),
+    *("calls", "checked_means", "latest_outcome", "one_run", "run_regret"),
     *("contents", "online_arguments", "rewards_by_arm", "sizes", "with_arguments"),  # of their logs and instances
     *("can_play_many", "hindsight_on", "indices", "note_on", "playing_many", "plays", "to_policy"),  # of the agents
     *(

@@ -37,7 +37,7 @@ def step(chain, state, action, rng):
 
 class ChainEnv(OfflineEnv):
     def __init__(self, length=3, horizon=200):
-        super().__init__(Chain(length), 2, horizon, {"scenario": "chain"})
+        super().__init__(Chain(length), horizon, {"scenario": "chain"})
         self.observation_space = Box(0, length, (1,), np.float64)
 
     @property

@@ -13,7 +13,7 @@ from gymnasium.vector import SyncVectorEnv
 from agents.engine.metrics import MeasuredRun
 from agents.learners import Learner
 from offline_bandit_env.core import GymEnv, Info, Wrapper, copied, offline_env_in, wrappers_of
-from offline_bandit_env.data import CONSTANT_OBSERVATION, learner_space
+from offline_bandit_env.data import NO_CONTEXT, learner_space
 
 # Of a run's steps, so many may lie in abandoned episodes. A checker, or each call of a library's `learn`, leaves a few.
 MAX_ABANDONED_SHARE = 0.1
@@ -122,7 +122,7 @@ class LearnerEnv(gymnasium.Env[object, int]):
         return wrappers_of(outermost)
 
     def _seen(self, observation: object) -> object:
-        return copy.copy(CONSTANT_OBSERVATION if self._run.spec.observes_rewards else observation)
+        return copy.copy(NO_CONTEXT if self._run.spec.observes_rewards else observation)
 
     def _report(self) -> None:
         global _last_report

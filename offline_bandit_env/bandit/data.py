@@ -6,15 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import ArrayLike
 
 from offline_bandit_env.bandit.problem import Instance, pooled_means
-from offline_bandit_env.checks import Floats, Integers, read_only
+from offline_bandit_env.checks import Floats, Integers, read_only, whole_number
 from offline_bandit_env.data import MAX_LISTED, Dataset, Transitions, draw_cells, listed_rows, pull_transitions
 from offline_bandit_env.distributions import DISTRIBUTIONS, Draws, Shapes
 
 MAX_SAMPLES = 250_000_000  # of one arm
-MAX_DRAWN_AT_RESET = 10**7
+MAX_DRAWN_AT_RESET = 10**7  # of a log that is drawn sample by sample
 MAX_SUBSAMPLED = 10**9 - 1  # NumPy's limit
 
 
@@ -38,18 +37,18 @@ class Recipe(NamedTuple):
         """So many new samples of an arm in each period."""
         shapes = np.broadcast_to(self.shapes, self.counts.shape)
         periods = zip(counts.tolist(), self.means[:, arm].tolist(), shapes[:, arm].tolist(), strict=True)
-        return [draws(rng, count, mean, shape) if count else np.empty(0) for count, mean, shape in periods]
+        return [draws(rng, mean, shape, count) if count else np.empty(0) for count, mean, shape in periods]
 
 
 class OfflineData(Dataset):
     """The offline log of a K-armed bandit, which `reset` hands over as `info["offline_data"]`.
 
     `len(data)` is the number of arms, and `data[arm]` is that arm's samples as a read-only array. Simulated samples are
-    drawn on first use, given their sample mean, so the log holds no true mean and stays small when pickled. Its
-    `transitions` are ordered by arm, with a constant observation and NaN for the propensities.
+    drawn on first use, given their sample mean, so the log holds no true mean and stays small when pickled.
     """
 
     def __init__(self, recipe: Recipe) -> None:
+        self.contents = recipe.counts, recipe.means, recipe.shapes, recipe.seed, recipe.in_time_order
         self._recipe = recipe
         self._drawn: dict[int, Floats] = {}
 
@@ -67,12 +66,6 @@ class OfflineData(Dataset):
     def in_time_order(self) -> bool:
         """Whether the periods are dates or numbers, so that the last is the most recent."""
         return self._recipe.in_time_order
-
-    @property
-    def contents(self) -> tuple[ArrayLike, ...]:
-        """The numbers of its recipe."""
-        recipe = self._recipe
-        return recipe.counts, recipe.means, recipe.shapes, recipe.seed, recipe.in_time_order
 
     def __len__(self) -> int:
         return int(self._recipe.counts.shape[1])
@@ -121,8 +114,7 @@ class OfflineData(Dataset):
             return np.empty(0)
         if distribution.draws is None:
             raise ValueError("the offline log has only counts and means, so it has no samples to give")
-        if total > MAX_SAMPLES:
-            raise ValueError(f"arm {arm} has {total:,} offline samples; the limit to draw is {MAX_SAMPLES:,}")
+        whole_number(f"the offline samples to draw of arm {arm}", total, 0, MAX_SAMPLES)
         draws = distribution.given_mean or partial(_recentred, distribution.draws)
         parts = recipe.drawn(arm, recipe.counts[:, arm], draws, _arm_generator(recipe.seed, arm))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
@@ -135,39 +127,21 @@ def recipe_of(instance: Instance, real_log: Recipe | None, rng: Generator, seed:
         counts = np.array([[len(arm) for arm in samples]]) if instance.period_counts is None else instance.period_counts
         means = np.column_stack([_period_means(arm, sizes) for arm, sizes in zip(samples, counts.T, strict=True)])
         real_log = Recipe(counts, means, "empirical", recorded=samples.__getitem__)
-    if real_log is None:
-        return _simulated(instance, rng, seed)
-    return _subsampled(real_log, instance.offline_counts, seed)
-
-
-def recorded_periods(instance: Instance) -> Recipe:
-    """The real log of an instance whose periods, in time order, hold recorded rates."""
-    counts = np.asarray(instance.period_counts)
-    return Recipe(counts, np.asarray(instance.period_means), "bernoulli", in_time_order=True)
-
-
-def check_drawable(counts: Integers, what: str) -> None:
-    """Refuse a log that is too large to draw sample by sample at each reset."""
-    if counts.sum() > MAX_DRAWN_AT_RESET:
-        raise ValueError(
-            f"{what} is drawn sample by sample at each reset, so offline_counts may add up to the limit of "
-            f"{MAX_DRAWN_AT_RESET:,}, not {counts.sum():,}"
-        )
+    return _subsampled(real_log, instance.offline_counts, seed) if real_log else _simulated(instance, rng, seed)
 
 
 def _simulated(instance: Instance, rng: Generator, seed: int) -> Recipe:
     """Draw the sample mean of each period and arm. The samples themselves are drawn on first use."""
     distribution = DISTRIBUTIONS[instance.reward_law]
     counts, means = _true_periods(instance)
-    shapes = distribution.shapes(means, instance.sigma)
+    truth = Recipe(counts, means, instance.reward_law, distribution.shapes(means, instance.sigma), seed)
     if distribution.sample_means:
-        sample_means = distribution.sample_means(rng, counts, means, shapes)
+        sample_means = distribution.sample_means(rng, counts, means, truth.shapes)
         sample_means[counts == 0] = 0
-        return Recipe(counts, sample_means, instance.reward_law, shapes, seed)
+        return Recipe(counts, sample_means, instance.reward_law, truth.shapes, seed)
     # These are the draws that the dataset will repeat, so an outlier shows in the samples as it does in their mean.
     assert distribution.draws is not None  # a simulated problem is never empirical
-    check_drawable(counts, f"a {instance.reward_law} log")
-    truth = Recipe(counts, means, instance.reward_law, shapes, seed)
+    whole_number(f"the size of a {instance.reward_law} log", counts.sum(), 0, MAX_DRAWN_AT_RESET)
     sample_means = np.zeros(counts.shape)
     for arm in range(counts.shape[1]):
         parts = truth.drawn(arm, counts[:, arm], distribution.draws, _arm_generator(seed, arm))
@@ -205,10 +179,7 @@ def _subsampled(log: Recipe, wanted: Integers, seed: int) -> Recipe:
             counts[:, arm] = drawn.reshape(2, -1).sum(axis=0)
             means[:, arm] = drawn[: len(sizes)] / np.maximum(counts[:, arm], 1)
         else:
-            raise ValueError(
-                "offline_counts draws a subsample, which needs a log of single rewards, or totals of 0/1 rewards up to "
-                f"the limit of {MAX_SUBSAMPLED:,} per arm"
-            )
+            raise ValueError("offline_counts draws a subsample, which needs single rewards, or under 10⁹ of 0 and 1")
     recorded = partial(_picked, log.recorded, wanted, seed) if log.recorded else None
     return Recipe(counts, means, log.reward_law, seed=seed, recorded=recorded, in_time_order=log.in_time_order)
 
@@ -231,7 +202,7 @@ def _arm_generator(seed: int, arm: int) -> Generator:
     return np.random.default_rng([seed, arm])
 
 
-def _recentred(draws: Draws, rng: Generator, count: int, mean: float, shape: float) -> Floats:
-    samples = draws(rng, count, mean, shape)
+def _recentred(draws: Draws, rng: Generator, mean: float, shape: float, count: int) -> Floats:
+    samples = draws(rng, mean, shape, count)
     samples += mean - samples.mean()
     return samples

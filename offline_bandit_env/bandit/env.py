@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -11,7 +10,7 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
 from offline_bandit_env import checks, core, scenarios
-from offline_bandit_env.bandit.data import OfflineData, Recipe, recipe_of, recorded_periods
+from offline_bandit_env.bandit.data import OfflineData, Recipe, recipe_of
 from offline_bandit_env.bandit.given_log import log_name, logged_problem
 from offline_bandit_env.bandit.problem import Instance, count_arms, largest_sigma
 from offline_bandit_env.bandit.scenarios import BANDIT_SCENARIOS
@@ -31,31 +30,23 @@ _NO_POOL = Pool(np.empty(0), np.empty(0, dtype=np.int64))
 class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
     """A K-armed bandit with a possibly biased offline log for a warm start.
 
-    Its Gymnasium id is "OfflineBiasedBandit-v0". The info of `reset` holds the log and a bias bound V, which limits the
-    distance between each arm's true offline and online means. An action is the number of an arm. The observation has
-    five scaled statistics per arm (online count and mean, offline count and mean, and V), followed by the share of the
-    rounds played. An episode terminates after `horizon` rounds.
+    Its Gymnasium id is "OfflineBiasedBandit-v0". The info of `reset` holds the log and a bias bound V. The observation
+    has five scaled statistics per arm, followed by the share of the rounds played.
 
-    Give a scenario, means or logs. With none of them, the scenario is "figure-1". An argument that is given beside a
-    scenario overrides it, and one that is None keeps the scenario's value. `Instance` explains the others.
+    Give a scenario, by default "figure-1", or logs, or the means that `Instance` explains. These override a scenario.
 
     Args:
-        scenario: One of this env's `scenario_names`, an instance, a function that draws an instance from a NumPy
-            generator, or the name of such a function as "module:function".
-        offline_counts: The number of offline samples, as one count for all arms or one per arm. Beside `offline_log`,
-            each reset draws a subsample of this size.
+        scenario: One of `scenario_names`, an instance, a function that draws one from a generator, or "module:name".
+        offline_counts: The log's size, for all arms or per arm. Of an `offline_log`, each reset draws such a subsample.
         offline_log: Your own offline log, in place of a scenario, as a path, a data frame or a `Log`.
-        online_log: Your own log from which to draw the online rewards, in the same forms. The `reward_law` "empirical"
-            resamples it.
-        bias_bound: The bias bound V, as one value, a list, or a dict by arm name in which an omitted arm has no bound.
-            A value is a number, "inf", a share of the arm's offline sample mean such as "5%", or "oracle" for the true
-            bias. Without a scenario, None means no bound.
+        online_log: Your own log from which to draw the online rewards, in the same forms.
+        bias_bound: V, as one value, a list, or a dict by arm name in which an omitted arm has no bound. A value is a
+            number, "inf", a share of the arm's offline sample mean such as "5%", or "oracle" for the true bias.
         bias_scale: A factor on every finite V, at least 0.
         horizon: The number of rounds in an episode. None means 10,000, unless the scenario has its own.
         n_arms: The number of arms K of a random scenario. None means 4.
         render_mode: "ansi" for text, "rgb_array" for an image, or None for no rendering.
-        goal: "max" if a higher reward is better, or "min" if a lower one is better in your own logs. With "min", each
-            reward x is played as 1 − x.
+        goal: "min" if a lower reward is better in your own logs. Each reward x is then played as 1 − x.
 
     Example:
         >>> import gymnasium as gym
@@ -63,12 +54,7 @@ class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
         >>> observation, info = env.reset(seed=0)
         >>> info["bias_bound"]
         array([0.4, 0.1, 0.1, 0.1])
-        >>> observation, reward, terminated, truncated, info = env.step(1)
-        >>> round(info["regret"], 2)
-        0.3
     """
-
-    _kind = "bandit"
 
     def __init__(
         self,
@@ -99,15 +85,16 @@ class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
             scenario = "figure-1"
         self._real_log: Recipe | None = None
         self._pool: Pool | None = None
+        problem = scenario
         if logs:
-            logged, self._real_log, self._pool = logged_problem(offline_log, online_log, overrides, self._is_mirrored)
-            resolved = scenarios.resolve(logged, Instance)
-        else:
-            resolved = scenarios.resolve(Instance(**overrides) if scenario is None else scenario, Instance)
-        edit = partial(_overridden, overrides) if overrides and not logs else None
+            problem, self._real_log, self._pool = logged_problem(offline_log, online_log, overrides, self._is_mirrored)
+        resolved = scenarios.resolve(Instance(**overrides) if problem is None else problem, Instance)
+        edit = partial(_overridden, overrides) if overrides and scenario is not None else None
         self._source = resolved.source(_family_options(n_arms, overrides) if resolved.is_family else {}, edit)
         if resolved.is_recorded and offline_means is None and offline_counts is None:
-            self._real_log = recorded_periods(resolved.make())
+            route = resolved.make()
+            by_month = np.asarray(route.period_counts), np.asarray(route.period_means)
+            self._real_log = Recipe(*by_month, "bernoulli", in_time_order=True)
         self._bias_bound = bias_bound
         self._bias_scale = checks.real_number("bias_scale", bias_scale, 0)
         self._bound_is_hindsight = resolved.bound_is_hindsight if bias_bound is None else "oracle" in str(bias_bound)
@@ -118,10 +105,9 @@ class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
         given |= given_only(bias_scale=None if bias_scale == 1 else bias_scale, goal=None if goal == "max" else goal)
         if horizon is None:
             horizon = resolved.horizon or DEFAULT_HORIZON
-        super().__init__(first, len(first.arms), horizon, given, render_mode)
+        super().__init__(first, horizon, given, render_mode)
         self.observation_space = observation_space(len(first.arms))
-        # Most scenarios have the same instance in every run.
-        self._first_instance = first
+        self._first_instance = first  # which most scenarios have in every run
         self._first_arms = self._arms_of(first)
 
     @property
@@ -129,14 +115,14 @@ class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
         """The arms, metrics and default agents of this env."""
         return ProblemSpec(
             env_id=BANDIT_ID,
-            kind=self._kind,
+            kind="bandit",
             action_names=self._instance.arms,
             sizes=self._instance.sizes,
             state_size=1,
             default_agents="auto-ucb,ada-min-ucb,ada-ucb,min-ucb,pure-ucb,ucbs,hucb1,ucb1,thompson",
             metrics=("regret", "best_arm_share", "simple_regret"),
             observes_rewards=True,
-            ranks_actions=callable(self._source) or self._n_actions > core.MAX_NAMED_ACTIONS,
+            ranks_actions=callable(self._source) or len(self._instance.arms) > core.MAX_NAMED_ACTIONS,
             bound_is_hindsight=self._bound_is_hindsight,
         )
 
@@ -146,26 +132,25 @@ class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
             instance, log = self._draw(streams.rng, streams.samples_seed)
         else:
             instance = _simulated(own)
-            log = recipe_of(instance, None, streams.rng, streams.samples_seed)
+            log = recipe_of(own, None, streams.rng, streams.samples_seed)
         self._check_sizes(instance)
-        data = OfflineData(log)
+        counts = instance.offline_counts
         sigma = largest_sigma(instance)
-        info = self._info(
-            data, instance.offline_counts, log.sample_means, instance.bias_bound, sigma, instance.reward_law
-        )
+        info = self._info(OfflineData(log), counts, log.sample_means, instance.bias_bound, sigma, instance.reward_law)
         arms = self._first_arms if instance is self._first_instance else self._arms_of(instance)
         return Draw(info, instance, arms, Dynamics(_initial, _step), arms.means)
 
+    def checked_means(self, name: str, values: object) -> Floats:
+        """True means that this env's arms can have."""
+        return checks.per_arm(name, values, self._n_actions, *DISTRIBUTIONS[self._instance.reward_law].support)
+
     def move_means(self, online_means: ArrayLike) -> None:
         """Change the true means for the rest of the episode. `wrappers.ChangingMeans` is the public way."""
-        reward_law = self._instance.reward_law
-        if reward_law == "empirical":
+        if self._instance.reward_law == "empirical":
             raise ValueError("the means of resampled rewards cannot be changed; give reward_law, such as 'gaussian'")
-        means = checks.per_arm("the changed means", online_means, self._n_actions, *DISTRIBUTIONS[reward_law].support)
-        self._instance = core.replaced(self._instance, online_means=means)
-        if self._t is not None:
-            arms = self._arms_of(self._instance)
-            self._run_draw = self._run_draw._replace(instance=self._instance, params=arms, means=arms.means)
+        instance = core.replaced(self._instance, online_means=self.checked_means("the changed means", online_means))
+        arms = self._arms_of(instance)
+        self._set_problem(self.current_draw._replace(instance=instance, params=arms, means=arms.means))
 
     def _draw(self, rng: Generator, samples_seed: int) -> tuple[Instance, Recipe]:
         instance = core.drawn(self._source, rng)
@@ -186,11 +171,11 @@ class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
         return TrueArms(distribution.code, means, instance.gaps, shapes, self._pool or _NO_POOL)
 
     def _shown(self) -> tuple[str, Floats, Info]:
-        return "", self._instance.online_means, self._run_draw.info
+        return "", self._instance.online_means, self.current_draw.info
 
     def _start_run(self, seed: int, option: object) -> None:
         super()._start_run(seed, option)
-        info = self._run_draw.info
+        info = self.current_draw.info
         self._sigma: float = info["sigma"]
         self._observation = np.zeros(self._n_actions * ARM_FEATURES + 1, dtype=np.float32)
         blocks = self._observation[:-1].reshape(self._n_actions, ARM_FEATURES)
@@ -226,16 +211,14 @@ def _step(arms: TrueArms, state: Floats, arm: int, rng: Generator) -> tuple[floa
     return draw_reward(arms, arm, rng), False, float(arms.gaps[arm])
 
 
-def _family_options(n_arms: int | None, overrides: dict[str, Any]) -> dict[str, object]:
+def _family_options(n_arms: int | None, overrides: Info) -> dict[str, object]:
     if n_arms is None:
         n_arms = count_arms(overrides["online_means"]) if "online_means" in overrides else DEFAULT_ARMS
-    return {
-        "n_arms": checks.whole_number("n_arms", n_arms, 2, checks.MAX_ARMS),
-        "reward_law": check_reward_law(overrides.get("reward_law", "gaussian")),
-    }
+    reward_law = check_reward_law(overrides.get("reward_law", "gaussian"))
+    return {"n_arms": checks.whole_number("n_arms", n_arms, 2, checks.MAX_ARMS), "reward_law": reward_law}
 
 
-def _overridden(overrides: dict[str, Any], instance: Instance) -> Instance:
+def _overridden(overrides: Info, instance: Instance) -> Instance:
     if overrides.get("reward_law", instance.reward_law) != instance.reward_law:
         overrides = {"sigma": None, **overrides}
     if "offline_means" in overrides and instance.offline_samples:
@@ -249,12 +232,10 @@ def _simulated(instance: Instance) -> Instance:
     return instance
 
 
-def _as_arguments(scenario: object) -> dict[str, object]:
+def _as_arguments(scenario: object) -> Info:
     """An instance is recorded by its fields, so that a result says what was played."""
-    if scenario is None:
-        return {}
     if not isinstance(scenario, Instance):
-        return {"scenario": scenario}
+        return given_only(scenario=scenario)
     names = ("online_means", "offline_means", "offline_counts", "bias_bound", "reward_law", "sigma")
     fields = {name: getattr(scenario, name) for name in names}
     is_plain = scenario.offline_samples is None and scenario.period_counts is None

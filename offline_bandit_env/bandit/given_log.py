@@ -3,9 +3,9 @@
 import math
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from offline_bandit_env.bandit.data import Recipe
 from offline_bandit_env.bandit.problem import Instance, check_subsample, pooled_means
-from offline_bandit_env.checks import Floats, whole_counts
+from offline_bandit_env.checks import Floats, counts_per_arm
 from offline_bandit_env.distributions import DISTRIBUTIONS, Pool, check_reward_law
 from offline_bandit_env.logs import read_log
 from offline_bandit_env.logs.log import UNKNOWN_NOISE, Log, aligned, mirrored, samples_of
@@ -27,17 +27,12 @@ def logged_problem(
     offline_log: object, online_log: object, given: Mapping[str, ArrayLike], mirror: bool
 ) -> tuple[Instance, Recipe, Pool | None]:
     """The first log is the dataset. The second, or else `online_means`, is the truth, perhaps as a pool of rewards."""
-    if "offline_means" in given:
-        raise ValueError("offline_means cannot be given beside a log, which sets it")
-    if online_log is not None and "online_means" in given:
-        raise ValueError("online_means cannot be given beside a log, which sets it")
+    if "offline_means" in given or (online_log is not None and "online_means" in given):
+        raise ValueError("offline_means or online_means cannot be given beside a log, which sets it")
     if online_log is None and "online_means" not in given:
         raise ValueError("offline_log needs online_log or online_means, from which the online rewards come")
-    offline = _read(offline_log)
-    online = _read(online_log)
-    if mirror:
-        offline = mirrored(offline) if offline else None
-        online = mirrored(online) if online else None
+    offline = _read(offline_log, mirror)
+    online = _read(online_log, mirror)
     logs = [log for log in (offline, online) if log is not None]
     arms = _playable_arms(offline, online) if online else logs[0].arms
     reward_law = check_reward_law(given.get("reward_law") or _reward_law(logs, online))
@@ -46,7 +41,7 @@ def logged_problem(
         raise ValueError("reward_law 'bernoulli' needs logs whose rewards are all 0 or 1")
     log = _recorded(offline, arms, None if mirror else _version(offline_log))
     sizes = log.counts.sum(axis=0)
-    counts = whole_counts("offline_counts", given.get("offline_counts", sizes), len(arms))
+    counts = counts_per_arm(given.get("offline_counts", sizes), len(arms))
     # One number for all arms leaves those with no log cold.
     if sizes.any() and not np.iterable(given.get("offline_counts")):
         counts = np.where(sizes > 0, counts, 0)
@@ -77,7 +72,8 @@ def log_name(source: object) -> str:
 def _pool(online: Log | None, arms: tuple[str, ...]) -> Pool:
     if online is None or online.detail.events is None:
         raise ValueError("reward_law 'empirical' needs an online_log with a row for each event")
-    return Pool.of([samples_of(online, arm) for arm in arms])
+    samples = [np.sort(samples_of(online, arm)) for arm in arms]  # so that a lucky round is lucky on every arm
+    return Pool(np.concatenate(samples), np.cumsum([0, *map(len, samples)]))
 
 
 def _recorded(log: Log | None, arms: tuple[str, ...], version: _FileVersion | None) -> Recipe:
@@ -85,10 +81,16 @@ def _recorded(log: Log | None, arms: tuple[str, ...], version: _FileVersion | No
         return Recipe(np.zeros((1, len(arms)), dtype=np.int64), np.zeros((1, len(arms))), "bernoulli")
     counts = aligned(log, log.period_counts, arms)
     totals = aligned(log, log.period_totals, arms)
-    samples = _LoggedSamples(log, arms, version) if log.detail.events else None
+    # Vector envs send the samples with each reset, so those of a large file go as its path.
+    source = version if version and counts.sum() > MAX_PICKLED_SAMPLES else log
+    samples = partial(_samples, source, arms) if log.detail.events else None
     reward_law = "bernoulli" if log.binary else "empirical"
     means = totals / np.maximum(counts, 1)
     return Recipe(counts, means, reward_law, recorded=samples, in_time_order=are_in_time_order(log.periods))
+
+
+def _samples(source: Log | _FileVersion, arms: tuple[str, ...], arm: int) -> Floats:
+    return samples_of(source if isinstance(source, Log) else _read_file(source), arms[arm])
 
 
 def _playable_arms(offline: Log | None, online: Log) -> tuple[str, ...]:
@@ -121,11 +123,8 @@ def _noise_scale(offline: Log | None) -> float:
         return offline.noise_sd
     if offline and offline.shape != "events" and math.isnan(offline.noise_sd) and (offline.counts > 1).any():
         raise ValueError(f"{offline.source}: {UNKNOWN_NOISE}")
-    warnings.warn(
-        "the offline log does not show how noisy a reward is, so sigma is 1; give --sigma (sigma= in Python)",
-        stacklevel=2,
-    )
-    return DISTRIBUTIONS["gaussian"].sigma
+    warnings.warn("the offline log shows no noise, so sigma is 1; give --sigma (sigma= in Python)", stacklevel=2)
+    return 1.0
 
 
 def _version(source: object) -> _FileVersion | None:
@@ -135,11 +134,12 @@ def _version(source: object) -> _FileVersion | None:
     return str(Path(source).absolute()), status.st_mtime_ns, status.st_size
 
 
-def _read(source: object) -> Log | None:
+def _read(source: object, mirror: bool) -> Log | None:
     if source is None:
         return None
     version = _version(source)
-    return _read_file(version) if version else read_log(source)
+    log = _read_file(version) if version else read_log(source)
+    return mirrored(log) if mirror else log
 
 
 @lru_cache(maxsize=4)
@@ -148,20 +148,3 @@ def _read_file(version: _FileVersion) -> Log:
     if _version(version[0]) != version:
         raise ValueError(f"{version[0]} has changed since the env read it")
     return read_log(version[0])
-
-
-class _LoggedSamples:
-    """Each arm's recorded rewards. Those of a large file pickle as its path, since vector envs send them each step."""
-
-    def __init__(self, log: Log | None, arms: Sequence[str], version: _FileVersion | None) -> None:
-        self._log = log
-        self._arms = arms
-        self._version = version
-
-    def __call__(self, arm: int) -> Floats:
-        self._log = self._log or _read_file(self._version)
-        return samples_of(self._log, self._arms[arm])
-
-    def __reduce__(self) -> tuple[object, ...]:
-        by_path = self._version and self._log and self._log.counts.sum() > MAX_PICKLED_SAMPLES
-        return _LoggedSamples, (None if by_path else self._log, self._arms, self._version)

@@ -1,15 +1,14 @@
 """One bandit problem: the truth that agents never see."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence, Sized
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from offline_bandit_env import checks
-from offline_bandit_env.checks import MAX_ARMS, MAX_MAGNITUDE, Floats, Integers, ScalarT, per_arm, read_only
+from offline_bandit_env.checks import MAX_ARMS, MAX_MAGNITUDE, Floats, Integers, per_arm, read_only
 from offline_bandit_env.distributions import DISTRIBUTIONS, check_reward_law
 
 
@@ -18,22 +17,18 @@ class Instance:
     """One K-armed bandit problem, with its true means, offline log and bias bound.
 
     Give it to the env as `scenario`, or read it from `env.unwrapped.instance`. Each argument is also a read-only
-    attribute, in which the means, counts and bias bound are arrays with one value per arm. `offline_means` and
-    `offline_counts` may be left out where the samples or periods imply them. With none of these, there is no log.
+    attribute. Samples or periods imply `offline_means` and `offline_counts`. With none of these, there is no log.
 
     Args:
         online_means: The true mean reward per arm, for at least two arms.
         offline_means: The true mean per arm behind the log.
         offline_counts: The number of offline samples, as one count for all arms or one per arm.
-        bias_bound: The bias bound V on the distance between an arm's true offline and online means, as one number or
-            one per arm. Infinity means no bound.
+        bias_bound: The bound V on the distance between an arm's two true means: one number, or one per arm.
         arms: The arms' names. With None, they are numbered from 0.
         reward_law: The reward distribution, which is "gaussian", "bernoulli", "student-t" or "lognormal".
-        sigma: The noise level σ, which is the standard deviation of a reward, as one number or one per arm. None means
-            1, or 0.5 for Bernoulli rewards, where σ is only a bound and must be one number.
+        sigma: A reward's standard deviation σ: one number, or one per arm. None means 1, or 0.5 for Bernoulli rewards.
         offline_samples: A list of logged rewards per arm, which are handed over in place of simulated ones.
-        period_counts: The number of offline samples, with one row per period and one column per arm. Any
-            `offline_samples` are cut into these periods in their order.
+        period_counts: The log's sizes, with one row per period and one column per arm. Samples are cut in their order.
         period_means: The true means behind the log, in the same layout.
     """
 
@@ -64,42 +59,39 @@ class Instance:
     ) -> None:
         low, high = DISTRIBUTIONS[check_reward_law(reward_law)].support
         n_arms = count_arms(online_means)
-        read_means = partial(per_arm, n_arms=n_arms, low=low, high=high)
-        read_counts = partial(checks.whole_counts, n_arms=n_arms)
-        samples = _rows("offline_samples", offline_samples, partial(_samples, reward_law))
-        counts_by_period = _table("period_counts", period_counts, read_counts)
-        means_by_period = _table("period_means", period_means, read_means)
-        implied = _implied_log(n_arms, samples, counts_by_period, means_by_period)
-        counts = None if offline_counts is None else read_counts("offline_counts", offline_counts)
+        samples = None if offline_samples is None else _read_samples(offline_samples, n_arms, reward_law)
+        counts = None if offline_counts is None else checks.counts_per_arm(offline_counts, n_arms)
+        if period_counts is not None:
+            period_counts = checks.whole_numbers("period_counts", _by_period("period_counts", period_counts, n_arms))
+        if period_means is not None:
+            period_means = checks.within("period_means", _by_period("period_means", period_means, n_arms), low, high)
+        implied = _implied_log(samples, period_counts, period_means)
         if implied:
-            counts = read_counts("offline_counts", implied[0]) if counts is None else counts
+            counts = checks.counts_per_arm(implied[0], n_arms) if counts is None else counts
             offline_means = implied[1].clip(low, high) if offline_means is None else offline_means
         elif offline_means is None and (counts is None or not counts.any()):
             counts = np.zeros(n_arms, dtype=np.int64)
             offline_means = online_means
         elif offline_means is None or counts is None:
             raise ValueError("a simulated log needs offline_means and offline_counts; give both, or neither")
+        if samples:
+            check_subsample(counts, np.array([len(arm) for arm in samples]), range(n_arms))
         prefix = f"{reward_law.capitalize()} " if low > -MAX_MAGNITUDE else ""
         vars(self).update(
-            online_means=read_only(read_means(f"{prefix}online_means", online_means)),
-            offline_means=read_only(read_means(f"{prefix}offline_means", offline_means)),
+            online_means=read_only(per_arm(f"{prefix}online_means", online_means, n_arms, low, high)),
+            offline_means=read_only(per_arm(f"{prefix}offline_means", offline_means, n_arms, low, high)),
             offline_counts=read_only(counts),
             bias_bound=read_only(per_arm("bias_bound", bias_bound, n_arms, 0, math.inf, shared=True)),
-            arms=checks.check_names(range(n_arms) if arms is None else arms, n_arms),
+            arms=checks.check_names(arms, n_arms),
             reward_law=reward_law,
             sigma=_sigmas(sigma, n_arms, reward_law),
             offline_samples=samples,
-            period_counts=counts_by_period,
-            period_means=means_by_period,
+            period_counts=period_counts,
+            period_means=period_means,
         )
-        if samples:
-            check_subsample(counts, np.array([len(arm) for arm in samples]), range(n_arms))
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Instance):
-            return NotImplemented
-        mine, theirs = _parts(self), _parts(other)
-        return len(mine) == len(theirs) and all(map(np.array_equal, mine, theirs))
+        return isinstance(other, Instance) and checks.plain(vars(self)) == checks.plain(vars(other))
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -109,8 +101,7 @@ class Instance:
     @property
     def gaps(self) -> Floats:
         """The suboptimality gap per arm, which is the best online mean minus the arm's own."""
-        gaps: Floats = self.online_means.max() - self.online_means
-        return gaps
+        return np.asarray(self.online_means.max() - self.online_means)
 
     @property
     def shifts(self) -> Floats:
@@ -150,11 +141,6 @@ def check_subsample(counts: Integers, sizes: Integers, arms: Sequence[object]) -
             raise ValueError(f"offline_counts asks for {count:,} samples of arm {arm!r}, whose log has {size:,}")
 
 
-def _parts(instance: Instance) -> list[ArrayLike]:
-    fields = [value for name, value in vars(instance).items() if name != "offline_samples"]
-    return [*fields, *(instance.offline_samples or ())]
-
-
 def _sigmas(sigma: object, n_arms: int, reward_law: str) -> float | Floats:
     if sigma is None:
         return DISTRIBUTIONS[reward_law].sigma
@@ -165,45 +151,35 @@ def _sigmas(sigma: object, n_arms: int, reward_law: str) -> float | Floats:
     return read_only(per_arm("sigma", sigma, n_arms, 1 / MAX_MAGNITUDE, MAX_MAGNITUDE))
 
 
-def _rows(name: str, table: object, read: Callable[..., NDArray[ScalarT]]) -> tuple[NDArray[ScalarT], ...] | None:
-    """`read` checks one row, and gets its name for messages."""
-    if table is None:
-        return None
-    rows = list(table) if np.iterable(table) and not isinstance(table, str) and not hasattr(table, "items") else []
-    if not rows or not all(map(np.iterable, rows)):
-        raise ValueError(f"{name} must be a list of lists, not {table!r:.80}")
-    return tuple(read(f"{name}[{position}]", row) for position, row in enumerate(rows))
+def _by_period(name: str, table: object, n_arms: int) -> Floats:
+    return checks.shaped(name, table, ("periods", "arms"), arms=n_arms)
 
 
-def _table(name: str, table: object, read: Callable[..., NDArray[ScalarT]]) -> NDArray[ScalarT] | None:
-    rows = _rows(name, table, read)
-    return None if rows is None else read_only(np.array(rows))
-
-
-def _samples(reward_law: str, name: str, values: Iterable[object]) -> Floats:
-    values = values if isinstance(values, Sized) else list(values)
-    samples = per_arm(name, values, len(values), -MAX_MAGNITUDE, MAX_MAGNITUDE)
-    if reward_law == "bernoulli" and not np.isin(samples, (0, 1)).all():
-        raise ValueError(f"{name} must hold only 0 and 1 for Bernoulli rewards")
-    return read_only(samples)
+def _read_samples(given: object, n_arms: int, reward_law: str) -> tuple[Floats, ...]:
+    rows = list(given) if np.iterable(given) and not hasattr(given, "items") else []
+    if len(rows) != n_arms or not all(map(np.iterable, rows)):
+        raise ValueError(f"offline_samples must be a list of lists, one for each of {n_arms} arms, not {given!r:.80}")
+    samples = tuple(checks.numbers(f"offline_samples[{arm}]", row, ("samples",)) for arm, row in enumerate(rows))
+    if reward_law == "bernoulli" and not np.isin(np.concatenate(samples), (0, 1)).all():
+        raise ValueError("offline_samples must hold only 0 and 1 for Bernoulli rewards")
+    return samples
 
 
 def _implied_log(
-    n_arms: int, samples: tuple[Floats, ...] | None, period_counts: Integers | None, period_means: Floats | None
+    samples: tuple[Floats, ...] | None, period_counts: Integers | None, period_means: Floats | None
 ) -> tuple[Integers, Floats] | None:
     """Each arm's count and mean, if samples or periods were given. These must agree with each other."""
     if period_means is not None:
         if samples is not None:
             raise ValueError("period_means cannot be given beside offline_samples, which set them")
-        if period_counts is None or len(period_counts) != len(period_means):
-            raise ValueError(f"period_means has {len(period_means)} rows, and needs period_counts with as many")
+        n_periods = checks.whole_number("the number of periods", len(period_means), 1, checks.MAX_COUNT)
+        if period_counts is None or len(period_counts) != n_periods:
+            raise ValueError(f"period_means has {n_periods} rows, and needs period_counts with as many")
         return period_counts.sum(axis=0), pooled_means(period_counts, period_means)
     if samples is None:
         if period_counts is not None:
             raise ValueError("period_counts needs period_means or offline_samples")
         return None
-    if len(samples) != n_arms:
-        raise ValueError(f"offline_samples has length {len(samples)}, but there are {n_arms} arms")
     sizes = np.array([len(arm) for arm in samples])
     counts = sizes if period_counts is None else period_counts.sum(axis=0)
     if (counts != sizes).any():

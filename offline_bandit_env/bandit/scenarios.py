@@ -1,26 +1,43 @@
 """The named bandits: fixed instances, and families that draw a new one at each reset."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from offline_bandit_env.bandit.data import check_drawable
+from offline_bandit_env.bandit.data import MAX_DRAWN_AT_RESET
 from offline_bandit_env.bandit.problem import Instance, pooled_means
-from offline_bandit_env.checks import Floats, Integers
+from offline_bandit_env.checks import Integers, whole_number
 from offline_bandit_env.core import replaced
 from offline_bandit_env.datasets import split_route
 from offline_bandit_env.distributions import DISTRIBUTIONS
-from offline_bandit_env.scenarios import Scenario
+from offline_bandit_env.scenarios import Scenario, family
 
 SEASONS = 8
 MIN_FLIGHTS_PER_HALF = 250
 LONGEST_LOOK = 1024  # the most rewards that the greedy policy draws at a time
 
-# Given the online means and the counts, returns the shifts, the counts and V.
-Bias: TypeAlias = Callable[[Generator, Floats, Integers], tuple[Floats, Integers, float]]
+
+class Bias(NamedTuple):
+    """How a family's log differs from the truth."""
+
+    summary: str
+    bound: float
+    max_shift: float = 0.0  # of uniform shifts
+    drop: float = 0.0  # in their place: of the best arm, while the others rise by 0.2
+    missing: float = 0.0  # the probability that an arm has no log
+
+
+_VALID = {
+    "aligned": Bias("No shift, V = 0", bound=0.0),
+    "tight": Bias("Shifts up to 0.1, V = 0.1", bound=0.1, max_shift=0.1),
+    "loose": Bias("Shifts up to 0.2, V = 0.6", bound=0.6, max_shift=0.2),
+    "misleading": Bias("Every shift goes against the best arm, V = 0.2", bound=0.2, drop=0.2),
+    "patchy": Bias("As tight, and half of the arms have no log", bound=0.1, max_shift=0.1, missing=0.5),
+}
+_INVALID = Bias("Shifts up to 0.4 against the best arm, yet V = 0.05", bound=0.05, drop=0.4)
 
 
 @cache
@@ -32,41 +49,21 @@ def _offline_counts(rng: Generator, n_arms: int) -> Integers:
     return np.rint(10 ** rng.uniform(2, 4, n_arms)).astype(np.int64)
 
 
-def _shifted(bias: Bias, rng: Generator, n_arms: int, reward_law: str) -> Instance:
+def _shifted(biases: list[Bias], rng: Generator, n_arms: int, reward_law: str) -> Instance:
+    """With one of the `biases`, at random."""
     online = rng.random(n_arms)
-    shifts, counts, bound = bias(rng, online, _offline_counts(rng, n_arms))
+    counts = _offline_counts(rng, n_arms)
+    bias = biases[rng.integers(len(biases))] if len(biases) > 1 else biases[0]
+    if bias.drop:
+        shifts = np.where(online == online.max(), -bias.drop, 0.2)
+    else:
+        shifts = rng.uniform(-bias.max_shift, bias.max_shift, n_arms)
+        counts[rng.random(n_arms) < bias.missing] = 0
     low, high = DISTRIBUTIONS[reward_law].support
     offline = np.minimum(np.maximum(online + shifts, low), high)  # quicker than clip
-    bounds = np.full(n_arms, bound)
+    bounds = np.full(n_arms, bias.bound)
     blank = _blank(n_arms, reward_law)
     return replaced(blank, online_means=online, offline_means=offline, offline_counts=counts, bias_bound=bounds)
-
-
-def _uniform(
-    rng: Generator, online: Floats, counts: Integers, max_shift: float, bound: float, missing: float = 0.0
-) -> tuple[Floats, Integers, float]:
-    shifts = rng.uniform(-max_shift, max_shift, len(online))
-    return shifts, np.where(rng.random(len(online)) < missing, 0, counts), bound
-
-
-def _against_best(
-    rng: Generator, online: Floats, counts: Integers, drop: float, bound: float
-) -> tuple[Floats, Integers, float]:
-    return np.where(online == online.max(), -drop, 0.2), counts, bound
-
-
-_VALID: dict[str, tuple[str, Bias]] = {
-    "aligned": ("No shift, V = 0", partial(_uniform, max_shift=0.0, bound=0.0)),
-    "tight": ("Shifts up to 0.1, V = 0.1", partial(_uniform, max_shift=0.1, bound=0.1)),
-    "loose": ("Shifts up to 0.2, V = 0.6", partial(_uniform, max_shift=0.2, bound=0.6)),
-    "misleading": ("Every shift goes against the best arm, V = 0.2", partial(_against_best, drop=0.2, bound=0.2)),
-    "patchy": ("As tight, and half of the arms have no log", partial(_uniform, max_shift=0.1, bound=0.1, missing=0.5)),
-}
-
-
-def _mixed(rng: Generator, online: Floats, counts: Integers) -> tuple[Floats, Integers, float]:
-    biases = [bias for _, bias in _VALID.values()]
-    return biases[rng.integers(len(biases))](rng, online, counts)
 
 
 def _seasons(rng: Generator, n_arms: int, reward_law: str, breaks: bool = False) -> Instance:
@@ -94,9 +91,9 @@ def _unshifted(rng: Generator, n_arms: int, reward_law: str) -> Instance:
     return Instance(means, means, 250, 0.0, reward_law=reward_law)
 
 
-def _gathered_greedily(instance: Instance, rng: Generator) -> Instance:
+def _greedy_log(instance: Instance, rng: Generator) -> Instance:
     """Pull each arm once and then the best sample mean, for as many pulls as the instance's counts add up to."""
-    check_drawable(instance.offline_counts, "an adaptive log")
+    left = whole_number("the size of an adaptive log", instance.offline_counts.sum(), 0, MAX_DRAWN_AT_RESET)
     means = instance.offline_means
     n_arms = len(means)
     distribution = DISTRIBUTIONS[instance.reward_law]
@@ -107,11 +104,10 @@ def _gathered_greedily(instance: Instance, rng: Generator) -> Instance:
     totals = np.zeros(n_arms)
     scores = np.full(n_arms, np.inf)
     order = rng.permutation(n_arms)  # breaks ties
-    left = int(instance.offline_counts.sum())
     while left:
         arm = order[scores[order].argmax()]
         scores[arm] = -np.inf
-        rewards = distribution.draws(rng, min(left, 1 + counts[arm], LONGEST_LOOK), means[arm], shapes[arm])
+        rewards = distribution.draws(rng, means[arm], shapes[arm], min(left, 1 + counts[arm], LONGEST_LOOK))
         running = (totals[arm] + rewards.cumsum()) / (counts[arm] + np.arange(1, len(rewards) + 1))
         behind = running < scores.max()
         pulls = int(behind.argmax()) + 1 if behind.any() else len(rewards)
@@ -126,19 +122,12 @@ def _gathered_greedily(instance: Instance, rng: Generator) -> Instance:
 @cache
 def _route(origin: str, destination: str) -> Instance:
     """January to June is the log, July to December the online pool. V is the largest true shift."""
-    carriers, flights, on_time, later = split_route((origin, destination), slice(6), slice(6, 12), MIN_FLIGHTS_PER_HALF)
-    later_flights, later_on_time = later
-    offline = on_time.sum(axis=0) / flights.sum(axis=0)
-    online = later_on_time / later_flights
-    return Instance(
-        online,
-        offline,
-        bias_bound=np.abs(offline - online).max(),
-        arms=carriers,
-        reward_law="bernoulli",
-        period_counts=flights,
-        period_means=on_time / np.maximum(flights, 1),
-    )
+    carriers, flights, on_time = split_route((origin, destination), slice(6), slice(6, 12), MIN_FLIGHTS_PER_HALF)
+    rates = on_time / np.maximum(flights, 1)
+    offline = on_time[:-1].sum(axis=0) / flights[:-1].sum(axis=0)
+    bound = np.abs(offline - rates[-1]).max()
+    route = Instance(rates[-1], offline, flights[:-1].sum(axis=0), bound, carriers, "bernoulli")
+    return replace(route, period_counts=flights[:-1], period_means=rates[:-1])
 
 
 def _flights(summary: str, origin: str, destination: str) -> Scenario[Instance]:
@@ -146,42 +135,23 @@ def _flights(summary: str, origin: str, destination: str) -> Scenario[Instance]:
     return Scenario(f"Real on-time rates; {summary}", make, is_recorded=True, bound_is_hindsight=True)
 
 
-def _family(summary: str, bias: Bias) -> Scenario[Instance]:
-    return Scenario(summary, partial(_shifted, bias), is_family=True)
-
-
-def _figure_1() -> Instance:
-    return Instance([0.8, 0.5, 0.5, 0.5], [0.4, 0.6, 0.6, 0.6], 10_000, [0.4, 0.1, 0.1, 0.1])
-
-
-def _figure_2() -> Instance:
-    return Instance([0.8, 0.5, 0.5, 0.5], [0.5, 0.6, 0.6, 0.6], 1_000, [0.3, 0.1, 0.1, 0.1])
-
-
-def _rare_clicks() -> Instance:
-    return Instance([0.012, 0.010, 0.009, 0.008], [0.010, 0.011, 0.009, 0.007], 50_000, 0.002, reward_law="bernoulli")
-
-
+_FIGURE_1 = partial(Instance, [0.8, 0.5, 0.5, 0.5], [0.4, 0.6, 0.6, 0.6], 10_000, [0.4, 0.1, 0.1, 0.1])
+_FIGURE_2 = partial(Instance, [0.8, 0.5, 0.5, 0.5], [0.5, 0.6, 0.6, 0.6], 1_000, [0.3, 0.1, 0.1, 0.1])
+_RARE_CLICKS = partial(
+    Instance, [0.012, 0.010, 0.009, 0.008], [0.010, 0.011, 0.009, 0.007], 50_000, 0.002, reward_law="bernoulli"
+)
 BANDIT_SCENARIOS: dict[str, Scenario[Instance]] = {
-    "figure-1": Scenario("The paper's Figure 1: a large log that hides the best arm", _figure_1),
-    "figure-2": Scenario("The paper's Figure 2: a small log that hides the best arm", _figure_2),
+    "figure-1": Scenario("The paper's Figure 1: a large log that hides the best arm", _FIGURE_1),
+    "figure-2": Scenario("The paper's Figure 2: a small log that hides the best arm", _FIGURE_2),
     "flights-lga-atl": _flights("the log points to the best carrier", "LGA", "ATL"),
     "flights-lga-den": _flights("the log points to the wrong carrier", "LGA", "DEN"),
     "flights-jfk-lax": _flights("five close carriers, and the log misleads", "JFK", "LAX"),
-    "rare-clicks": Scenario("Click rates near 1%, over 100,000 rounds", _rare_clicks, horizon=100_000),
-    **{name: _family(summary, bias) for name, (summary, bias) in _VALID.items()},
-    "invalid": _family(
-        "Shifts up to 0.4 against the best arm, yet V = 0.05", partial(_against_best, drop=0.4, bound=0.05)
-    ),
-    "mixed": _family("One of aligned, tight, loose, misleading and patchy", _mixed),
+    "rare-clicks": Scenario("Click rates near 1%, over 100,000 rounds", _RARE_CLICKS, horizon=100_000),
+    **{name: family(bias.summary, _shifted, [bias]) for name, bias in (_VALID | {"invalid": _INVALID}).items()},
+    "mixed": family("One of aligned, tight, loose, misleading and patchy", _shifted, list(_VALID.values())),
     "adaptive-log": Scenario(
-        "No shift and V = 0, but a greedy policy gathered the log",
-        _unshifted,
-        is_family=True,
-        gather=_gathered_greedily,
+        "No shift and V = 0, but a greedy policy gathered the log", _unshifted, is_family=True, gather=_greedy_log
     ),
-    "seasons": Scenario("A log of eight periods that drift, together and apart; no V", _seasons, is_family=True),
-    "break": Scenario(
-        "As seasons, but the online means are drawn afresh", partial(_seasons, breaks=True), is_family=True
-    ),
+    "seasons": family("A log of eight periods that drift, together and apart; no V", _seasons),
+    "break": family("As seasons, but the online means are drawn afresh", _seasons, breaks=True),
 }

@@ -9,21 +9,18 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
 from offline_bandit_env.checks import MAX_COUNT, ColumnNames, Floats, Integers, read_only, real_number, whole_number
-from offline_bandit_env.contextual.problem import ContextualInstance, Rows, check_table_size
+from offline_bandit_env.contextual.problem import ContextualInstance, Rows, RowSource, check_table_size
 from offline_bandit_env.core import replaced
-from offline_bandit_env.data import Dataset, Transitions, pull_transitions, rows_of, sampled_episodes
+from offline_bandit_env.data import Dataset, Transitions, epsilon_greedy, pull_transitions, rows_of, sampled_episodes
 
 
 class ContextualData(Dataset):
     """The offline log of a contextual bandit, which `reset` hands over as `info["offline_data"]`.
 
-    It holds read-only arrays with one row per logged pull, and no true parameter. `len()` is the number of rows. The
-    observations of its `transitions` are the contexts.
+    It holds read-only arrays with one row per logged pull, and no true parameter. `len()` is the number of rows.
     """
 
-    def __init__(
-        self, instance: ContextualInstance, recipe: Rows | Callable[[], Rows], rows: Rows | None = None
-    ) -> None:
+    def __init__(self, instance: ContextualInstance, recipe: RowSource, rows: Rows | None = None) -> None:
         self._recipe = recipe
         self._propensities = instance.offline_propensities
         self._feature_names = instance.feature_names
@@ -61,8 +58,8 @@ class ContextualData(Dataset):
         by_arm = {int(arm): self.rewards[self.actions == arm] for arm in np.unique(self.actions)}
         return defaultdict(partial(np.empty, 0), by_arm)
 
-    @property
-    def contents(self) -> tuple[ArrayLike, ...]:
+    @cached_property
+    def contents(self) -> tuple[ArrayLike, ...]:  # type: ignore[override]
         """All its columns."""
         return *self._rows, self.propensities
 
@@ -70,7 +67,7 @@ class ContextualData(Dataset):
         return len(self.actions)
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name not in ("_rows", "rewards_by_arm")}
+        return {name: vars(self)[name] for name in ("_recipe", "_propensities", "_feature_names")}
 
     def __repr__(self) -> str:
         return f"ContextualData({len(self):,} rows, {self.contexts.shape[1]} features)"
@@ -102,7 +99,8 @@ class _Design:
 
     def __init__(self, seed: int, counts: Integers, features: Floats | None, n_features: int) -> None:
         self._rng = np.random.Generator(np.random.SFC64(seed))
-        self._counts = counts
+        self._actions = np.repeat(np.arange(len(counts)), counts)
+        self._starts = counts.cumsum()[:-1]
         self.size = int(counts.sum())
         if features is None:
             rows = np.full((self.size, n_features), np.sqrt(0.5))
@@ -111,20 +109,19 @@ class _Design:
         else:
             rows = features[self._rng.integers(len(features), size=self.size)]
         self._rows = rows
-        self._by_arm = np.split(rows, counts.cumsum()[:-1])
+        self._by_arm = np.split(rows, self._starts)
         self._inverses = np.linalg.pinv(np.array([contexts.T @ contexts for contexts in self._by_arm]), hermitian=True)
 
     def predictions(self, parameters: Floats) -> Floats:
         return np.concatenate([contexts @ theta for contexts, theta in zip(self._by_arm, parameters, strict=True)])
 
     def fits(self, rewards: Floats) -> Floats:
-        parts = zip(np.split(rewards, self._counts.cumsum()[:-1]), self._by_arm, self._inverses, strict=True)
+        parts = zip(np.split(rewards, self._starts), self._by_arm, self._inverses, strict=True)
         return np.array([earned @ contexts @ inverse for earned, contexts, inverse in parts])
 
     def rows_given(self, fits: Floats, sigma: float) -> Rows:
         noise = self._rng.normal(0, sigma, self.size)
-        actions = np.repeat(np.arange(len(fits)), self._counts)
-        return Rows(self._rows, actions, self.predictions(fits - self.fits(noise)) + noise)
+        return Rows(self._rows, self._actions, self.predictions(fits - self.fits(noise)) + noise)
 
 
 def _drawn_again(make_design: Callable[[], _Design], fits: Floats, sigma: float) -> Rows:
@@ -141,9 +138,7 @@ def with_held_out_log(
 ) -> ContextualInstance:
     """Give up `offline_counts` rows of a table for a log. With `shipped_features`, the log pickles without them."""
     if table.features is None or table.means is None or table.offline_counts.any():
-        raise ValueError(
-            "offline_counts, log_noise and log_epsilon simulate a log, for a table of labels that has none"
-        )
+        raise ValueError("offline_counts, log_noise or log_epsilon simulate a log, for a table of labels that has none")
     n_rows, n_arms = table.means.shape
     size = whole_number("offline_counts", n_rows // 4 if offline_counts is None else offline_counts, 0, MAX_COUNT)
     check_table_size("the log", size * (n_arms if log_epsilon is None else 1), table.n_features)
@@ -157,7 +152,10 @@ def with_held_out_log(
     actions = None
     propensities = None
     if log_epsilon is not None:
-        actions, propensities = _epsilon_greedy(old_means, real_number("log_epsilon", log_epsilon, 0, 1), rng)
+        is_best = old_means == old_means.max(axis=1, keepdims=True)
+        policy = epsilon_greedy(is_best, real_number("log_epsilon", log_epsilon, 0, 1))
+        actions = rng.multinomial(1, policy).argmax(axis=1)
+        propensities = policy[np.arange(size), actions]
         old_means = old_means[np.arange(size), actions]
     rewards = _rewards(table, old_means, rng)
     log = partial(_held_out_rows, shipped_features or table.features.view, offline, actions, rewards)
@@ -169,14 +167,6 @@ def with_held_out_log(
         offline_log=log if shipped_features else log(),
         offline_propensities=propensities,
     )
-
-
-def _epsilon_greedy(means: Floats, epsilon: float, rng: Generator) -> tuple[Integers, Floats]:
-    """Each row's action, and its probability."""
-    is_best = means == means.max(axis=1, keepdims=True)
-    probabilities = (1 - epsilon) * is_best / is_best.sum(axis=1, keepdims=True) + epsilon / means.shape[1]
-    actions = rng.multinomial(1, probabilities).argmax(axis=1)
-    return actions, probabilities[np.arange(len(means)), actions]
 
 
 def _rewards(table: ContextualInstance, means: Floats, rng: Generator) -> NDArray[np.generic]:

@@ -15,11 +15,12 @@ from offline_bandit_env import checks, core, scenarios
 from offline_bandit_env.checks import BiasBound, Floats, Integers, given_only
 from offline_bandit_env.contextual.data import data_of, with_held_out_log
 from offline_bandit_env.contextual.problem import MAX_FEATURE_VALUE, MAX_FEATURES, ContextualInstance
-from offline_bandit_env.contextual.scenarios import CONTEXTUAL_HORIZON, CONTEXTUAL_SCENARIOS
+from offline_bandit_env.contextual.scenarios import CONTEXTUAL_SCENARIOS
 from offline_bandit_env.core import Draw, Dynamics, Info, OfflineEnv, ProblemSpec, Source, Streams
 from offline_bandit_env.scenarios import arguments_for, check_size_options
 
 CONTEXTUAL_ID = "OfflineBiasedContextualBandit-v0"
+CONTEXTUAL_HORIZON = 5_000
 
 
 class World(NamedTuple):
@@ -38,29 +39,20 @@ class World(NamedTuple):
 class OfflineBiasedContextualBanditEnv(OfflineEnv[ContextualInstance]):
     """A contextual bandit with a possibly biased offline log for a warm start.
 
-    Its Gymnasium id is "OfflineBiasedContextualBandit-v0". The observation is the round's context, a vector of
-    features, and an action is the number of an arm. Regret is measured against the best arm for that context. The info
-    of `reset` holds the log, and an episode terminates after `horizon` rounds.
+    Its Gymnasium id is "OfflineBiasedContextualBandit-v0". The observation is the round's context, and regret is
+    measured against the best arm for it. The info of `reset` holds the log.
 
     Give a scenario, or the arguments of a `ContextualInstance`. With neither, the scenario is "linear-tight". The
     arguments that are explained neither there nor below are those of `OfflineBiasedBanditEnv`.
 
     Args:
-        offline_counts: Beside `offline_parameters`, the log's number of rows, as one count for all arms or one per arm.
-            For a table of labels with no log, it is the number of contexts in a log that is simulated on held-out rows,
-            which then do not appear online.
-        bias_bound: The bias bound V on the Euclidean distance between an arm's offline and online parameters, as one
-            value, a list or a dict by arm name. A value is a number, "inf", or "oracle" for the true distance. None
-            keeps the problem's own.
-        horizon: The number of rounds in an episode. None means the scenario's own, the number of labelled rows that can
-            appear online, or else 5,000.
+        offline_counts: For a table of labels with no log, the contexts of one that is simulated on held-out rows.
+        bias_bound: V on the distance between an arm's two parameter vectors, in the K-armed env's forms but percent.
+        horizon: None means the scenario's own, the number of labelled rows that can appear online, or else 5,000.
         n_features: The number of features of a linear scenario. None means 5.
         log_noise: The probability that a label is wrong in a log that is simulated from a table of labels.
-        log_epsilon: The exploration rate of an ε-greedy logging policy for such a log, which then has one arm per row
-            and its propensity. With None, the log has every arm's reward in each context.
+        log_epsilon: The ε of an ε-greedy logging policy for such a log. With None, it has every arm's reward.
     """
-
-    _kind = "contextual"
 
     def __init__(
         self,
@@ -109,7 +101,7 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv[ContextualInstance]):
         given |= given_only(sigma=sigma, bias_bound=bias_bound, bias_scale=None if bias_scale == 1 else bias_scale)
         if horizon is None:
             horizon = resolved.horizon or (CONTEXTUAL_HORIZON if first.means is None else len(first.means))
-        super().__init__(first, len(first.arms), horizon, given, render_mode)
+        super().__init__(first, horizon, given, render_mode)
         self.observation_space = context_space(first.n_features)
 
     @property
@@ -117,7 +109,7 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv[ContextualInstance]):
         """The arms, sizes and default agents of this env."""
         return ProblemSpec(
             env_id=CONTEXTUAL_ID,
-            kind=self._kind,
+            kind="contextual",
             action_names=self._instance.arms,
             sizes=self._instance.sizes,
             state_size=self._instance.n_features,
@@ -131,24 +123,22 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv[ContextualInstance]):
         self._check_sizes(instance)
         world = _world_of(instance, self._horizon, streams.rng)
         data = data_of(instance, streams.rng, streams.samples_seed)
-        means = np.bincount(data.actions, data.rewards, self._n_actions) / np.maximum(instance.offline_counts, 1)
-        info = self._info(
-            data, instance.offline_counts, means, instance.bias_bound, instance.sigma, instance.reward_law
-        )
+        counts = instance.offline_counts
+        means = np.bincount(data.actions, data.rewards, len(counts)) / np.maximum(counts, 1)
+        info = self._info(data, counts, means, instance.bias_bound, instance.sigma, instance.reward_law)
         return Draw(info | {"n_features": instance.n_features}, instance, world, Dynamics(_next_context, _step))
 
     def _draw_instance(self, rng: Generator) -> ContextualInstance:
         instance = core.drawn(self._source, rng)
         bound = instance.bias_bound
         if self._bias_bound is not None:
-            unused_means = np.zeros(len(instance.arms))
-            bound = checks.resolve_bound(self._bias_bound, instance.arms, unused_means, instance.shifts)
+            bound = checks.resolve_bound(self._bias_bound, instance.arms, np.zeros_like(bound), instance.shifts)
         bound = checks.scaled_bound(bound, self._bias_scale)
         return core.replaced(instance, bias_bound=bound, sigma=self._sigma or instance.sigma)
 
     def _shown(self) -> tuple[str, Floats, Info]:
         no_bound = {"bias_bound": np.full(self._n_actions, np.inf)}  # V bounds the shift of θ, and not that of a mean
-        return "; true means in the next context", self._run_draw.params.means, self._run_draw.info | no_bound
+        return "; true means in the next context", self.current_draw.params.means, self.current_draw.info | no_bound
 
 
 def context_space(n_features: int) -> Box:
@@ -210,11 +200,9 @@ def _step(world: World, context: Floats, arm: int, noise: Generator) -> tuple[fl
         reward = 1.0 if noise.random() < mean else 0.0
     else:
         reward = float(mean + world.sigma * noise.standard_normal())
-    best = mean
-    for other in world.means:
-        best = max(best, other)
+    regret = float(max(world.means) - mean)
     _next_context(world, noise, context)
-    return reward, False, float(best - mean)
+    return reward, False, regret
 
 
 scenarios.register(CONTEXTUAL_ID, OfflineBiasedContextualBanditEnv, ContextualInstance, CONTEXTUAL_SCENARIOS)

@@ -2,16 +2,18 @@
 
 import math
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence, Sized
+from contextlib import suppress
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from offline_bandit_env import checks
 from offline_bandit_env.checks import ColumnNames, Floats, Frame, Integers, is_frame, read_only, whole_number
+from offline_bandit_env.core import Info
 from offline_bandit_env.data import Transitions, read_propensities
 from offline_bandit_env.distributions import DISTRIBUTIONS
 from offline_bandit_env.minari import from_minari, is_minari_dataset
@@ -22,6 +24,8 @@ MAX_FEATURE_VALUE = 1e6
 MAX_CONTEXTS = 10**6  # of a table or a log
 MAX_TABLE_ENTRIES = 2 * 10**7  # rows times features
 LABEL_SIGMA = 0.3  # about the error of a linear fit to labels
+_LOG_KEYS = ("contexts", "actions", "rewards", "propensities")
+_HEADINGS = {"action": "actions", "reward": "rewards", "propensity": "propensities"}
 _LOG_FORMS = (
     "offline_log must hold contexts, actions and rewards, and may hold propensities, as a dict or in that order. Or it "
     "is a frame with the features beside the columns action and reward"
@@ -36,50 +40,37 @@ class Rows(NamedTuple):
     rewards: Floats
 
 
-class _LogParts(NamedTuple):
-    """A log as it was given, not yet checked."""
-
-    contexts: object
-    actions: object
-    rewards: object
-    propensities: object = None
-    has_indices: bool = False  # whether the actions are the env's own numbers, and no labels or names
+RowSource: TypeAlias = Rows | Callable[[], Rows]  # a function pickles smaller
+_ArmOfLabel: TypeAlias = Mapping[Hashable, int]
 
 
 @dataclass(frozen=True, init=False, eq=False)
 class ContextualInstance:
     """One contextual bandit problem, given by either linear parameters or a table of labels.
 
-    Give it to the env as `scenario`, or read it from `env.unwrapped.instance`. Each argument except `labels` is also an
-    attribute.
+    It is an env's `scenario`, or its `env.unwrapped.instance`. Each argument but `labels` is also an attribute.
 
     Args:
         online_parameters: One row of parameters θ per arm. The arm's mean reward in the context x is θ·x.
         offline_parameters: The parameters behind a simulated log, in the same layout.
         offline_counts: The number of rows in that simulated log, as one count for all arms or one per arm.
-        bias_bound: The bias bound V on the Euclidean distance between an arm's offline and online parameters, as one
-            number or one per arm. Infinity means no bound.
-        features: The contexts, as an array or a data frame of numbers with one row each. Beside `online_parameters` it
-            may be None, and contexts are then drawn at random.
+        bias_bound: The bound V on the Euclidean distance between an arm's two θ: one number, or one per arm.
+        features: The contexts, as an array or a frame. Beside `online_parameters`, None draws them at random.
         labels: For each row of `features`, the one arm that earns 1, or a row with every arm's mean reward.
-        offline_log: Your own log, in place of a simulated one. It holds "contexts", "actions", "rewards" and, if known,
-            "propensities", as a dict or in that order. It may also be a data frame with the features beside the columns
-            "action", "reward" and, if known, "propensity".
+        offline_log: Your own "contexts", "actions", "rewards" and perhaps "propensities": a dict, a tuple or a frame.
         arms: The arms' names. With None, they are the sorted labels, the columns of a table of means, or numbers.
-        reward_law: The reward distribution, which is "gaussian" or "bernoulli". None means "bernoulli" for labels that
-            name arms or lie from 0 to 1, and "gaussian" otherwise.
-        sigma: The noise level σ of a reward. None means 1 for Gaussian rewards. For Bernoulli rewards it means 0.5, or
-            0.3 if the labels name arms.
+        reward_law: "gaussian" or "bernoulli". None means the latter for labels that name arms or lie from 0 to 1.
+        sigma: The noise level σ. None means 1, or 0.5 for Bernoulli rewards, or 0.3 if their labels name arms.
 
     Attributes:
-        means: The mean rewards that the labels imply, with one row per context and one column per arm. It is None for a
-            problem given by parameters.
-        offline_propensities: The probability with which the logging policy chose each logged action, or None if the log
-            came without them.
+        n_features: The number of features in a context.
+        means: The mean rewards that the labels imply, by context and arm. None for a problem given by parameters.
+        offline_propensities: The probability with which each logged action was chosen, if the log came with them.
         feature_names: The names of the features, or None unless a data frame gave them.
     """
 
     arms: tuple[str, ...]
+    n_features: int
     online_parameters: Floats | None
     offline_parameters: Floats | None
     offline_counts: Integers
@@ -88,7 +79,7 @@ class ContextualInstance:
     sigma: float
     features: Floats | None = field(repr=False)
     means: Floats | None = field(repr=False)
-    offline_log: Rows | Callable[[], Rows] | None = field(repr=False)
+    offline_log: RowSource | None = field(repr=False)
     offline_propensities: Floats | None = field(repr=False)
     feature_names: ColumnNames | None = field(repr=False)
 
@@ -114,45 +105,45 @@ class ContextualInstance:
         feature_names = checks.column_names(features) or checks.column_names(online_parameters)
         online = offline = means = arm_of_label = propensities = None
         if online_parameters is not None:
-            online = _parameters("online_parameters", online_parameters, feature_names)
+            sizes = {} if table is None else {"features": table.shape[1]}
+            online = _parameters("online_parameters", online_parameters, feature_names, **sizes)
             n_features = online.shape[1]
-            _check_shape("features", table, (None, n_features), "online_parameters")
-            names = checks.check_names(range(len(online)) if arms is None else arms, _arm_count(len(online)))
+            names = checks.check_names(arms, len(online))
         elif table is None:
             raise ValueError("labels need features, with a row for each label")
         else:
             n_features = table.shape[1]
             means, names, arm_of_label = _read_labels(labels, len(table), arms)
+        n_arms = whole_number("the number of arms", len(names), 2, MAX_CONTEXTUAL_ARMS)
         whole_number("the number of features", n_features, 1, MAX_FEATURES)
         reward_law = _reward_law(reward_law, means)
         if offline_parameters is None and offline_counts is None:
-            parts = _log_parts(offline_log, feature_names, n_features, len(names))
-            if is_frame(features) and is_frame(parts.contexts) and {*parts.contexts.columns} != {*features.columns}:
-                raise ValueError(
-                    f"the log has the features {[*parts.contexts.columns]!r:.200}, not {[*features.columns]!r:.200}"
-                )
-            parts = parts._replace(contexts=_in_order(parts.contexts, feature_names))
-            feature_names = feature_names or checks.column_names(parts.contexts)
-            offline_log = _read_rows(parts, n_features, names, arm_of_label, reward_law)
-            if parts.propensities is not None:
-                propensities = read_propensities(parts.propensities, len(offline_log.actions))
-            counts = np.bincount(offline_log.actions, minlength=len(names))
+            log = _log_columns(offline_log, feature_names, n_features, names)
+            contexts = _logged_contexts(log["contexts"], features, feature_names, n_features)
+            actions = _logged_actions(log["actions"], len(contexts), names, arm_of_label)
+            rewards = checks.numbers("the log's rewards", log["rewards"], ("rows",), rows=len(contexts))
+            if reward_law == "bernoulli" and ((rewards < 0) | (rewards > 1)).any():
+                raise ValueError("the log's rewards must be from 0 to 1, as online; or give reward_law='gaussian'")
+            offline_log = Rows(contexts, actions, rewards)
+            if log.get("propensities") is not None:
+                propensities = read_propensities(log["propensities"], len(contexts))
+            feature_names = feature_names or checks.column_names(log["contexts"])
+            counts = np.bincount(actions, minlength=n_arms)
         elif online is None or offline_log is not None or offline_parameters is None or offline_counts is None:
-            raise ValueError(
-                "a simulated log needs online_parameters, offline_parameters and offline_counts, and no offline_log"
-            )
+            raise ValueError("a simulated log needs both sets of parameters and offline_counts, and no offline_log")
         else:
-            offline = _parameters("offline_parameters", offline_parameters, feature_names)
-            _check_shape("offline_parameters", offline, online.shape, "online_parameters")
-            counts = checks.whole_counts("offline_counts", offline_counts, len(names))
+            sizes = {"arms": n_arms, "features": n_features}
+            offline = _parameters("offline_parameters", offline_parameters, feature_names, **sizes)
+            counts = checks.counts_per_arm(offline_counts, n_arms)
             check_table_size("the log", int(counts.sum()), n_features)
         usual_sigma = LABEL_SIGMA if reward_law == "bernoulli" and arm_of_label else DISTRIBUTIONS[reward_law].sigma
         vars(self).update(
             arms=names,
+            n_features=n_features,
             online_parameters=online,
             offline_parameters=offline,
             offline_counts=counts,
-            bias_bound=checks.per_arm("bias_bound", bias_bound, len(names), 0, math.inf, shared=True),
+            bias_bound=checks.per_arm("bias_bound", bias_bound, n_arms, 0, math.inf, shared=True),
             reward_law=reward_law,
             sigma=usual_sigma if sigma is None else checks.check_sigma(sigma),
             features=table,
@@ -161,13 +152,6 @@ class ContextualInstance:
             offline_propensities=propensities,
             feature_names=feature_names,
         )
-
-    @property
-    def n_features(self) -> int:
-        """The number of features in a context."""
-        table = self.features if self.online_parameters is None else self.online_parameters
-        assert table is not None
-        return int(table.shape[1])
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -184,9 +168,7 @@ class ContextualInstance:
     @property
     def invalid_arms(self) -> tuple[str, ...]:
         """The names of the arms that have a simulated log and whose shift exceeds their bias bound."""
-        shifts = self.shifts
-        if shifts is None:
-            return ()
+        shifts = 0.0 if self.shifts is None else self.shifts
         invalid = (shifts > self.bias_bound * (1 + 1e-9)) & (self.offline_counts > 0)  # the slack absorbs rounding
         return tuple(self.arms[arm] for arm in np.flatnonzero(invalid))
 
@@ -197,26 +179,13 @@ def check_table_size(name: str, rows: int, n_features: int) -> None:
     whole_number(f"the rows of {name} times the features", rows * n_features, 0, MAX_TABLE_ENTRIES)
 
 
-def _arm_count(n_arms: int) -> int:
-    return whole_number("the number of arms", n_arms, 2, MAX_CONTEXTUAL_ARMS)
-
-
 def _reward_law(given: object, means: Floats | None) -> str:
     are_rates = means is not None and bool(((means >= 0) & (means <= 1)).all())
     if given not in (None, "gaussian", "bernoulli"):
         raise checks.unknown_name("reward_law", given, ("gaussian", "bernoulli"))
     if given == "bernoulli" and not are_rates:
         raise ValueError("reward_law 'bernoulli' needs labels that name an arm, or are rates from 0 to 1")
-    if given is None:
-        return "bernoulli" if are_rates else "gaussian"
-    return str(given)
-
-
-def _check_shape(name: str, array: Floats | None, shape: tuple[int | None, ...], other: str) -> None:
-    """Refuse an array whose shape does not match the argument `other`. A size of None matches any."""
-    if array is not None and any(size not in (None, found) for size, found in zip(shape, array.shape, strict=True)):
-        needed = ", ".join("any" if size is None else f"{size}" for size in shape)
-        raise ValueError(f"{name} has the shape {array.shape}, but must have ({needed}) to match {other}")
+    return "bernoulli" if are_rates and given != "gaussian" else "gaussian"
 
 
 def _in_order(values: object, names: ColumnNames | None) -> object:
@@ -224,92 +193,78 @@ def _in_order(values: object, names: ColumnNames | None) -> object:
     if not is_frame(values):
         return values
     wanted = list(names or range(len(values.columns)))
-    if set(values.columns) == set(wanted) and list(values.columns) != wanted:
-        return values[wanted]
-    return values
+    return values[wanted] if set(values.columns) == set(wanted) else values
 
 
-def _parameters(name: str, values: object, feature_names: ColumnNames | None) -> Floats:
-    return checks.numbers(name, _in_order(values, feature_names), ("arms", "features"))
+def _parameters(name: str, values: object, feature_names: ColumnNames | None, **sizes: int) -> Floats:
+    return checks.numbers(name, _in_order(values, feature_names), ("arms", "features"), **sizes)
 
 
-def _feature_table(name: str, values: object) -> Floats:
+def _feature_table(name: str, values: object, **sizes: int) -> Floats:
     """Contexts, with one row each."""
     shape: Sequence[int] = getattr(values, "shape", ())
     if len(shape) == 2:  # refused before it is copied
-        check_table_size(name, rows=shape[0], n_features=shape[1])
-    columns = _categorical_columns(values)
-    if columns:
-        raise ValueError(
-            f"{name} must hold numbers, but the column {columns[0]!r} holds text, categories or times. One-hot encode "
-            "it, as pandas.get_dummies does, or convert it to numbers if it is a quantity"
-        )
-    array = checks.numbers(name, values, ("rows", "features"), MAX_FEATURE_VALUE)
-    check_table_size(name, rows=len(array), n_features=array.shape[1])
-    return array
+        check_table_size(name, *shape)
+    for heading, column in _columns_of(values).items():
+        # NumPy would read some of these as quantities, as it does the postcode "90210".
+        kind = str(getattr(column, "dtype", "")).lower()
+        has_text = kind == "object" and any(isinstance(cell, str) for cell in np.asarray(column))
+        if has_text or kind.startswith(("categor", "enum", "str", "date", "time", "duration")):
+            raise ValueError(
+                f"{name} must hold numbers, but the column {heading!r} holds text, categories or times. One-hot encode "
+                "it, as pandas.get_dummies does, or convert it to numbers if it is a quantity"
+            )
+    table = checks.shaped(name, values, ("rows", "features"), **sizes)
+    check_table_size(name, *table.shape)
+    return checks.within(name, table, -MAX_FEATURE_VALUE, MAX_FEATURE_VALUE, checks.column_names(values))
 
 
-def _categorical_columns(values: object) -> list[Hashable]:
-    """The columns that are no quantities, though NumPy might read them so, as it does the postcode "90210"."""
+def _columns_of(values: object) -> Mapping[Hashable, object]:
+    """By heading or place. An array of numbers needs no closer look, and `shaped` reports ragged rows."""
     if is_frame(values):
-        kinds = {column: str(dtype).lower() for column, dtype in zip(values.columns, values.dtypes, strict=True)}
-        return [
-            column
-            for column, kind in kinds.items()
-            if kind.startswith(("categor", "enum", "str", "date", "time", "duration"))
-            or (kind == "object" and _has_text(np.asarray(values[column]).ravel()))
-        ]
+        return {heading: values[heading] for heading in values.columns}
     if isinstance(values, np.ndarray) and values.dtype != object:
-        return []
-    try:
-        cells = np.array(values, dtype=object)
-    except ValueError:  # ragged rows, which `floats` reports
-        return []
-    if cells.ndim != 2:
-        return []
-    with_text: list[Hashable] = [place for place, column in enumerate(cells.T) if _has_text(column)]
-    # Rows from csv.reader are all text, and that says nothing about any one column.
-    return with_text if len(with_text) < cells.shape[1] else []
+        return {}
+    with suppress(ValueError):
+        return dict(enumerate(np.array(values, dtype=object, ndmin=2).T))
+    return {}
 
 
-def _has_text(cells: Iterable[object]) -> bool:
-    return any(issubclass(kind, str) for kind in set(map(type, cells)))
-
-
-def _read_labels(
-    labels: object, rows: int, arms: Sequence[str] | None
-) -> tuple[Floats, tuple[str, ...], dict[Hashable, int] | None]:
+def _read_labels(labels: object, rows: int, arms: object) -> tuple[Floats, tuple[str, ...], _ArmOfLabel | None]:
     """The mean rewards by row and arm, the arms' names, and each label's arm unless the labels are a table of means."""
     given = np.asarray(labels, dtype=object)
     if given.ndim != 1 and given.shape[1:] != (1,):
-        means = checks.numbers("labels", labels, ("rows", "arms"))
-        _check_shape("labels", means, (rows, None), "features")
+        means = checks.numbers("labels", labels, ("rows", "arms"), rows=rows)
         headings = checks.column_names(labels)
-        default_names = headings or range(means.shape[1])
-        names = checks.check_names(default_names if arms is None else arms, _arm_count(means.shape[1]))
+        names = checks.check_names(headings if arms is None else arms, means.shape[1])
         if headings:
             means = read_only(means[:, np.argsort(_match_arms(headings, names))])
         return means, names, None
-    values = given.ravel().tolist()
-    if len(values) != rows:
-        raise ValueError(f"there are {len(values):,} labels, but features has {rows:,} rows")
-    missing = [row for row, value in enumerate(values) if checks.is_missing(value)]
-    if missing:
-        raise ValueError(f"labels[{missing[0]}] is missing; drop such rows")
+    values = _names_by_row("labels", given.ravel().tolist(), rows)
     try:
         classes = sorted(set(values))
     except TypeError as error:
-        raise ValueError(f"labels must be all numbers or all text, or rows of one length: {error}") from None
+        raise ValueError(f"labels must be all numbers or all text: {error}") from None
     fractions = [value for value in classes if isinstance(value, float) and value % 1]
     if fractions:
-        raise ValueError(
-            f"a label names the arm that earns 1, so it cannot be {fractions[0]:g}; for rewards, give one per arm"
-        )
-    whole_number("the number of different labels", len(classes), 2, MAX_CONTEXTUAL_ARMS)
-    given_names = checks.listed_names(classes if arms is None else arms)
-    names = checks.check_names(given_names, _arm_count(max(len(given_names), len(classes))))
+        raise ValueError(f"a label names an arm, so it cannot be {fractions[0]:g}; for rewards, give one per arm")
+    n_arms = whole_number("the number of different labels", len(classes), 2, MAX_CONTEXTUAL_ARMS)
+    if isinstance(arms, Sized) and len(arms) > n_arms:  # some arm is never the right one
+        n_arms = whole_number("the number of arms", len(arms), 2, MAX_CONTEXTUAL_ARMS)
+    names = checks.check_names(classes if arms is None else arms, n_arms)
     arm_of_label = dict(zip(classes, _match_arms(classes, names), strict=True))
-    return read_only(np.eye(len(names))[[arm_of_label[value] for value in values]]), names, arm_of_label
+    return read_only(np.eye(n_arms)[[arm_of_label[value] for value in values]]), names, arm_of_label
+
+
+def _names_by_row(name: str, given: object, rows: int) -> list[Any]:
+    """Labels or actions, as they were written."""
+    cells = np.asarray(given, dtype=object)
+    if cells.shape != (rows,) or not all(isinstance(cell, Hashable) for cell in cells):
+        raise ValueError(f"{name} must be a flat list with one arm for each of {rows:,} contexts, not {given!r:.80}")
+    missing = [row for row, cell in enumerate(cells) if checks.is_missing(cell)]
+    if missing:
+        raise ValueError(f"{name}[{missing[0]}] is missing; drop such rows")
+    return list(cells)
 
 
 def _match_arms(labels: Sequence[Hashable], names: tuple[str, ...]) -> list[int]:
@@ -324,9 +279,7 @@ def _match_arms(labels: Sequence[Hashable], names: tuple[str, ...]) -> list[int]
         raise ValueError(f"the label {labels[named.index(None)]!r} is no arm; the arms are {list(names)!r:.200}")
     if any(isinstance(label, str) for label in labels):
         renaming = dict(zip(labels, names, strict=True))
-        warnings.warn(
-            f"arms are not the labels' names, so they rename them by position: {renaming!r:.200}", stacklevel=2
-        )
+        warnings.warn(f"arms are not the labels' names, so they rename them in order: {renaming!r:.200}", stacklevel=2)
     return positions
 
 
@@ -337,98 +290,54 @@ def _arm_named(value: object, names: tuple[str, ...]) -> int | None:
     return next((names.index(spelling) for spelling in spellings if spelling in names), None)
 
 
-def _log_parts(log: object, feature_names: ColumnNames | None, n_features: int, n_arms: int) -> _LogParts:
-    """Take apart a log that is given as a frame, a sequence, a dict or transitions. None gives an empty log."""
+def _log_columns(log: object, feature_names: ColumnNames | None, n_features: int, arms: tuple[str, ...]) -> Info:
+    """A log in any of its forms, by `_LOG_KEYS`. None gives an empty one."""
     if log is None:
-        return _LogParts(np.empty((0, n_features)), [], [])
+        log = np.empty((0, n_features)), [], []
     if is_minari_dataset(log):
-        log = from_minari(log, n_arms)
-    if isinstance(log, Transitions):
-        return _LogParts(log.observations, log.actions, log.rewards, log.propensities, has_indices=True)
+        log = from_minari(log, len(arms))
+    if isinstance(log, Transitions):  # whose actions are indices, whatever the arms are called
+        indices = checks.whole_numbers("the log's actions", checks.floats("actions", log.actions), len(arms) - 1)
+        log = log.observations, np.take(arms, indices), log.rewards, log.propensities
+    if isinstance(log, tuple | list) and len(log) <= len(_LOG_KEYS):
+        log = dict(zip(_LOG_KEYS, log, strict=False))
     if is_frame(log):
-        return _frame_parts(log, feature_names, n_features)
-    if isinstance(log, tuple | list) and len(log) in (3, 4):
-        return _LogParts(*log)
-    if not isinstance(log, Mapping):
+        log = _frame_columns(log, feature_names)
+    if not isinstance(log, Mapping) or not log.keys() >= set(Rows._fields):
         raise ValueError(_LOG_FORMS)
-    keys = (*Rows._fields, "propensities")
-    unknown = [key for key in log if key not in keys]
+    unknown = [key for key in log if key not in _LOG_KEYS]
     if unknown:
-        raise checks.unknown_name("offline_log key", unknown[0], keys)
-    if not log.keys() >= set(Rows._fields):
-        raise ValueError(_LOG_FORMS)
-    return _LogParts(**log)
+        raise checks.unknown_name("offline_log key", unknown[0], _LOG_KEYS)
+    return dict(log)
 
 
-def _frame_parts(log: Frame, feature_names: ColumnNames | None, n_features: int) -> _LogParts:
-    others = list(log.columns)
-
-    def take(*spellings: str) -> Frame | None:
-        for column in spellings:
-            if column in others and column not in (feature_names or ()):
-                others.remove(column)
-                return log[column]
-        return None
-
-    actions = take("actions", "action")
-    rewards = take("rewards", "reward")
-    if actions is None or rewards is None:
-        raise ValueError(_LOG_FORMS)
-    # A feature may be called "propensity" too, and then the features are not all there without it.
-    has_spare_column = "contexts" in others or len(others) > n_features
-    propensities = take("propensities", "propensity") if feature_names or has_spare_column else None
+def _frame_columns(log: Frame, feature_names: ColumnNames | None) -> Info:
+    spare = set(log.columns) - set(feature_names or ())  # a feature may be called "propensity" too
+    headings = {key: heading for singular, key in _HEADINGS.items() for heading in (singular, key) if heading in spare}
+    others = [heading for heading in log.columns if heading not in headings.values()]
     contexts = list(np.asarray(log["contexts"])) if others == ["contexts"] else log[others]
-    return _LogParts(contexts, actions, rewards, propensities)
+    return {"contexts": contexts} | {key: log[heading] for key, heading in headings.items()}
 
 
-def _read_rows(
-    parts: _LogParts,
-    n_features: int,
-    arms: tuple[str, ...],
-    arm_of_label: Mapping[Hashable, int] | None,
-    reward_law: str,
-) -> Rows:
-    """The parts of a log as arrays, checked against each other and against the problem."""
-    if parts.has_indices:
-        actions = _read_actions(parts.actions, tuple(map(str, range(len(arms)))), None)
-    else:
-        actions = _read_actions(parts.actions, arms, arm_of_label)
-    contexts = _feature_table("the log's contexts", parts.contexts)
-    rewards = checks.numbers("the log's rewards", parts.rewards, ("rows",))
-    _check_shape("the log's contexts", contexts, (None, n_features), "the problem's features")
-    if not len(contexts) == len(actions) == len(rewards):
-        raise ValueError(
-            f"the log has {len(contexts):,} contexts, {len(actions):,} actions and {len(rewards):,} rewards"
-        )
-    if reward_law == "bernoulli" and not ((rewards >= 0) & (rewards <= 1)).all():
-        raise ValueError("the log's rewards must be from 0 to 1, as the online ones are; or give reward_law='gaussian'")
-    return Rows(contexts, actions, rewards)
+def _logged_contexts(contexts: object, features: object, names: ColumnNames | None, n_features: int) -> Floats:
+    if is_frame(features) and is_frame(contexts) and set(contexts.columns) != set(features.columns):
+        raise ValueError(f"the log has the features {[*contexts.columns]!r:.200}, not {[*features.columns]!r:.200}")
+    return _feature_table("the log's contexts", _in_order(contexts, names), features=n_features)
 
 
-def _read_actions(actions: object, names: tuple[str, ...], arm_of_label: Mapping[Hashable, int] | None) -> Integers:
-    """An action is an arm's name. It may also be a label or, where no labels name the arms, an arm's position."""
-    try:
-        values = np.asarray(actions, dtype=object).tolist()
-        distinct = dict.fromkeys(values)
-    except TypeError:
-        distinct = None
-    if distinct is None or not isinstance(values, list):
-        raise ValueError("the log's actions must be a flat list, with one arm for each row")
+def _logged_actions(given: object, rows: int, names: tuple[str, ...], arm_of_label: _ArmOfLabel | None) -> Integers:
+    """They are the arms' names. They may also be labels or, where no labels name the arms, the arms' positions."""
+    actions = _names_by_row("the log's actions", given, rows)
     codes = arm_of_label or {arm: arm for arm in range(len(names))}
-    by_code = {action: codes[action] for action in distinct if action in codes}
-    named = {action: _arm_named(action, names) for action in distinct}
-    by_name = {action: arm for action, arm in named.items() if arm is not None}
-    for row, action in enumerate(values):
-        if action not in by_code and action not in by_name:
-            raise ValueError(f"the log's action {action!r} in row {row} is no arm; the arms are {list(names)!r:.200}")
+    by_name = {action: _arm_named(action, names) for action in dict.fromkeys(actions)}
+    by_code = {action: codes.get(action) for action in by_name}
     # Where only one reading fits every action, that is the one meant.
-    complete = [reading for reading in (by_code, by_name) if len(reading) == len(distinct)]
-    conflicts = [action for action in by_code if by_name.get(action, by_code[action]) != by_code[action]]
-    if conflicts and len(complete) != 1:
-        action = conflicts[0]
-        raise ValueError(
-            f"the log's action {action!r} is ambiguous: it may name the arm {names[by_name[action]]!r}, or be the "
-            f"number of the arm {names[by_code[action]]!r}. Give the actions as the arms' names, in text"
-        )
-    arm_of_action = complete[0] if complete else by_code | by_name
-    return read_only(np.array([arm_of_action[action] for action in values], dtype=np.int64))
+    reading, other = sorted([by_name, by_code], key=lambda arms: list(arms.values()).count(None))
+    other_fits = None not in other.values()
+    for action, arm in reading.items():
+        if arm is None:
+            row = actions.index(action)
+            raise ValueError(f"the log's action {action!r} in row {row} is no arm; the arms are {list(names)!r:.200}")
+        if other_fits and other[action] != arm:
+            raise ValueError(f"the log's action {action!r} is ambiguous: a name or a number. Give names as text")
+    return read_only(np.array([reading[action] for action in actions], dtype=np.int64))

@@ -10,13 +10,11 @@ from offline_bandit_env.contextual.data import with_held_out_log
 from offline_bandit_env.contextual.problem import MAX_CONTEXTUAL_ARMS, MAX_FEATURES, ContextualInstance, Rows
 from offline_bandit_env.core import replaced
 from offline_bandit_env.datasets import digits, flights_by_time
-from offline_bandit_env.scenarios import Scenario
-
-CONTEXTUAL_HORIZON = 5_000
+from offline_bandit_env.scenarios import Scenario, family
 
 
 def _linear(
-    shift: float, bound: float, inwards: bool, rng: Generator, n_arms: int = 4, n_features: int = 5
+    shift: float, bound: float, rng: Generator, n_arms: int = 4, n_features: int = 5, inwards: bool = False
 ) -> ContextualInstance:
     n_arms = whole_number("n_arms", n_arms, 2, MAX_CONTEXTUAL_ARMS)
     n_features = whole_number("n_features", n_features, 1, MAX_FEATURES)
@@ -26,10 +24,6 @@ def _linear(
         directions = online.mean(axis=0) - online
     offline = online + shift * directions / np.linalg.norm(directions, axis=1, keepdims=True)
     return ContextualInstance(online, offline, counts, bound)
-
-
-def _family(summary: str, shift: float, bound: float, inwards: bool = False) -> Scenario[ContextualInstance]:
-    return Scenario(summary, partial(_linear, shift, bound, inwards), is_family=True)
 
 
 @cache
@@ -46,9 +40,8 @@ def _flights_log() -> Rows:
     _, flights, on_time = flights_by_time()
     times, arms, late = np.indices((*flights[0].shape, 2)).reshape(3, -1)
     repeats = np.stack([on_time[0], flights[0] - on_time[0]], axis=-1).ravel()
-    return Rows(
-        np.eye(len(flights[0]))[times.repeat(repeats)], arms.repeat(repeats), (1 - late).repeat(repeats).astype(float)
-    )
+    contexts = np.eye(len(flights[0]))[times.repeat(repeats)]
+    return Rows(contexts, arms.repeat(repeats), np.where(late.repeat(repeats), 0.0, 1.0))
 
 
 @cache
@@ -58,17 +51,16 @@ def _flights() -> ContextualInstance:
     rates: Floats = on_time / flights
     times = np.arange(len(rates[1])).repeat(flights[1].sum(axis=1))
     bound = np.linalg.norm(rates[1] - rates[0], axis=0).max()
-    instance = ContextualInstance(
-        features=np.eye(len(rates[1]))[times], labels=rates[1][times], arms=carriers, bias_bound=bound
-    )
+    contexts = np.eye(len(rates[1]))[times]
+    instance = ContextualInstance(features=contexts, labels=rates[1][times], arms=carriers, bias_bound=bound)
     return replaced(instance, offline_counts=flights[0].sum(axis=0), offline_log=_flights_log)
 
 
 CONTEXTUAL_SCENARIOS = {
-    "linear-aligned": _family("Linear rewards; no shift, V = 0", 0.0, 0.0),
-    "linear-tight": _family("Each arm's parameters shift by 0.2, V = 0.2", 0.2, 0.2),
-    "linear-loose": _family("Each arm's parameters shift by 0.4, V = 1.2", 0.4, 1.2),
-    "linear-misleading": _family("Each arm shifts by 1 towards the arms' mean, V = 1", 1.0, 1.0, inwards=True),
+    "linear-aligned": family("Linear rewards; no shift, V = 0", _linear, 0.0, 0.0),
+    "linear-tight": family("Each arm's parameters shift by 0.2, V = 0.2", _linear, 0.2, 0.2),
+    "linear-loose": family("Each arm's parameters shift by 0.4, V = 1.2", _linear, 0.4, 1.2),
+    "linear-misleading": family("Each arm shifts by 1 towards the arms' mean, V = 1", _linear, 1.0, 1.0, inwards=True),
     "digits": Scenario(
         "Name the handwritten digit; log_noise spoils logged labels",
         _digits,
@@ -76,9 +68,6 @@ CONTEXTUAL_SCENARIOS = {
         gather=partial(with_held_out_log, offline_counts=400, shipped_features=_digit_images),
     ),
     "flights-by-time": Scenario(
-        "Real on-time rates of five carriers, by time of day",
-        _flights,
-        horizon=CONTEXTUAL_HORIZON,
-        bound_is_hindsight=True,
+        "Real on-time rates of five carriers, by time of day", _flights, horizon=5_000, bound_is_hindsight=True
     ),
 }

@@ -22,19 +22,18 @@ def routes() -> dict[tuple[str, str], dict[str, Integers]]:
     return dict(found)
 
 
-def split_route(
-    route: tuple[str, str], log: slice, truth: slice, least: int
-) -> tuple[list[str], Integers, Integers, Integers]:
+def split_route(route: tuple[str, str], log: slice, truth: slice, least: int) -> tuple[list[str], Integers, Integers]:
     """The carriers with `least` flights in both spans of months, and their flights and on-time flights.
 
-    Those of the log have one row per month. The last array has the two totals of the truth.
+    These have one row for each month of the log, and a last one for all the months of the truth.
     """
     known = routes()[route]
     carriers = sorted(
         name for name, (flights, _) in known.items() if min(flights[log].sum(), flights[truth].sum()) >= least
     )
     months = np.array([known[name] for name in carriers]).reshape(-1, 2, 12).transpose(1, 2, 0)
-    return carriers, months[0, log], months[1, log], months[:, truth].sum(axis=1)
+    flights, on_time = np.hstack([months[:, log], months[:, truth].sum(axis=1, keepdims=True)])
+    return carriers, flights, on_time
 
 
 @cache

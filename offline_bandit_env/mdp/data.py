@@ -1,12 +1,15 @@
 """The log of an MDP. A simulated one is drawn as counts, and becomes episodes only when someone asks for them."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
+from offline_bandit_env import data
 from offline_bandit_env.checks import Floats, Integers
-from offline_bandit_env.data import Dataset, Transitions, check_room, draw_cells, listed_rows, rows_of, sampled_episodes
+from offline_bandit_env.data import Dataset, Transitions, draw_cells
 from offline_bandit_env.mdp.model import Model
 from offline_bandit_env.mdp.problem import MDPInstance, without_lone_layer
 
@@ -23,44 +26,16 @@ class MoveCounts(NamedTuple):
     propensities: Floats
 
 
-class SimulatedLog(NamedTuple):
-    """All that fixes a simulated log. It holds no true parameter but the noise."""
-
-    cells: MoveCounts
-    in_episodes: bool  # or else each transition stands alone
-    episode_length: int
-    sigma: float
-    seed: int
-
-
-class GivenLog(NamedTuple):
-    """A user's log, whose episodes may end before the env's do."""
-
-    rows: Transitions
-    episode_length: int
-    n_actions: int
-
-
 class MDPData(Dataset):
     """The offline log of a Markov decision process (MDP), which `reset` hands over as `info["offline_data"]`.
 
-    `len()` is the number of logged transitions. A simulated log is stored as counts, until `transitions` lists it, with
-    the pair (step, state) as the observation. There an episode that was terminated early goes on as it does in the env:
-    it stays in its last state until the last step, with random actions and no reward.
+    `len()` is the number of logged transitions. `transitions` lists them with (step, state) as the observation, and
+    plays out an episode that ended early as the env would: in its last state, with random actions and no reward.
     """
 
-    def __init__(self, source: SimulatedLog | GivenLog) -> None:
-        self._source = source
-
-    @property
-    def contents(self) -> MoveCounts:
-        """Its distinct transitions, or the rows of a user's log."""
-        if isinstance(self._source, SimulatedLog):
-            return self._source.cells
-        log = self._source.rows
-        steps, states = log.observations.astype(np.int64).T
-        next_states = log.next_observations[:, 1].astype(np.int64)
-        return MoveCounts(steps, states, log.actions, next_states, np.ones_like(steps), log.rewards, log.propensities)
+    def __init__(self, cells: MoveCounts, list_rows: Callable[[int | None], Transitions]) -> None:
+        self.contents: MoveCounts = cells  # of a user's log, one for each row
+        self._list_rows = list_rows
 
     def __len__(self) -> int:
         return int(self.contents.counts.sum())
@@ -69,30 +44,29 @@ class MDPData(Dataset):
         return f"MDPData({len(self):,} transitions)"
 
     def _listed(self, max_rows: int | None) -> Transitions:
-        if isinstance(self._source, GivenLog):
-            return _padded(self._source, max_rows)
-        return _drawn_rows(self._source, listed_rows(len(self), max_rows))
+        return self._list_rows(max_rows)
 
 
 def data_of(instance: MDPInstance, rng: Generator, seed: int) -> MDPData:
     """The log of one run: the instance's own, one simulated from its offline MDP, or an empty one."""
-    if instance.offline_log is not None:
-        return MDPData(GivenLog(instance.offline_log, instance.episode_length, len(instance.arms)))
+    log = instance.offline_log
+    if log is not None:
+        steps, states = log.observations.astype(np.int64).T
+        next_states = log.next_observations[:, 1].astype(np.int64)
+        cells = MoveCounts(steps, states, log.actions, next_states, np.ones_like(steps), log.rewards, log.propensities)
+        return MDPData(cells, partial(_padded, log, instance.episode_length, len(instance.arms)))
     model = instance.offline or instance.online
-    if instance.offline_counts is None:
-        episodes = 0 if instance.offline is None else instance.offline_episodes
-        by_step = _episodes(model, instance, episodes, rng)
-    else:
-        by_step = _samples(model, instance, instance.offline_counts.astype(np.int64), rng)
+    counts = instance.offline_counts
+    by_step = _episodes(model, instance, rng) if counts is None else _samples(model, instance, counts, rng)
     cells = MoveCounts._make(map(np.concatenate, zip(*by_step, strict=True)))
     cells = cells._replace(rewards=rng.normal(cells.rewards, instance.sigma / np.sqrt(cells.counts)))
-    return MDPData(SimulatedLog(cells, instance.offline_counts is None, instance.episode_length, instance.sigma, seed))
+    return MDPData(cells, partial(_drawn_rows, cells, counts is None, instance.episode_length, instance.sigma, seed))
 
 
-def sufficient_statistics(data: MDPData, instance: MDPInstance) -> tuple[Integers, Floats]:
+def sufficient_statistics(log: MDPData, instance: MDPInstance) -> tuple[Integers, Floats]:
     """Each pair's count of every next state, and its total reward. They are by step if the MDP is."""
     shape = instance.online.transitions.shape
-    cells = data.contents
+    cells = log.contents
     pairs = cells.steps % shape[0], cells.states, cells.actions
     counts = np.zeros(shape, dtype=np.int64)
     totals = np.zeros(shape[:-1])
@@ -106,12 +80,10 @@ def sufficient_statistics(data: MDPData, instance: MDPInstance) -> tuple[Integer
     return without_lone_layer(counts), without_lone_layer(totals)
 
 
-def _episodes(model: Model, instance: MDPInstance, episodes: int, rng: Generator) -> list[MoveCounts]:
+def _episodes(model: Model, instance: MDPInstance, rng: Generator) -> list[MoveCounts]:
     """The episodes that are in each state are split among the actions, and then among the next states."""
-    is_best = model.best_actions(instance.episode_length)
-    epsilon = instance.log_epsilon
-    policy = (1 - epsilon) * is_best / is_best.sum(axis=-1, keepdims=True) + epsilon / len(instance.arms)
-    occupancy = rng.multinomial(episodes, instance.offline_initial)
+    policy = data.epsilon_greedy(model.best_actions(instance.episode_length), instance.log_epsilon)
+    occupancy = rng.multinomial(instance.offline_episodes if instance.offline else 0, instance.offline_initial)
     by_step = []
     for step in range(instance.episode_length):
         cells = _cells_of_step(model, step, rng.multinomial(occupancy, policy[step]), policy[step], rng)
@@ -145,44 +117,45 @@ def _cells_of_step(model: Model, step: int, visits: Integers, policy: Floats, rn
     )
 
 
-def _padded(given: GivenLog, max_rows: int | None) -> Transitions:
+def _padded(log: Transitions, episode_length: int, n_actions: int, max_rows: int | None) -> Transitions:
     """A learner values what follows a terminated row at 0, which is wrong here once it has shifted the rewards."""
-    log = given.rows
-    steps_left = np.where(log.terminated, given.episode_length - log.next_observations[:, 0], 0).astype(np.int64)
-    kept = np.flatnonzero(sampled_episodes(log, 1 + steps_left, max_rows))
+    steps_left = np.where(log.terminated, episode_length - log.next_observations[:, 0], 0).astype(np.int64)
+    kept = np.flatnonzero(data.sampled_episodes(log, 1 + steps_left, max_rows))
     rows = kept.repeat(1 + steps_left[kept])
     later = np.arange(len(rows)) - rows.searchsorted(rows)  # the steps since the logged row
     is_added = later > 0
-    padded = rows_of(log, rows)
+    padded = data.rows_of(log, rows)
     padded.next_observations[:, 0] += later
     padded.observations[is_added] = padded.next_observations[is_added] - [1, 0]
-    padded.actions[is_added] = np.random.default_rng(0).integers(given.n_actions, size=is_added.sum())
+    padded.actions[is_added] = np.random.default_rng(0).integers(n_actions, size=is_added.sum())
     padded.rewards[is_added] = 0.0
     padded.terminated[later < steps_left[rows]] = False
-    padded.propensities[is_added] = 1 / given.n_actions
+    padded.propensities[is_added] = 1 / n_actions
     return padded
 
 
-def _drawn_rows(recipe: SimulatedLog, max_rows: int) -> Transitions:
-    cells = recipe.cells
-    rng = np.random.default_rng(recipe.seed)
-    if recipe.in_episodes:
-        check_room(max_rows, recipe.episode_length)
-        rows = _chained(cells, max_rows // recipe.episode_length, recipe.episode_length, rng)
+def _drawn_rows(
+    cells: MoveCounts, in_episodes: bool, episode_length: int, sigma: float, seed: int, max_rows: int | None
+) -> Transitions:
+    size = data.listed_rows(int(cells.counts.sum()), max_rows)
+    rng = np.random.default_rng(seed)
+    if in_episodes:
+        data.check_room(size, episode_length)
+        rows = _chained(cells, size // episode_length, episode_length, rng)
     else:
-        rows = draw_cells(cells.counts, max_rows, rng)
+        rows = draw_cells(cells.counts, size, rng)
     # The noise is drawn given each cell's mean, which its unlisted samples share.
-    noise = rng.normal(0, recipe.sigma, len(rows))
+    noise = rng.normal(0, sigma, len(rows))
     unlisted = cells.counts - np.bincount(rows, minlength=len(cells.counts))
-    noise_totals = np.bincount(rows, noise, len(cells.counts)) + rng.normal(0, recipe.sigma * np.sqrt(unlisted))
-    terminated = cells.steps[rows] + 1 == recipe.episode_length
+    noise_totals = np.bincount(rows, noise, len(cells.counts)) + rng.normal(0, sigma * np.sqrt(unlisted))
+    terminated = cells.steps[rows] + 1 == episode_length
     return Transitions(
         observations=np.column_stack([cells.steps[rows], cells.states[rows]]),
         actions=cells.actions[rows],
         rewards=(cells.rewards - noise_totals / cells.counts)[rows] + noise,
         next_observations=np.column_stack([cells.steps[rows] + 1, cells.next_states[rows]]),
         terminated=terminated,
-        truncated=np.zeros_like(terminated) if recipe.in_episodes else ~terminated,
+        truncated=np.zeros_like(terminated) if in_episodes else ~terminated,
         propensities=cells.propensities[rows],
     )
 

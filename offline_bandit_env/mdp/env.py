@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from gymnasium import Space
@@ -11,10 +11,10 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from offline_bandit_env import core, scenarios
-from offline_bandit_env.checks import Floats, Integers, given_only, read_only, real_number, whole_number
+from offline_bandit_env.checks import Floats, Integers, given_only, read_only, real_number, scaled_bound, whole_number
 from offline_bandit_env.core import Draw, Dynamics, Info, Observation, OfflineEnv, ProblemSpec, Source, Streams
 from offline_bandit_env.mdp.data import data_of, sufficient_statistics
-from offline_bandit_env.mdp.problem import MDPInstance, TransitionTable, with_scaled_bounds, without_lone_layer
+from offline_bandit_env.mdp.problem import MDPInstance, TransitionTable, without_lone_layer
 from offline_bandit_env.mdp.scenarios import MDP_SCENARIOS
 from offline_bandit_env.scenarios import DEFAULT_HORIZON, arguments_for, check_size_options
 
@@ -34,25 +34,19 @@ class TrueMDP(NamedTuple):
 class OfflineBiasedMDPEnv(OfflineEnv[MDPInstance]):
     """A tabular, episodic Markov decision process (MDP) with an offline log from a shifted MDP.
 
-    Its Gymnasium id is "OfflineBiasedMDP-v0". The observation is the pair (step, state), and an episode terminates
-    after `episode_length` steps. The info of `reset` holds the log. The env keeps one MDP and one log across episodes,
-    until it is given another `problem_seed`.
+    Its Gymnasium id is "OfflineBiasedMDP-v0". The observation is the pair (step, state), and the info of `reset` holds
+    the log. The env keeps one MDP and one log across episodes, until it is given another `problem_seed`.
 
-    Give a scenario, or the arguments of an `MDPInstance`. With neither, the scenario is "mdp-loose". All those but
-    `transitions` may also be given beside a scenario, which they override. The arguments that are explained neither
-    there nor below are those of `OfflineBiasedBanditEnv`.
+    Give a scenario, by default "mdp-loose", or `transitions`. The other arguments of an `MDPInstance` may stand beside
+    either. Those that are explained neither there nor below are those of `OfflineBiasedBanditEnv`.
 
     Args:
         bias_scale: A factor on every finite `bias_bound` and every `transition_bound` below 1.
-        horizon: The number of steps in a benchmark's run, over all its episodes. None means 10,000. Outside a
-            benchmark, episodes go on without limit.
+        horizon: The number of steps in a benchmark's run, over all its episodes. None means 10,000.
         n_states: The number of states of a random scenario. None means 10.
         n_arms: The number of actions of a random scenario. None means 4.
-        problem_seed: The seed of the MDP that a random scenario draws, and of the log. A benchmark gives each run its
-            own, but an `offline_log` stays with the MDP of this seed.
+        problem_seed: The seed of a random scenario's MDP, and of the log. A benchmark gives each run its own.
     """
-
-    _kind = "mdp"
 
     def __init__(
         self,
@@ -82,8 +76,8 @@ class OfflineBiasedMDPEnv(OfflineEnv[MDPInstance]):
     ) -> None:
         changes = arguments_for(MDPInstance, locals() | {"transitions": None})
         sizes = given_only(n_states=n_states, n_arms=n_arms)
-        given = {name: _recorded(value) for name, value in changes.items()} | sizes
-        given |= given_only(bias_scale=None if bias_scale == 1 else bias_scale)
+        given: Info = {name: value if np.isscalar(value) else core.NOT_RECORDED for name, value in changes.items()}
+        given |= sizes | given_only(bias_scale=None if bias_scale == 1 else bias_scale)
         if transitions is not None:
             if scenario is not None:
                 raise ValueError("transitions state an MDP of your own, so they cannot be given beside a scenario")
@@ -105,18 +99,18 @@ class OfflineBiasedMDPEnv(OfflineEnv[MDPInstance]):
         given = {"scenario": "your own MDP" if isinstance(scenario, MDPInstance) else scenario} | given
         if horizon is None:
             horizon = resolved.horizon or DEFAULT_HORIZON
-        super().__init__(first, len(first.arms), horizon, given, render_mode)
+        super().__init__(first, horizon, given, render_mode)
         self.observation_space = cast(Space[Observation], MultiDiscrete([first.episode_length + 1, len(first.initial)]))
-        self._keep_problem(problem_seed)
+        self._set_problem(self.draw_problem(Streams.of(problem_seed)))
 
     @property
     def problem_spec(self) -> ProblemSpec:
         """The actions, sizes and default agents of this env."""
         return ProblemSpec(
             env_id=MDP_ID,
-            kind=self._kind,
+            kind="mdp",
             action_names=self._instance.arms,
-            sizes={"n_arms": self._n_actions, "n_states": len(self._instance.initial)},
+            sizes={"n_arms": len(self._instance.arms), "n_states": len(self._instance.initial)},
             state_size=2,
             default_agents="auto-ucbvi,min-ucbvi,ucbvi,psrl,warm-ucbvi,offline-vi",
             metrics=("regret",),  # all actions tie in a state with no way out, so a share of best ones would mislead
@@ -134,16 +128,16 @@ class OfflineBiasedMDPEnv(OfflineEnv[MDPInstance]):
         arrivals, totals = sufficient_statistics(data, instance)
         counts = arrivals.sum(axis=-1)
         bias_bound = without_lone_layer(instance.bias_bound)
-        sigma = float(np.sqrt(instance.sigma**2 + online.reward_variances.max()))
+        variances = (online.outcomes * (online.rewards - online.mean_rewards[..., None]) ** 2).sum(axis=-1)
+        sigma = float(np.sqrt(instance.sigma**2 + variances.max()))  # the outcome adds to the noise
         info = self._info(data, counts, totals / np.maximum(counts, 1), bias_bound, sigma, "gaussian") | {
             "offline_transition_counts": arrivals,
             "transition_bound": without_lone_layer(instance.transition_bound),
             "reward_range": instance.reward_range or online.widened_range(streams.rng),
             "episode_length": instance.episode_length,
         }
-        mdp = TrueMDP(
-            _cumulative(instance.initial), _cumulative(online.outcomes), online.rewards, instance.gaps, instance.sigma
-        )
+        initial = _cumulative(instance.initial)
+        mdp = TrueMDP(initial, _cumulative(online.outcomes), online.rewards, instance.gaps, instance.sigma)
         return Draw(info, instance, mdp, Dynamics(_initial, _step))
 
     def _observe_run(self) -> Integers:
@@ -151,21 +145,22 @@ class OfflineBiasedMDPEnv(OfflineEnv[MDPInstance]):
 
     def _shown(self) -> tuple[str, Floats, Info]:
         step, state = self._observe_run().tolist()
-        info = self._run_draw.info
+        info = self.current_draw.info
         place = (step % self._instance.episode_length, state) if info["offline_counts"].ndim == 3 else state
         in_state = {name: info[name][place] for name in ("offline_counts", "offline_sample_means", "bias_bound")}
         return f"; means of state {state}, pulls of all states", self._instance.rewards[place], in_state
 
 
-def _changed(changes: dict[str, Any], bias_scale: float, instance: MDPInstance) -> MDPInstance:
+def _changed(changes: Info, bias_scale: float, instance: MDPInstance) -> MDPInstance:
     if changes:
         instance = instance.with_arguments(changes)
-    return instance if bias_scale == 1 else with_scaled_bounds(instance, bias_scale)
-
-
-def _recorded(argument: object) -> object:
-    """For results, which name a table and do not hold it."""
-    return argument if isinstance(argument, str | int | float | np.number) else core.NOT_RECORDED
+    if bias_scale == 1:
+        return instance
+    bias_bound = scaled_bound(instance.bias_bound, bias_scale)
+    transition_bound = scaled_bound(instance.transition_bound, bias_scale, no_bound=1.0)
+    scaled = instance.with_arguments({"bias_bound": bias_bound, "transition_bound": transition_bound})
+    scaled.has_oracle_bound = instance.has_oracle_bound  # a multiple of the true shifts is still hindsight
+    return scaled
 
 
 def _cumulative(probabilities: Floats) -> Floats:

@@ -1,32 +1,30 @@
 """The tables of one MDP and their optimal values. They are read from arrays, or from a toy-text env of Gymnasium's."""
 
 import copy
+import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import gymnasium
 import numpy as np
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+from gymnasium.wrappers import TimeLimit
 from numpy.random import Generator
 
-from offline_bandit_env.checks import Flags, Floats, numbers, read_only, whole_number
+from offline_bandit_env.checks import Flags, Floats, floats, numbers, read_only, whole_number, within
+from offline_bandit_env.core import Info, wrappers_of
 
 Outcome: TypeAlias = tuple[float, int, float, bool]  # probability, next state, reward, terminated
 ToyTable: TypeAlias = Mapping[int, Mapping[int, Sequence[Outcome]]]  # by state and action
 
 MAX_ENTRIES = 10**7  # of the transition table, and of the table of values
-MAX_EPISODE_LENGTH = 10_000
 ROW_TOLERANCE = 1e-6  # which admits rows in single precision
 ROUNDING = 5e-15  # two values tie if they differ by this share of their terms
 WIDENING = (0.1, 1.0)  # the least and the largest share by which each end of the rewards' range moves out
 TRIAL_WALKS = 300  # of real steps, against which an env's table is checked
 TRIAL_STEPS = 10  # in each
-ALL_AXES = ("steps", "states", "actions", "states")
-TRANSITION_AXES = ALL_AXES[1:]
-REWARD_AXES = ALL_AXES[:-1]
+AXES = ("steps", "states", "actions", "states")
 
 
 class Model(NamedTuple):
@@ -47,7 +45,7 @@ class Model(NamedTuple):
     def rewards_by_next_state(self) -> Floats:
         """The mean rewards, with the axes of `transitions`."""
         transitions = self.transitions
-        if transitions.shape == self.rewards.shape:
+        if transitions.shape == self.outcomes.shape:
             return self.rewards
         totals = _by_next_state(self.outcomes * self.rewards)
         return np.divide(totals, transitions, out=np.zeros_like(totals), where=transitions > 0)
@@ -58,11 +56,6 @@ class Model(NamedTuple):
         # Taken about one of its terms, so that a reward that ignores the outcome comes back exactly.
         usual = np.take_along_axis(self.rewards, self.outcomes.argmax(axis=-1, keepdims=True), axis=-1)
         return np.asarray(usual[..., 0] + (self.outcomes * (self.rewards - usual)).sum(axis=-1))
-
-    @property
-    def reward_variances(self) -> Floats:
-        """The part of a reward's variance that is due to the outcome."""
-        return np.asarray((self.outcomes * (self.rewards - self.mean_rewards[..., None]) ** 2).sum(axis=-1))
 
     @property
     def ends(self) -> Flags:
@@ -113,49 +106,55 @@ class Model(NamedTuple):
 
 
 class GivenModel(NamedTuple):
-    """The checked arguments of one MDP, with the defaults that come with them."""
+    """One MDP, with the defaults that a toy-text env brings. Its two tables may differ in their layers."""
 
-    transitions: Floats
-    rewards: Floats
-    by_outcome: Model | None = None  # where these two are not all that there is to know
+    model: Model
     initial: Floats | None = None
     episode_length: int | None = None
     sigma: float = 0.5
-    check_ends: Callable[[Floats], None] | None = None  # of a toy-text table, given the initial distribution
+    check_ends: Callable[[Floats], None] = lambda initial: None  # of a toy-text table
 
-    def model(self, layers: int) -> Model:
+    def broadcast(self, layers: int) -> Model:
         """With so many layers."""
-        outcomes, rewards = self.by_outcome or (self.transitions, self.rewards)
-        shape = (layers, *outcomes.shape[-3:])
-        if rewards.ndim < len(shape):
-            rewards = rewards[..., None]
-        return Model(read_only(np.broadcast_to(outcomes, shape)), read_only(np.broadcast_to(rewards, shape)))
+        shape = (layers, *self.model.outcomes.shape[1:])
+        return Model._make(read_only(np.broadcast_to(table, shape)) for table in self.model)
 
-    def checked_initial(self, given: object, sizes: dict[str, int]) -> Floats:
+    def checked_initial(self, given: object) -> Floats:
         """The distribution of the first state."""
-        initial = _probabilities("initial", np.eye(1, sizes["states"])[0] if given is None else given, ("states",))
-        check_axes("initial", initial, ("states",), sizes)
-        if self.check_ends:
-            self.check_ends(initial)
+        n_states = self.model.outcomes.shape[1]
+        given = np.eye(1, n_states)[0] if given is None else given
+        initial = _probabilities("initial", given, ("states",), states=n_states)
+        self.check_ends(initial)
         return initial
 
 
-def read_model(prefix: str, transitions: object, rewards: object, needs_start: bool) -> GivenModel:
-    """`prefix` begins the names of the two arguments."""
+def read_model(prefix: str, transitions: object, rewards: object, given: Info, **sizes: int) -> GivenModel:
+    """`prefix` begins the names of the two tables, and `given` holds the instance's other arguments."""
     name = f"{prefix}transitions"
     if is_toy_text(transitions):
         if rewards is not None:
             raise ValueError(f"{name} is a toy-text table, which has its own rewards, so leave out {prefix}rewards")
-        return _read_toy_text(name, transitions, needs_start)
+        return _read_toy_text(name, transitions, "initial" in given, sizes)
     if rewards is None:
         raise ValueError("transitions need rewards, each pair's mean, unless they are an env from gym.make() or its P")
-    checked = _probabilities(name, transitions, TRANSITION_AXES, ALL_AXES)
-    if checked.shape[-3] != checked.shape[-2] == checked.shape[-1]:
+    whole_number(f"the size of {name}", math.prod(getattr(transitions, "shape", ())), 1, MAX_ENTRIES)
+    outcomes = _probabilities(name, transitions, AXES[1:], AXES, **sizes)
+    n_states, n_actions, n_next_states = shape = outcomes.shape[-3:]
+    if n_states != n_next_states:
         raise ValueError(
-            f"{name} has the shape {checked.shape}, with the action first. It must be P[state, action, next_state], so "
-            f"give np.swapaxes({name}, -3, -2)"
+            f"{name} has the shape {outcomes.shape}, but must be P[state, action, next_state]. For a table with the "
+            f"action first, give np.swapaxes({name}, -3, -2)"
         )
-    return GivenModel(checked, read_array(f"{prefix}rewards", rewards, REWARD_AXES[1:], REWARD_AXES, ALL_AXES))
+    name = f"{prefix}rewards"
+    means = floats(name, rewards)
+    if means.shape == shape != (given.get("episode_length"), n_states, n_actions):
+        raise ValueError(
+            f"{name} has the shape {shape}. If that is R[s, a, s′], give {name}[None]. If its first axis is the step, "
+            "give an episode_length of that size"
+        )
+    means = numbers(name, means, AXES[1:3], AXES[:3], AXES, states=n_states, actions=n_actions)
+    by_outcome = means if means.ndim == len(AXES) else means.reshape(-1, n_states, n_actions, 1)
+    return GivenModel(Model(outcomes.reshape(-1, *shape), np.broadcast_to(by_outcome, (len(by_outcome), *shape))))
 
 
 def check_size(layers: int, episode_length: int, n_states: int, n_actions: int) -> None:
@@ -166,44 +165,14 @@ def check_size(layers: int, episode_length: int, n_states: int, n_actions: int) 
     whole_number("the size of the table of values, steps × states × actions,", episode_length * pairs, 1, MAX_ENTRIES)
 
 
-def read_array(name: str, values: object, *forms: tuple[str, ...]) -> Floats:
-    """A read-only copy, whose axes are those of one of the `forms`."""
-    shape = _shape_of(values)
-    whole_number(f"the size of {name}", int(np.prod(shape, dtype=object)), 1, MAX_ENTRIES)
-    for axes in forms:
-        if len(axes) == len(shape):
-            return numbers(name, values, axes)
-    shapes = " or ".join(f"({', '.join(axes)})" for axes in forms)
-    raise ValueError(f"{name} must have the shape {shapes}, not {shape}")
-
-
-def _shape_of(values: object) -> tuple[int, ...]:
-    """That of its first items, which needs no copy."""
-    if isinstance(values, list | tuple):
-        return (len(values), *_shape_of(values[0])) if values else (0,)
-    return tuple(getattr(values, "shape", ()))
-
-
-def _probabilities(name: str, values: object, *forms: tuple[str, ...]) -> Floats:
-    """As `read_array`, with a distribution along the last axis."""
-    rows = read_array(name, values, *forms)
-    if (rows < 0).any():
-        place = np.argwhere(rows < 0)[0].tolist()
-        raise ValueError(f"{name}{place} is a negative probability: {rows[tuple(place)]:g}")
+def _probabilities(name: str, values: object, *forms: tuple[str, ...], **sizes: int) -> Floats:
+    """With a distribution along the last axis."""
+    rows = within(name, numbers(name, values, *forms, **sizes), 0, math.inf)
     sums = rows.sum(axis=-1)
     if (abs(sums - 1) > ROW_TOLERANCE).any():
         place = np.argwhere(abs(sums - 1) > ROW_TOLERANCE)[0].tolist()
         raise ValueError(f"the probabilities in {name}{place or ''} must add up to 1, not {sums[tuple(place)]:.7g}")
     return read_only(rows / sums[..., None])
-
-
-def check_axes(name: str, array: Floats, axes: tuple[str, ...], sizes: dict[str, int]) -> None:
-    """The array has the last of these `axes`. A step axis of length 1 serves all steps."""
-    axes = axes[len(axes) - array.ndim :]
-    for axis, length in zip(axes, array.shape, strict=True):
-        if length != sizes[axis] and (axis, length) != ("steps", 1):
-            needed = tuple(sizes[axis] for axis in axes)
-            raise ValueError(f"{name} has the shape {array.shape}, but must have ({', '.join(axes)}) = {needed}")
 
 
 def _by_next_state(by_outcome: Floats) -> Floats:
@@ -218,97 +187,83 @@ def is_toy_text(source: object) -> bool:
     return isinstance(source, gymnasium.Env | Mapping)
 
 
-def toy_table_of(model: Model) -> ToyTable:
-    """The table of a model whose steps are all alike."""
-    _, n_states, n_actions, _ = model.outcomes.shape
-    table: dict[int, dict[int, list[Outcome]]] = {
-        state: {action: [] for action in range(n_actions)} for state in range(n_states)
-    }
-    for state, action, outcome in np.argwhere(model.outcomes[0]).tolist():
-        place = 0, state, action, outcome
-        table[state][action].append((model.outcomes.item(place), outcome % n_states, model.rewards.item(place), False))
-    return table
+def table_of(source: object) -> object:
+    """A toy-text env's table P; anything else as it is."""
+    return getattr(getattr(source, "unwrapped", None), "P", source)
 
 
-def _read_toy_text(name: str, source: object, needs_start: bool) -> GivenModel:
-    """A state in which an episode ends keeps the agent there, with no reward, until the last step."""
-    env = getattr(source, "unwrapped", None)
-    given = getattr(env, "P", source)
-    if not isinstance(given, Mapping):
-        raise ValueError(
-            f"{name} is an env with no table P; of Gymnasium's, FrozenLake, CliffWalking and Taxi have one"
-        )
-    episode_length = _time_limit(name, source)
-    with _read_as_table(name):
-        # JSON turns keys into text.
-        table = {int(state): {int(action): row[action] for action in row} for state, row in given.items()}
-        n_actions = len(table[0])
-    check_size(1, 1, len(table), n_actions)
-    with _read_as_table(name):
-        chances, is_end, goes_on_to = _added_up(table, n_actions)
+class _Move(NamedTuple):
+    state: int
+    action: int
+    next_state: int
+    reward: float
+    terminated: bool
+
+
+def _read_toy_text(name: str, source: object, has_initial: bool, sizes: dict[str, int]) -> GivenModel:
+    table = table_of(source)
+    if not isinstance(table, Mapping):
+        raise ValueError(f"{name} is an env with no table P, such as FrozenLake, CliffWalking and Taxi have")
+    chances = _chances_of(name, table)
+    model = _toy_model(name, table, chances, sizes)
+    given = GivenModel(model, sigma=0.0, check_ends=partial(_check_ends, name, list(chances)))
+    if not isinstance(source, gymnasium.Env):
+        return given
+    limits = []
+    for wrapper in wrappers_of(source):
+        if type(wrapper) is not TimeLimit:
+            raise ValueError(f"only the table P of {name} is read, so its {type(wrapper).__name__} would be lost")
+        limits.append(vars(wrapper)["_max_episode_steps"])
+    env = source.unwrapped
     initial = getattr(env, "initial_state_distrib", None)
-    if env is not None and type(env).reset is not gymnasium.Env.reset and type(env).step is not gymnasium.Env.step:
-        starts = _try_steps(name, env, table, n_actions)
+    if type(env).reset is not gymnasium.Env.reset and type(env).step is not gymnasium.Env.step:
+        starts = _try_steps(name, env, chances, *model.outcomes.shape[1:3])
         if initial is None and len(starts) == 1:
             initial = np.eye(1, len(table), starts.pop())[0]
-        if initial is None and needs_start:
+        if initial is None and not has_initial:
             raise ValueError(f"{name} starts at random, and has no initial_state_distrib. Give initial")
-    model = _toy_model(name, chances, is_end, n_actions)
-    check_ends = partial(_check_ends, name, is_end, goes_on_to)
-    return GivenModel(
-        model.transitions[0], model.rewards_by_next_state, model, initial, episode_length, 0.0, check_ends
-    )
+    return given._replace(initial=initial, episode_length=min(limits, default=None))
 
 
-def _time_limit(name: str, env: object) -> int | None:
-    """The shortest. Any wrapper that may change the steps is refused."""
-    limits = []
-    while isinstance(env, gymnasium.Wrapper):
-        if type(env) not in (TimeLimit, OrderEnforcing, PassiveEnvChecker):
-            raise ValueError(f"only the table P of {name} is read, so its wrapper {type(env).__name__} would be lost")
-        if isinstance(env, TimeLimit):
-            limits.append(vars(env)["_max_episode_steps"])
-        env = env.env
-    return min(limits, default=None)
+def _chances_of(name: str, table: ToyTable) -> dict[_Move, float]:
+    """The probability of each move that can occur. The table's keys may be text, as JSON leaves them."""
+    chances: dict[_Move, float] = defaultdict(float)
+    states = range(len(table))
+    try:
+        for state, row in table.items():
+            for action in row:
+                pair = states.index(int(state)), range(len(row)).index(int(action))
+                for chance, next_state, reward, terminated in row[action]:
+                    chances[_Move(*pair, states.index(next_state), float(reward), bool(terminated))] += chance
+    except (IndexError, TypeError, ValueError):
+        form = "(probability, next state, reward, terminated)"
+        raise ValueError(f"{name}[state][action] must list {form}, for states and actions from 0") from None
+    return {move: chance for move, chance in chances.items() if chance}
 
 
-_Chances: TypeAlias = dict[tuple[int, int, int], dict[float, float]]  # by state, action and next state, of each reward
-
-
-def _added_up(table: ToyTable, n_actions: int) -> tuple[_Chances, Flags, Flags]:
-    """With whether each state ends episodes, and whether an episode goes on from each state to each other."""
-    chances: _Chances = defaultdict(lambda: defaultdict(float))
-    is_end = np.zeros(len(table), dtype=bool)
-    goes_on_to = np.zeros((len(table), len(table)), dtype=bool)
-    for state in range(len(table)):
-        for action in range(max(n_actions, len(table[state]))):
-            for probability, reached, reward, terminated in table[state][action]:
-                next_state = range(len(table)).index(reached)
-                if probability:
-                    chances[state, range(n_actions)[action], next_state][float(reward)] += probability
-                    is_end[next_state] |= bool(terminated)
-                    goes_on_to[state, next_state] |= not terminated
-    return chances, is_end, goes_on_to
-
-
-def _toy_model(name: str, chances: _Chances, is_end: Flags, n_actions: int) -> Model:
-    n_states = len(is_end)
-    most_rewards = max(map(len, chances.values()), default=1)
+def _toy_model(name: str, table: ToyTable, chances: dict[_Move, float], sizes: dict[str, int]) -> Model:
+    """A state in which an episode ends keeps the agent there, with no reward, until the last step."""
+    by_reward: dict[tuple[int, int, int], dict[float, float]] = defaultdict(lambda: defaultdict(float))
+    for move, chance in chances.items():
+        by_reward[move[:3]][move.reward] += chance
+    n_states = len(table)
+    n_actions = max(map(len, table.values()), default=0)
+    most_rewards = max(map(len, by_reward.values()), default=1)
     check_size(most_rewards, 1, n_states, n_actions)
     outcomes, rewards = np.zeros((2, n_states, n_actions, most_rewards * n_states))
-    for (state, action, next_state), by_reward in chances.items():
-        for place, (reward, probability) in enumerate(by_reward.items()):
-            outcomes[state, action, place * n_states + next_state] = probability
+    for (state, action, next_state), paid in by_reward.items():
+        for place, (reward, chance) in enumerate(paid.items()):
+            outcomes[state, action, place * n_states + next_state] = chance
             rewards[state, action, place * n_states + next_state] = reward
-    outcomes[is_end] = np.eye(n_states, outcomes.shape[-1])[is_end, None]
-    rewards[is_end] = 0.0
-    return Model(
-        _probabilities(name, outcomes, TRANSITION_AXES)[None],
-        numbers(f"the rewards of {name}", rewards, TRANSITION_AXES)[None],
-    )
+    ends = [move.next_state for move in chances if move.terminated]
+    outcomes[ends] = np.eye(n_states, outcomes.shape[-1])[ends, None]
+    rewards[ends] = 0.0
+    axes = "states", "actions", "outcomes"
+    outcomes = _probabilities(name, outcomes, axes, **sizes)
+    return Model(outcomes[None], numbers(f"the rewards of {name}", rewards, axes)[None])
 
 
-def _try_steps(name: str, original: Any, table: ToyTable, n_actions: int) -> set[int]:
+def _try_steps(name: str, original: Any, moves: Container[object], n_states: int, n_actions: int) -> set[int]:
     """Refuse an env that has a rule which its table lacks. Returns the states in which it started."""
     env = copy.copy(original)
     env.render_mode = None
@@ -318,12 +273,10 @@ def _try_steps(name: str, original: Any, table: ToyTable, n_actions: int) -> set
         state, _ = env.reset(seed=None if walk else 0)
         starts.add(state)
         if getattr(env, "s", None) == state:  # where Gymnasium's keep the state, so that a short walk can go anywhere
-            state = env.s = int(rng.integers(len(table)))
+            state = env.s = int(rng.integers(n_states))
         for action in rng.integers(n_actions, size=TRIAL_STEPS).tolist():
             next_state, reward, terminated, truncated, _ = env.step(action)
-            if (next_state, reward, terminated) not in [
-                tuple(rest) for chance, *rest in table[state][action] if chance
-            ]:
+            if (state, action, next_state, reward, terminated) not in moves:
                 raise ValueError(
                     f"{name} has a rule that its table P lacks: the action {action} led from state {state} to "
                     f"{next_state}, with the reward {reward}. Give arrays, or env.unwrapped.P to play the table alone"
@@ -334,23 +287,14 @@ def _try_steps(name: str, original: Any, table: ToyTable, n_actions: int) -> set
     return starts
 
 
-@contextmanager
-def _read_as_table(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (KeyError, IndexError, TypeError, ValueError):
-        form = "(probability, next state, reward, terminated)"
-        raise ValueError(f"{name}[state][action] must list {form}, for states and actions from 0") from None
-
-
-def _check_ends(name: str, is_end: Flags, goes_on_to: Flags, initial: Floats) -> None:
+def _check_ends(name: str, moves: list[_Move], initial: Floats) -> None:
     """Refuse a state that ends episodes, if one that starts as in `initial` can also go on from it."""
-    reached = np.zeros_like(is_end)
-    frontier = initial > 0
-    while frontier.any():
-        frontier = goes_on_to[frontier].any(axis=0) & ~reached
-        reached |= frontier
-    is_mixed = is_end & (reached | ((initial > 0) & goes_on_to.any(axis=1)))
-    if is_mixed.any():
-        remedy = "an initial that avoids it" if initial[is_mixed.argmax()] else "the end a state of its own"
-        raise ValueError(f"in {name}, state {is_mixed.argmax()} ends some episodes and not others. Give {remedy}")
+    goes_on = [move for move in moves if not move.terminated]
+    frontier = reached = {move.state for move in goes_on if initial[move.state] > 0}
+    while frontier:
+        frontier = {move.next_state for move in goes_on if move.state in frontier} - reached
+        reached = reached | frontier
+    mixed = reached & {move.next_state for move in moves if move.terminated}
+    if mixed:
+        remedy = "an initial that avoids it" if initial[min(mixed)] else "the end a state of its own"
+        raise ValueError(f"in {name}, state {min(mixed)} ends some episodes and not others. Give {remedy}")

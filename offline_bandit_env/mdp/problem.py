@@ -3,21 +3,22 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from offline_bandit_env import checks
 from offline_bandit_env.checks import Floats, ScalarT, real_number, whole_number
-from offline_bandit_env.core import GymEnv
+from offline_bandit_env.core import GymEnv, Info
 from offline_bandit_env.mdp import model
 from offline_bandit_env.mdp.given_log import read_transitions
-from offline_bandit_env.mdp.model import ALL_AXES, MAX_EPISODE_LENGTH, REWARD_AXES, Model, ToyTable
+from offline_bandit_env.mdp.model import Model, ToyTable
 
 TransitionTable: TypeAlias = ArrayLike | GymEnv | ToyTable
 DEFAULT_EPISODES = 2_000
 DEFAULT_EPSILON = 0.5
+MAX_EPISODE_LENGTH = 10_000
 MAX_LOGGED = 10**9  # episodes, or samples of a pair
 _SOURCES_OF_A_LOG = ("offline_episodes", "offline_counts", "offline_log")
 
@@ -39,14 +40,10 @@ class MDPInstance:
         offline_episodes: That log's episodes, of the offline MDP's optimal policy made ε-greedy. None means 2,000.
         log_epsilon: The probability ε of a random action in those episodes. None means 0.5.
         offline_counts: In place of episodes, that log's samples, as one count or one per state-action pair.
-        offline_log: Your own log, in place of a simulated one. It is a Minari dataset, a `Transitions`, or a file, dict
-            or data frame with "observations", "actions", "rewards" and "next_observations".
-        bias_bound: The bias bound V on the distance between an offline and an online mean reward, as one number, one
-            per state-action pair, or "oracle" for the true distance. Infinity means no bound.
-        transition_bound: The bound on the total variation distance between the offline and online distributions of the
-            next state, in the same forms. The value 1 means no bound.
-        reward_range: Two numbers that enclose the mean rewards, which agents are told. None means those that can
-            occur, widened at random for each problem, so that the range does not reveal the best mean reward.
+        offline_log: Your own log, as a Minari dataset, a `Transitions`, or a file, dict or frame with its columns.
+        bias_bound: The bound V on the shift of a mean reward: one number, one per pair, or "oracle" for the true shift.
+        transition_bound: That on the total variation between a pair's two distributions of the next state, likewise.
+        reward_range: Two numbers that enclose the mean rewards, for agents. None widens the true range at random.
         arms: The actions' names. With None, they are numbered from 0.
     """
 
@@ -71,33 +68,34 @@ class MDPInstance:
     ) -> None:
         self._arguments = {name: value for name, value in locals().items() if name != "self" and value is not None}
         _check_source_of_log(self._arguments)
-        online = model.read_model("", transitions, rewards, needs_start=initial is None)
-        given = {"transitions": online.transitions, "rewards": online.rewards}
-        offline = None
+        online = model.read_model("", transitions, rewards, self._arguments)
+        _, n_states, n_actions, _ = online.model.outcomes.shape
+        offline = online
         if offline_transitions is not None or offline_rewards is not None:
             if offline_transitions is None:
-                offline_transitions = online.transitions
+                offline_transitions = online.model.transitions
             if offline_rewards is None and not model.is_toy_text(offline_transitions):
-                offline_rewards = online.rewards
-            offline = model.read_model("offline_", offline_transitions, offline_rewards, needs_start=initial is None)
-            given |= {"offline_transitions": offline.transitions, "offline_rewards": offline.rewards}
-        sizes, layers = _sizes(given, online.episode_length if episode_length is None else episode_length)
-        self.episode_length = sizes["steps"]
-        self.arms = checks.check_names(range(sizes["actions"]) if arms is None else arms, sizes["actions"])
-        self.initial = online.checked_initial(online.initial if initial is None else initial, sizes)
+                offline_rewards = online.model.rewards_by_next_state
+            tables = offline_transitions, offline_rewards
+            offline = model.read_model("offline_", *tables, self._arguments, states=n_states, actions=n_actions)
+        steps = online.episode_length if episode_length is None else episode_length
+        self.episode_length, layers = _steps_and_layers(steps, online.model, offline.model)
+        model.check_size(layers, self.episode_length, n_states, n_actions)
+        self.arms = checks.check_names(arms, whole_number("the number of actions", n_actions, 2, checks.MAX_ARMS))
+        self.initial = online.checked_initial(online.initial if initial is None else initial)
         self.sigma = real_number("sigma", online.sigma if sigma is None else sigma, 0)
-        self.online = online.model(layers)
+        self.online = online.broadcast(layers)
         self.reward_range = None if reward_range is None else _reward_range(reward_range, self.online)
-        self.offline = None
-        self.offline_initial = self.initial
-        if offline is not None:
-            self.offline = offline.model(layers)
-            starts_alike = offline.initial is None or np.array_equal(offline.initial, np.asarray(online.initial))
-            self.offline_initial = offline.checked_initial(self.initial if starts_alike else offline.initial, sizes)
+        self.offline = None if offline is online else offline.broadcast(layers)
+        starts_alike = offline.initial is None or np.array_equal(offline.initial, np.asarray(online.initial))
+        self.offline_initial = offline.checked_initial(self.initial if starts_alike else offline.initial)
         episodes = DEFAULT_EPISODES if offline_episodes is None else offline_episodes
         self.offline_episodes = whole_number("offline_episodes", episodes, 0, MAX_LOGGED)
         self.log_epsilon = real_number("log_epsilon", DEFAULT_EPSILON if log_epsilon is None else log_epsilon, 0, 1)
-        self.offline_counts = None if offline_counts is None else self._pair_counts(offline_counts)
+        self.offline_counts = None
+        if offline_counts is not None:
+            counts = self._per_pair("offline_counts", offline_counts)
+            self.offline_counts = checks.whole_numbers("offline_counts", counts, MAX_LOGGED)
         self.offline_log = None
         if offline_log is not None:
             self.offline_log = read_transitions(offline_log, self.online, self.initial, self.episode_length)
@@ -128,30 +126,19 @@ class MDPInstance:
     @property
     def invalid_arms(self) -> tuple[str, ...]:
         """The names of the actions whose shift exceeds one of their two bounds in some state."""
-        shifts = self._shifts
-        if shifts is None:
-            return ()
         rounding = 1e-12 * abs(self.online.outcomes * self.online.rewards).sum(axis=-1)
-        invalid = shifts["bias_bound"] > self.bias_bound + rounding
-        invalid |= shifts["transition_bound"] > self.transition_bound + 1e-12
+        invalid = self._shifts["bias_bound"] > self.bias_bound + rounding
+        invalid |= self._shifts["transition_bound"] > self.transition_bound + 1e-12
         return tuple(self.arms[action] for action in np.flatnonzero(invalid.any(axis=(0, 1))))
 
-    def online_arguments(self) -> dict[str, object]:
-        """Those that make the online MDP again, with no log, in a form that JSON can hold."""
-        online = self.online
-        if len(online.outcomes) == 1:
-            tables: dict[str, object] = {"transitions": model.toy_table_of(online)}
-        else:
-            tables = {"transitions": online.transitions.tolist(), "rewards": online.rewards_by_next_state.tolist()}
-        return tables | {
-            "episode_length": self.episode_length,
-            "initial": self.initial.tolist(),
-            "sigma": self.sigma,
-            "reward_range": self.reward_range,
-            "arms": self.arms,
-        }
+    def online_arguments(self) -> Info:
+        """Those that make the online MDP again, with no log and no env among them."""
+        given = self._arguments
+        tables = {"transitions": model.table_of(given["transitions"]), "rewards": given.get("rewards")}
+        others = "episode_length", "initial", "sigma", "reward_range", "arms"
+        return tables | {name: getattr(self, name) for name in others}
 
-    def with_arguments(self, changes: dict[str, Any]) -> "MDPInstance":
+    def with_arguments(self, changes: Info) -> "MDPInstance":
         """Made again with some other arguments. A new source of the log replaces the old one."""
         replaced = list(_SOURCES_OF_A_LOG) if changes.keys() & set(_SOURCES_OF_A_LOG) else []
         if "offline_log" in changes:
@@ -163,50 +150,28 @@ class MDPInstance:
         return f"MDPInstance({len(self.initial):,} states, {len(self.arms):,} actions, {self.episode_length:,} steps)"
 
     @cached_property
-    def _shifts(self) -> dict[str, Floats] | None:
-        """What each of the two bounds is a bound on."""
-        if self.offline is None:
-            return None
+    def _shifts(self) -> dict[str, Floats]:
+        """What each of the two bounds is a bound on, or 0 where that is not known."""
+        offline = self.offline or self.online
         return {
-            "bias_bound": abs(self.online.mean_rewards - self.offline.mean_rewards),
-            "transition_bound": abs(self.online.transitions - self.offline.transitions).sum(axis=-1) / 2,
+            "bias_bound": abs(self.online.mean_rewards - offline.mean_rewards),
+            "transition_bound": abs(self.online.transitions - offline.transitions).sum(axis=-1) / 2,
         }
 
     def _bound(self, name: str, values: object) -> Floats:
         if not _is_oracle(values):
             return self._per_pair(name, values)
-        if self._shifts is None:
+        if self.offline is None:
             raise ValueError(f"{name} 'oracle' needs the MDP behind the log, which only a simulated log has")
         return self._shifts[name]
 
-    def _pair_counts(self, values: object) -> Floats:
-        counts = self._per_pair("offline_counts", values)
-        if (counts > MAX_LOGGED).any() or (counts % 1).any():
-            raise ValueError(f"offline_counts must be whole numbers up to the limit of {MAX_LOGGED:,}")
-        return counts
-
     def _per_pair(self, name: str, values: object) -> Floats:
         """By layer, state and action."""
-        shape = self.online.transitions.shape[:-1]
-        try:
-            array = np.array(values, dtype=np.float64)
-        except (TypeError, ValueError):
-            raise ValueError(f"{name} must be a number, or one per state and action, not {values!r:.80}") from None
+        shape = self.online.outcomes.shape[:-1]
+        array = checks.floats(name, values)
         if array.shape not in ((), shape[1:], shape):
-            needed = without_lone_layer(self.online.mean_rewards).shape
-            raise ValueError(f"{name} must be one number, or have the shape {needed} of the rewards, not {array.shape}")
-        if not (array >= 0).all():
-            raise ValueError(f"{name} must be 0 or more, not {array.min():g}")
-        return np.broadcast_to(array, shape)
-
-
-def with_scaled_bounds(instance: MDPInstance, bias_scale: float) -> MDPInstance:
-    """A multiple of the true shifts is still hindsight."""
-    bias_bound = checks.scaled_bound(instance.bias_bound, bias_scale)
-    transition_bound = checks.scaled_bound(instance.transition_bound, bias_scale, no_bound=1.0)
-    scaled = instance.with_arguments({"bias_bound": bias_bound, "transition_bound": transition_bound})
-    scaled.has_oracle_bound = instance.has_oracle_bound
-    return scaled
+            raise ValueError(f"{name} must be one number, or have the shape {self.rewards.shape}, not {array.shape}")
+        return np.broadcast_to(checks.within(name, array, 0, math.inf), shape)
 
 
 def without_lone_layer(array: NDArray[ScalarT]) -> NDArray[ScalarT]:
@@ -231,40 +196,21 @@ def _check_source_of_log(arguments: dict[str, object]) -> None:
         raise ValueError(f"{sources[0]} needs offline_transitions or offline_rewards, the MDP behind the log")
 
 
-def _sizes(tables: dict[str, Floats], episode_length: int | None) -> tuple[dict[str, int], int]:
-    """The length of each axis, and the number of layers."""
-    axes = {name: REWARD_AXES if "rewards" in name and array.ndim < 4 else ALL_AXES for name, array in tables.items()}
-    layers = max((len(array) for name, array in tables.items() if array.ndim == len(axes[name])), default=1)
-    _check_step_axis(tables, episode_length)
+def _steps_and_layers(episode_length: int | None, online: Model, offline: Model) -> tuple[int, int]:
+    """A step axis of length 1 serves all steps."""
+    lengths = {len(table) for table in (*online, *offline)}
+    layers = max(lengths)
     if episode_length is None and layers == 1:
         raise ValueError("give episode_length, the number of steps in an episode")
     steps = whole_number("episode_length", layers if episode_length is None else episode_length, 1, MAX_EPISODE_LENGTH)
-    *_, n_states, n_actions, _ = tables["transitions"].shape
-    whole_number("the number of actions", n_actions, 2, checks.MAX_ARMS)
-    sizes = {"steps": steps, "states": n_states, "actions": n_actions}
-    for name, array in tables.items():
-        model.check_axes(name, array, axes[name], sizes)
-    model.check_size(layers, steps, n_states, n_actions)
-    return sizes, layers
-
-
-def _check_step_axis(tables: dict[str, Floats], episode_length: int | None) -> None:
-    """R[s, a, s′] is a common layout, which must not pass for R[step, s, a]."""
-    by_next_state = tables["transitions"].shape[-3:]
-    for name, array in tables.items():
-        if "rewards" in name and array.shape == by_next_state and array.shape != (episode_length, *by_next_state[:2]):
-            raise ValueError(
-                f"{name} has the shape {array.shape}. If that is R[s, a, s′], give {name}[None]. If its first axis is "
-                "the step, give an episode_length of that size"
-            )
+    if lengths - {1, steps}:
+        raise ValueError(f"a table's step axis has the length {min(lengths - {1, steps})}, but an episode has {steps}")
+    return steps, layers
 
 
 def _reward_range(given: object, online: Model) -> tuple[float, float]:
-    ends = model.read_array("reward_range", given, ("2",))
+    low, high = checks.numbers("reward_range", given, ("ends",), ends=2).tolist()
     means = online.mean_rewards
-    if len(ends) != 2 or not ends[0] <= means.min() <= means.max() <= ends[1]:
-        raise ValueError(
-            f"reward_range must be two numbers that enclose the mean rewards, which run from {means.min():g} to "
-            f"{means.max():g}, not {given!r:.80}"
-        )
-    return float(ends[0]), float(ends[1])
+    if not low <= means.min() <= means.max() <= high:
+        raise ValueError(f"reward_range must enclose the mean rewards, from {means.min():g} to {means.max():g}")
+    return low, high

@@ -9,7 +9,7 @@ from offline_bandit_env.checks import MAX_ARMS, Floats, whole_number
 from offline_bandit_env.datasets import BIKE_SLOTS, bike_demand
 from offline_bandit_env.mdp.model import MAX_ENTRIES, check_size
 from offline_bandit_env.mdp.problem import MDPInstance
-from offline_bandit_env.scenarios import Scenario
+from offline_bandit_env.scenarios import Scenario, family
 
 EPISODE_LENGTH = 10
 SUCCESSORS = 3  # of each pair, in a random MDP
@@ -35,7 +35,7 @@ def _random_tables(rng: Generator, n_states: int, n_actions: int) -> tuple[Float
     return transitions, rng.random((n_states, n_actions))
 
 
-def _mixed(share: float, changed_pairs: float, rng: Generator, n_states: int = 10, n_arms: int = 4) -> MDPInstance:
+def _mixed(share: float, rng: Generator, n_states: int = 10, n_arms: int = 4, changed_pairs: float = 1) -> MDPInstance:
     """In some of its pairs, the log's MDP has a `share` of a second random MDP."""
     n_states = whole_number("n_states", n_states, 1, MAX_ENTRIES)
     n_arms = whole_number("n_arms", n_arms, 2, MAX_ARMS)
@@ -53,10 +53,6 @@ def _mixed(share: float, changed_pairs: float, rng: Generator, n_states: int = 1
         transition_bound=share,
         reward_range=(0, 1),
     )
-
-
-def _family(summary: str, share: float, changed_pairs: float = 1.0) -> Scenario[MDPInstance]:
-    return Scenario(summary, partial(_mixed, share, changed_pairs), is_family=True)
 
 
 def _river(forwards: float, backwards: float) -> Floats:
@@ -101,7 +97,7 @@ def _depot_tables(month: int, working_day: bool) -> tuple[Floats, Floats]:
     return transitions, np.einsum("hd,sad->hsa", probabilities, (profit - WORST_PROFIT) / PROFIT_PER_REWARD)
 
 
-def depot(month: int, log_month: int, working_day: bool) -> MDPInstance:
+def depot(month: int, log_month: int, working_day: bool, bound: float | str = np.inf) -> MDPInstance:
     """An episode is a day of `month`, which counts from 1. The log is simulated on the demand of `log_month`."""
     transitions, rewards = _depot_tables(month, working_day)
     offline_transitions, offline_rewards = _depot_tables(log_month, working_day)
@@ -111,22 +107,22 @@ def depot(month: int, log_month: int, working_day: bool) -> MDPInstance:
         sigma=DEPOT_SIGMA,
         offline_transitions=offline_transitions,
         offline_rewards=offline_rewards,
+        bias_bound=bound,
+        transition_bound=bound,
         reward_range=(0, (CAPACITY - WORST_PROFIT) / PROFIT_PER_REWARD),
         arms=[f"order {units}" for units in ORDERS],
     )
 
 
-def _bikes() -> MDPInstance:
-    july = depot(month=7, log_month=4, working_day=True)
-    return july.with_arguments({"bias_bound": "oracle", "transition_bound": "oracle"})
-
-
+_BIKES = partial(depot, month=7, log_month=4, working_day=True, bound="oracle")
 MDP_SCENARIOS = {
-    "mdp-aligned": _family("A random MDP; no shift, and both bounds are 0", 0.0),
-    "mdp-tight": _family("A tenth of the log's MDP is another one; both bounds are 0.1", 0.1),
-    "mdp-loose": _family("The same with 0.3", 0.3),
-    "mdp-patchy": _family("A fifth of the pairs are wholly different; both bounds are 1", 1.0, changed_pairs=0.2),
-    "mdp-broken": _family("The log is of an unrelated MDP; both bounds are 1", 1.0),
+    "mdp-aligned": family("A random MDP; no shift, and both bounds are 0", _mixed, 0.0),
+    "mdp-tight": family("A tenth of the log's MDP is another one; both bounds are 0.1", _mixed, 0.1),
+    "mdp-loose": family("The same with 0.3", _mixed, 0.3),
+    "mdp-patchy": family(
+        "A fifth of the pairs are wholly different; both bounds are 1", _mixed, 1.0, changed_pairs=0.2
+    ),
+    "mdp-broken": family("The log is of an unrelated MDP; both bounds are 1", _mixed, 1.0),
     "riverswim": Scenario("Swimming upstream pays, but did not in the log", _riverswim),
-    "bikes": Scenario("Stock a depot for July's real demand, from April's", _bikes, horizon=DEPOT_HORIZON),
+    "bikes": Scenario("Stock a depot for July's real demand, from April's", _BIKES, horizon=DEPOT_HORIZON),
 }

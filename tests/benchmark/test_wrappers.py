@@ -77,7 +77,7 @@ def test_delayed_rewards_cannot_be_scaled_as_a_sum(wrap):
     [
         (DelayedRewards, -1, "delay must be from 0"),
         (DelayedRewards, 1.5, "delay must be a whole number"),
-        (ChangingMeans, [1, 2], "a dict from rounds to means"),
+        (ChangingMeans, [1, 2], "means must be a dict"),
         (ChangingMeans, {5: [1, 2]}, "a round of means must be from 1 to the limit of 4"),
         (ChangingMeans, {2: [1]}, r"means\[2\] has length 1"),
         (ChangingMeans, lambda t, first: [np.nan, 0], r"changed means\[0\] is NaN"),

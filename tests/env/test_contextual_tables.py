@@ -64,6 +64,8 @@ def test_logged_actions_are_read_in_the_one_way_that_fits_them_all():
     assert logged_arms([1, 2, 3], ["1", "2"]) == [0, 1]
     with pytest.raises(ValueError, match="action 1 is ambiguous"):
         logged_arms([1, 2, 3], [1, 2])
+    with pytest.raises(ValueError, match="action 1 in row 1 is no arm"):
+        logged_arms(["sms", "mail"], ["sms", 1])
 
 
 def test_propensities_are_kept():
@@ -99,6 +101,7 @@ IS_TEXT = "column 'zip' holds text.*One-hot encode"
         ({"features": pd.DataFrame(POSTCODES).astype({"zip": int}).astype({"zip": "category"})}, IS_TEXT),
         ({"features": pl.DataFrame(POSTCODES)}, IS_TEXT),
         ({"features": pd.DataFrame(POSTCODES).to_numpy()}, "column 1 holds text"),
+        ({"features": [["1", "0"]] * 3}, "column 0 holds text"),
         ({"offline_log": LOG | {"contexts": pd.DataFrame(POSTCODES)[:2]}}, IS_TEXT),
         ({"features": sparse.csr_matrix(FEATURES)}, r"sparse matrix.*toarray"),
         ({"features": pd.DataFrame({"a": [1, 2, 3], "age": [1, pd.NA, 3]})}, r"\[1, 'age'\] is NaN or missing; fill"),
@@ -108,7 +111,7 @@ IS_TEXT = "column 'zip' holds text.*One-hot encode"
         ({"offline_log": LOG | {"rewards": [1, pd.NA]}}, r"rewards\[1\] is NaN or missing"),
         ({"offline_log": LOG | {"weights": [1, 1]}}, "unknown offline_log key 'weights'"),
         ({"offline_log": LOG | {"propensities": [0.5, 0]}}, r"propensities\[1\] is 0"),
-        ({"offline_log": LOG | {"propensities": [0.5]}}, "2 actions and 1 propensities"),
+        ({"offline_log": LOG | {"propensities": [0.5]}}, r"propensities has the shape \(1,\), .* = \(2,\)"),
         ({"render_mode": "video"}, "unknown render_mode"),
     ],
 )

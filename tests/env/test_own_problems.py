@@ -100,7 +100,9 @@ def test_a_subsample_of_totals_is_hypergeometric():
     [
         ({"offline_counts": 5}, "needs offline_means and offline_counts"),
         ({"offline_samples": [1, 2]}, "offline_samples must be a list of lists"),
-        ({"offline_samples": [[1]]}, "length 1, but there are 2 arms"),
+        ({"offline_samples": np.array(3)}, "offline_samples must be a list of lists"),
+        (dict.fromkeys(PERIODS, np.empty((0, 2))), "the number of periods must be from 1"),
+        ({"offline_samples": [[1]]}, "one for each of 2 arms"),
         ({"offline_samples": [[1], [np.nan]]}, r"offline_samples\[1\]\[0\] is NaN"),
         ({"offline_samples": [[1], [0.5]], "reward_law": "bernoulli"}, "only 0 and 1"),
         ({"offline_samples": [[1], [2]], "offline_counts": 2}, "asks for 2 samples"),
@@ -119,7 +121,7 @@ def test_bad_logs_of_an_instance(arguments, cause):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"instance": "tight"}, "must be this env's Instance, not str"),
+        ({"instance": "tight"}, "must be this env's Instance, not 'tight'"),
         ({"instance": Instance([0, 1], [0, 1], 0)}, "this env has {'n_arms': 4}, not {'n_arms': 2}"),
         (["instance"], "must be a dict"),
     ],

@@ -111,8 +111,8 @@ def test_a_failed_task_gives_no_score(cli, table):
     ("text", "cause"),
     [
         (SHOP.replace(",sd", ",spread"), "has no column 'sd'"),
-        (HEADER + "p,s1,a,100,5,2\np,s1,b,100,4,2\n", "'p' has one site"),
-        (SHOP.replace("s2,b", "s2,c"), "Arms differ between sites: 's1' of 'p' lacks the arm 'c'"),
+        (HEADER + "p,s1,a,100,5,2\np,s1,b,100,4,2\n", "'p' needs two arms and two usable sites, and has 2 and 1"),
+        (SHOP.replace("s2,b", "s2,c"), "'s1' of 'p' lacks the arm 'c'"),
         (SHOP.replace("00,", ","), "30 samples on every arm"),
         (SHOP + "p,s1,a,100,5,2\n", "line 8: the arm 'a' of the site 's1' in 'p' has a second row"),
         (SHOP.replace("200,7", "200,"), "line 4: the column 'mean' needs a number"),
