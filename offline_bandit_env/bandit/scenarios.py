@@ -135,14 +135,14 @@ def _flights(summary: str, origin: str, destination: str) -> Scenario[Instance]:
     return Scenario(f"Real on-time rates; {summary}", make, is_recorded=True, bound_is_hindsight=True)
 
 
-_FIGURE_1 = partial(Instance, [0.8, 0.5, 0.5, 0.5], [0.4, 0.6, 0.6, 0.6], 10_000, [0.4, 0.1, 0.1, 0.1])
-_FIGURE_2 = partial(Instance, [0.8, 0.5, 0.5, 0.5], [0.5, 0.6, 0.6, 0.6], 1_000, [0.3, 0.1, 0.1, 0.1])
+_LARGE_LOG = partial(Instance, [0.8, 0.5, 0.5, 0.5], [0.4, 0.6, 0.6, 0.6], 10_000, [0.4, 0.1, 0.1, 0.1])
+_SMALL_LOG = partial(Instance, [0.8, 0.5, 0.5, 0.5], [0.5, 0.6, 0.6, 0.6], 1_000, [0.3, 0.1, 0.1, 0.1])
 _RARE_CLICKS = partial(
     Instance, [0.012, 0.010, 0.009, 0.008], [0.010, 0.011, 0.009, 0.007], 50_000, 0.002, reward_law="bernoulli"
 )
 BANDIT_SCENARIOS: dict[str, Scenario[Instance]] = {
-    "figure-1": Scenario("The paper's Figure 1: a large log that hides the best arm", _FIGURE_1),
-    "figure-2": Scenario("The paper's Figure 2: a small log that hides the best arm", _FIGURE_2),
+    "figure-1": Scenario("The paper's Figure 1: a large log that hides the best arm", _LARGE_LOG),
+    "figure-2": Scenario("The paper's Figure 2: a small log that hides the best arm", _SMALL_LOG),
     "flights-lga-atl": _flights("the log points to the best carrier", "LGA", "ATL"),
     "flights-lga-den": _flights("the log points to the wrong carrier", "LGA", "DEN"),
     "flights-jfk-lax": _flights("five close carriers, and the log misleads", "JFK", "LAX"),

@@ -24,7 +24,7 @@ MAX_FEATURE_VALUE = 1e6
 MAX_CONTEXTS = 10**6  # of a table or a log
 MAX_TABLE_ENTRIES = 2 * 10**7  # rows times features
 LABEL_SIGMA = 0.3  # about the error of a linear fit to labels
-_LOG_KEYS = ("contexts", "actions", "rewards", "propensities")
+_LOG_PARTS = ("contexts", "actions", "rewards", "propensities")
 _HEADINGS = {"action": "actions", "reward": "rewards", "propensity": "propensities"}
 _LOG_FORMS = (
     "offline_log must hold contexts, actions and rewards, and may hold propensities, as a dict or in that order. Or it "
@@ -291,7 +291,7 @@ def _arm_named(value: object, names: tuple[str, ...]) -> int | None:
 
 
 def _log_columns(log: object, feature_names: ColumnNames | None, n_features: int, arms: tuple[str, ...]) -> Info:
-    """A log in any of its forms, by `_LOG_KEYS`. None gives an empty one."""
+    """A log in any of its forms, by `_LOG_PARTS`. None gives an empty one."""
     if log is None:
         log = np.empty((0, n_features)), [], []
     if is_minari_dataset(log):
@@ -299,15 +299,15 @@ def _log_columns(log: object, feature_names: ColumnNames | None, n_features: int
     if isinstance(log, Transitions):  # whose actions are indices, whatever the arms are called
         indices = checks.whole_numbers("the log's actions", checks.floats("actions", log.actions), len(arms) - 1)
         log = log.observations, np.take(arms, indices), log.rewards, log.propensities
-    if isinstance(log, tuple | list) and len(log) <= len(_LOG_KEYS):
-        log = dict(zip(_LOG_KEYS, log, strict=False))
+    if isinstance(log, tuple | list) and len(log) <= len(_LOG_PARTS):
+        log = dict(zip(_LOG_PARTS, log, strict=False))
     if is_frame(log):
         log = _frame_columns(log, feature_names)
     if not isinstance(log, Mapping) or not log.keys() >= set(Rows._fields):
         raise ValueError(_LOG_FORMS)
-    unknown = [key for key in log if key not in _LOG_KEYS]
+    unknown = [key for key in log if key not in _LOG_PARTS]
     if unknown:
-        raise checks.unknown_name("offline_log key", unknown[0], _LOG_KEYS)
+        raise checks.unknown_name("offline_log key", unknown[0], _LOG_PARTS)
     return dict(log)
 
 

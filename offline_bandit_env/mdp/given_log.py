@@ -33,7 +33,7 @@ _TRUE_STATE = "A last row needs the state that it reached (final_obs), and not t
 HeadingT = TypeVar("HeadingT")
 
 
-class _Log:
+class _Walks:
     """Columns of one length, by the names of the fields of `Transitions`, in an MDP's states and actions."""
 
     def __init__(self, columns: dict[str, Floats], places: Integers, place_name: Callable[[int], str], mdp: Model):
@@ -99,7 +99,7 @@ def read_transitions(given: object, online: Model, initial: Floats, episode_leng
     )
 
 
-def _log_of(given: object, online: Model) -> _Log:
+def _log_of(given: object, online: Model) -> _Walks:
     layers, n_states, n_actions, _ = online.outcomes.shape
     lines = None
     place_name: Callable[[int], str] = "row {:,} of the log".format
@@ -120,7 +120,7 @@ def _log_of(given: object, online: Model) -> _Log:
         columns.setdefault("truncated" if "terminated" in columns else "terminated", columns.pop("done"))
     if {columns["observations"].shape[1], columns["next_observations"].shape[1]} not in ({1}, {2}):
         raise ValueError("the log's observations and next_observations must both be (step, state), or states alone")
-    return _Log(columns, np.arange(rows) if lines is None else lines, place_name, online)
+    return _Walks(columns, np.arange(rows) if lines is None else lines, place_name, online)
 
 
 def _read_file(path: str | os.PathLike[str], layers: int) -> tuple[dict[str, Floats], Integers, Callable[[int], str]]:
@@ -164,7 +164,7 @@ def _column(name: str, values: object, rows: int) -> Floats:
     return observations if observations.ndim == 2 else observations[:, None]
 
 
-def _check_order(log: _Log, online: Model, initial: Floats) -> None:
+def _check_order(log: _Walks, online: Model, initial: Floats) -> None:
     """Without steps, only the order of the rows shows which are resets, and how far an episode has come."""
     by_step = len(online.outcomes) > 1
     if log.has_steps or not (by_step or log.is_last.any()):
@@ -177,13 +177,13 @@ def _check_order(log: _Log, online: Model, initial: Floats) -> None:
     log.refuse(is_gap, f"starts in state {{}}, which the row before it did not reach. {advice}", log.states)
 
 
-def _without_resets(log: _Log, online: Model, initial: Floats) -> _Log:
+def _without_resets(log: _Walks, online: Model, initial: Floats) -> _Walks:
     """After an episode's end, Gymnasium's autoreset spends a step on going from its last observation to a first one."""
     to_first = log.columns["next_observations"][:, 0] == 0 if log.has_steps else initial[log.next_states] > 0
     is_reset = to_first & (log.rewards == 0)
     # One of the MDP's ends from which the log never plays on needs no flag.
     in_end = online.ends[log.next_states] & ~np.isin(log.next_states, log.states[~is_reset])
-    log = _Log({"terminated": in_end.astype(float)} | log.columns, log.places, log.place_name, online)
+    log = _Walks({"terminated": in_end.astype(float)} | log.columns, log.places, log.place_name, online)
     lasts = np.flatnonzero(log.is_last[:-1])
     is_joined = log.states[lasts + 1] == log.next_states[lasts]
     chances = initial[log.next_states[lasts]]  # that an episode just happens to start where the last one ended
@@ -201,7 +201,7 @@ def _without_resets(log: _Log, online: Model, initial: Floats) -> _Log:
     if not has_resets:
         return log
     kept = {name: np.delete(values, resets, axis=0) for name, values in log.columns.items()}
-    return _Log(kept, np.delete(log.places, resets), log.place_name, online)
+    return _Walks(kept, np.delete(log.places, resets), log.place_name, online)
 
 
 def _is_systematic(count: int, chances: Floats) -> bool:
@@ -209,7 +209,7 @@ def _is_systematic(count: int, chances: Floats) -> bool:
     return bool(2 * count >= len(chances) and count > chances.sum() + 4 * np.sqrt(abs(chances @ (1 - chances))))
 
 
-def _steps(log: _Log, episode_length: int, layers: int) -> Integers:
+def _steps(log: _Walks, episode_length: int, layers: int) -> Integers:
     """Each row's place in its episode."""
     if log.has_steps:
         steps = log.indices("step", log.columns["observations"][:, 0], episode_length)

@@ -15,8 +15,8 @@ from numpy.random import Generator
 from offline_bandit_env.checks import Flags, Floats, floats, numbers, read_only, whole_number, within
 from offline_bandit_env.core import Info, wrappers_of
 
-Outcome: TypeAlias = tuple[float, int, float, bool]  # probability, next state, reward, terminated
-ToyTable: TypeAlias = Mapping[int, Mapping[int, Sequence[Outcome]]]  # by state and action
+ToyOutcome: TypeAlias = tuple[float, int, float, bool]  # probability, next state, reward, terminated
+ToyTable: TypeAlias = Mapping[int, Mapping[int, Sequence[ToyOutcome]]]  # by state and action
 
 MAX_ENTRIES = 10**7  # of the transition table, and of the table of values
 ROW_TOLERANCE = 1e-6  # which admits rows in single precision
