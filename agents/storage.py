@@ -89,7 +89,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 def remove_partial_files(folder: Path) -> None:
     """Clear what a killed writer left. Only for the holder of the folder's lock."""
-    for partial in folder.rglob(".*.partial"):
+    for partial in folder.glob(f".{'[0-9a-f]' * 32}.partial"):
         partial.unlink()
 
 

@@ -1,6 +1,7 @@
 """A study is a list of cells, and a cell is played as jobs: some of its agents on a block of its seeds."""
 
 import platform
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, is_dataclass, replace
@@ -14,8 +15,8 @@ import numpy as np
 from gymnasium.wrappers import NormalizeReward
 
 from agents.adapter import PolicyAgent, can_play_many, check_plays, check_switch
-from agents.benchmark.lineup import Entrant
-from agents.benchmark.records import AgentRecord, Curve, Runs
+from agents.benchmark.lineup import Entrant, layers_of
+from agents.benchmark.records import AgentRecord, Curve, Runs, joined_notes
 from agents.core import Agent, Network
 from agents.engine.compiled_loop import CompiledLoop, reason_not_to_compile
 from agents.engine.compiler import NotCompilableError
@@ -43,6 +44,8 @@ _HINDSIGHT_NOTES = {
     None: "was trained on an unknown problem; if that was this instance or table, its regret is hindsight",
 }
 _WRAPPER_ARGUMENT = {DelayedRewards: "delay", ChangingMeans: "means"}
+# Threads take turns, a Dask worker's too. They share the global generators, and perhaps an env.
+TURN = threading.RLock()
 
 
 class SharedStateError(ValueError):
@@ -83,10 +86,14 @@ class Cell:
         fewest, most = zip(*(_block_sizes(played, entrant.example) for entrant in agents.values()), strict=True)
         self._fewest_runs = max(fewest)
         self._most_runs = min(most)
+        self.code = [*_code_of(played), *(entrant.make for entrant in agents.values())]  # which a worker needs too
         self.key = ""
         self.unreadable: list[str] = []  # what keeps it from being reused
         if stored:
-            surveys = [Survey(_contents_of(played)), *(entrant.survey for entrant in agents.values())]
+            surveys = [
+                Survey(_contents_of(played), layers_of(played)),
+                *(entrant.survey for entrant in agents.values()),
+            ]
             keys = [survey.key for survey in surveys]
             # A log counts by its contents, wherever its file lies.
             settings = {name: value for name, value in self.blank.settings.items() if not name.endswith("_log")}
@@ -96,10 +103,6 @@ class Cell:
     def env(self) -> GymEnv:
         """The env to play."""
         return self._env() if callable(self._env) else self._env
-
-    def code(self) -> list[object]:
-        """What a worker must have in the same version."""
-        return [*_code_of(self.env()), *(entrant.make for entrant in self.agents.values())]
 
     def jobs(self, done: int, is_alone: bool, is_watched: bool) -> Iterator["Job"]:
         """For the runs after the first `done`. A lone cell starts with small jobs, so that a stop keeps something."""
@@ -111,6 +114,15 @@ class Cell:
             block = self.seeds[done : done + max(size, self._fewest_runs)]
             yield from (Job(self, labels, block, is_watched) for labels in groups)
             done += len(block)
+
+    def repeats_last_run(self, runs: Runs) -> bool:
+        """A key does not cover a file that an agent opens, so stored runs may be another agent's."""
+        last = range(runs.seeds[-1], runs.seeds[-1] + 1)
+        return all(
+            Job(self, (label,), last).play().records[label].has_run(record, -1)
+            for label, record in runs.records.items()
+            if record.replays and not is_ours(type(self.agents[label].example))
+        )
 
     def _blank(self, env: GymEnv) -> Runs:
         inner = offline_env_in(env)
@@ -150,19 +162,19 @@ class Job(NamedTuple):
         env = self.cell.env()
         records = {}
         invalid_arms: set[str] = set()
-        for label in self.labels:
-            entrant = self.cell.agents[label]
-            is_checked = self.seeds[0] == self.cell.seeds[0] and not is_ours(type(entrant.example))
-            before = fingerprint(entrant.make) if is_checked else None
-            records[label], metrics = self._play(env, label, self.seeds)
-            invalid_arms |= metrics.invalid_arms
-            if before:
-                records[label] = self._repeat_first_run(env, label, records[label], before)
+        with TURN:
+            for label in self.labels:
+                entrant = self.cell.agents[label]
+                is_checked = self.seeds[0] == self.cell.seeds[0] and not is_ours(type(entrant.example))
+                before = entrant.shared_state() if is_checked else None
+                records[label] = self._play(env, label, self.seeds, invalid_arms)
+                if before:
+                    records[label] = self._repeat_first_run(env, label, records[label], before)
         blank = self.cell.blank
         versions = _versions("torch" in blank.versions)  # of this process
         return replace(blank, versions=versions, seeds=self.seeds, records=records, invalid_arms=[*invalid_arms])
 
-    def _play(self, env: GymEnv, label: str, seeds: range) -> tuple[AgentRecord, Metrics]:
+    def _play(self, env: GymEnv, label: str, seeds: range, invalid_arms: set[str]) -> AgentRecord:
         """In the fastest loop that can play the agent."""
         entrant = self.cell.agents[label]
         agent = entrant.example
@@ -180,21 +192,23 @@ class Job(NamedTuple):
                 metrics = run_side_by_side(env, agent, schedule, seeds, place)
             elif obstacle:
                 metrics = run_gym_loop(env, agent, entrant.new, schedule, seeds, place)
-        return _record(agent, offline_env_in(env), obstacle, metrics), metrics
+        invalid_arms |= metrics.invalid_arms
+        return _record(agent, offline_env_in(env), obstacle, metrics)
 
     def _repeat_first_run(self, env: GymEnv, label: str, record: AgentRecord, before: str) -> AgentRecord:
-        """A new agent may still share state with an earlier one. `before` is the digest of all that it reaches."""
-        has_changed = fingerprint(self.cell.agents[label].make) != before
+        """A new agent may still share state with an earlier one, which was `before` at first."""
+        has_changed = self.cell.agents[label].shared_state() != before
         if len(self.cell.seeds) == 1 and not has_changed:
             return record
-        if self._play(env, label, self.seeds[:1])[0].has_run(record, 0):
+        if self._play(env, label, self.seeds[:1], set()).has_run(record, 0):
             return record
         if has_changed:
             raise SharedStateError(
                 f"{label} does not repeat its first run, and keeps state outside the agent, as in a class attribute or "
                 "a global. Later runs would learn from earlier ones, so make that state in reset() or __init__()"
             )
-        return record.unreplayable("does not repeat its runs, so it draws random numbers that its seed does not fix")
+        reason = "does not repeat its runs, so it or a wrapper draws random numbers that the seed does not fix"
+        return record._replace(replays=False, note=joined_notes(record.note, reason))
 
 
 def run_seeds(seed: int, runs: int) -> range:
@@ -235,7 +249,7 @@ def _block_sizes(env: GymEnv, agent: Agent) -> tuple[int, int]:
 @cache
 def _versions(may_use_torch: bool) -> dict[str, str]:
     versions = {"python": platform.python_version()}
-    libraries = ["offline-bandit-env", "gymnasium", "numpy", "numba"]
+    libraries = ["offline-bandit-env", "gymnasium", "numpy", "scipy", "numba"]
     for name in [*libraries, "torch", "stable-baselines3"] if may_use_torch else libraries:
         with suppress(PackageNotFoundError):
             versions[name] = version(name)
@@ -316,7 +330,7 @@ def _record(agent: Agent, env: OfflineEnv, loop_obstacle: str | None, metrics: M
         curves={name: Curve.of(values) for name, values in metrics.curves_by_name().items()},
         mean_pulls=metrics.pulls / len(metrics.steps),
         hindsight=hindsight,
-        note=", and ".join(filter(None, notes)) or None,
+        note=joined_notes(*notes),
     )
 
 

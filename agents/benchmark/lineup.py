@@ -6,12 +6,12 @@ import inspect
 import itertools
 import random
 import re
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from types import FunctionType, ModuleType
-from typing import TypeAlias, cast
+from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType
+from typing import Any, TypeAlias, cast
 
 import gymnasium
 import numpy as np
@@ -25,16 +25,18 @@ from offline_bandit_env.core import GymEnv
 
 AgentSpec: TypeAlias = str | Agent | Callable[[], Agent]
 Lineup: TypeAlias = str | Iterable[AgentSpec] | Mapping[str, AgentSpec]
-RandomSource: TypeAlias = np.random.BitGenerator | random.Random
+# Of Stable-Baselines3. They hold files and envs, so the copies of an agent share them.
+_MODELS = {"BaseAlgorithm", "BasePolicy", "VecEnv"}
 
 
 class Entrant:
     """Makes the agents of one label. An object that holds `env` goes on holding the env that is played."""
 
     def __init__(self, spec: AgentSpec, env: GymEnv | None = None) -> None:
-        self.make = _factory(spec, _layers(env))
+        self._layers = layers_of(env)
         self._name = _label(spec)
-        self._streams = [] if is_ours(type(self.example)) else [*map(_stream_of, _random_sources(self.example))]
+        self.make = _factory(spec, self._layers)
+        self._has_generators = not is_ours(type(self.example)) and any(map(_is_generator, _parts(self.example)))
 
     @cached_property
     def example(self) -> Agent:
@@ -55,20 +57,21 @@ class Entrant:
         """Of all that its runs depend on. The example shows what a constructor has read from elsewhere."""
         if can_play_many(self.example):
             return Survey([type(self.example), self.example.identity()])
-        return Survey([self.make, self._streams, Survey(self.example).digest])
+        return Survey([self.make, Survey(self.example, self._layers).digest], self._layers)
+
+    def shared_state(self) -> str:
+        """The digest of all that a new agent would now find outside itself."""
+        return Survey(self.make, self._layers).digest
 
     def new(self, seed: int) -> Agent:
-        """For the run of this seed. Each generator gets a stream of the run's own, or all runs would draw alike."""
+        """For the run of this seed."""
         agent = cast(Agent, self.make())
-        for source, stream in zip(_random_sources(agent) if self._streams else (), self._streams, strict=False):
-            if isinstance(source, random.Random):
-                source.seed(f"{seed} {stream}")
-            else:
-                source.state = type(source)([seed, int(stream)]).state
+        if self._has_generators:
+            _seed_generators(agent, seed)
         return agent
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: vars(self)[name] for name in ("make", "_name", "_streams")}  # the example may not pickle
+        return {name: value for name, value in vars(self).items() if name not in ("example", "survey")}
 
 
 def entrants(lineup: Lineup, env: GymEnv | None = None) -> dict[str, Entrant]:
@@ -93,20 +96,32 @@ def labelled(lineup: Lineup) -> dict[str, AgentSpec]:
     return agents
 
 
+def layers_of(env: GymEnv | None) -> list[GymEnv]:
+    """Every wrapper, and the env inside."""
+    if isinstance(env, gymnasium.Wrapper):
+        return [env, *layers_of(env.env)]
+    return [] if env is None else [env]
+
+
 def _label(spec: AgentSpec) -> str:
     if isinstance(spec, partial):
         return _label(spec.func)
-    if isinstance(spec, type | FunctionType):
+    if isinstance(spec, type) or inspect.isroutine(spec):
         return spec.__name__
     return spec if isinstance(spec, str) else type(spec).__name__
 
 
-def _factory(spec: AgentSpec, layers: Sequence[GymEnv]) -> Callable[[], object]:
+def _factory(spec: object, layers: Sequence[GymEnv], /, **options: object) -> Callable[[], object]:
     if isinstance(spec, str):
         return _factory_of_text(*parse_spec(spec))
+    if inspect.isfunction(spec) and takes(spec, 3) and not takes(spec, 0) and not options:
+        raise ValueError(f"{spec.__name__} is a plain function; to make an agent of a training loop, add @learner")
     if isinstance(spec, type) or (callable(spec) and not hasattr(spec, "act")):
-        return _with_options(spec, {})
-    return partial(_copy, _checked_copy(spec, layers), layers)
+        return partial(spec, **options)
+    if options:
+        raise ValueError(f"an object of {type(spec).__name__} takes no options; name its class")
+    shared = [*layers, *filter(_is_model, _parts(spec))]
+    return partial(_copy, _checked_copy(spec, shared), shared)
 
 
 def _factory_of_text(name: str, options: dict[str, object]) -> Callable[[], object]:
@@ -118,33 +133,29 @@ def _factory_of_text(name: str, options: dict[str, object]) -> Callable[[], obje
         if name.startswith("rl:"):
             from agents.rl import load_agent
 
-            network = with_options(name, partial(load_agent, Path(name[3:]).expanduser()), options)
-            return partial(_copy, network, [])
+            return _factory(with_options(name, partial(load_agent, Path(name[3:]).expanduser()), options), [])
     except ModuleNotFoundError as error:  # it names the extra to install
         raise ValueError(str(error)) from error
     if ":" in name:
-        return _with_options(import_object("agent", name), options)
+        return _factory(import_object("agent", name), [], **options)
     return partial(make_agent, name, **options)
 
 
-def _with_options(factory: Callable[..., object], options: dict[str, object]) -> Callable[[], object]:
-    if inspect.isfunction(factory) and takes(factory, 3) and not takes(factory, 0) and not options:
-        raise ValueError(f"{factory.__name__} is a plain function; to make an agent of a training loop, add @learner")
-    return partial(factory, **options)
+def _copy(agent: object, shared: Sequence[object]) -> object:
+    return copy.deepcopy(agent, {id(part): part for part in shared})
 
 
-def _copy(agent: object, layers: Sequence[GymEnv]) -> object:
-    return copy.deepcopy(agent, {id(layer): layer for layer in layers})
-
-
-def _checked_copy(agent: object, layers: Sequence[GymEnv]) -> object:
+def _checked_copy(agent: object, shared: Sequence[object]) -> object:
     """Refused unless it would play as the agent does, and leave the agent as it is."""
+    copies = {id(part): part for part in shared}  # by the id of the original
     try:
-        twin = _copy(agent, layers)
+        twin = copy.deepcopy(agent, copies)
         if not is_ours(type(agent)):
-            if any(part is agent for part in _parts(twin)):
+            if any(copies.get(id(part), part) is not part for part in _parts(twin)):
                 raise ValueError("a function that it holds refers to the original")
-            if _has_arrays_that_share_memory(agent):
+            arrays = [part for part in _parts(agent) if isinstance(part, np.ndarray) and part.flags.writeable]
+            arrays.sort(key=lambda array: array.ctypes.data)
+            if any(np.shares_memory(*neighbours) for neighbours in itertools.pairwise(arrays)):
                 raise ValueError("two of its arrays share memory")
     except Exception as error:  # an object may refuse with any error
         raise ValueError(
@@ -154,26 +165,28 @@ def _checked_copy(agent: object, layers: Sequence[GymEnv]) -> object:
     return twin
 
 
-def _has_arrays_that_share_memory(agent: object) -> bool:
-    by_owner = defaultdict(list)
-    for part in _parts(agent):
-        if isinstance(part, np.ndarray) and part.flags.writeable:
-            by_owner[id(part if part.base is None else part.base)].append(part)
-    return any(np.shares_memory(*pair) for arrays in by_owner.values() for pair in itertools.combinations(arrays, 2))
+def _seed_generators(agent: object, seed: int) -> None:
+    """Each gets a stream of the run's own, or all runs would draw alike."""
+    generators = [part for part in _parts(agent) if _is_generator(part)]
+    for generator, stream in zip(generators, np.random.SeedSequence(seed).spawn(len(generators)), strict=True):
+        if isinstance(generator, np.random.BitGenerator):
+            generator.state = type(generator)(stream).state
+        else:
+            reseed = generator.seed if isinstance(generator, random.Random) else generator.manual_seed
+            reseed(int(stream.generate_state(1)[0]))
 
 
-def _random_sources(agent: object) -> list[RandomSource]:
-    parts = _parts(agent)
-    return [part for part in parts if isinstance(part, np.random.BitGenerator) or type(part) is random.Random]
+def _is_generator(part: object) -> bool:
+    """Of NumPy, of `random` or of torch."""
+    return isinstance(part, np.random.BitGenerator) or type(part) is random.Random or hasattr(type(part), "manual_seed")
 
 
-def _stream_of(source: RandomSource) -> float:
-    twin = copy.deepcopy(source)
-    return twin.random() if isinstance(twin, random.Random) else twin.random_raw()
+def _is_model(part: object) -> bool:
+    return any(kind.__name__ in _MODELS and "stable_baselines3" in kind.__module__ for kind in type(part).__mro__)
 
 
-def _parts(agent: object) -> Iterator[object]:
-    """The agent, and all that it holds other than code, envs and the insides of networks."""
+def _parts(agent: object) -> Iterator[Any]:
+    """The agent, and all that it holds other than classes, modules, envs and the insides of models."""
     seen: dict[int, object] = {}
     waiting = deque([agent])
     while waiting:
@@ -187,14 +200,10 @@ def _parts(agent: object) -> Iterator[object]:
         elif isinstance(part, list | tuple | deque):
             waiting += part
         elif isinstance(part, FunctionType):
-            waiting += inspect.getclosurevars(part).nonlocals.values()
-        elif isinstance(part, np.random.Generator | np.random.RandomState):
-            waiting += gc.get_referents(part)  # its bit generator, for which a RandomState has no public name
-        elif not type(part).__module__.startswith(("torch.", "stable_baselines3.")):
+            waiting += [part.__closure__, part.__defaults__]
+        elif isinstance(part, CellType | MethodType | BuiltinMethodType | np.random.Generator | np.random.RandomState):
+            waiting += gc.get_referents(part)  # its contents, its object or its bit generator
+        elif isinstance(part, partial):
+            waiting += [part.func, part.args, part.keywords]
+        elif not _is_model(part):
             waiting.append(object.__getstate__(part))  # its attributes, in slots too
-
-
-def _layers(env: GymEnv | None) -> list[GymEnv]:
-    if env is None:
-        return []
-    return [env, *_layers(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]

@@ -54,10 +54,6 @@ class AgentRecord(NamedTuple):
         """Whether its first run has the same metrics as that run of the other."""
         return all(values[0] == other.metrics[name][run] for name, values in self.metrics.items())
 
-    def unreplayable(self, reason: str) -> "AgentRecord":
-        """With the reason in its note."""
-        return self._replace(replays=False, note=f"{self.note}, and {reason}" if self.note else reason)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Runs:
@@ -166,6 +162,11 @@ class Runs:
         if record.mean_pulls is None:
             raise ValueError(f"{agent} {record.note}; run the benchmark again")
         return record
+
+
+def joined_notes(*notes: str | None) -> str | None:
+    """As one remark on an agent."""
+    return ", and ".join(filter(None, notes)) or None
 
 
 def summary_rows(result: Runs) -> list[dict[str, Any]]:

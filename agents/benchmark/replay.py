@@ -9,6 +9,7 @@ import gymnasium
 import numpy as np
 
 from agents.adapter import PolicyAgent
+from agents.benchmark.jobs import TURN
 from agents.benchmark.lineup import Entrant
 from agents.benchmark.records import RUN_SETTINGS, AgentRecord, Runs
 from agents.core import Agent, Floats, Integers
@@ -128,7 +129,7 @@ def replay_run(result: Runs, label: str, run: int, env: GymEnv, entrant: Entrant
     recorder = _Recorder(env, entrant)
     place = Place(label)
     schedule = Schedule(result.rounds[-1:], result.settings["batch"], result.settings.get("identify", False))
-    with place.named_in_errors():
+    with TURN, place.named_in_errors():
         run_gym_loop(recorder, entrant.example, recorder.new_agent, schedule, [seed], place)
     stored = result.regret[label][run]
     if not math.isclose(recorder.regret[-1], stored):

@@ -2,11 +2,11 @@
 
 import os
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
+from agents.benchmark.jobs import Cell
 from agents.benchmark.lineup import AgentSpec, Entrant
 from agents.benchmark.records import Runs, summary_rows
 from agents.benchmark.replay import Replay, rebuilt_agent, rebuilt_env, replay_run
@@ -19,13 +19,6 @@ from offline_bandit_env.core import GymEnv
 if TYPE_CHECKING:
     import polars as pl
     from matplotlib.figure import Figure
-
-
-class Setup(NamedTuple):
-    """What was played, for replays."""
-
-    env: GymEnv
-    agents: Mapping[str, Entrant]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,7 +37,7 @@ class Result(Runs):
     """
 
     folder: Path | None = None
-    setup: Setup | None = None  # a loaded result has none
+    cell: Cell | None = None  # what was played, for replays; a loaded result has none
 
     def to_frame(self) -> "pl.DataFrame":
         """Summarise the result as a Polars data frame.
@@ -84,9 +77,9 @@ class Result(Runs):
         regret = self.regret[label]
         run = int(regret.argmax()) if run is None else whole_number("run", run, 0, len(regret) - 1)
         if env is None:
-            env = self.setup.env if self.setup else rebuilt_env(self.settings)
-        if agent is None and self.setup:
-            return replay_run(self, label, run, env, self.setup.agents[label])
+            env = self.cell.env() if self.cell else rebuilt_env(self.settings)
+        if agent is None and self.cell:
+            return replay_run(self, label, run, env, self.cell.agents[label])
         return replay_run(self, label, run, env, Entrant(rebuilt_agent(label, record) if agent is None else agent, env))
 
     def __repr__(self) -> str:
@@ -96,7 +89,7 @@ class Result(Runs):
         return result_report(self).html()
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"setup": None}  # an env or an agent may not pickle
+        return vars(self) | {"cell": None}  # an env or an agent may not pickle
 
 
 def load_result(path: str | os.PathLike[str]) -> Result:

@@ -2,31 +2,26 @@
 
 import os
 import sys
-import threading
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from weakref import WeakValueDictionary
 
 from joblib import effective_n_jobs
 
 from agents.adapter import PolicyAgent
-from agents.benchmark.executor import Outcome, SharedCode, on_dask, on_local_cores
+from agents.benchmark.executor import Outcome, Play, SharedCode, SideProcess, error_text, on_dask, on_local_cores
 from agents.benchmark.jobs import Cell, Job, SharedStateError
 from agents.benchmark.lineup import Lineup, entrants
 from agents.benchmark.records import Runs, joined
-from agents.benchmark.result import Result, Setup
-from agents.benchmark.side_process import SideProcess
-from agents.benchmark.store import Store
-from agents.benchmark.tensorboard import CurveWriter
+from agents.benchmark.result import Result
+from agents.benchmark.store import Store, held_run_folder
 from agents.engine.compiled_loop import CompiledLoop
 from agents.engine.compiler import on_cache_miss
-from agents.engine.fingerprint import is_ours
 from agents.engine.metrics import Place
 from agents.reporting.progress import Progress
 from offline_bandit_env.checks import whole_number
@@ -36,39 +31,31 @@ MAX_PROCESSES = 1024
 # Between two saves of unfinished cells lie at least so many seconds, and so many times what the last save took.
 SAVE_SECONDS = 2.0
 SAVE_COSTS = 40
-# By the env's id. Threads that share an env take turns, as it holds the state of one episode.
-_turns: "WeakValueDictionary[int, threading.RLock]" = WeakValueDictionary()
 
 
 class Study:
     """Some cells, and their runs so far. All agents of a cell always have the same runs."""
 
-    def __init__(
-        self, cells: Sequence[Cell], store: Store | None = None, on_save: Callable[[Runs], None] | None = None
-    ) -> None:
+    def __init__(self, cells: Sequence[Cell], store: Store | None = None) -> None:
         self._store = store
-        self._on_save = on_save
         self._unsaved: set[Cell] = set()
         self._save_at = time.monotonic() + SAVE_SECONDS
         self._early: defaultdict[tuple[Cell, int], list[Runs]] = defaultdict(list)  # by their first seed
         self._warn = cache(partial(warnings.warn, stacklevel=2))
-        self.runs = {cell: self._stored(cell) or cell.blank for cell in cells}
+        self.runs = {cell: (store.get(cell) if store else None) or cell.blank for cell in cells}
         self.reused = sum(not runs.partial for runs in self.runs.values())
         self.failures: dict[Cell, str] = {}
 
-    def play(
-        self, jobs: int = 1, scheduler: str | None = None, progress: str | None = None, keeps_going: bool = False
-    ) -> None:
+    def play(self, jobs: int = 1, scheduler: str | None = None, progress: str = "", keeps_going: bool = False) -> None:
         """Finish every cell, on so many processes or on Dask. `progress` is the title of a bar, if one is wanted.
 
         An error ends the study, with what it has saved. If it `keeps_going`, an error costs only its own cell.
         """
-        with ExitStack() as held:
-            outcomes = self._outcomes(check_jobs(jobs), scheduler, bool(progress), keeps_going, held)
-            total = sum(len(cell.seeds) for cell in self.runs)
-            bar = held.enter_context(closing(Progress(total, progress))) if progress else None
-            done = sum(len(runs.seeds) for runs in self.runs.values())
-            try:
+        outcomes = self._outcomes(partial(_outcome, keeps_going), check_jobs(jobs), scheduler, bool(progress))
+        done = sum(len(runs.seeds) for runs in self.runs.values())
+        total = sum(len(cell.seeds) for cell in self.runs)
+        try:
+            with closing(outcomes), closing(Progress(total, progress)) if progress else nullcontext() as bar:
                 for job, outcome in outcomes:
                     if isinstance(outcome, Runs):
                         done += self._add(job.cell, outcome)
@@ -78,41 +65,28 @@ class Study:
                         raise ChildProcessError(f"{job.cell.name or 'the benchmark'} failed: {outcome}")
                     if bar:
                         bar.reach(done)
-            except BaseException:
-                self.save_unfinished()
-                for part in {part for cell in self.runs for part in cell.unreadable}:
-                    self._warn(f"no later call can go on from here, as a {part} in an agent or env cannot be compared")
-                raise
-
-    def _stored(self, cell: Cell) -> Runs | None:
-        """A key does not cover a file that an agent opens, so runs are added only if it repeats its last."""
-        runs = self._store.get(cell.key) if self._store else None
-        if runs is None or not runs.partial:
-            return runs
-        last = range(runs.seeds[-1], runs.seeds[-1] + 1)
-        for label, record in runs.records.items():
-            is_checked = record.replays and not is_ours(type(cell.agents[label].example))
-            if is_checked and not Job(cell, (label,), last).play().records[label].has_run(record, -1):
-                self._warn(f"starting afresh, as {label} does not repeat its last stored run")
-                return None
-        return runs
+        except BaseException:
+            for part in {part for cell in self.runs for part in cell.unreadable}:
+                self._warn(f"no later call can go on from here, as a {part} in an agent or env cannot be compared")
+            raise
+        finally:
+            self.save_unfinished()
 
     def _outcomes(
-        self, cores: int, scheduler: str | None, is_watched: bool, keeps_going: bool, held: ExitStack
-    ) -> Iterator[tuple[Job, Outcome]]:
+        self, play: Play, cores: int, scheduler: str | None, is_watched: bool
+    ) -> Generator[tuple[Job, Outcome], None, None]:
         lacking = {cell: len(runs.seeds) for cell, runs in self.runs.items() if runs.partial}
         every_job = (job for cell, done in lacking.items() for job in cell.jobs(done, len(self.runs) == 1, is_watched))
         jobs = (job for job in every_job if job.cell not in self.failures)
-        play = partial(_outcome, keeps_going=keeps_going)
-        if not lacking:
-            return iter(())
-        if scheduler or cores > 1:
-            code = SharedCode.of([cell.code() for cell in lacking])
-            return on_dask(play, jobs, scheduler, code) if scheduler else on_local_cores(play, jobs, cores, code)
-        if is_watched:
-            helper = held.enter_context(closing(SideProcess()))
-            held.enter_context(on_cache_miss(cache(partial(_share_compiling, next(iter(lacking)), helper))))
-        return ((job, play(job)) for job in jobs)
+        if lacking and scheduler:
+            yield from on_dask(play, jobs, scheduler, SharedCode.of(lacking))
+        elif lacking and cores > 1:
+            yield from on_local_cores(play, jobs, cores, SharedCode.of(lacking))
+        elif lacking:
+            with closing(SideProcess()) as helper:
+                share = cache(partial(_share_compiling, next(iter(lacking)), helper))
+                with on_cache_miss(share if is_watched else None):
+                    yield from ((job, play(job)) for job in jobs)
 
     def _add(self, cell: Cell, played: Runs) -> int:
         """Jobs finish in any order, and are joined in that of their seeds. Returns the number of runs gained."""
@@ -145,9 +119,7 @@ class Study:
 
     def _save(self, cell: Cell) -> None:
         if self._store:
-            self._store.put(cell.key, self.runs[cell])
-            if self._on_save:
-                self._on_save(self.runs[cell])
+            self._store.put(cell, self.runs[cell])
         self._unsaved.discard(cell)
 
     def save_unfinished(self) -> None:
@@ -159,12 +131,12 @@ class Study:
         self._save_at = time.monotonic() + max(SAVE_SECONDS, SAVE_COSTS * (time.monotonic() - start))
 
 
-def _outcome(job: Job, keeps_going: bool) -> Outcome:
+def _outcome(keeps_going: bool, job: Job) -> Outcome:
     try:
         return job.play()
     except (Exception, SystemExit) as error:
         if keeps_going and not isinstance(error, SharedStateError):
-            return " ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
+            return error_text(error)
         if job.cell.name:
             error.add_note(f"That was in {job.cell.name}.")
         raise
@@ -238,9 +210,8 @@ def benchmark(
         >>> result.compare("min-ucb", "pure-ucb").high < 0  # the unbiased log clearly lowers the regret
         True
     """
-    with _turns.setdefault(id(offline_env_in(env)), threading.RLock()):
-        cell = Cell(env, entrants(agents, env), runs, seed, batch, identify, stored=out is not None)
-        return play_alone(cell, jobs, out, progress, write_report)
+    cell = Cell(env, entrants(agents, env), runs, seed, batch, identify, stored=out is not None)
+    return play_alone(cell, jobs, out, progress, write_report)
 
 
 def play_alone(
@@ -248,22 +219,20 @@ def play_alone(
 ) -> Result:
     """A study of one cell. `report` fills its numbered folder, once all runs are stored there."""
     check_jobs(jobs)
-    with ExitStack() as held:
-        store = None if out is None else held.enter_context(Store.of_one_cell(Path(out), cell.key))
+    with nullcontext() if out is None else held_run_folder(Path(out), cell) as store:
         folder = store.folder if store else None
-        write_curves = CurveWriter(folder / "tensorboard").write if folder else None
-        study = Study([cell], store, write_curves)
+        study = Study([cell], store)
         if progress and study.runs[cell].seeds:
             print(f"Resuming from the {len(study.runs[cell].seeds):,} runs in {folder}", file=sys.stderr)
 
         def so_far() -> Result:
             runs = replace(study.runs[cell], seeds=list(study.runs[cell].seeds))
-            return Result(**vars(runs), folder=folder, setup=Setup(cell.env(), cell.agents))
+            return Result(**vars(runs), folder=folder, cell=cell)
 
         try:
-            study.play(jobs, progress="Running" if progress else None)
-            if write_curves and study.reused:  # it was stopped after its last run
-                write_curves(study.runs[cell])
+            study.play(jobs, progress="Running" if progress else "")
+            if store and study.reused:  # it was stopped after its last run, perhaps before the curves
+                store.put(cell, study.runs[cell])
             if folder:
                 report(so_far(), folder)
         except BaseException as error:

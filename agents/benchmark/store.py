@@ -1,10 +1,11 @@
-"""The stored form of a result, and the folder in which `run`, `sweep` and `suite` keep their cells."""
+"""The stored form of a result, and the folders in which `run`, `sweep` and `suite` keep their cells."""
 
 import json
 import shutil
 import sys
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -12,17 +13,11 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from agents.benchmark.records import AgentRecord, Curve, Runs
+from agents import storage
+from agents.benchmark.jobs import Cell
+from agents.benchmark.records import AgentRecord, Curve, Runs, joined_notes
+from agents.benchmark.tensorboard import CurveWriter
 from agents.registry import earlier_defaults
-from agents.storage import (
-    check_format,
-    check_writable,
-    new_run_folder,
-    numbered_runs,
-    remove_partial_files,
-    to_json,
-    write_atomically,
-)
 from offline_bandit_env.checks import Floats
 
 FORMAT = "offline-bandit-result"
@@ -32,72 +27,96 @@ UNFINISHED = ".unfinished"  # holds the key of the benchmark that may go on in i
 
 
 class Store:
-    """A folder of results, by their cells' keys, which one process holds at a time."""
+    """The folder of a sweep or a suite, with a result for each cell's key."""
 
-    def __init__(self, folder: Path, is_of_one_cell: bool) -> None:
+    def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._is_of_one_cell = is_of_one_cell
-        self._lock = FileLock(folder / ".lock")  # the system frees it when its process ends, however that happens
 
-    @classmethod
-    @contextmanager
-    def of_cells(cls, out: Path) -> Iterator["Store"]:
-        """That of a sweep or a suite, once no other process has it."""
-        check_writable(out / "cells")
-        store = cls(out, is_of_one_cell=False)
-        if not store.is_free():
-            print(f"Another sweep or suite is using {out}; waiting for it to end.", file=sys.stderr, flush=True)
-        with store.held():
-            yield store
+    def file(self, cell: Cell) -> str:
+        """Its path within the folder."""
+        return f"cells/{cell.key}.json"
 
-    @classmethod
-    @contextmanager
-    def of_one_cell(cls, out: Path, key: str) -> Iterator["Store"]:
-        """The numbered folder in which that cell was stopped, or else a new one. It is finished if the block ends."""
-        folders = [folder for folder in reversed(numbered_runs(out).values()) if _unfinished_key(folder) == key]
-        stopped = (cls(folder, is_of_one_cell=True) for folder in folders)
-        store = next(filter(cls.is_free, stopped), None) or cls(new_run_folder(out), is_of_one_cell=True)
-        try:
-            with store.held():
-                write_atomically(store.folder / UNFINISHED, key.encode())
-                yield store
-                (store.folder / UNFINISHED).unlink()
-        finally:
-            if not (store.folder / FILE_NAME).exists():
-                shutil.rmtree(store.folder, ignore_errors=True)
-
-    def file(self, key: str) -> str:
-        """That cell's path within the folder."""
-        return FILE_NAME if self._is_of_one_cell else f"cells/{key}.json"
-
-    def get(self, key: str) -> Runs | None:
+    def get(self, cell: Cell) -> Runs | None:
         """None if it is missing or damaged, so that it is computed again."""
         with suppress(ValueError):
-            return read_runs(self.folder / self.file(key))
+            return read_runs(self.folder / self.file(cell))
         return None
 
-    def put(self, key: str, runs: Runs) -> None:
+    def put(self, cell: Cell, runs: Runs) -> None:
         """Whole or not at all."""
-        write_runs(self.folder / self.file(key), runs)
+        write_runs(self.folder / self.file(cell), runs)
 
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        """Wait until no other process has the folder."""
-        with self._lock:
-            remove_partial_files(self.folder)
-            yield
 
-    def is_free(self) -> bool:
-        """Whether no other process has the folder."""
-        with suppress(Timeout), self._lock.acquire(blocking=False):
-            return True
+class RunFolder(Store):
+    """The numbered folder of a lone cell, in which TensorBoard's curves follow the runs."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self._curves = CurveWriter(folder / "tensorboard")
+
+    def file(self, cell: Cell) -> str:
+        """The same for any key."""
+        return FILE_NAME
+
+    def put(self, cell: Cell, runs: Runs) -> None:
+        """And its curves."""
+        super().put(cell, runs)
+        self._curves.write(runs)
+
+
+@contextmanager
+def held_store(out: Path) -> Iterator[Store]:
+    """Once no other process has it."""
+    storage.check_writable(out / "cells")
+    with ExitStack() as held:
+        if not _lock(out, held):
+            print(f"Another sweep or suite is using {out}; waiting for it to end.", file=sys.stderr, flush=True)
+            _lock(out, held, waits=True)
+        yield Store(out)
+
+
+@contextmanager
+def held_run_folder(out: Path, cell: Cell) -> Iterator[RunFolder]:
+    """The one in which the cell was stopped, or else a new one. It is finished if the block ends."""
+    with ExitStack() as held:
+        folders = reversed(storage.numbered_runs(out).values())
+        stopped = (folder for folder in folders if _was_stopped_in(folder, cell) and _lock(folder, held))
+        folder = next((folder for folder in stopped if _can_go_on_in(folder, cell)), None)
+        if folder is None:
+            folder = storage.new_run_folder(out)
+            _lock(folder, held, waits=True)
+        try:
+            storage.write_atomically(folder / UNFINISHED, cell.key.encode())
+            yield RunFolder(folder)
+            (folder / UNFINISHED).unlink()
+        finally:
+            if not (folder / FILE_NAME).exists():
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+def _lock(folder: Path, held: ExitStack, waits: bool = False) -> bool:
+    """Whether this process now has the folder. The system frees it when the process ends, however that happens."""
+    try:
+        held.enter_context(FileLock(folder / ".lock").acquire(blocking=waits))
+    except Timeout:
         return False
+    storage.remove_partial_files(folder)
+    storage.remove_partial_files(folder / "cells")
+    return True
 
 
-def _unfinished_key(folder: Path) -> str | None:
-    with suppress(OSError, UnicodeDecodeError):
-        return (folder / UNFINISHED).read_text()
-    return None
+def _was_stopped_in(folder: Path, cell: Cell) -> bool:
+    with suppress(OSError):
+        return (folder / UNFINISHED).read_bytes() == cell.key.encode()
+    return False
+
+
+def _can_go_on_in(folder: Path, cell: Cell) -> bool:
+    runs = RunFolder(folder).get(cell)
+    if runs is None or cell.repeats_last_run(runs):
+        return True
+    warnings.warn(f"starting afresh, as an agent does not repeat its last run in {folder}", stacklevel=2)
+    return False
 
 
 def write_runs(file: Path, runs: Runs) -> None:
@@ -109,7 +128,7 @@ def write_runs(file: Path, runs: Runs) -> None:
         label: record._asdict() | {"curves": {name: curve._asdict() for name, curve in record.curves.items()}}
         for label, record in runs.records.items()
     }
-    write_atomically(file, to_json(document).encode())
+    storage.write_atomically(file, storage.to_json(document).encode())
 
 
 def read_runs(file: Path) -> Runs:
@@ -127,7 +146,7 @@ def read_runs(file: Path) -> Runs:
 
 def upgrade(document: dict[str, Any]) -> dict[str, Any]:
     """The document in today's version, changed in place. What its own version did not record is None."""
-    check_format(document, FORMAT, FORMAT_VERSION)
+    storage.check_format(document, FORMAT, FORMAT_VERSION)
     version = document["version"]
     settings = document["settings"]
     if version < 2:
@@ -150,7 +169,7 @@ def upgrade(document: dict[str, Any]) -> dict[str, Any]:
             stored["hindsight"] = None if "an unknown problem" in note else "is hindsight" in note
             if settings.get("scenario") == "riverswim":
                 earlier = "played an earlier riverswim, with other transitions and the optimal return 4.85"
-                stored |= {"replays": False, "note": f"{note}, and {earlier}" if note else earlier}
+                stored |= {"replays": False, "note": joined_notes(note, earlier)}
         stored["options"] = earlier_defaults(stored["policy"], version) | stored["options"]
     return document | {"version": FORMAT_VERSION}
 

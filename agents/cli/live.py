@@ -26,7 +26,7 @@ def advise(
     bias_bound: options.Bound = None,
     coverage: Annotated[float, Option(help="The probability that an arm's advised V covers its shift.")] = 0.95,
     horizon: Annotated[int | None, Option(help="The new experiment's traffic; by default the log's.")] = None,
-    runs: options.Runs = 1000,
+    runs: options.RunCount = 1000,
     seed: options.Seed = 0,
     jobs: options.Jobs = 1,
     out: Annotated[Path | None, Option(hidden=True)] = None,

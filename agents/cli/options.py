@@ -15,8 +15,8 @@ Jobs = Annotated[int, typer.Option(help="Processes to use; -1 for all cores. It 
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
 AGENTS_HELP = "Between commas: name, name[option=value], module:Class or rl:DIR."
 Agents = Annotated[str, typer.Option(help=AGENTS_HELP)]
-Runs = Annotated[int, typer.Option(help="Episodes for each agent, on paired seeds.")]
-Arms = Annotated[int | None, typer.Option("--n-arms", help="Arms of a random scenario; 4 by default.")]
+RunCount = Annotated[int, typer.Option(help="Episodes for each agent, on paired seeds.")]
+ArmCount = Annotated[int | None, typer.Option("--n-arms", help="Arms of a random scenario; 4 by default.")]
 Bound = Annotated[
     str | None,
     typer.Option(

@@ -8,7 +8,7 @@ import typer
 
 from agents.cli import options
 from agents.cli.logs import Reader, reads_whole_logs
-from agents.cli.options import Arms, Bound, Jobs, Json, Runs, Seed, parse_bound
+from agents.cli.options import ArmCount, Bound, Jobs, Json, RunCount, Seed, parse_bound
 from agents.cli.output import json_document, say, show, warn
 from agents.registry import IDENTIFIERS, LEARNERS, POLICIES
 from agents.reporting.report import Report, Section, Table
@@ -61,10 +61,10 @@ def run(
     agents: Annotated[
         str | None, typer.Option(help=f"{options.AGENTS_HELP} By default, those that suit the scenario.")
     ] = None,
-    runs: Runs = 100,
+    runs: RunCount = 100,
     horizon: Annotated[int | None, typer.Option(help="Rounds in a run; by default the scenario's.")] = None,
     bias_bound: Bound = None,
-    n_arms: Arms = None,
+    n_arms: ArmCount = None,
     log_noise: LogNoise = None,
     log_epsilon: LogEpsilon = None,
     batch: Annotated[int, typer.Option(help="Rounds between updates of the agents.")] = 1,
@@ -105,8 +105,8 @@ def run(
 
 def _play_and_show(cell: "Cell", jobs: int, out: Path | None, command: str) -> "Result":
     """The table comes first, while a second process draws. If the benchmark is stopped, it has the runs so far."""
+    from agents.benchmark.executor import SideProcess
     from agents.benchmark.runner import play_alone, write_report
-    from agents.benchmark.side_process import SideProcess
     from agents.benchmark.tables import result_report
 
     shown: list[Result] = []

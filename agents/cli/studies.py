@@ -11,7 +11,7 @@ import typer
 
 from agents.cli import options
 from agents.cli.logs import Reader, reads_logs
-from agents.cli.options import Jobs, Json, Runs, Scheduler, Seed
+from agents.cli.options import Jobs, Json, RunCount, Scheduler, Seed
 from agents.cli.output import json_document, say, show
 from agents.registry import SUITE_AGENTS
 from agents.storage import check_writable
@@ -57,7 +57,7 @@ def suite(
     horizon: Annotated[
         int | None, typer.Option(help="Rounds in a run; by default 10,000 for the flights, or a site's own total.")
     ] = None,
-    runs: Runs = 100,
+    runs: RunCount = 100,
     seed: Seed = 0,
     ordered: Annotated[bool, typer.Option("--ordered", help="A site's log holds only the earlier sites.")] = False,
     bias_bound: Annotated[
@@ -99,7 +99,7 @@ def suite(
 
 def paper(
     out: Annotated[Path, typer.Option(help="Save the figures in a new numbered folder here.")] = Path("results/paper"),
-    runs: Runs = 100,
+    runs: RunCount = 100,
     seed: Seed = 0,
     jobs: Jobs = -1,
     json: Json = False,

@@ -10,7 +10,7 @@ import typer
 
 from agents.cli import options
 from agents.cli.logs import Reader, as_flags, reads_whole_logs
-from agents.cli.options import Arms, Bound, Json, Seed
+from agents.cli.options import ArmCount, Bound, Json, Seed
 from agents.cli.output import json_document, say, warn
 from agents.cli.run import OnlineLog, env_of
 
@@ -27,7 +27,7 @@ def train(
     offline: options.OfflineLog = None,
     online: OnlineLog = None,
     horizon: Annotated[int, typer.Option(help="Rounds in an episode.")] = 200,
-    n_arms: Arms = None,
+    n_arms: ArmCount = None,
     bias_bound: Bound = None,
     steps: Annotated[int, typer.Option(help="Env steps to train for, rounded up to a whole rollout.")] = 2_000_000,
     seed: Seed = 0,

@@ -67,7 +67,7 @@ def not_inlined(function: FunctionT) -> FunctionT:
 
 
 @contextmanager
-def on_cache_miss(callback: Callable[[], None]) -> Iterator[None]:
+def on_cache_miss(callback: Callable[[], None] | None) -> Iterator[None]:
     """Within the block, `callback` is called before each function that is not on disk is compiled."""
     token = _on_miss.set(callback)
     try:

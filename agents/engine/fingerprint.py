@@ -5,18 +5,18 @@ It names compiled loops and stored results, so that neither is reused after a ch
 
 import copyreg
 import dis
+import gc
 import hashlib
-import inspect
 import random
 import sys
 import uuid
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache, cached_property
-from importlib import import_module
-from importlib.util import find_spec, resolve_name
+from functools import cache, cached_property, partial
+from importlib.util import find_spec
 from pathlib import Path
-from types import CodeType, FunctionType, MappingProxyType, ModuleType
+from types import CellType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, TypeAlias
 
 import joblib
@@ -24,25 +24,25 @@ import numpy as np
 
 Code: TypeAlias = ModuleType | FunctionType | type
 
-# Known by name, not by their code.
-_LIBRARIES = {"gymnasium", "joblib", "numba", "numpy", "polars", "scipy", "stable_baselines3", "torch"}
 OUR_PACKAGES = ("agents", "offline_bandit_env")
-_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_LIBRARIES = {"gymnasium", "joblib", "numba", "numpy", "polars", "scipy", "stable_baselines3", "torch"}
+_LIBRARIES |= sys.stdlib_module_names
 _PLAIN = (bool, int, float, complex, str, bytes, type(None))
 _COMPILABLE = (*_PLAIN, tuple, np.ndarray, np.generic, ModuleType)
+# What Python itself puts in a class, some of it only on first use.
 _BOOKKEEPING = {"__doc__", "__module__", "__annotations__", "__firstlineno__", "__slotnames__", "_abc_impl"}
-_BOOKKEEPING |= {"__annotate_func__", "__annotations_cache__"}  # from Python 3.14 on, the first read adds these
-_GENERATED = {"__dict__", "__weakref__", "__dataclass_fields__", "__dataclass_params__", "__repr__"}
+_BOOKKEEPING |= {"__annotate_func__", "__annotations_cache__", "__dict__", "__weakref__", "__repr__"}
+_BOOKKEEPING |= {"__dataclass_fields__", "__dataclass_params__"}
 
 
 def fingerprint(value: object, follows_ours: bool = False) -> str:
     """Our own classes and functions count by name, unless `follows_ours`."""
-    return Survey(value, follows_ours).key
+    return Survey(value, follows_ours=follows_ours).key
 
 
 def is_library(value: object) -> bool:
     """Whether it is known by its name, and not by its code."""
-    return _package_of(value) in _LIBRARIES or _package_of(value) in sys.stdlib_module_names
+    return _package_of(value) in _LIBRARIES
 
 
 def is_ours(value: object) -> bool:
@@ -53,23 +53,20 @@ def is_ours(value: object) -> bool:
 def is_users_module(members: Mapping[str, Any]) -> bool:
     """Whether the module with these globals is neither ours, nor Python's, nor an installed package."""
     package = str(members.get("__name__")).partition(".")[0]
-    is_known = package in OUR_PACKAGES or package in sys.stdlib_module_names
-    return not is_known and not _installed_package(members.get("__file__"))
+    return package not in (*OUR_PACKAGES, *_LIBRARIES) and not _installed_package(members.get("__file__"))
 
 
-def is_importable(code: object) -> bool:
+def is_importable(code: Code) -> bool:
     """Whether another process finds it by name. What a script or a notebook defines is sent whole."""
     if isinstance(code, ModuleType):
-        return True
-    module = sys.modules.get(code.__module__)
-    return code.__module__ != "__main__" and getattr(module, getattr(code, "__qualname__", ""), None) is code
+        return code.__name__ != "__main__"
+    return code.__module__ != "__main__" and getattr(sys.modules.get(code.__module__), code.__qualname__, None) is code
 
 
 @cache
 def names_in(code: CodeType) -> tuple[str, ...]:
     """The globals and attributes that the code, or a function inside it, may read."""
-    inner = [name for constant in code.co_consts if isinstance(constant, CodeType) for name in names_in(constant)]
-    return tuple(dict.fromkeys([*code.co_names, *inner]))
+    return tuple(dict.fromkeys(step.argval for step in _steps(code) if step.opcode in dis.hasname))
 
 
 @cache
@@ -80,54 +77,80 @@ def files_digest(package: Path, pattern: str = "*.py") -> str:
 
 
 class Survey:
-    """One walk over all that a value reaches. Of a module, only the members in `names` count."""
+    """One walk over all that a value reaches, except what lies in the objects `left_out`.
 
-    def __init__(self, value: object, follows_ours: bool = False, names: tuple[str, ...] = ()) -> None:
-        self.code: set[tuple[Code, tuple[str, ...]]] = set()  # each with its `names`
+    Of a module, those members count that are among the `names`, or that any of the code or text on the way names.
+    """
+
+    def __init__(
+        self, value: object, left_out: Iterable[object] = (), names: Iterable[str] = (), follows_ours: bool = False
+    ) -> None:
+        self.code: list[Code] = []
+        self.names = set(names)
         self.unreadable: list[str] = []  # the types of what the digest leaves out
         self._follows_ours = follows_ours
-        self._objects: dict[int, tuple[int, object]] = {}  # by id: the order of its visit, and itself to keep that id
-        self.digest = hashlib.sha256("\0".join(self._parts(value, names)).encode()).hexdigest()[:20]
+        self.digest = hashlib.sha256("\0".join(self._walk(value, left_out)).encode()).hexdigest()[:20]
         # What cannot be read whole, such as an open file, gets a new key each time, so that it is never reused.
         self.key = uuid.uuid4().hex[:20] if self.unreadable else self.digest
 
-    def _parts(self, value: object, names: tuple[str, ...] = ()) -> Iterator[str]:
-        if isinstance(value, _PLAIN):
-            yield repr(value)
-        elif isinstance(value, tuple | list) and type(value) in (tuple, list):
-            yield f"{type(value).__name__} of {len(value)}"
-            for item in value:
-                yield from self._parts(item, names)
-        elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
-            yield joblib.hash(value)
-        elif isinstance(value, CodeType):
-            yield _instructions(value)
-            yield from self._parts([constant for constant in value.co_consts if isinstance(constant, CodeType)])
-        elif isinstance(value, ModuleType | FunctionType | type):
-            yield from self._parts_of_code(value, names)
-        elif id(value) in self._objects:
-            yield f"object {self._objects[id(value)][0]}"
-        else:
-            self._objects[id(value)] = len(self._objects), value
-            try:
-                yield from self._parts(_state(value), names)
-            except Exception:  # an object may refuse with any error
-                self.unreadable.append(type(value).__name__)
+    def _walk(self, start: object, left_out: Iterable[object]) -> Iterator[str]:
+        visits = {id(part): (0, part) for part in left_out}  # the order of its visit, and itself to keep that id
+        members_read: set[tuple[Code, str]] = set()
+        waiting = deque([start])
+        while waiting:
+            value = waiting.popleft()
+            if type(value) in _PLAIN:
+                yield repr(value)
+                self.names.update([value] if isinstance(value, str) else [])
+            elif id(value) in visits:
+                yield f"object {visits[id(value)][0]}"
+            else:
+                if type(value) is not tuple:  # whether two equal ones are the same is up to Python
+                    visits[id(value)] = len(visits), value
+                text, contents = self._open(value)
+                yield text
+                waiting += contents
+            if not waiting:
+                waiting += self._further_members(members_read)
 
-    def _parts_of_code(self, code: Code, names: tuple[str, ...]) -> Iterator[str]:
-        key = code, names if isinstance(code, ModuleType) else ()
-        yield code.__name__ if isinstance(code, ModuleType) else f"{code.__module__}:{code.__qualname__}"
-        if key in self.code or (is_ours(code) and is_importable(code) and not self._follows_ours):
-            return
-        self.code.add(key)
-        if is_library(code):
-            yield from self._parts(vars(code).get("__wrapped__"))
-        elif isinstance(code, ModuleType):
-            yield from self._parts(_members(vars(code), names), names)
-        elif isinstance(code, type):
-            yield from self._parts(_class_contents(code))
-        else:
-            yield from self._parts(_function_contents(code), names_in(code.__code__))
+    def _open(self, value: Any) -> tuple[str, Iterable[object]]:
+        """Its own text, and what it holds."""
+        if type(value) in (tuple, list):
+            return f"{type(value).__name__} of {len(value)}", value
+        try:
+            if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+                return joblib.hash(value), []
+            if isinstance(value, Code):
+                name = value.__name__ if isinstance(value, ModuleType) else f"{value.__module__}:{value.__qualname__}"
+                return name, [self._contents_of_code(value)]
+            return "", [_state(value)]
+        except Exception:  # an object may refuse with any error
+            self.unreadable.append(type(value).__name__)
+            return "", []
+
+    def _contents_of_code(self, code: Code) -> object:
+        if is_library(code):  # a function that it has made, such as a schedule, holds a user's values
+            is_made = isinstance(code, FunctionType) and not is_importable(code)
+            return getattr(code, "__closure__", None) if is_made else None
+        if is_ours(code) and is_importable(code) and not self._follows_ours:
+            return None
+        self.code.append(code)
+        module = code if isinstance(code, ModuleType) else sys.modules.get(code.__module__)
+        package = _installed_package(getattr(module, "__file__", None))
+        files = files_digest(package) if package else None
+        if isinstance(code, FunctionType):
+            self.names.update(() if package else names_in(code.__code__))
+            return files, _function_contents(code)
+        if isinstance(code, type) and not (package and is_importable(code)):  # following DataFrame takes minutes
+            return code.__bases__, {name: member for name, member in vars(code).items() if name not in _BOOKKEEPING}
+        return files
+
+    def _further_members(self, read: set[tuple[Code, str]]) -> Iterator[object]:
+        for module in [code for code in self.code if isinstance(code, ModuleType)]:
+            for name, member in _members(vars(module), sorted(self.names & vars(module).keys())):
+                if (module, name) not in read:
+                    read.add((module, name))
+                    yield module.__name__, name, member
 
 
 def _package_of(value: object) -> str:
@@ -135,21 +158,24 @@ def _package_of(value: object) -> str:
     return str(module).partition(".")[0]
 
 
-def _state(value: object) -> object:
+def _state(value: Any) -> object:
     """What an object is made of. For most, that is what pickle would store."""
-    if isinstance(value, _GENERATORS):  # its state is noise, which every draw changes
+    if isinstance(value, np.random.Generator):  # its seed, unless that came from the system
+        seed = getattr(value.bit_generator.seed_seq, "entropy", None)
+        return None if isinstance(seed, int) and seed > 2**64 else seed
+    if isinstance(value, np.random.RandomState | random.Random):  # it keeps no seed, and every draw changes its state
         return type(value)
-    if isinstance(value, dict | MappingProxyType) and type(value) in (dict, MappingProxyType):
+    if type(value) in (dict, MappingProxyType):
         return list(value.items())
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)
     if isinstance(value, property | cached_property):
-        return value.fget if isinstance(value, property) else value.func
-    if inspect.ismethod(value):
-        return value.__func__, value.__self__
-    if hasattr(value, "__wrapped__"):
+        return (value.fget, value.fset) if isinstance(value, property) else value.func
+    if isinstance(value, CellType | MethodType):
+        return gc.get_referents(value)
+    if is_library(type(value)) and hasattr(value, "__wrapped__") and not isinstance(value, partial):
         return value.__wrapped__
-    if _package_of(type(value)) == "torch" and hasattr(value, "detach"):  # its pickle holds an address
+    if hasattr(type(value), "__torch_function__") and hasattr(value, "detach"):  # its pickle holds an address
         return value.detach().cpu().numpy()
     reducer = copyreg.dispatch_table.get(type(value))
     reduced = reducer(value) if reducer else value.__reduce_ex__(4)
@@ -158,47 +184,37 @@ def _state(value: object) -> object:
     return [list(part) if isinstance(part, Iterator) else part for part in reduced]
 
 
-def _class_contents(kind: type) -> object:
-    package = _installed_package(getattr(sys.modules.get(kind.__module__), "__file__", None))
-    if package and is_importable(kind):  # following a class such as DataFrame takes minutes
-        return files_digest(package)
-    skipped = _BOOKKEEPING | _GENERATED
-    return kind.__bases__, {name: member for name, member in vars(kind).items() if name not in skipped}
-
-
 def _function_contents(function: FunctionType) -> object:
+    """Of a library's wrapper, only what it wraps. The rest is its caches."""
     scope = function.__globals__
-    cells = []
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # its variable has no value yet
-            cells.append(cell.cell_contents)
-    imported = list(_imported(function.__code__, scope.get("__package__"))) if is_users_module(scope) else []
-    used = _members(scope, names_in(function.__code__))
-    return function.__code__, function.__defaults__, function.__kwdefaults__, vars(function), cells, used, imported
+    code = function.__code__
+    if scope.get("__name__") == "functools":
+        return vars(function).get("__wrapped__"), vars(function).get("registry")
+    used = _members(scope, [step.argval for step in _steps(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")])
+    imported = list(_imported(code, scope)) if is_users_module(scope) else []
+    defaults = function.__defaults__, function.__kwdefaults__
+    return _instructions(code), defaults, vars(function), function.__closure__, used, imported
 
 
-def _imported(code: CodeType, package: str | None) -> Iterator[object]:
+def _imported(code: CodeType, scope: dict[str, object]) -> Iterator[object]:
     """The user's modules that the code imports as it runs, and the digests of the installed packages."""
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    for level, _, step in zip(steps, steps[1:], steps[2:], strict=False):
+    steps = _steps(code)
+    for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
         if step.opname == "IMPORT_NAME":
+            top = None if level.argval else step.argval.partition(".")[0]
             with suppress(ImportError, ValueError):  # the function may do without it
-                name = resolve_name("." * level.argval + step.argval, package)
-                top = name.partition(".")[0]
-                found = None if top in _LIBRARIES or top in sys.stdlib_module_names else find_spec(top)
-                if found:
-                    installed = _installed_package(found.origin)
-                    yield files_digest(installed) if installed else import_module(name)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _imported(constant, package)
+                installed = top and _installed_package(getattr(find_spec(top), "origin", None))
+                if installed and top not in _LIBRARIES:
+                    yield files_digest(installed)
+                elif top not in _LIBRARIES:
+                    yield __import__(step.argval, scope, None, members.argval, level.argval)
 
 
-def _members(module: Mapping[str, object], names: tuple[str, ...]) -> dict[str, object]:
+def _members(module: Mapping[str, Any], names: Iterable[str]) -> list[tuple[str, object]]:
     """Of an installed package, only what Numba could build in. The rest is caches and registries, which vary."""
-    members = {name: module[name] for name in names if name in module and not name.startswith("__")}
+    members = [(name, module[name]) for name in dict.fromkeys(names) if name in module and not name.startswith("__")]
     if _installed_package(module.get("__file__")):
-        return {name: value for name, value in members.items() if isinstance(value, _COMPILABLE) or callable(value)}
+        return [(name, value) for name, value in members if isinstance(value, _COMPILABLE) or callable(value)]
     return members
 
 
@@ -211,13 +227,21 @@ def _installed_package(file: str | None) -> Path | None:
 
 
 @cache
-def _instructions(code: CodeType) -> str:
-    """What the code does, without its line numbers and docstring."""
+def _steps(code: CodeType) -> list[dis.Instruction]:
+    """Its instructions, and then those of the functions inside it."""
+    inner = [step for constant in code.co_consts if isinstance(constant, CodeType) for step in _steps(constant)]
+    return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"] + inner
+
+
+@cache
+def _instructions(code: CodeType) -> tuple[object, ...]:
+    """What the code does, without its line numbers and docstring, and the words in it, which may name members."""
 
     def operand(value: object) -> object:
         if isinstance(value, frozenset):
             return sorted(map(repr, value))
-        return value.co_name if isinstance(value, CodeType) else value
+        return (value.co_varnames, value.co_exceptiontable) if isinstance(value, CodeType) else value
 
-    steps = [(step.opname, operand(step.argval)) for step in dis.get_instructions(code)]
-    return repr((code.co_varnames, code.co_exceptiontable, steps))
+    steps = [(step.opname, operand(step.argval)) for step in _steps(code)]
+    words = [value for name, value in steps if name == "LOAD_CONST" and isinstance(value, str)]
+    return repr((operand(code), steps)), *words

@@ -16,7 +16,7 @@ from agents.benchmark.jobs import Cell, run_seeds
 from agents.benchmark.lineup import Lineup, entrants, labelled
 from agents.benchmark.records import Runs
 from agents.benchmark.runner import Study, check_jobs
-from agents.benchmark.store import Store
+from agents.benchmark.store import held_store
 from agents.engine.fingerprint import fingerprint
 from agents.live.advice import MIN_PERIODS, advise_bound
 from agents.registry import BIKE_AGENTS, BIKE_REFERENCE, SUITE_AGENTS
@@ -103,9 +103,9 @@ def run_suite(
         own_seed = int(fingerprint([int(seed), task.problem, task.site])[:8], 16)
         name = f"the task {task.site!r} of {task.problem!r}"
         cells.append(Cell(env, lineup, runs, own_seed, name=name, stored=bool(out)))
-    with Store.of_cells(Path(out)) if out else nullcontext() as store:
+    with held_store(Path(out)) if out else nullcontext() as store:
         study = Study(cells, store)
-        study.play(jobs, scheduler, "Tasks" if progress else None)
+        study.play(jobs, scheduler, "Tasks" if progress else "")
         results = list(study.runs.values())
         logs = [task.arguments["offline_log"] for task in played if "offline_log" in task.arguments]
         settings = {

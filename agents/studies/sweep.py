@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from agents.benchmark.records import Entry, entry_rows, summary_by_agent
 from agents.benchmark.runner import Study, check_jobs
-from agents.benchmark.store import Store, read_runs
+from agents.benchmark.store import held_store, read_runs
 from agents.benchmark.tensorboard import write_cells
 from agents.reporting.exports import csv_text
 from agents.reporting.report import Report, Section, notes
@@ -64,13 +64,13 @@ def run_sweep(file: Path, out: Path, jobs: int, scheduler: str | None, command: 
     """Play the cells of a sweep file that `out` lacks, and write the page, which quotes `command`."""
     check_jobs(jobs)
     grid = read_grid(file)
-    with Store.of_cells(out) as store:
+    with held_store(out) as store:
         study = Study(list(grid.cells), store)
         study.play(jobs, scheduler, "Cells", keeps_going=True)
         from agents.benchmark.pages import write_sweep_outputs  # loads Matplotlib
 
         finished = {cell: swept for cell, swept in grid.cells.items() if cell not in study.failures}
-        entries = [Entry(swept, store.file(cell.key), study.runs[cell]) for cell, swept in finished.items()]
+        entries = [Entry(swept, store.file(cell), study.runs[cell]) for cell, swept in finished.items()]
         failures = grid.failures + [f"{cell.name or 'The cell'}: {why}" for cell, why in study.failures.items()]
         write_cells(out, entries)
         title = f"{file.name}: {len(entries) + len(failures):,} cells"
@@ -97,16 +97,18 @@ def load_sweep(folder: str | os.PathLike[str]) -> "pl.DataFrame":
 
     try:
         with (Path(folder) / "table.csv").open(encoding="utf-8", newline="") as file:
-            cells = {row["file"]: row for row in csv.DictReader(file)}
+            rows = [(row["file"], row) for row in csv.DictReader(file)]
     except (OSError, KeyError, UnicodeDecodeError) as error:
         raise ValueError(f"no finished sweep at {folder}: its table.csv is missing or was changed") from error
-    if not cells:
+    if not rows:
         raise ValueError(f"the sweep at {folder} has no finished cell")
-    keys = itertools.takewhile(lambda key: key != "agent", next(iter(cells.values())))
-    swept = {key: _typed([csv_text(row[key]) for row in cells.values()]) for key in keys}
+    keys = list(itertools.takewhile(lambda key: key != "agent", rows[0][1]))
+    # Two cells share a file if their logs have the same contents.
+    cells = dict.fromkeys((name, *(csv_text(row[key]) for key in keys)) for name, row in rows)
+    names, *columns = zip(*cells, strict=True)
     entries = [
-        Entry({key: values[place] for key, values in swept.items()}, name, read_runs(Path(folder) / name))
-        for place, name in enumerate(cells)
+        Entry(dict(zip(keys, values, strict=True)), name, read_runs(Path(folder) / name))
+        for name, *values in zip(names, *map(_typed, columns), strict=True)
     ]
     return pl.DataFrame(entry_rows(entries), infer_schema_length=None)
 
@@ -115,7 +117,7 @@ def _failure_warnings(failures: list[str]) -> list[str]:
     return [f"a cell failed. {failure}" for failure in failures]
 
 
-def _typed(texts: list[str]) -> Sequence[object]:
+def _typed(texts: Sequence[str]) -> Sequence[object]:
     """A column of a CSV file as integers, floats or booleans, if all its cells are."""
     for kind in (int, float):
         with suppress(ValueError):

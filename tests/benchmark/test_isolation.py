@@ -7,6 +7,8 @@ import threading
 import warnings
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -90,6 +92,21 @@ class Viewing(Remembers):
         return int(self.view[0] < 3)
 
 
+class Appending(Listing):
+    def __init__(self):
+        super().__init__()
+        self.add = self.rewards.append
+
+    def update(self, action, reward):
+        self.add(reward)
+
+
+class Enclosing(Remembers):
+    def __init__(self):
+        self.rounds = rounds = np.zeros(1)
+        self.act = lambda observation: int(rounds[0] < 3)
+
+
 class Locking(Remembers):
     def __init__(self):
         super().__init__()
@@ -136,7 +153,14 @@ def test_the_callers_agent_never_changes_and_a_replay_gives_the_one_that_played(
 
 
 @pytest.mark.parametrize(
-    ("kind", "cause"), [(Closure, "refers to the original"), (Viewing, "share memory"), (Locking, "lock")]
+    ("kind", "cause"),
+    [
+        (Closure, "refers to the original"),
+        (Appending, "refers to the original"),
+        (Enclosing, "refers to the original"),
+        (Viewing, "share memory"),
+        (Locking, "lock"),
+    ],
 )
 def test_an_agent_that_cannot_be_copied_is_given_as_a_class_or_a_factory(kind, cause):
     with pytest.raises(ValueError, match=f"cannot be copied for each run: .*{cause}.*Give its class"):
@@ -173,6 +197,37 @@ def test_a_generator_made_once_gives_each_run_other_numbers(generator):
     result = benchmark(two_arms(), [agent], runs=200)
     assert result.regret["Coin"].var() == pytest.approx(10 / 4, rel=0.3)  # binomial
     assert result.replay("Coin", 7).regret[-1] == result.regret["Coin"][7]
+
+
+def torch_coin():
+    import torch
+
+    return partial(torch.rand, (), generator=torch.Generator().manual_seed(0))
+
+
+@pytest.mark.parametrize(
+    "new_coin",
+    [lambda: np.random.default_rng().random, lambda: partial(random.Random().uniform, 0, 1), torch_coin],
+    ids=["numpy", "random", "torch"],
+)
+def test_a_generator_behind_a_method_follows_the_runs_seed_even_if_it_was_unseeded(new_coin):
+    class Coin(Remembers):
+        def __init__(self):
+            super().__init__()
+            self.toss = new_coin()
+
+        def act(self, observation):
+            return int(self.toss() < 0.5)
+
+    runs = regrets(Coin, 200)
+    assert np.var(runs) == pytest.approx(10 / 4, rel=0.3)
+    assert regrets(Coin, 5) == runs[:5]
+
+
+def test_many_views_of_one_table_are_copied():
+    agent = Remembers()
+    agent.rows = list(np.zeros((20_000, 2)))
+    assert regrets(agent, 1) == [3]
 
 
 def test_a_generator_from_a_constructor_and_the_global_ones_follow_the_runs_seed():
@@ -227,7 +282,7 @@ def test_an_agent_that_ignores_its_seed_is_played_with_a_warning(monkeypatch):
 
     monkeypatch.setenv("CHANCE", "1")  # a number that comes once, as from an unseeded generator
     with pytest.warns(UserWarning, match="mine does not repeat its runs"):
-        result = benchmark(make(online_means=[1, 0], horizon=10), {"mine": lambda: Unseeded()}, runs=2)
+        result = benchmark(make(online_means=[1, 0], horizon=10), {"mine": Unseeded()}, runs=2)
     with pytest.raises(ValueError, match="no replay"):
         result.replay("mine")
 
@@ -299,8 +354,9 @@ def test_a_stopped_benchmark_does_not_go_on_with_other_attributes(setup, stop, t
 
 def test_the_same_object_goes_on_and_its_settings_are_recorded(stop, tmp_path):
     agent = Mine(1)
-    stop(agent)
-    assert regrets(agent, 8, out=tmp_path) == [10] + [0] * 7
+    env = two_arms()
+    stop(agent, env)
+    assert regrets(agent, 8, env, out=tmp_path) == [10] + [0] * 7
     (folder,) = tmp_path.iterdir()
     assert json.loads((folder / "result.json").read_text())["agents"]["mine"]["options"] == {"arm": 1}
     session = EventAccumulator(str(folder / "tensorboard/mine")).Reload().PluginTagToContent("hparams")
@@ -333,6 +389,53 @@ def test_a_suite_reuses_the_tasks_of_a_played_agent_but_not_of_an_incomparable_o
     played = Mine(1)
     assert [suite(played).settings["reused"] for _ in range(2)] == [0, 2]
     assert [suite(partial(Incomparable, Locked(1))).settings["reused"] for _ in range(2)] == [0, 0]
+
+
+def test_workers_see_the_callers_folder_and_variables(tmp_path, monkeypatch):
+    class Configured:
+        def reset(self, info, seed=None):
+            self.tries = int(os.environ["TRIES"]) + len([*Path().iterdir()])
+
+        def act(self, observation):
+            self.tries -= 1
+            return int(self.tries >= 0)
+
+        def update(self, action, reward):
+            pass
+
+    (tmp_path / "empty").mkdir()
+    for folder, tries, expected in [("empty", 1, 1), ("empty", 2, 2), (".", 2, 3)]:
+        monkeypatch.chdir(tmp_path / folder)
+        monkeypatch.setenv("TRIES", str(tries))
+        assert regrets(Configured, jobs=2) == [expected] * 4
+
+
+def test_what_cannot_cross_between_processes_is_named():
+    lock = threading.Lock()
+
+    class OddError(Exception):
+        def __init__(self, arm, cause):
+            super().__init__(f"arm {arm} is {cause}")
+
+    def fails():
+        raise OddError(1, "broken")
+
+    def agent_with(act):
+        return SimpleNamespace(reset=lambda info, seed: None, act=lambda observation: act(), update=print)
+
+    with pytest.raises(ValueError, match=r"give jobs=1. TypeError: cannot pickle '_thread.lock'"):
+        regrets(agent_with(lambda: lock.locked()), jobs=2)
+    with pytest.raises(ChildProcessError, match="OddError: arm 1 is broken"):
+        regrets(agent_with(fails), jobs=2)
+
+
+def test_a_text_may_name_an_object(tmp_path, monkeypatch):
+    (tmp_path / "ready.py").write_text("from agents import Uniform\nagent = Uniform()\nnumber = 3")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert regrets("ready:agent") == [5] * 4
+    for text, cause in [("ready:agent[a=1]", "takes no options"), ("ready:number", "ready:number is no agent")]:
+        with pytest.raises(ValueError, match=cause):
+            regrets(text)
 
 
 CONFIGURED = """

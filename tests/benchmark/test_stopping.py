@@ -11,6 +11,7 @@ import gymnasium as gym
 import numpy as np
 import polars as pl
 import pytest
+from filelock import FileLock
 from helpers import make
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
@@ -114,6 +115,16 @@ def test_other_settings_logs_or_behaviour_start_afresh(tmp_path):
     with mock.patch.dict(os.environ, WORLD_ARM="0"), pytest.warns(UserWarning, match="starting afresh"):
         other = play(Fragile(), tmp_path, **logs([1.0, 2, 3, 4]))
     assert other.regret["mine"].tolist() == [50 * 2.5] * 20
+    assert other.folder.name == "run-004"
+    with pytest.warns(UserWarning, match="8 of 20 runs"):
+        assert load_result(tmp_path / "run-001").regret["mine"].tolist() == [0] * 8
+
+
+def test_a_folder_that_another_call_is_using_is_left_to_it(tmp_path):
+    stopped(RuntimeError, tmp_path)
+    with FileLock(tmp_path / "run-001/.lock"):
+        assert play(Fragile(), tmp_path).folder.name == "run-002"
+    assert play(Fragile(), tmp_path).folder.name == "run-001"
 
 
 def test_tensorboard_has_one_curve_that_follows_the_runs(tmp_path, monkeypatch):

@@ -5,7 +5,8 @@ from chain import GO_ON, QUIT, ChainEnv, QLearning
 from gymnasium.utils.env_checker import check_env
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from agents.benchmark import agent_runner, benchmark, load_result
+from agents.benchmark import benchmark, load_result
+from agents.benchmark.jobs import Job
 from offline_bandit_env.wrappers import DelayedRewards
 
 
@@ -33,15 +34,15 @@ def test_both_loops_give_the_same_runs_and_the_regret_worked_out_by_hand():
 
 def test_a_stopped_benchmark_goes_on_and_gets_tensorboard_and_a_report(tmp_path, monkeypatch):
     agents = {"slow": QLearning(rate=0.3)}
-    play, seen = agent_runner.AgentRunner.__call__, []
+    play, seen = Job.play, []
 
-    def stop_at_the_third_block(runner, seeds):
-        seen.append(list(seeds))
+    def stop_at_the_third_block(job):
+        seen.append(job.seeds)
         if len(seen) == 3:
             raise KeyboardInterrupt
-        return play(runner, seeds)
+        return play(job)
 
-    monkeypatch.setattr(agent_runner.AgentRunner, "__call__", stop_at_the_third_block)
+    monkeypatch.setattr(Job, "play", stop_at_the_third_block)
     with pytest.raises(KeyboardInterrupt):
         benchmark(ChainEnv(), agents, runs=8, out=tmp_path)
     folder = benchmark(ChainEnv(), agents, runs=8, out=tmp_path).folder

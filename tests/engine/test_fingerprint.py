@@ -37,7 +37,7 @@ def test_an_installed_class_is_not_followed_into_its_package():
     def table():
         return pd.DataFrame()
 
-    assert {part for part, _ in Survey(table).code} == {table, pd, pd.DataFrame}
+    assert set(Survey(table).code) == {table, pd, pd.DataFrame}
 
 
 def test_installed_code_counts_by_its_files_constants_and_closures_but_not_its_caches(install):

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -84,6 +85,19 @@ def test_threads_that_share_an_env_and_an_agent_get_the_serial_numbers(wrap, hor
             assert list(pool.map(regrets, range(3))) == serial
     finally:
         sys.setswitchinterval(interval)
+
+
+def test_threads_with_envs_of_their_own_do_not_share_the_global_generators():
+    class Coin(Uniform):
+        def act(self, observation):
+            time.sleep(1e-4)
+            return random.randrange(4)
+
+    def regrets(seed):
+        return benchmark(make(horizon=30), [Coin], runs=8, seed=seed).regret["Coin"].tolist()
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(regrets, range(3))) == [regrets(seed) for seed in range(3)]
 
 
 def test_a_worker_may_write_to_an_agents_large_array():

@@ -13,7 +13,7 @@ import pytest
 from helpers import compiled_run, make, play
 
 from agents import MinUCB, agent_names, index_policy, joint_policy, make_agent
-from agents.benchmark import agent_runner, benchmark
+from agents.benchmark import benchmark, jobs
 from agents.engine import compiled_loop
 from agents.registry import IDENTIFIERS
 from offline_bandit_env.distributions import DISTRIBUTIONS
@@ -60,8 +60,8 @@ def documented(name):
     ],
 )
 def test_both_loops_give_the_same_runs_for_every_policy_and_law(name, monkeypatch):
-    monkeypatch.setattr(agent_runner, "COMPILED_CHUNK", 3000)
-    monkeypatch.setattr(compiled_loop, "BLOCK", 97)
+    monkeypatch.setattr(jobs, "COMPILED_ROUNDS", 3000)
+    monkeypatch.setattr(compiled_loop, "MAX_CALL", 397)
     for env in map(env_of, DISTRIBUTIONS):
         compiled, stepped = benchmark(env, [name], runs=6), benchmark(gym.Wrapper(env), [name], runs=6)
         assert [*compiled.loops.values(), *stepped.loops.values()] == ["compiled", "gymnasium"]

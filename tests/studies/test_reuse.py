@@ -11,7 +11,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from agents.benchmark import load_result
-from agents.studies import run_suite
+from agents.studies import load_sweep, run_suite
 
 GRID = 'agents = ["mine:Mine"]\nonline_means = [[1, 0]]\nhorizon = 50\nruns = 2\n'
 SITES = pl.DataFrame(
@@ -23,13 +23,6 @@ class Mine:
     def act(self, observation): return arm()
     def update(self, action, reward): pass
 """
-# Each gives the arm ARM, by way of something that a fingerprint could miss.
-SOURCES = {
-    "lambda beside it": "C = N(arm=ARM, f=lambda t: 0.1)\ndef arm(): return C.arm",
-    "function in an object": "def f(): return ARM\nC = N(f=f)\ndef arm(): return C.f()",
-    "bound method": "class C:\n    def __init__(s, a): s.a = a\n    def get(s): return s.a\narm = C(ARM).get",
-    "late import": "def arm():\n    from helper import CHOICE\n    return CHOICE",
-}
 
 
 @pytest.fixture
@@ -38,7 +31,6 @@ def sweep(tmp_path):
         (tmp_path / "mine.py").write_text(
             "from types import SimpleNamespace as N\n" + source.replace("ARM", str(arm)) + AGENT
         )
-        (tmp_path / "helper.py").write_text(f"CHOICE = {arm}")
         (tmp_path / "grid.toml").write_text(grid)
         command = [sys.executable, "-B", "-m", "agents.cli", "sweep", "grid.toml", "--out", "out", "--jobs=1", "--json"]
         return subprocess.run(command, cwd=tmp_path, env=os.environ | variables, capture_output=True, text=True)
@@ -46,11 +38,29 @@ def sweep(tmp_path):
     return call
 
 
-@pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
-def test_an_edited_agent_is_computed_again_and_an_unchanged_one_is_not(sweep, source):
+def test_an_edited_agent_is_computed_again_and_an_unchanged_one_is_not(sweep):
+    source = "C = N(arm=ARM, f=lambda t: 0.1)\ndef arm(): return C.arm"
     runs = [json.loads(sweep(source, arm).stdout) for arm in (0, 1, 1)]
     assert [run["cells"][0]["agents"]["mine:Mine"]["mean_regret"] for run in runs] == [0, 50, 50]
     assert [run["reused"] for run in runs] == [0, 0, 1]
+
+
+def test_two_logs_with_the_same_contents_are_two_cells(cli, tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.csv").write_text("arm,views,clicks\na,90,1\nb,90,5")
+    (tmp_path / "grid.toml").write_text('agents = ["uniform"]\nonline_log = ["a.csv", "b.csv"]\nruns = 1\nhorizon = 9')
+    cli("sweep", tmp_path / "grid.toml", "--out", tmp_path, "--jobs", 1)
+    assert load_sweep(tmp_path)["online_log"].to_list() == ["a.csv", "b.csv"]
+
+
+def test_a_study_clears_only_its_own_half_written_files(tmp_path):
+    own = tmp_path / f"cells/.{'0' * 32}.partial"
+    others = [tmp_path / ".download.partial", tmp_path / "run-001" / own.name]
+    for file in (own, *others):
+        file.parent.mkdir(exist_ok=True)
+        file.touch()
+    run_suite(SITES, "uniform", reference="uniform", runs=1, jobs=1, out=tmp_path)
+    assert [file.exists() for file in (own, *others)] == [False, True, True]
 
 
 def test_a_new_torch_is_in_the_result_and_in_the_key(sweep, tmp_path):
