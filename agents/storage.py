@@ -5,7 +5,7 @@ import os
 import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from offline_bandit_env.checks import plain
@@ -48,11 +48,9 @@ def new_run_folder(folder: Path) -> Path:
     check_writable(folder)
     while True:
         run = folder / f"run-{max(numbered_runs(folder), default=0) + 1:03}"
-        try:
+        with suppress(FileExistsError):  # another process took this number
             run.mkdir()
-        except FileExistsError:  # another process took this number
-            continue
-        return run
+            return run
 
 
 def file_name(text: str, taken: set[str]) -> str:

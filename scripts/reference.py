@@ -49,12 +49,12 @@ INTERNAL = {
     *("can_play_many", "hindsight_on", "indices", "note_on", "playing_many", "plays", "to_policy"),  # of the agents
     *(
         "action_names",
+        "cell",
         "course",
         "detail",
         "identity",
         "pull_columns",
         "records",
-        "setup",
         "states",
         "table",
         "true_means",

@@ -47,7 +47,7 @@ class SharedCode(NamedTuple):
     @classmethod
     def of(cls, cells: Iterable[Cell]) -> "SharedCode":
         """As this process has it."""
-        survey = Survey([cell.code for cell in cells])
+        survey = Survey([cell.code() for cell in cells])
         parts = [*filter(is_importable, survey.code)]
         names = [name for name in survey.names if name.isidentifier()]
         return cls(parts, names, Survey(parts, names=names).digest)

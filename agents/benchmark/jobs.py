@@ -86,14 +86,11 @@ class Cell:
         fewest, most = zip(*(_block_sizes(played, entrant.example) for entrant in agents.values()), strict=True)
         self._fewest_runs = max(fewest)
         self._most_runs = min(most)
-        self.code = [*_code_of(played), *(entrant.make for entrant in agents.values())]  # which a worker needs too
         self.key = ""
         self.unreadable: list[str] = []  # what keeps it from being reused
         if stored:
-            surveys = [
-                Survey(_contents_of(played), layers_of(played)),
-                *(entrant.survey for entrant in agents.values()),
-            ]
+            surveys = [entrant.survey for entrant in agents.values()]
+            surveys.append(Survey([_code_of(played), _contents_of(offline_env_in(played))], layers_of(played)))
             keys = [survey.key for survey in surveys]
             # A log counts by its contents, wherever its file lies.
             settings = {name: value for name, value in self.blank.settings.items() if not name.endswith("_log")}
@@ -103,6 +100,10 @@ class Cell:
     def env(self) -> GymEnv:
         """The env to play."""
         return self._env() if callable(self._env) else self._env
+
+    def code(self) -> list[object]:
+        """What a worker must have in the same version."""
+        return [*_code_of(self.env()), *(entrant.make for entrant in self.agents.values())]
 
     def jobs(self, done: int, is_alone: bool, is_watched: bool) -> Iterator["Job"]:
         """For the runs after the first `done`. A lone cell starts with small jobs, so that a stop keeps something."""
@@ -277,21 +278,16 @@ def _code_of(env: GymEnv) -> list[object]:
 
 def _wrapper_contents(wrapper: Wrapper) -> object:
     attributes = {name: value for name, value in vars(wrapper).items() if name not in ("env", "_cached_spec")}
-    if is_library(type(wrapper)) or is_ours(type(wrapper)):  # their private attributes are the episode's
-        return type(wrapper), _public(attributes), attributes.get("_saved_kwargs")
+    if is_library(type(wrapper)) or is_ours(type(wrapper)):  # their other private attributes are the episode's
+        attributes = {name: value for name, value in attributes.items() if name[0] != "_" or name == "_saved_kwargs"}
     return type(wrapper), attributes
 
 
-def _contents_of(env: GymEnv) -> object:
+def _contents_of(env: OfflineEnv) -> object:
     """A drawn problem stands for the logs and tables, which the settings only name."""
-    inner = offline_env_in(env)
-    draw = inner.draw_problem(Streams.of(0))
+    draw = env.draw_problem(Streams.of(0))
     info = {name: getattr(value, "contents", value) for name, value in draw.info.items()}
-    return _code_of(env), _options_of(inner), info, draw.params  # a subclass may have options of its own
-
-
-def _public(attributes: Mapping[str, object]) -> dict[str, object]:
-    return {name: value for name, value in attributes.items() if not name.startswith("_")}
+    return _options_of(env), info, draw.params  # a subclass may have options of its own
 
 
 def _options_of(holder: object) -> dict[str, object]:
@@ -304,8 +300,8 @@ def _options_of(holder: object) -> dict[str, object]:
         return isinstance(value, scalars)
 
     slots = {name: getattr(holder, name, None) for name in getattr(holder, "__slots__", ())}
-    attributes = _public(slots | getattr(holder, "__dict__", {}))
-    return {name: plain(value) for name, value in attributes.items() if is_option(value)}
+    attributes = slots | getattr(holder, "__dict__", {})
+    return {name: plain(value) for name, value in attributes.items() if not name.startswith("_") and is_option(value)}
 
 
 def _record(agent: Agent, env: OfflineEnv, loop_obstacle: str | None, metrics: Metrics) -> AgentRecord:

@@ -114,8 +114,8 @@ def _label(spec: AgentSpec) -> str:
 def _factory(spec: object, layers: Sequence[GymEnv], /, **options: object) -> Callable[[], object]:
     if isinstance(spec, str):
         return _factory_of_text(*parse_spec(spec))
-    if inspect.isfunction(spec) and takes(spec, 3) and not takes(spec, 0) and not options:
-        raise ValueError(f"{spec.__name__} is a plain function; to make an agent of a training loop, add @learner")
+    if inspect.isfunction(spec) and not takes(spec, 0) and not takes(partial(spec, **options), 0):
+        raise ValueError(f"{spec.__name__} lacks arguments to make an agent; if it is a training loop, add @learner")
     if isinstance(spec, type) or (callable(spec) and not hasattr(spec, "act")):
         return partial(spec, **options)
     if options:

@@ -2,22 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from agents.benchmark import tables
 from agents.benchmark.plots import SMALL, pulls_figure, regret_figure, trend_figures
 from agents.benchmark.records import RUN_SETTINGS, Entry, Runs, entry_rows
 from agents.benchmark.store import FILE_NAME
-from agents.benchmark.tables import (
-    agent_rows,
-    final_regret_table,
-    footnotes,
-    invalid_bound,
-    latex_regret_table,
-    result_report,
-)
 from agents.reporting.exports import write_csv, write_page
 from agents.reporting.plots import encode_figure
 from agents.reporting.report import Block, Note, Plot, Report, Section, notes
@@ -56,78 +51,60 @@ def write_outputs(result: Runs, folder: Path, command: str | None) -> None:
     plots = _PlotFolder(folder / "plots")
     curves = plots.add("curves", _CURVES, regret_figure(result), wide=True)
     write_atomically(folder / "regret.png", curves.png)
-    entries = [Entry({}, FILE_NAME, result)]
-    summary = result_report(result)
+    summary = tables.result_report(result)
     heading = "Stopping times" if result.settings.get("identify") else "Final regret"
-    sections = [
-        Section(heading, [_HOW_TO_READ, *summary.sections[0].blocks]),
-        Section("Curves", [curves]),
-        _pulls_section(result, plots),
-        _recipe_section(command or _as_python(result), entries),
-    ]
-    _write_page_and_tables(folder, replace(summary, sections=sections), entries)
+    table = Section(heading, [_HOW_TO_READ, *summary.sections[0].blocks])
+    report = replace(summary, sections=[table, Section("Curves", [curves]), _pulls_section(result, plots)])
+    _write_page_and_tables(folder, report, [Entry({}, FILE_NAME, result)], command or _as_python(result))
 
 
 def write_sweep_outputs(folder: Path, title: str, entries: Sequence[Entry], recipe: str, warnings: list[str]) -> None:
     """Write a sweep's plots/, page and tables. `recipe` is the text that repeats the work."""
     plots = _PlotFolder(folder / "plots")
-    keys = list(entries[0].swept) if entries else []
     sections = [_cells_section(entries)]
-    sections += [_trend_section(entries, key, plots) for key in keys]
+    for key in entries[0].swept if entries else ():
+        add = partial(plots.add, f"against {key}", f"Final regret against {key}")
+        sections.append(Section(f"Regret against {key}", list(starmap(add, trend_figures(entries, key)))))
     sections.append(_curves_section(entries, plots))
-    if entries and not keys:
+    if entries and not entries[0].swept:
         sections.append(_pulls_section(entries[0].result, plots))
-    sections.append(_recipe_section(recipe, entries))
-    _write_page_and_tables(folder, Report(title, sections, warnings), entries)
+    _write_page_and_tables(folder, Report(title, sections, warnings), entries, recipe)
 
 
-def _write_page_and_tables(folder: Path, report: Report, entries: Sequence[Entry]) -> None:
-    """Write report.html, and the entries' numbers as table.csv and table.tex."""
+def _write_page_and_tables(folder: Path, report: Report, entries: Sequence[Entry], recipe: str) -> None:
     write_csv(folder / "table.csv", entry_rows(entries))
-    write_atomically(folder / "table.tex", latex_regret_table(entries).encode() if entries else b"")
-    write_page(folder / "report.html", report)
+    write_atomically(folder / "table.tex", tables.latex_regret_table(entries).encode() if entries else b"")
+    versions = dict.fromkeys(describe_versions(entry.result.versions) for entry in entries)
+    ending = Section("To repeat it", [Note(recipe, "code"), *notes(versions, "footnote")])
+    write_page(folder / "report.html", replace(report, sections=[*report.sections, ending]))
 
 
 def _cells_section(entries: Sequence[Entry]) -> Section:
     rows: list[dict[str, str] | Note] = []
-    for entry in entries:
-        if entry.swept:
-            rows.append(Note(describe(entry.swept)))
-        if entry.result.invalid_arms:
-            rows.append(Note(f"V is invalid: {invalid_bound(entry.result)}.", "warning"))
-        rows += agent_rows(entry.result)
-    distinct = dict.fromkeys(note for entry in entries for note in footnotes(entry.result))
-    return Section("Final regret", [_HOW_TO_READ, final_regret_table(rows), *notes(distinct, "footnote")])
-
-
-def _trend_section(entries: Sequence[Entry], key: str, plots: _PlotFolder) -> Section:
-    drawn = [
-        plots.add(f"against {key}", f"Final regret against {key}", figure, caption)
-        for caption, figure in trend_figures(entries, key)
-    ]
-    return Section(f"Regret against {key}", drawn)
+    for swept, _, result in entries:
+        if swept:
+            rows.append(Note(describe(swept)))
+        if result.invalid_arms:
+            rows.append(Note(f"V is invalid: {tables.invalid_bound(result)}.", "warning"))
+        rows += tables.regret_rows(result)
+    distinct = dict.fromkeys(note for entry in entries for note in tables.footnotes(entry.result))
+    return Section("Final regret", [_HOW_TO_READ, tables.agents_table(rows), *notes(distinct, "footnote")])
 
 
 def _curves_section(entries: Sequence[Entry], plots: _PlotFolder) -> Section:
     blocks: list[Block] = []
-    shown = entries
     if len(entries) > MAX_CURVE_PLOTS:
-        shown = [entries[round(place)] for place in np.linspace(0, len(entries) - 1, SAMPLED_CURVE_PLOTS)]
         advice = "For any other, take its file from table.csv and call load_result(file).plot()."
-        blocks.append(Note(f"{len(shown)} of {len(entries)} cells. {advice}", "footnote"))
-    for entry in shown:
-        blocks.append(plots.add("curves", _CURVES, regret_figure(entry.result, SMALL), describe(entry.swept)))
+        blocks.append(Note(f"{SAMPLED_CURVE_PLOTS} of {len(entries)} cells. {advice}", "footnote"))
+        entries = [entries[round(place)] for place in np.linspace(0, len(entries) - 1, SAMPLED_CURVE_PLOTS)]
+    for swept, _, result in entries:
+        blocks.append(plots.add("curves", _CURVES, regret_figure(result, SMALL), describe(swept)))
     return Section("Curves", blocks)
 
 
 def _pulls_section(result: Runs, plots: _PlotFolder) -> Section:
     description = "Each arm's share of the pulls by round, for each agent"
     return Section("Pulls of each arm", [plots.add("pulls", description, pulls_figure(result), wide=True)])
-
-
-def _recipe_section(recipe: str, entries: Sequence[Entry]) -> Section:
-    versions = dict.fromkeys(describe_versions(entry.result.versions) for entry in entries)
-    return Section("To repeat it", [Note(recipe, "code"), *notes(versions, "footnote")])
 
 
 def _as_python(result: Runs) -> str:

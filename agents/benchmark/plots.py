@@ -71,15 +71,15 @@ def pulls_figure(result: Runs) -> Figure:
     return figure
 
 
-def trend_figures(entries: Sequence[Entry], key: str) -> Iterator[tuple[str, Figure]]:
-    """A caption and a figure for each choice of the other settings, or one for their mean if those are many."""
+def trend_figures(entries: Sequence[Entry], key: str) -> Iterator[tuple[Figure, str]]:
+    """A figure and its caption for each choice of the other settings, or one for their mean if those are many."""
     by_others: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
         by_others[describe({other: value for other, value in entry.swept.items() if other != key})].append(entry)
     if len(by_others) > MAX_PLOTS_PER_SETTING:
         by_others = {"Mean over the other settings": list(entries)}
     for caption, group in by_others.items():
-        yield caption, _trend_figure(group, key)
+        yield _trend_figure(group, key), caption
 
 
 def _trend_figure(entries: Sequence[Entry], key: str) -> Figure:

@@ -80,11 +80,7 @@ class Runs:
 
     @property
     def simple_regret(self) -> dict[str, Floats]:
-        """The simple regret by agent label, with one value per run.
-
-        It is the gap between the best arm and the arm that the agent recommends at the end. Only the K-armed env has
-        it.
-        """
+        """In the K-armed env, the gap of the arm that an agent recommends at the end of each run, by agent label."""
         metrics = {label: self._full_record(label).metrics for label in self.records}
         if any("simple_regret" not in values for values in metrics.values()):
             raise ValueError(f"in {self.env_id} no one arm is the best, so there is no simple regret")
@@ -92,10 +88,7 @@ class Runs:
 
     @property
     def stopping_time(self) -> dict[str, Floats]:
-        """The number of pulls until the agent stopped, by agent label, with one value per run.
-
-        It is the horizon if the agent did not stop. Only a benchmark with `identify` has it.
-        """
+        """With `identify`, the pulls until an agent stopped in each run, or else the horizon, by agent label."""
         return {label: self._metric(label, "stopping_time") for label in self.records}
 
     @property
@@ -104,43 +97,29 @@ class Runs:
         return {label: record.loop for label, record in self.records.items()}
 
     def curve(self, agent: str) -> tuple[Floats, Floats, Floats]:
-        """Return an agent's mean cumulative regret over time.
+        """Return an agent's mean cumulative regret at `rounds`, and the two ends of its pointwise 95% interval.
 
         Args:
             agent: The agent's label.
-
-        Returns:
-            Three arrays with one value per entry of `rounds`. They are the mean over the runs, and the lower and upper
-            ends of its pointwise 95% confidence interval.
         """
         mean, standard_error = self._record(agent).curves["regret"]
-        margin = critical_value(len(self.seeds)) * standard_error
+        margin = stdtrit(len(self.seeds) - 1, 0.975) * standard_error
         return mean, mean - margin, mean + margin
 
     def pulls(self, agent: str) -> dict[str, Floats]:
-        """Return how often an agent has pulled each arm over time.
+        """Return each arm's mean pulls up to `rounds`, by its name, for an agent as in `Result.curve`.
 
-        Args:
-            agent: The agent's label.
-
-        Returns:
-            The mean number of pulls up to each entry of `rounds`, by arm name. In a random K-armed scenario, or one
-            with more than 50 arms, the arms are named by their true rank, and "rank 1" is each run's best.
+        In a random K-armed scenario, or above 50 arms, arms go by their true rank, and "rank 1" is each run's best.
         """
         return dict(zip(self.pull_columns, np.asarray(self._full_record(agent).mean_pulls).T, strict=True))
 
     def compare(self, agent: str, other: str, metric: str = "regret") -> Estimate:
-        """Estimate the difference between two agents, paired by seed.
+        """Return the paired difference of two agents: its `mean`, `standard_error` and 95% interval, `low` to `high`.
 
         Args:
-            agent: The label of one agent.
+            agent: The label of one agent. For regret, a negative difference favours it.
             other: The label of the agent whose values are subtracted.
-            metric: "regret", "simple_regret" or "best_arm_share", as far as the env has them. A benchmark with
-                `identify` also has "stopping_time", "stopped" and "error".
-
-        Returns:
-            A named tuple with the `mean` difference, its `standard_error`, and the ends `low` and `high` of its 95%
-            confidence interval. For regret, a negative difference favours `agent`.
+            metric: "regret", "simple_regret" or "best_arm_share"; with `identify`, "stopping_time", "stopped", "error".
         """
         return estimate(self._metric(agent, metric) - self._metric(other, metric))
 
@@ -169,17 +148,16 @@ def joined_notes(*notes: str | None) -> str | None:
     return ", and ".join(filter(None, notes)) or None
 
 
-def summary_rows(result: Runs) -> list[dict[str, Any]]:
-    """The rows of `Result.to_frame`. A metric with no columns of its own gets one for its mean."""
+def summary_by_agent(result: Runs) -> dict[str, dict[str, Any]]:
+    """The rows of `Result.to_frame`, the best first. A metric with no columns of its own gets one for its mean."""
     goal = "stopping_time" if result.settings.get("identify") else "regret"
     ranked = sorted(result.records.items(), key=lambda entry: entry[1].metrics[goal].mean())
-    rows = []
+    rows = {}
     for label, record in ranked:
         regret = estimate(record.metrics["regret"])
         difference = result.compare(label, ranked[0][0])
         means = {name: float(values.mean()) for name, values in record.metrics.items()}
         row = {
-            "agent": label,
             "mean_regret": regret.mean,
             "standard_error": regret.standard_error,
             "low": regret.low,
@@ -195,30 +173,23 @@ def summary_rows(result: Runs) -> list[dict[str, Any]]:
             "p95_regret": float(np.quantile(record.metrics["regret"], 0.95)),
             "simple_regret": means.get("simple_regret"),
             "note": record.note,
-            **_identification(record.metrics),
+            **(_identification(record.metrics) if result.settings.get("identify") else {}),
         }
-        rows.append(row | {name: mean for name, mean in means.items() if name not in (*row, "regret", "error")})
+        rows[label] = row | {name: mean for name, mean in means.items() if name not in (*row, "regret", "error")}
     return rows
 
 
 def _identification(metrics: Mapping[str, Floats]) -> dict[str, float]:
     """The further columns of a benchmark with `identify`."""
-    if "stopping_time" not in metrics:
-        return {}
     estimates = {
         "stopping_time": estimate(metrics["stopping_time"]),
-        "error_rate": estimate_share(metrics["error"]),
+        "error_rate": _estimate_share(metrics["error"]),
         "simple_regret": estimate(metrics["simple_regret"]),
     }
     columns = {"stopped": float(metrics["stopped"].mean())}
     for name, found in estimates.items():
         columns |= {name: found.mean, f"{name}_low": max(found.low, 0.0), f"{name}_high": found.high}
     return columns
-
-
-def summary_by_agent(result: Runs) -> dict[str, dict[str, Any]]:
-    """The same rows, by label."""
-    return {row.pop("agent"): row for row in summary_rows(result)}
 
 
 class Entry(NamedTuple):
@@ -234,32 +205,26 @@ def entry_rows(entries: Iterable[Entry]) -> list[dict[str, object]]:
     rows: list[dict[str, object]] = []
     for swept, file, result in entries:
         invalid = None if result.invalid_arms is None else bool(result.invalid_arms)
-        rows += [{**swept, **row, "invalid_bound": invalid, "file": file} for row in summary_rows(result)]
+        for agent, row in summary_by_agent(result).items():
+            rows.append({**swept, "agent": agent, **row, "invalid_bound": invalid, "file": file})
     return rows
 
 
 def joined(earlier: Runs, later: Runs) -> Runs:
     """With the same agents' next runs. It needs only what is stored, so a resumed result has the same numbers."""
+    records = dict(later.records)
     sizes = len(earlier.seeds), len(later.seeds)
-    records = {
-        label: _joined(earlier.records[label], record, *sizes) if earlier.records else record
-        for label, record in later.records.items()
-    }
+    for label, first in earlier.records.items():
+        second = records[label]
+        records[label] = first._replace(
+            metrics={name: np.concatenate([values, second.metrics[name]]) for name, values in first.metrics.items()},
+            runs_with_dropped_log=first.runs_with_dropped_log + second.runs_with_dropped_log,
+            curves={name: _pooled(curve, second.curves[name], *sizes) for name, curve in first.curves.items()},
+            mean_pulls=np.average(np.array([first.mean_pulls, second.mean_pulls]), axis=0, weights=sizes),
+        )
     seeds = range((earlier.seeds or later.seeds)[0], later.seeds[-1] + 1)
     invalid_arms = sorted({*(earlier.invalid_arms or ()), *(later.invalid_arms or ())})
     return replace(later, seeds=seeds, records=records, invalid_arms=invalid_arms)
-
-
-def _joined(first: AgentRecord, second: AgentRecord, n_first: int, n_second: int) -> AgentRecord:
-    pulls = None
-    if first.mean_pulls is not None and second.mean_pulls is not None:
-        pulls = (n_first * first.mean_pulls + n_second * second.mean_pulls) / (n_first + n_second)
-    return first._replace(
-        metrics={name: np.concatenate([values, second.metrics[name]]) for name, values in first.metrics.items()},
-        runs_with_dropped_log=first.runs_with_dropped_log + second.runs_with_dropped_log,
-        curves={name: _pooled(curve, second.curves[name], n_first, n_second) for name, curve in first.curves.items()},
-        mean_pulls=pulls,
-    )
 
 
 def _pooled(first: Curve, second: Curve, n_first: int, n_second: int) -> Curve:
@@ -271,20 +236,15 @@ def _pooled(first: Curve, second: Curve, n_first: int, n_second: int) -> Curve:
     return Curve(first.mean + step * (n_second / runs), np.sqrt(squares / (runs * (runs - 1))))
 
 
-def critical_value(runs: int) -> float:
-    """Standard errors on each side of a 95% interval."""
-    return float(stdtrit(runs - 1, 0.975))
-
-
 def estimate(values: Floats) -> Estimate:
     """From one value per run."""
     mean = float(values.mean())
     error = float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else math.nan
-    margin = critical_value(len(values)) * error
+    margin = float(stdtrit(len(values) - 1, 0.975)) * error
     return Estimate(mean, error, mean - margin, mean + margin)
 
 
-def estimate_share(outcomes: Floats) -> Estimate:
+def _estimate_share(outcomes: Floats) -> Estimate:
     """Of runs that are 0 or 1, with Wilson's 95% interval, which has a width even if all are alike."""
     runs = len(outcomes)
     share = float(outcomes.mean())

@@ -1,6 +1,7 @@
 """One run of a result, played again and kept round by round."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, SupportsFloat
@@ -16,7 +17,7 @@ from agents.core import Agent, Floats, Integers
 from agents.engine.gym_loop import run_gym_loop
 from agents.engine.metrics import Place, Schedule, regret_so_far
 from agents.registry import LEARNERS, POLICIES, spec_text
-from offline_bandit_env.core import NOT_RECORDED, GymEnv, Info, OfflineEnv, Truth, offline_env_in
+from offline_bandit_env.core import NOT_RECORDED, GymEnv, Info, Observation, OfflineEnv, Truth, offline_env_in
 from offline_bandit_env.scenarios import ALL_SCENARIOS, make_env
 
 if TYPE_CHECKING:
@@ -30,27 +31,16 @@ MAX_POINTS = 2000  # of a line in the plot
 
 @dataclass(frozen=True, eq=False)
 class Replay:
-    """One run of a benchmark, round by round, as `Result.replay` returns it.
+    """One run of a benchmark, round by round, as `Result.replay` returns it."""
 
-    Attributes:
-        label: The agent's label.
-        run: The number of the run, counted from 0.
-        seed: The seed of the run.
-        agent: The agent, as the run left it.
-        instance: The true problem at the start of the run.
-        actions: The number of the action in each round.
-        rewards: The reward in each round.
-        regret: The cumulative regret after each round.
-    """
-
-    label: str
-    run: int
-    seed: int
-    agent: Agent = field(repr=False)
-    instance: Truth = field(repr=False)
-    actions: Integers = field(repr=False)
-    rewards: Floats = field(repr=False)
-    regret: Floats = field(repr=False)
+    label: str  #: The agent's label.
+    run: int  #: The number of the run, counted from 0.
+    seed: int  #: The seed of the run.
+    agent: Agent = field(repr=False)  #: The agent, as the run left it.
+    instance: Truth = field(repr=False)  #: The true problem at the start of the run.
+    actions: Integers = field(repr=False)  #: The number of the action in each round.
+    rewards: Floats = field(repr=False)  #: The reward in each round.
+    regret: Floats = field(repr=False)  #: The cumulative regret after each round.
     indices: Floats | None = field(repr=False)  # one row per round; None if the agent has none
     action_names: Sequence[str] = field(repr=False)
     true_means: Floats | None = field(repr=False)  # at the start; None if they depend on the state
@@ -61,12 +51,7 @@ class Replay:
         return _figure(self)
 
     def to_frame(self) -> "pl.DataFrame":
-        """List the run as a Polars data frame.
-
-        Returns:
-            One row per round, with the arm, its reward and the cumulative regret. There are also columns for the step
-            and the state if the env has states, and for each arm's index if the agent has indices.
-        """
+        """Return a Polars frame of each round's arm, reward and cumulative regret, and any state and indices."""
         import polars as pl
 
         columns = {
@@ -81,56 +66,53 @@ class Replay:
         return pl.DataFrame(columns, nan_to_null=True)
 
 
-class _Recorder(gymnasium.Wrapper[object, int, object, int]):
+class _Recorder(gymnasium.Wrapper[Observation, int, Observation, int]):
     def __init__(self, env: GymEnv, entrant: Entrant) -> None:
         super().__init__(env)
         self.pulls: list[tuple[int, float]] = []  # a delayed reward stands beside its own pull
         self.regret: list[float] = []
         self.indices: list[Floats] = []
-        self.states: list[object] = []  # in which each action was taken
-        self._keeps_states = bool(offline_env_in(env).problem_spec.state_names)
+        self.states: defaultdict[str, list[int]] = defaultdict(list)  # in which each action was taken
+        self._inner = offline_env_in(env)
         self._entrant = entrant
 
     def new_agent(self, seed: int) -> Agent:
         self.agent = self._entrant.new(seed)
         return self.agent
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[object, Info]:
-        started = self.env.reset(seed=seed, options=options)
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Observation, Info]:
+        self._observation, info = self.env.reset(seed=seed, options=options)
         if not self.regret:  # and not a later episode
-            self.first_draw = offline_env_in(self.env).current_draw
-        self._observation = started[0]
-        return started
+            self.first_draw = self._inner.current_draw
+            self._state_names = self._inner.problem_spec.state_names
+        return self._observation, info
 
-    def step(self, action: int) -> tuple[object, SupportsFloat, bool, bool, Info]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        if self._keeps_states:
-            self.states.append(self._observation)
-        self._observation = observation
+    def step(self, action: int) -> tuple[Observation, SupportsFloat, bool, bool, Info]:
+        if self._state_names and np.shape(self._observation) == (len(self._state_names),):  # or else it is wrapped
+            for name, value in zip(self._state_names, self._observation, strict=True):
+                self.states[name].append(value)
+        self._observation, reward, terminated, truncated, info = self.env.step(action)
         self.pulls += info.get("arrived", [(action, float(reward))])
-        self.regret.append(regret_so_far(offline_env_in(self.env), info))
+        self.regret.append(regret_so_far(self._inner, info))
         if isinstance(self.agent, PolicyAgent):
             self.indices.append(self.agent.indices.copy())
-        return observation, reward, terminated, truncated, info
+        return self._observation, reward, terminated, truncated, info
 
 
 def replay_run(result: Runs, label: str, run: int, env: GymEnv, entrant: Entrant) -> Replay:
     """Refused unless it has the stored regret."""
     horizon = result.settings["horizon"]
     if horizon > MAX_ROUNDS or horizon * result.settings["n_arms"] > MAX_INDICES:
-        raise ValueError(
-            f"a replay keeps every round, up to {MAX_ROUNDS:,} rounds and {MAX_INDICES:,} rounds times arms"
-        )
+        raise ValueError(f"a replay keeps up to {MAX_ROUNDS:,} rounds and {MAX_INDICES:,} rounds times arms")
     inner = getattr(env, "unwrapped", None)
     if not isinstance(inner, OfflineEnv) or inner.horizon != horizon:
         raise ValueError(f"env must be the one of this result, with {horizon:,} rounds, not {env!r:.80}")
 
-    seed = result.seeds[run]
     recorder = _Recorder(env, entrant)
     place = Place(label)
     schedule = Schedule(result.rounds[-1:], result.settings["batch"], result.settings.get("identify", False))
     with TURN, place.named_in_errors():
-        run_gym_loop(recorder, entrant.example, recorder.new_agent, schedule, [seed], place)
+        run_gym_loop(recorder, entrant.example, recorder.new_agent, schedule, [result.seeds[run]], place)
     stored = result.regret[label][run]
     if not math.isclose(recorder.regret[-1], stored):
         raise ValueError(
@@ -140,7 +122,7 @@ def replay_run(result: Runs, label: str, run: int, env: GymEnv, entrant: Entrant
     return Replay(
         label=label,
         run=run,
-        seed=seed,
+        seed=result.seeds[run],
         agent=recorder.agent,
         instance=recorder.first_draw.instance,
         actions=np.array([action for action, _ in recorder.pulls]),
@@ -149,15 +131,8 @@ def replay_run(result: Runs, label: str, run: int, env: GymEnv, entrant: Entrant
         indices=None if np.isnan(recorder.indices).all() else np.array(recorder.indices),
         action_names=inner.problem_spec.action_names,
         true_means=recorder.first_draw.means,
-        states=_named_states(inner.problem_spec.state_names, recorder.states),
+        states={name: np.array(values) for name, values in recorder.states.items()},
     )
-
-
-def _named_states(names: tuple[str, ...], observations: list[object]) -> dict[str, Integers]:
-    """Empty if the env names none, or a wrapper has changed them."""
-    if not names or np.array(observations[0]).shape != (len(names),):
-        return {}
-    return dict(zip(names, np.array(observations).T, strict=True))
 
 
 def rebuilt_env(settings: Mapping[str, object]) -> OfflineEnv:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from agents.benchmark.jobs import Cell
 from agents.benchmark.lineup import AgentSpec, Entrant
-from agents.benchmark.records import Runs, summary_rows
+from agents.benchmark.records import Runs, summary_by_agent
 from agents.benchmark.replay import Replay, rebuilt_agent, rebuilt_env, replay_run
 from agents.benchmark.store import FILE_NAME, read_runs
 from agents.benchmark.tables import result_report
@@ -31,8 +31,7 @@ class Result(Runs):
         versions: The versions of Python and of the libraries that the numbers depend on.
         seeds: The seed of each run, which is the same for every agent.
         rounds: The rounds at which `curve` and `pulls` are sampled.
-        invalid_arms: The names of the arms whose bias exceeded their bias bound in some run. It is None if that was not
-            recorded.
+        invalid_arms: The arms whose bias exceeded their bias bound in some run, or None if that was not recorded.
         folder: The folder in which the result is saved, or None.
     """
 
@@ -40,16 +39,16 @@ class Result(Runs):
     cell: Cell | None = None  # what was played, for replays; a loaded result has none
 
     def to_frame(self) -> "pl.DataFrame":
-        """Summarise the result as a Polars data frame.
+        """Return a Polars frame with a row for each agent, the best first.
 
-        Returns:
-            One row per agent, with the best first. The column "difference" is the paired difference in regret from the
-            best agent, and "level" is the agent's exploration term.
+        Its "difference" is the paired one in regret from the best agent, and its "level" the exploration term.
         """
         import polars as pl
 
         types = {"level": pl.String, "simple_regret": pl.Float64, "note": pl.String}
-        return pl.DataFrame(summary_rows(self), schema_overrides=types)
+        return pl.DataFrame(
+            [{"agent": label} | row for label, row in summary_by_agent(self).items()], schema_overrides=types
+        )
 
     def plot(self) -> "Figure":
         """Return a Matplotlib figure of the mean regret curves, with their 95% confidence bands."""
@@ -60,16 +59,13 @@ class Result(Runs):
     def replay(
         self, label: str, run: int | None = None, *, env: GymEnv | None = None, agent: AgentSpec | None = None
     ) -> Replay:
-        """Play one run again, and record it round by round.
+        """Play one run again, and record it round by round. It is refused unless it has the stored regret.
 
         Args:
             label: The agent's label.
             run: The number of the run, counted from 0. None means the run with the largest regret.
             env: The env to play. A loaded result needs it if the problem was your own. None means the original.
             agent: The agent to play. A loaded result needs it if the agent was your own. None means the original.
-
-        Raises:
-            ValueError: If the replayed regret differs from the stored one.
         """
         record = self._record(label)
         if not record.replays:
@@ -96,8 +92,7 @@ def load_result(path: str | os.PathLike[str]) -> Result:
     """Load a result that `benchmark` saved. It warns if the result is partial.
 
     Args:
-        path: The result's file or numbered folder, or the folder that was given as `out`, which gives its latest
-            result.
+        path: The result's file or numbered folder, or the folder that was given as `out`, for its latest result.
     """
     file = find_latest(Path(path), FILE_NAME, "benchmark result")
     result = Result(**vars(read_runs(file)), folder=file.parent)

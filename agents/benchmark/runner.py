@@ -5,8 +5,8 @@ import sys
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing, nullcontext, suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -82,11 +82,9 @@ class Study:
             yield from on_dask(play, jobs, scheduler, SharedCode.of(lacking))
         elif lacking and cores > 1:
             yield from on_local_cores(play, jobs, cores, SharedCode.of(lacking))
-        elif lacking:
-            with closing(SideProcess()) as helper:
-                share = cache(partial(_share_compiling, next(iter(lacking)), helper))
-                with on_cache_miss(share if is_watched else None):
-                    yield from ((job, play(job)) for job in jobs)
+        else:
+            with _compiling_in_company(next(iter(lacking))) if lacking and is_watched else nullcontext():
+                yield from ((job, play(job)) for job in jobs)
 
     def _add(self, cell: Cell, played: Runs) -> int:
         """Jobs finish in any order, and are joined in that of their seeds. Returns the number of runs gained."""
@@ -142,12 +140,19 @@ def _outcome(keeps_going: bool, job: Job) -> Outcome:
         raise
 
 
-def _share_compiling(cell: Cell, helper: SideProcess) -> None:
+@contextmanager
+def _compiling_in_company(cell: Cell) -> Iterator[None]:
     """Someone who watches the progress is told why it has not begun, and gets the help of a second core."""
-    print("Compiling the agents. Later runs load them from a cache.", file=sys.stderr, flush=True)
-    if len(cell.compiled) > 1:
-        helper.start()
-        helper.call(_compile_last_first, cell)
+
+    @cache  # once is enough
+    def share() -> None:
+        print("Compiling the agents. Later runs load them from a cache.", file=sys.stderr, flush=True)
+        if len(cell.compiled) > 1:
+            helper.start()
+            helper.call(_compile_last_first, cell)
+
+    with closing(SideProcess()) as helper, on_cache_miss(share):
+        yield
 
 
 def _compile_last_first(cell: Cell) -> None:
@@ -184,40 +189,33 @@ def benchmark(
 
     Args:
         env: One of this package's envs, which may be wrapped.
-        agents: A list of agents, a dict from labels to agents, or one string of names separated by commas. An agent is
-            an object to copy, a class, a function that makes one, or a name such as "min-ucb", "min-ucb[level=log-t]",
-            "module:Class", or "rl:DIR" for a trained network in the folder DIR.
+        agents: A list, a dict by label, or one string with commas. An agent is an object to copy, a class, a function
+            that makes one, or a text such as "min-ucb[level=log-t]", "module:Class", or "rl:DIR" for a trained network.
         runs: The number of runs per agent, each of which lasts for the env's horizon.
         seed: The seed from which those of the runs are derived. Different values share no run.
         jobs: The number of processes, or -1 for one per core. It does not change the results.
         batch: The number of rounds between deliveries of the rewards to the agents. Only bandits allow more than 1.
-        out: A folder in which to save the result, a report and TensorBoard logs, in a new numbered subfolder. If the
-            same call was interrupted there, it is resumed. With None, nothing is saved.
+        out: Where to make a numbered folder for the result, a report and TensorBoard logs. A stopped call resumes.
         progress: Whether to show a progress bar.
-        identify: Whether to measure best-arm identification. A run then ends once the agent's `has_stopped()` is true,
-            and the result has its stopping time. It needs the K-armed env.
-
-    Returns:
-        Each agent's regret in every run, with its mean regret curve.
+        identify: Whether a run of the K-armed env ends once the agent's `has_stopped()` is true, to compare the times.
 
     Example:
         >>> from agents.benchmark import benchmark
         >>> from offline_bandit_env import OfflineBiasedBanditEnv
         >>> env = OfflineBiasedBanditEnv("aligned", horizon=1000)
         >>> result = benchmark(env, ["min-ucb", "pure-ucb"], runs=20)
-        >>> result.regret["min-ucb"].shape
-        (20,)
         >>> result.compare("min-ucb", "pure-ucb").high < 0  # the unbiased log clearly lowers the regret
         True
     """
     cell = Cell(env, entrants(agents, env), runs, seed, batch, identify, stored=out is not None)
-    return play_alone(cell, jobs, out, progress, write_report)
+    with played_alone(cell, jobs, out, progress) as result:
+        write_report(result)
+    return result
 
 
-def play_alone(
-    cell: Cell, jobs: int, out: str | os.PathLike[str] | None, progress: bool, report: Callable[[Result, Path], None]
-) -> Result:
-    """A study of one cell. `report` fills its numbered folder, once all runs are stored there."""
+@contextmanager
+def played_alone(cell: Cell, jobs: int, out: str | os.PathLike[str] | None, progress: bool) -> Iterator[Result]:
+    """A study of one cell. Its numbered folder is finished once the block, which writes the report, has ended."""
     check_jobs(jobs)
     with nullcontext() if out is None else held_run_folder(Path(out), cell) as store:
         folder = store.folder if store else None
@@ -229,21 +227,27 @@ def play_alone(
             runs = replace(study.runs[cell], seeds=list(study.runs[cell].seeds))
             return Result(**vars(runs), folder=folder, cell=cell)
 
-        try:
+        with keeping_on_error(lambda: so_far() if study.runs[cell].seeds else None):
             study.play(jobs, progress="Running" if progress else "")
             if store and study.reused:  # it was stopped after its last run, perhaps before the curves
                 store.put(cell, study.runs[cell])
-            if folder:
-                report(so_far(), folder)
-        except BaseException as error:
-            if study.runs[cell].seeds:
-                vars(error)["partial_result"] = so_far()
-            raise
-        return so_far()
+            yield so_far()
 
 
-def write_report(result: Result, folder: Path, command: str | None = None) -> None:
-    """The page, the plots and the tables."""
-    from agents.benchmark.pages import write_outputs  # loads Matplotlib
+@contextmanager
+def keeping_on_error(so_far: Callable[[], object]) -> Iterator[None]:
+    """Whatever stops the block carries the result so far, if there is one."""
+    try:
+        yield
+    except BaseException as error:
+        if result := so_far():
+            vars(error)["partial_result"] = result
+        raise
 
-    write_outputs(result, folder, command)
+
+def write_report(result: Result, command: str | None = None) -> None:
+    """The page, the plots and the tables, if the result has a folder."""
+    if result.folder:
+        from agents.benchmark.pages import write_outputs  # loads Matplotlib
+
+        write_outputs(result, result.folder, command)

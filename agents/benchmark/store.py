@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -175,9 +176,7 @@ def upgrade(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def _record_of(stored: dict[str, Any]) -> AgentRecord:
-    def floats(values: object) -> Floats:
-        return np.array(values, dtype=float)
-
+    floats = partial(np.array, dtype=float)
     record = AgentRecord(**stored)
     return record._replace(
         metrics={name: floats(values) for name, values in record.metrics.items()},
@@ -186,10 +185,10 @@ def _record_of(stored: dict[str, Any]) -> AgentRecord:
     )
 
 
-def _check_whole(runs: Runs, partial: bool) -> None:
+def _check_whole(runs: Runs, is_partial: bool) -> None:
     n_runs = len(runs.seeds)
     points = len(runs.rounds)
-    has_its_runs = 0 < n_runs <= runs.settings["runs"] and runs.partial == partial
+    has_its_runs = 0 < n_runs <= runs.settings["runs"] and runs.partial == is_partial
     if not (runs.records and has_its_runs and runs.rounds[-1:].tolist() == [runs.settings["horizon"]]):
         raise ValueError("its agents, seeds or rounds do not fit its settings")
     for label, record in runs.records.items():

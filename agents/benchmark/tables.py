@@ -2,13 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import PurePath
 
-from agents.benchmark.records import Entry, Runs, summary_rows
+from agents.benchmark.records import Entry, Runs, summary_by_agent
 from agents.reporting.exports import latex_table, latex_text
 from agents.reporting.report import Note, Report, Section, Table, notes
-from agents.reporting.wording import number
+from agents.reporting.wording import interval, number
 
 HINDSIGHT_MARKS = {False: "", True: " (hindsight)", None: " (hindsight?)"}  # after a label or a number
 _LATEX_NOTES = (
@@ -19,69 +20,52 @@ _INVALID_NOTE = r"$\ast$ Some true shift exceeds the bias bound $V$."
 
 
 def result_report(result: Runs) -> Report:
-    """Each agent's final regret, with the footnotes needed to judge it."""
-    warnings = []
+    """Each agent's final regret or stopping time, with the footnotes needed to judge it."""
     invalid = invalid_bound(result)
-    if invalid:
-        warnings.append(f"the bias bound is invalid: {invalid}. An agent that heeds V may settle on a wrong arm.")
-    table = identification_table(result) if result.settings.get("identify") else final_regret_table(agent_rows(result))
-    section = Section("", [table, *notes(footnotes(result), "footnote")])
-    return Report(_title(result), [section], warnings)
+    warning = f"the bias bound is invalid: {invalid}. An agent that heeds V may settle on a wrong arm."
+    rows = _stopping_rows(result) if result.settings.get("identify") else regret_rows(result)
+    section = Section("", [agents_table(list(rows)), *notes(footnotes(result), "footnote")])
+    return Report(_title(result), [section], [warning] if invalid else [])
 
 
-def final_regret_table(rows: Sequence[dict[str, str] | Note]) -> Table:
-    """The `agent_rows` of one or more results, with the columns that any of them has."""
+def agents_table(rows: Sequence[dict[str, str] | Note]) -> Table:
+    """The rows of one or more results, with the columns that any of them has."""
     headings = list(dict.fromkeys(heading for row in rows if isinstance(row, dict) for heading in row))
     cells = [[row.get(heading, "n/a") for heading in headings] if isinstance(row, dict) else row for row in rows]
-    return Table(headings, cells, best_first=True, split_at=headings.index("Median") if headings else None)
+    return Table(headings, cells, best_first=True, split_at=headings.index("Median") if "Median" in headings else None)
 
 
-def agent_rows(result: Runs) -> list[dict[str, str]]:
+def regret_rows(result: Runs) -> Iterator[dict[str, str]]:
     """Each agent's formatted cells by heading, the best agent first."""
-    rows = summary_rows(result)
-    scale = max(row["mean_regret"] for row in rows)
-    simple_scale = 10 * max(row["simple_regret"] or 0 for row in rows)
-    table = []
-    for row in rows:
-        interval = _interval(row["difference_low"], row["difference_high"], scale, "+")
-        difference = f"{number(row['difference'], scale, '+')} ({interval})"
+    rows = summary_by_agent(result)
+    scale = max(row["mean_regret"] for row in rows.values())
+    simple_scale = 10 * max(row["simple_regret"] or 0 for row in rows.values())
+    for rank, (label, row) in enumerate(rows.items()):
+        difference = _with_interval(row, "difference", partial(number, scale=scale, sign="+"))
         cells = {
-            "Agent": _marked(result, row["agent"]),
+            "Agent": label + HINDSIGHT_MARKS[result.records[label].hindsight],
             "Regret": number(row["mean_regret"], scale),
-            "95% interval": _interval(row["low"], row["high"], scale),
-            "Paired difference from the best": "best" if row is rows[0] else difference,
+            "95% interval": interval(row["low"], row["high"], partial(number, scale=scale)),
+            "Paired difference from the best": difference if rank else "best",
+            "On best arm": "" if row["best_arm_share"] is None else f"{row['best_arm_share']:.1%}",
+            "Median": number(row["median_regret"], scale),
+            "95th percentile": number(row["p95_regret"], scale),
+            "Simple regret": "" if row["simple_regret"] is None else number(row["simple_regret"], simple_scale),
         }
-        if row["best_arm_share"] is not None:
-            cells["On best arm"] = f"{row['best_arm_share']:.1%}"
-        cells["Median"] = number(row["median_regret"], scale)
-        cells["95th percentile"] = number(row["p95_regret"], scale)
-        if row["simple_regret"] is not None:
-            cells["Simple regret"] = number(row["simple_regret"], simple_scale)
-        table.append(cells)
-    return table
+        yield {heading: cell for heading, cell in cells.items() if cell or heading == "Agent"}
 
 
-def identification_table(result: Runs) -> Table:
-    """How soon each agent stopped, and how often it was wrong, with 95% intervals. The quickest comes first."""
-    rows = summary_rows(result)
-    scale = 10 * max(row["simple_regret"] for row in rows)
-    cells = []
-    for row in rows:
-        times = (
-            f"{row['stopping_time_low']:,.0f} to {row['stopping_time_high']:,.0f}" if len(result.seeds) > 1 else "n/a"
-        )
-        regrets = _interval(row["simple_regret_low"], row["simple_regret_high"], scale)
-        errors = f"{row['error_rate']:.1%} ({row['error_rate_low']:.1%} to {row['error_rate_high']:.1%})"
-        cells.append(
-            [
-                _marked(result, row["agent"]),
-                f"{row['stopping_time']:,.0f} ({times})",
-                f"{row['stopped']:.0%}",
-                errors if row["stopped"] else "n/a",
-                f"{number(row['simple_regret'], scale)} ({regrets})",
-            ]
-        )
-    return Table(["Agent", "Stopping time", "Stopped", "Error rate", "Simple regret"], cells, best_first=True)
+def _stopping_rows(result: Runs) -> Iterator[dict[str, str]]:
+    rows = summary_by_agent(result)
+    scale = 10 * max(row["simple_regret"] for row in rows.values())
+    for label, row in rows.items():
+        yield {
+            "Agent": label + HINDSIGHT_MARKS[result.records[label].hindsight],
+            "Stopping time": _with_interval(row, "stopping_time", "{:,.0f}".format),
+            "Stopped": f"{row['stopped']:.0%}",
+            "Error rate": _with_interval(row, "error_rate", "{:.1%}".format) if row["stopped"] else "n/a",
+            "Simple regret": _with_interval(row, "simple_regret", partial(number, scale=scale)),
+        }
 
 
 def footnotes(result: Runs) -> list[str]:
@@ -99,9 +83,7 @@ def footnotes(result: Runs) -> list[str]:
             runs = f"{record.runs_with_dropped_log:,} of {len(result.seeds):,} runs"
             remarks.append(f"{label} found V contradicted and dropped an arm's log in {runs}")
     if result.settings.get("identify"):
-        remarks.append(
-            "A run that did not stop counts with the horizon. An error is a stop on an arm that is not the best"
-        )
+        remarks.append("A run that did not stop counts with the horizon. An error is a stop on any arm but the best")
     if result.settings.get("wrappers"):
         labels_by_fact["Wrappers"] = result.settings["wrappers"]
     return [f"{fact}: {', '.join(labels)}" for fact, labels in labels_by_fact.items()] + remarks
@@ -144,24 +126,20 @@ def latex_regret_table(entries: Sequence[Entry]) -> str:
     return latex_table([heading, *zip(agents, *cells, strict=True)], 1, remarks)
 
 
-def _latex_cells(result: Runs) -> list[str]:
-    rows = summary_rows(result)
-    cells = {}
-    scale = rows[-1]["mean_regret"]
-    for row in rows:
-        mean = number(row["mean_regret"], scale).replace(",", "{,}")
-        margin = number(row["high"] - row["mean_regret"], scale).replace(",", "{,}")
-        if row["mean_regret"] == rows[0]["mean_regret"]:
+def _latex_cells(result: Runs) -> Iterator[str]:
+    rows = summary_by_agent(result)
+    means = [row["mean_regret"] for row in rows.values()]
+    for label, record in result.records.items():
+        row = rows[label]
+        mean = number(row["mean_regret"], max(means)).replace(",", "{,}")
+        margin = number(row["high"] - row["mean_regret"], max(means)).replace(",", "{,}")
+        if row["mean_regret"] == means[0]:
             mean = rf"\mathbf{{{mean}}}"
         elif row["difference_low"] <= 0:
             mean = rf"{{}}^\dagger {mean}"
-        cells[row["agent"]] = f"${mean}$" if math.isnan(row["high"]) else rf"${mean} \pm {margin}$"
-        cells[row["agent"]] += HINDSIGHT_MARKS[result.records[row["agent"]].hindsight]
-    return [cells[agent] for agent in result.records]
-
-
-def _marked(result: Runs, label: str) -> str:
-    return label + HINDSIGHT_MARKS[result.records[label].hindsight]
+        yield (f"${mean}$" if math.isnan(row["high"]) else rf"${mean} \pm {margin}$") + HINDSIGHT_MARKS[
+            record.hindsight
+        ]
 
 
 def _title(result: Runs) -> str:
@@ -175,5 +153,5 @@ def _title(result: Runs) -> str:
     return f"{subject(result)}: {', '.join(sizes)}, {rounds}, {runs}"
 
 
-def _interval(low: float, high: float, scale: float, sign: str = "") -> str:
-    return "n/a" if math.isnan(low) else f"{number(low, scale, sign)} to {number(high, scale, sign)}"
+def _with_interval(row: Mapping[str, float], name: str, text: Callable[[float], str]) -> str:
+    return f"{text(row[name])} ({interval(row[f'{name}_low'], row[f'{name}_high'], text)})"

@@ -1,8 +1,13 @@
-"""Regret in TensorBoard: the curves of a benchmark, and the episodes of a user's own training loop."""
+"""Regret in TensorBoard: the curves of a benchmark, and the episodes of a user's own training loop.
 
+Events are written with TensorBoard's own encoder, which is slow to load, but needs neither torch nor TensorFlow.
+"""
+
+import io
 import os
+import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import SupportsFloat
 
@@ -11,9 +16,8 @@ from gymnasium.core import ActType, ObsType
 from gymnasium.utils import RecordConstructorArgs
 
 from agents.benchmark.records import Entry, Runs
-from agents.reporting.events import EventFile
 from agents.reporting.wording import describe
-from agents.storage import file_name, new_run_folder, to_json
+from agents.storage import file_name, naming_in_errors, new_run_folder, to_json, write_atomically
 from offline_bandit_env.core import Info
 
 MEAN = "regret/mean"
@@ -26,30 +30,56 @@ _TEXT_COLUMNS = {"agent", "agent.level", "agent.log", "scenario", "reward_law", 
 _TEXT_COLUMNS |= {"offline_log", "online_log", "bias_bound", "transition_bound"}
 
 
+class _EventFile:
+    """A new event file in `folder`. TensorBoard's own writer has a thread, which dies loudly on a full disk."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / f"events.out.tfevents.{time.time():.6f}.{os.getpid()}"
+        self._pending = io.BytesIO()
+        self._size = 0
+        self.add(file_version="brain.Event:2")
+
+    def add(self, **fields: object) -> None:
+        from tensorboard.compat.proto.event_pb2 import Event
+        from tensorboard.summary.writer.record_writer import RecordWriter
+
+        RecordWriter(self._pending).write(Event(wall_time=time.time(), **fields).SerializeToString())
+
+    def add_scalars(self, values: Mapping[str, float], step: int) -> None:
+        self.add(step=step, summary={"value": [{"tag": tag, "simple_value": value} for tag, value in values.items()]})
+
+    def flush(self) -> None:
+        """If it fails, the events wait for the next call, and no empty file is left."""
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        if self._size == 0:
+            write_atomically(self._path, self._pending.getvalue())
+        else:
+            with naming_in_errors(self._path), self._path.open("ab") as file:
+                file.truncate(self._size)  # a failed call may have left half an event
+                file.write(self._pending.getvalue())
+        self._size += self._pending.tell()
+        self._pending = io.BytesIO()
+
+
 class CurveWriter:
     """A TensorBoard run for each agent, with the round as the step."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._files: dict[str, EventFile] = {}
+        self._files: dict[str, _EventFile] = {}
 
     def write(self, result: Runs, only_missing: bool = False, last_point_only: bool = False) -> None:
         """Replace each agent's curve with that of the runs so far."""
         taken = set[str]()
         for label, record in result.records.items():
             folder = self._folder / file_name(label, taken)
-            is_new = not any(folder.glob("events.*"))
-            if only_missing and not is_new:
+            if not any(folder.glob("events.*")):
+                options = {f"agent.{name}": value for name, value in record.options.items()}
+                self._files[label] = _first_file(folder, {"agent": label} | result.settings | options)
+            elif only_missing:
                 continue
-            if is_new or label not in self._files:
-                self._files[label] = EventFile(folder)
-            events = self._files[label]
-            if is_new:
-                settings = {"agent": label, **result.settings} | {f"agent.{k}": v for k, v in record.options.items()}
-                trial = f"{folder.name} {uuid.uuid4().hex[:6]}"  # HParams averages all rows that share an id
-                events.add_hparams(dict(_hparam(key, value) for key, value in settings.items()), trial)
-                events.add_band("Regret", "Mean cumulative regret, 95% band", MEAN, LOW, HIGH)
-            events.restart()
+            events = self._files.setdefault(label, _EventFile(folder))
+            events.add(step=1, session_log={"status": "START"})  # or the earlier curve would be joined to this one
             points = list(zip(result.rounds.tolist(), *result.curve(label), strict=True))
             for t, mean, low, high in points[-1:] if last_point_only else points:
                 events.add_scalars({MEAN: mean, LOW: low, HIGH: high} if len(result.seeds) > 1 else {MEAN: mean}, t)
@@ -61,6 +91,23 @@ def write_cells(folder: Path, entries: Sequence[Entry]) -> None:
     for swept, file, result in entries:
         cell_folder = folder / "tensorboard" / f"{file_name(describe(swept) or 'cell', set())} {Path(file).stem[:8]}"
         CurveWriter(cell_folder).write(result, only_missing=True, last_point_only=len(entries) > MAX_CELLS_WITH_CURVES)
+
+
+def _first_file(folder: Path, settings: Mapping[str, object]) -> _EventFile:
+    """With the run's row in HParams, and its chart in Custom Scalars, whose own helper would import TensorFlow."""
+    from tensorboard.plugins.custom_scalar import layout_pb2, metadata
+    from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+    from tensorboard.util.tensor_util import make_tensor_proto
+
+    events = _EventFile(folder)
+    trial = f"{folder.name} {uuid.uuid4().hex[:6]}"  # HParams averages all rows that share an id
+    events.add(summary=hparams_pb(dict(map(_hparam, settings, settings.values())), trial_id=trial))
+    band = {"series": [{"value": MEAN, "lower": LOW, "upper": HIGH}]}
+    chart = {"title": "Mean cumulative regret, 95% band", "margin": band}
+    tensor = make_tensor_proto(layout_pb2.Layout(category=[{"title": "Regret", "chart": [chart]}]).SerializeToString())
+    value = {"tag": metadata.CONFIG_SUMMARY_TAG, "tensor": tensor, "metadata": metadata.create_summary_metadata()}
+    events.add(summary={"value": [value]})
+    return events
 
 
 def _hparam(name: str, value: object) -> tuple[str, str | float]:
@@ -86,31 +133,21 @@ class RegretLogger(gymnasium.Wrapper[ObsType, ActType, ObsType, ActType], Record
         RecordConstructorArgs.__init__(self, folder=os.fspath(folder))
         super().__init__(env)
         self._folder = Path(folder)
-        self._events: EventFile | None = None
+        self._events: _EventFile | None = None
         self._steps = 0
 
     def step(self, action: ActType) -> tuple[ObsType, SupportsFloat, bool, bool, Info]:
-        """Step the env, and log the regret if the episode ends.
-
-        Args:
-            action: The action for the wrapped env.
-
-        Returns:
-            The wrapped env's `(observation, reward, terminated, truncated, info)`.
-        """
+        """Step the env as `OfflineBiasedBanditEnv.step` does, and log the regret if the episode ends."""
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._steps += 1
         if terminated or truncated:
-            self._write(info["cumulative_regret"])
+            # Opened late, because a vector env makes a spare copy that never steps.
+            self._events = self._events or _EventFile(new_run_folder(self._folder))
+            self._events.add_scalars({"episode/regret": info["cumulative_regret"]}, self._steps)
+            self._events.flush()
         return observation, reward, terminated, truncated, info
 
     def close(self) -> None:
         """Close the env. Any later episode starts a new TensorBoard run."""
         self._events = None
         super().close()
-
-    def _write(self, regret: float) -> None:
-        if self._events is None:  # opened late, because a vector env makes a spare copy that never steps
-            self._events = EventFile(new_run_folder(self._folder))
-        self._events.add_scalars({"episode/regret": regret}, self._steps)
-        self._events.flush()

@@ -10,7 +10,6 @@ import shlex
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
@@ -48,22 +47,10 @@ class _Command(TyperCommand):
 
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-_COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": demo,
-    "run": run,
-    "suite": suite,
-    "list": list_names,
-    "paper": paper,
-    "train": train,
-    "inspect": inspect,
-    "advise": advise,
-    "plan": plan,
-    "next": next_batch,
-    "readout": readout,
-    "sweep": sweep,
-}
-for _name, _function in _COMMANDS.items():
-    app.command(_name, cls=_Command)(takes_config(_function))
+_COMMANDS = demo, run, suite, list_names, paper, train, inspect, advise, plan, next_batch, readout, sweep
+_NAMES: dict[object, str] = {list_names: "list", next_batch: "next"}  # the others are called as their functions
+for _function in _COMMANDS:
+    app.command(_NAMES.get(_function), cls=_Command)(takes_config(_function))
 
 
 def _print_version(wanted: bool) -> None:

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 
 from rich.console import Console
 
@@ -32,20 +32,13 @@ def show(report: Report) -> None:
 def json_document(wanted: bool) -> Iterator[dict[str, object]]:
     """If `wanted`, what the block prints goes to standard error, and the dict it fills to standard output."""
     document: dict[str, object] = {}
-    with _printing_to_stderr() if wanted else nullcontext():
+    with ExitStack() as redirected:
+        if wanted:
+            original = os.dup(1)  # the file descriptor too, since worker processes inherit it
+            redirected.callback(os.close, original)
+            redirected.callback(os.dup2, original, 1)
+            os.dup2(2, 1)
+            redirected.enter_context(redirect_stdout(sys.stderr))
         yield document
     if wanted:
         print(to_json(document))
-
-
-@contextmanager
-def _printing_to_stderr() -> Iterator[None]:
-    """The file descriptor is redirected too, since worker processes inherit it."""
-    original = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        os.dup2(original, 1)
-        os.close(original)

@@ -26,29 +26,22 @@ if TYPE_CHECKING:
 
 _DRAWING_MODULES = "agents.benchmark.pages", "matplotlib.backends.backend_pdf", "jinja2"  # which are slow to load
 LogNoise = Annotated[float | None, typer.Option(help="For digits: the share of the log's labels that are wrong.")]
-LogEpsilon = Annotated[
-    float | None, typer.Option(help="For digits and the MDPs: the logging policy's probability of a random action.")
-]
+LogEpsilon = Annotated[float | None, typer.Option(help="For digits and MDPs: the log's share of random actions.")]
 OnlineLog = Annotated[Path | None, typer.Option(metavar="FILE", help="The log to resample online rewards from.")]
 
 
 def list_names(json: Json = False) -> None:
     """Show the agents and the scenarios."""
     agents = {name: str(policy.__doc__).splitlines()[0].rstrip(".") for name, policy in POLICIES.items()}
-    bandits = {name: scenario.summary for name, scenario in BANDIT_SCENARIOS.items()}
-    contextual = {name: scenario.summary for name, scenario in CONTEXTUAL_SCENARIOS.items()}
-    mdps = {name: scenario.summary for name, scenario in MDP_SCENARIOS.items()}
-    tables = [
-        Table(["Agent", "Rule"], list(agents.items()), text_columns=2),
-        Table(["Learner", "Rule"], list(LEARNERS.items()), text_columns=2),
-        Table(["Scenario", "Instance"], list(bandits.items()), text_columns=2),
-        Table(["With contexts", "Instance"], list(contextual.items()), text_columns=2),
-        Table(["With states", "Instance"], list(mdps.items()), text_columns=2),
-    ]
+    lists = {"agents": agents, "learners": LEARNERS}
+    lists["scenarios"] = {name: scenario.summary for name, scenario in BANDIT_SCENARIOS.items()}
+    lists["contextual_scenarios"] = {name: scenario.summary for name, scenario in CONTEXTUAL_SCENARIOS.items()}
+    lists["mdp_scenarios"] = {name: scenario.summary for name, scenario in MDP_SCENARIOS.items()}
+    headings = [("Agent", "Rule"), ("Learner", "Rule")]
+    headings += [(kind, "Instance") for kind in ("Scenario", "With contexts", "With states")]
+    tables = [Table(pair, [*rows.items()], text_columns=2) for pair, rows in zip(headings, lists.values(), strict=True)]
     with json_document(json) as document:
-        document.update(
-            agents=agents, learners=LEARNERS, scenarios=bandits, contextual_scenarios=contextual, mdp_scenarios=mdps
-        )
+        document.update(lists)
         show(Report("", [Section("", tables)]))
 
 
@@ -58,9 +51,7 @@ def run(
     scenario: Annotated[str | None, typer.Option(help="A name from `list`, or module:function.")] = None,
     offline: options.OfflineLog = None,
     online: OnlineLog = None,
-    agents: Annotated[
-        str | None, typer.Option(help=f"{options.AGENTS_HELP} By default, those that suit the scenario.")
-    ] = None,
+    agents: Annotated[str | None, typer.Option(help=f"{options.AGENTS_HELP} By default, those that suit.")] = None,
     runs: RunCount = 100,
     horizon: Annotated[int | None, typer.Option(help="Rounds in a run; by default the scenario's.")] = None,
     bias_bound: Bound = None,
@@ -68,10 +59,7 @@ def run(
     log_noise: LogNoise = None,
     log_epsilon: LogEpsilon = None,
     batch: Annotated[int, typer.Option(help="Rounds between updates of the agents.")] = 1,
-    identify: Annotated[
-        bool,
-        typer.Option("--identify", help="End a run when the agent is sure of the best arm, and compare the times."),
-    ] = False,
+    identify: Annotated[bool, typer.Option("--identify", help="End a run once the best arm is identified.")] = False,
     seed: Seed = 0,
     jobs: Jobs = 1,
     out: Annotated[Path | None, typer.Option(help="Save the results in a new numbered folder here.")] = None,
@@ -87,10 +75,8 @@ def run(
     from agents.benchmark.records import summary_by_agent
 
     with json_document(json) as document:
-        given = {"horizon": horizon, "n_arms": n_arms, "sigma": sigma}
-        env = env_of(
-            scenario, offline, online, read, bias_bound, goal, log_noise=log_noise, log_epsilon=log_epsilon, **given
-        )
+        given = {"horizon": horizon, "n_arms": n_arms, "log_noise": log_noise, "log_epsilon": log_epsilon}
+        env = env_of(scenario, offline, online, read, bias_bound, goal, sigma=sigma, **given)
         if agents is None:
             agents = IDENTIFIERS if identify else env.problem_spec.default_agents
         cell = Cell(env, entrants(agents), runs, seed, batch, identify, stored=out is not None)
@@ -106,36 +92,28 @@ def run(
 def _play_and_show(cell: "Cell", jobs: int, out: Path | None, command: str) -> "Result":
     """The table comes first, while a second process draws. If the benchmark is stopped, it has the runs so far."""
     from agents.benchmark.executor import SideProcess
-    from agents.benchmark.runner import play_alone, write_report
+    from agents.benchmark.runner import played_alone, write_report
     from agents.benchmark.tables import result_report
 
-    shown: list[Result] = []
-
-    def show_once(result: "Result") -> None:
-        if not shown:
-            shown.append(result)
-            show(result_report(result))
-
-    def report(result: "Result", folder: Path) -> None:
-        painter.call(write_report, result, folder, command)
-        show_once(result)
-        if not painter.succeeded():
-            write_report(result, folder, command)
-
+    result = None
     with closing(SideProcess()) as painter:
         if out:
             painter.start(*_DRAWING_MODULES)
         try:
-            result = play_alone(cell, jobs, out, True, report)
+            with played_alone(cell, jobs, out, progress=True) as result:
+                painter.call(write_report, result, command)
+                show(result_report(result))
+                if not painter.succeeded():
+                    write_report(result, command)
         except BaseException as error:
-            if kept := getattr(error, "partial_result", None):
-                show_once(kept)
-                if not out:
-                    say("With --out DIR, a stopped run is saved and can go on.")
-                elif kept.folder.exists() and not cell.unreadable and not isinstance(error, OSError):
-                    say(f"Saved in {kept.folder}. The same command resumes from there.")
+            kept = getattr(error, "partial_result", None)
+            if kept and result is None:
+                show(result_report(kept))
+            if kept and not out:
+                say("With --out DIR, a stopped run is saved and can go on.")
+            elif kept and kept.folder.exists() and not cell.unreadable and not isinstance(error, OSError):
+                say(f"Saved in {kept.folder}. The same command resumes from there.")
             raise
-    show_once(result)
     return result
 
 

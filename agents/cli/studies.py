@@ -14,8 +14,10 @@ from agents.cli.logs import Reader, reads_logs
 from agents.cli.options import Jobs, Json, RunCount, Scheduler, Seed
 from agents.cli.output import json_document, say, show
 from agents.registry import SUITE_AGENTS
-from agents.storage import check_writable
+from agents.storage import check_writable, new_run_folder
 from offline_bandit_env.logs.log import goal_for
+
+_SITES_HELP = "A table of problem, site, arm, n, mean and sd, or a log with periods as sites. By default, flights."
 
 
 def demo(
@@ -32,38 +34,23 @@ def demo(
     with json_document(json) as document:
         results = play_routes(runs, seed)
         show(demo_report(results))
-        folder = save_demo(results, out)
+        folder = new_run_folder(out)
+        save_demo(results, folder)
         document.update({scenario: summary_by_agent(result) for scenario, result in results.items()}, out=folder)
         say(f"Saved in {folder}. Open its report.html, or run: tensorboard --logdir {out}")
 
 
 @reads_logs
 def suite(
-    file: Annotated[
-        Path | None,
-        typer.Argument(
-            help="A table with the columns problem, site, arm, n, mean and sd, or a log whose periods are the sites. "
-            "By default, real flights."
-        ),
-    ] = None,
-    tasks: Annotated[
-        str | None,
-        typer.Option(
-            metavar="flights|bikes", help="Shipped tasks. The bikes are MDPs, with tabular agents by default."
-        ),
-    ] = None,
+    file: Annotated[Path | None, typer.Argument(help=_SITES_HELP)] = None,
+    tasks: Annotated[str | None, typer.Option(metavar="flights|bikes", help="Shipped tasks; bikes are MDPs.")] = None,
     agents: options.Agents = SUITE_AGENTS,
     reference: Annotated[str, typer.Option(help="The agent whose regret counts as 1.")] = "ada-ucb",
-    horizon: Annotated[
-        int | None, typer.Option(help="Rounds in a run; by default 10,000 for the flights, or a site's own total.")
-    ] = None,
+    horizon: Annotated[int | None, typer.Option(help="Rounds in a run; by default 10,000, or a site's total.")] = None,
     runs: RunCount = 100,
     seed: Seed = 0,
     ordered: Annotated[bool, typer.Option("--ordered", help="A site's log holds only the earlier sites.")] = False,
-    bias_bound: Annotated[
-        str | None,
-        typer.Option(metavar="V", help="For agents that read V, in place of the advised one; oracle is hindsight."),
-    ] = None,
+    bias_bound: Annotated[str | None, typer.Option(metavar="V", help="V as given, or oracle; else as advised.")] = None,
     out: Annotated[Path | None, typer.Option(help="A folder for the report. Finished tasks there are reused.")] = None,
     jobs: Jobs = -1,
     scheduler: Scheduler = None,
@@ -74,21 +61,19 @@ def suite(
 ) -> None:
     """Score agents on tasks from real data, or backtest them on your own sites or periods."""
     from agents.studies.scores import suite_report
-    from agents.studies.suite import run_suite, suite_document
+    from agents.studies.suite import run_suite
 
-    play = partial(
-        run_suite, reference=reference, horizon=horizon, runs=runs, seed=seed, ordered=ordered, progress=True
-    )
+    play = partial(run_suite, tasks=tasks, reference=reference, horizon=horizon, runs=runs, seed=seed, ordered=ordered)
     with json_document(json) as document:
         log = read(file) if file and _is_log(file, read) else None
         if log and len(log.periods) < 2:
             raise ValueError(f"{file} is no table of sites, and has no periods to take as sites. Give --period")
         reading = {} if log else read.only("sheet", "decimal")
-        play = partial(play, log or file, goal=goal_for(goal, log), **reading)
-        bound = options.parse_bound(bias_bound)
+        play = partial(play, goal=goal_for(goal, log), bias_bound=options.parse_bound(bias_bound), **reading)
         with _keeping_cells(out):
-            result = play(agents, tasks=tasks, bias_bound=bound, jobs=jobs, scheduler=scheduler, out=out)
-        document.update(suite_document(result))
+            result = play(log or file, agents, jobs=jobs, scheduler=scheduler, out=out, progress=True)
+        scores = {agent: score._asdict() for agent, score in result.scores.items()}
+        document.update(result.settings, tasks=len(result.tasks), reference=result.reference, agents=scores)
         show(suite_report(result))
         if out:
             document["report"] = out / "report.html"
@@ -105,14 +90,14 @@ def paper(
     json: Json = False,
 ) -> None:
     """Reproduce the paper's figures, and check its claims."""
-    from agents.studies.paper import reproduce
-    from agents.studies.paper_figures import save_paper
+    from agents.studies.paper import Reproduction
 
     check_writable(out)
     with json_document(json) as document:
-        reproduction = reproduce(runs, seed, jobs)
+        reproduction = Reproduction(runs, seed, jobs)
         show(reproduction.report())
-        folder = save_paper(reproduction, out)
+        folder = new_run_folder(out)
+        reproduction.save(folder)
         document.update(reproduction.document(), out=folder)
         say(f"Saved in {folder}")
 

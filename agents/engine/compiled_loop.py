@@ -50,11 +50,6 @@ class Pending(NamedTuple):
     rewards: Floats
     propensities: Floats
 
-    @classmethod
-    def blank(cls, batch: int, state_size: int) -> "Pending":
-        """Room for one batch."""
-        return cls(np.empty((batch, state_size)), np.empty(batch, dtype=np.int64), np.empty(batch), np.empty(batch))
-
 
 class LoopState(NamedTuple):
     """All of a run that the policy does not see."""
@@ -98,7 +93,8 @@ class CompiledLoop(Generic[StateT]):
         self._n_actions = len(spec.action_names)
         self._state_size = spec.state_size
         whole_number("the batch times the features", batch * spec.state_size, 1, MAX_PENDING)
-        self._pending = Pending.blank(batch, spec.state_size)
+        observations = np.empty((batch, spec.state_size))
+        self._pending = Pending(observations, np.empty(batch, dtype=np.int64), np.empty(batch), np.empty(batch))
         self._ceilings = Ceilings.blank(self._n_actions)
         self._most_steps = max(1, MAX_CALL // (self._n_actions * spec.state_size))
         self._steps_per_call = min(FIRST_CALL, self._most_steps)
@@ -125,8 +121,7 @@ class CompiledLoop(Generic[StateT]):
         """Play one run for each seed."""
         metrics = self._metrics(len(seeds))
         for first in range(0, len(seeds), self._together):
-            runs = range(first, min(first + self._together, len(seeds)))
-            self._play_together({run: seeds[run] for run in runs}, metrics)
+            self._play_together(dict(enumerate(seeds[first : first + self._together], first)), metrics)
         return metrics
 
     def _check_against_python(self) -> None:
@@ -241,9 +236,7 @@ def reason_not_to_compile(env: GymEnv, agent: Agent) -> str | None:
     return None
 
 
-def run_block(
-    policy: Policy[Any], dynamics: Dynamics[ParamsT], batched: bool, identify: bool = False
-) -> Callable[..., int]:
+def run_block(policy: Policy[Any], dynamics: Dynamics[ParamsT], batched: bool, identify: bool) -> Callable[..., int]:
     """A function of (state, rng, loop, t, end) that plays the steps after t, up to `end`, and returns the last."""
     if batched:
         advance = _in_batches(policy.select, policy.propensity, policy.defer, policy.update, dynamics)
@@ -251,24 +244,18 @@ def run_block(
         advance = _in_streaks(policy.select, policy.confidence_bound, policy.defer, dynamics)
     else:
         advance = _step_by_step(policy.select, policy.propensity, policy.update, dynamics)
-    if identify and policy.has_stopped is not None:
-        advance = _unless_stopped(advance, policy.has_stopped)
-    return _until_end(advance)
+    return _until_end(advance, policy.has_stopped if identify and policy.has_stopped else _never_stops)
+
+
+def _never_stops(state: object) -> bool:
+    return False
 
 
 @cache
-def _unless_stopped(advance: Advance[StateT], has_stopped: Callable[[StateT], bool]) -> Advance[StateT]:
-    def advance_unless_stopped(state: StateT, rng: Generator, loop: LoopState, t: int, limit: int) -> int:
-        return 0 if has_stopped(state) else advance(state, rng, loop, t, limit)
-
-    return advance_unless_stopped
-
-
-@cache
-def _until_end(advance: Advance[StateT]) -> Advance[StateT]:
+def _until_end(advance: Advance[StateT], has_stopped: Callable[[StateT], bool]) -> Advance[StateT]:
     def play(state: StateT, rng: Generator, loop: LoopState, t: int, end: int) -> int:
         reached = loop.reached[0]
-        while t < end:
+        while t < end and not has_stopped(state):
             loop.round[0] = t + 1
             steps = advance(state, rng, loop, t, min(end, loop.checkpoints[reached]) - t)
             if steps == 0:

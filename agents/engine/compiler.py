@@ -25,8 +25,8 @@ from offline_bandit_env.checks import Floats
 if TYPE_CHECKING:
     from llvmlite.ir import Function, IRBuilder, Module, Value
     from numba.core.base import BaseContext
-    from numba.core.cgutils import Structure
     from numba.core.dispatcher import Dispatcher
+    from numba.core.event import Event
     from numba.core.types import Type
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., object])
@@ -67,7 +67,7 @@ def not_inlined(function: FunctionT) -> FunctionT:
 
 
 @contextmanager
-def on_cache_miss(callback: Callable[[], None] | None) -> Iterator[None]:
+def on_cache_miss(callback: Callable[[], None]) -> Iterator[None]:
     """Within the block, `callback` is called before each function that is not on disk is compiled."""
     token = _on_miss.set(callback)
     try:
@@ -116,46 +116,32 @@ def _compile(
     dispatcher = numba.njit(entry, **_OPTIONS)
     with suppress(RuntimeError):  # no folder can be written
         dispatcher.enable_caching()
+
+    def on_start(event: "Event") -> None:
+        if on_miss and event.data["dispatcher"] is dispatcher:
+            on_miss()
+
+    listener = numba.core.event.RecordingListener()
+    listener.on_start = on_start
     try:
-        with numba.core.event.install_listener("numba:compile", _listener(dispatcher, on_miss)):
+        with numba.core.event.install_listener("numba:compile", listener):
             machine_code = dispatcher.compile((packed,))
     except Exception as error:  # Numba's refusals share no base class
-        if dispatcher.overloads:  # compiled, but not saved
-            machine_code = dispatcher.compile((packed,))
-        elif not dispatcher.stats.cache_misses:
-            dispatcher = _past_a_damaged_cache(dispatcher)
-            machine_code = dispatcher.compile((packed,))
-        else:
+        if not dispatcher.overloads and dispatcher.stats.cache_misses:
             causes = [line for line in str(error).splitlines() if line.strip() and not line.startswith("Failed in")]
             raise NotCompilableError(f"Numba refused it: {causes[0] if causes else type(error).__name__}") from error
+        if not dispatcher.overloads:  # the cache is damaged; with any, it is compiled and could only not be saved
+            try:
+                dispatcher.recompile()  # empties the cache's index
+            except OSError:
+                dispatcher = numba.njit(entry, **_OPTIONS)
+        machine_code = dispatcher.compile((packed,))
     _dispatchers.append(dispatcher)
     return lambda *arguments: machine_code(arguments)
 
 
 def _tag_of(code: object) -> str:
     return fingerprint([code, files_digest(Path(__file__).parent)], follows_ours=True)
-
-
-def _listener(dispatcher: "Dispatcher", on_miss: Callable[[], None] | None) -> object:
-    from numba.core.event import Event, RecordingListener
-
-    def on_start(event: Event) -> None:
-        if on_miss and event.data["dispatcher"] is dispatcher:
-            on_miss()
-
-    listener = RecordingListener()
-    listener.on_start = on_start
-    return listener
-
-
-def _past_a_damaged_cache(dispatcher: "Dispatcher") -> "Dispatcher":
-    import numba
-
-    try:
-        dispatcher.recompile()  # empties the cache's index
-    except OSError:
-        dispatcher = numba.njit(dispatcher.py_func, **_OPTIONS)
-    return dispatcher
 
 
 class _Copier:
@@ -232,7 +218,7 @@ def _borrowing() -> object:
         if isinstance(kind, types.Array):
             array = context.make_helper(builder, kind, value)
             array.meminfo = array.meminfo.type(None)
-            return _value_of(array)
+            return array._getvalue()  # noqa: SLF001 - as in Numba's guide to extensions, which has no public way
         if not isinstance(kind, types.BaseTuple):
             return value
         items = [convert(context, builder, part, builder.extract_value(value, at)) for at, part in enumerate(kind)]
@@ -240,12 +226,12 @@ def _borrowing() -> object:
             return context.make_tuple(builder, inner_type(kind), items)
         bits = context.make_helper(builder, types.NumPyRandomBitGeneratorType("bit_generator"))
         bits.state, bits.fnptr_next_uint32 = items
-        step = _sfc64_step(builder.module)
+        step, uniform = _sfc64(builder.module)
         bits.fnptr_next_uint64 = builder.ptrtoint(step, items[0].type)
-        bits.fnptr_next_double = builder.ptrtoint(_uniform_from(step), items[0].type)
+        bits.fnptr_next_double = builder.ptrtoint(uniform, items[0].type)
         rng = context.make_helper(builder, generator)
-        rng.bit_generator = _value_of(bits)
-        return _value_of(rng)
+        rng.bit_generator = bits._getvalue()  # noqa: SLF001
+        return rng._getvalue()  # noqa: SLF001
 
     def borrow(typing_context: object, kind: "Type") -> tuple[object, Callable[..., "Value"]]:
         return inner_type(kind)(kind), lambda context, builder, _, values: convert(context, builder, kind, values[0])
@@ -253,8 +239,8 @@ def _borrowing() -> object:
     return extending.intrinsic(borrow)
 
 
-def _sfc64_step(module: "Module") -> "Function":
-    """The generator's next 64 bits, as code that can be inlined. A call of NumPy's would spill every register."""
+def _sfc64(module: "Module") -> tuple["Function", "Function"]:
+    """The generator's next 64 bits and its next float, to be inlined. A call of NumPy's would spill every register."""
     from llvmlite import ir
 
     word = ir.IntType(64)
@@ -274,21 +260,11 @@ def _sfc64_step(module: "Module") -> "Function":
     for value, place in zip(after, places, strict=True):
         code.store(value, place)
     code.ret(drawn)
-    return step
 
-
-def _uniform_from(step: "Function") -> "Function":
-    """The top 53 bits over 2⁵³, as NumPy has it."""
-    from llvmlite import ir
-
-    word = ir.IntType(64)
     real = ir.DoubleType()
-    uniform = ir.Function(step.module, ir.FunctionType(real, [word]), step.module.get_unique_name("sfc64_uniform"))
+    uniform = ir.Function(module, ir.FunctionType(real, [word]), module.get_unique_name("sfc64_uniform"))
     uniform.linkage = "internal"
     code = ir.IRBuilder(uniform.append_basic_block())
-    code.ret(code.fmul(code.sitofp(code.lshr(code.call(step, uniform.args), word(11)), real), real(2.0**-53)))
-    return uniform
-
-
-def _value_of(struct: "Structure") -> "Value":
-    return struct._getvalue()  # noqa: SLF001 - Numba's guide to extensions uses it, and has no public way
+    top_bits = code.lshr(code.call(step, uniform.args), word(11))
+    code.ret(code.fmul(code.sitofp(top_bits, real), real(2.0**-53)))  # as NumPy has it
+    return step, uniform

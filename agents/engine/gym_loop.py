@@ -1,6 +1,7 @@
 """Runs through the Gymnasium API: one at a time for any agent and any wrapped env, or side by side for a network."""
 
 import copy
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
@@ -14,7 +15,7 @@ from agents.core import Agent, Network
 from agents.engine.learner_loop import play_learner
 from agents.engine.metrics import MeasuredRun, Metrics, Place, Schedule
 from agents.learners import Learner
-from offline_bandit_env.core import GymEnv, Info, offline_env_in, wrappers_of
+from offline_bandit_env.core import GymEnv, offline_env_in, wrappers_of
 
 
 def run_gym_loop(
@@ -63,50 +64,35 @@ def _repeatable(example: Agent, seed: int) -> Iterator[None]:
             yield
 
 
-class _Feedback:
-    """Hands an agent its rewards: at once, after each batch, or as a wrapper lets them arrive."""
-
-    def __init__(self, agent: Agent, batch: int, episodic: bool) -> None:
-        self._agent = agent
-        self._batch = batch
-        self._defer = getattr(agent, "defer", None)
-        self._observe = getattr(agent, "observe", None) if episodic else None
-        self._pending: list[tuple[int, float]] = []
-        if self._observe is None and not hasattr(agent, "update"):
-            raise ValueError(
-                "the agent has observe(), which is for an MDP; in a bandit it needs update(action, reward)"
-            )
-
-    def give(self, t: int, before: object, action: int, reward: float, after: object, ended: bool, info: Info) -> None:
-        if self._observe:
-            self._observe(before, action, reward, after, ended)
-            return
-        if self._defer and (self._batch > 1 or "arrived" in info):
-            self._defer(action)
-        self._pending += info.get("arrived", [(action, reward)])
-        if t % self._batch == 0:
-            for pull in self._pending:
-                self._agent.update(*pull)
-            self._pending.clear()
-
-
 def _play(agent: Agent, run: MeasuredRun, schedule: Schedule) -> None:
-    batch = schedule.batch
-    has_stopped = getattr(agent, "has_stopped", None) if schedule.identify else None
+    """The agent gets its rewards at once, after each batch, or as a wrapper lets them arrive."""
     observation = run.first_observation
     agent.reset(run.first_info, seed=run.place.seed)
-    feedback = _Feedback(agent, batch, run.spec.episodic)
+    has_stopped = getattr(agent, "has_stopped", None) if schedule.identify else None
+    defer = getattr(agent, "defer", None)
+    observe = getattr(agent, "observe", None) if run.spec.episodic else None
+    if observe is None and not hasattr(agent, "update"):
+        raise ValueError("the agent has observe(), which is for an MDP; in a bandit it needs update(action, reward)")
+    pending: deque[tuple[int, float]] = deque()
     for t in range(1, run.horizon + 1):
         run.place.round = t
+        ends_batch = t % schedule.batch == 0
         action = agent.act(observation)
         latest, reward, terminated, truncated, info = run.step(action)
-        feedback.give(t, observation, action, float(reward), latest, terminated, info)
+        if observe:
+            observe(observation, action, float(reward), latest, terminated)
+        else:
+            pending += info.get("arrived", [(action, float(reward))])
+            if defer and (schedule.batch > 1 or "arrived" in info):
+                defer(action)
+        while ends_batch and pending:
+            agent.update(*pending.popleft())
         if has_stopped and has_stopped():
             run.stop(info)
             return
         if (terminated or truncated) and t < run.horizon:
             latest, _ = run.env.reset()
-        if t % batch == 0 or not run.spec.observes_rewards:  # or else it waits with the rewards
+        if ends_batch or not run.spec.observes_rewards:  # or else it waits with the rewards
             observation = latest
 
 

@@ -1,1 +1,1 @@
-"""Plots, tables, TensorBoard events and pages, made from results. Not a public API."""
+"""Reports, figures and exports that know no type of result. Not a public API."""

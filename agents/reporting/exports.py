@@ -63,17 +63,7 @@ def latex_table(rows: Sequence[Sequence[str]], text_columns: int, notes: Sequenc
     """Of cells that are LaTeX already. The first row is the heading."""
     heading, *body = (" & ".join(cells) + r" \\" for cells in rows)
     width = len(rows[0])
-    return "\n".join(
-        [
-            r"% Needs \usepackage{booktabs}",
-            rf"\begin{{tabular}}{{{'l' * text_columns}{'r' * (width - text_columns)}}}",
-            r"\toprule",
-            heading,
-            r"\midrule",
-            *body,
-            r"\bottomrule",
-            *(rf"\multicolumn{{{width}}}{{l}}{{\rlap{{\footnotesize {note}}}}} \\" for note in notes),
-            r"\end{tabular}",
-            "",
-        ]
-    )
+    start = rf"\begin{{tabular}}{{{'l' * text_columns}{'r' * (width - text_columns)}}}"
+    lines = [r"% Needs \usepackage{booktabs}", start, r"\toprule", heading, r"\midrule", *body, r"\bottomrule"]
+    lines += [rf"\multicolumn{{{width}}}{{l}}{{\rlap{{\footnotesize {note}}}}} \\" for note in notes]
+    return "\n".join([*lines, r"\end{tabular}", ""])

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal, TypeAlias
 
 import rich.table
@@ -44,11 +45,6 @@ class Plot:
     png: bytes
     caption: str = ""
     wide: bool = False
-
-    @property
-    def uri(self) -> str:
-        """The image as a data URI, so that a page needs no other file."""
-        return "data:image/png;base64," + base64.b64encode(self.png).decode()
 
 
 Block: TypeAlias = Note | Table | Plot
@@ -95,6 +91,7 @@ class Report:
         templates = jinja2.Environment(loader=jinja2.PackageLoader("agents.reporting"), autoescape=True)
         templates.tests["note"] = lambda block: isinstance(block, Note)
         templates.tests["table"] = lambda block: isinstance(block, Table)
+        templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
         return templates.get_template("report.html").render(report=self, whole_page=whole_page)
 
 
@@ -115,33 +112,23 @@ def _print_line(console: Console, text: str) -> None:
 def _print_section(console: Console, section: Section) -> None:
     if section.heading:
         _print_line(console, section.heading)
-    previous = None
-    for block in section.blocks:
+    for previous, block in pairwise([None, *section.blocks]):
         if isinstance(block, Note):
             _print_line(console, block.text)
         elif isinstance(block, Table):
             if isinstance(previous, Table):
                 console.line()
-            _print_table(console, block)
-        previous = block
-
-
-def _print_table(console: Console, table: Table) -> None:
-    columns = range(len(table.headings))
-    console.print(_terminal_table(table, columns[: table.split_at]))
-    if table.split_at is not None:
-        console.line()
-        console.print(_terminal_table(table, [0, *columns[table.split_at :]]))
-        console.line()
+            columns = range(len(block.headings))
+            console.print(_terminal_table(block, columns[: block.split_at]))
+            if block.split_at is not None:
+                console.print("", _terminal_table(block, [0, *columns[block.split_at :]]), "")
 
 
 def _terminal_table(table: Table, columns: Sequence[int]) -> rich.table.Table:
     shown = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for column in columns:
-        is_text = column < table.text_columns
-        shown.add_column(
-            Text(printable(table.headings[column])), justify="left" if is_text else "right", overflow="fold"
-        )
+        heading = Text(printable(table.headings[column]))
+        shown.add_column(heading, justify="left" if column < table.text_columns else "right", overflow="fold")
     for row in table.rows:
         cells = [row.text] if isinstance(row, Note) else [row[column] for column in columns]
         shown.add_row(*(Text(printable(cell)) for cell in cells))

@@ -1,7 +1,7 @@
 """Numbers and phrases that several reports share."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 NO_BOUND = "without --bias-bound, V is infinite, and agents that heed V ignore the offline log"
 WHAT_REGRET_IS = "Regret is the expected reward lost against always making the best choice, so lower is better."
@@ -11,6 +11,11 @@ def number(value: float, scale: float, sign: str = "") -> str:
     """`value` with the decimals that give `scale` three digits, and at least one."""
     decimals = min(max(1, 2 - math.floor(math.log10(scale))), 12) if scale > 0 else 1
     return f"{value:{sign},.{decimals}f}"
+
+
+def interval(low: float, high: float, text: Callable[[float], str]) -> str:
+    """With each end as `text` gives it."""
+    return "n/a" if math.isnan(high) else f"{text(low)} to {text(high)}"
 
 
 def describe(settings: Mapping[str, object]) -> str:

@@ -1,32 +1,34 @@
-"""What a suite measured: each agent's regret on every task, as a share of a reference's, and its table."""
+"""What a suite measured: each agent's regret as a share of a reference's, with its table and its page."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
 from agents.benchmark.tables import HINDSIGHT_MARKS
-from agents.reporting.report import Report, Section, Table, notes
+from agents.reporting.exports import write_csv, write_page
+from agents.reporting.report import Note, Plot, Report, Section, Table, notes
+from agents.reporting.wording import WHAT_REGRET_IS, describe, describe_versions, interval
 from offline_bandit_env.checks import Floats, unknown_name
 
 if TYPE_CHECKING:
     import polars as pl
 
 FEW_PROBLEMS = 5  # fewer leave too few degrees of freedom, so the interval takes those of the tasks
+EDGE = 32  # ratios beyond this, or below its inverse, are drawn at the edge
 
 
 class Score(NamedTuple):
     """An agent's regret on a suite as a share of the reference agent's, or the difference of two such shares.
 
-    The 95% confidence interval comes from a jackknife over the suite's problems, and is NaN if there is only one task.
-
     Attributes:
         ratio: The estimate. A share below 1 means less regret than the reference.
-        low: The lower end of its confidence interval.
-        high: The upper end of its confidence interval.
+        low: The lower end of its 95% interval, from a jackknife over the problems. It is NaN if there is one task.
+        high: The upper end.
     """
 
     ratio: float
@@ -36,22 +38,13 @@ class Score(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SuiteResult:
-    """The outcome of `run_suite`, which prints as a table of the scores.
+    """The outcome of `run_suite`, which prints as a table of the scores."""
 
-    Attributes:
-        tasks: The problem and the site of each task.
-        regret: The mean regret by agent label, with one value per task, in units of that task's reward standard
-            deviation.
-        reference: The label of the agent that the scores are relative to.
-        settings: The settings of the suite, such as "runs" and "seed".
-        reward_sds: Each task's reward standard deviation.
-    """
-
-    tasks: list[tuple[str, str]]
-    regret: dict[str, Floats]
-    reference: str
-    settings: dict[str, Any]
-    reward_sds: Floats
+    tasks: list[tuple[str, str]]  #: The problem and the site of each task.
+    regret: dict[str, Floats]  #: The mean regret on each task, in units of its `reward_sds`, by agent label.
+    reference: str  #: The label of the agent that the scores are relative to.
+    settings: dict[str, Any]  #: The settings of the suite, such as "runs" and "seed".
+    reward_sds: Floats  #: Each task's reward standard deviation.
 
     @property
     def scores(self) -> dict[str, Score]:
@@ -60,26 +53,16 @@ class SuiteResult:
         return {agent: self._share(self.regret[agent]) for agent in ranked}
 
     def compare(self, agent: str, other: str) -> Score:
-        """Estimate the difference between two agents' scores, paired by task.
-
-        Args:
-            agent: The label of one agent.
-            other: The label of the agent whose score is subtracted.
-
-        Returns:
-            The difference with its 95% confidence interval. A negative difference favours `agent`.
-        """
+        """Return the difference between two agents' scores, paired by task. The labels are as in `Result.compare`."""
         for name in (agent, other):
             if name not in self.regret:
                 raise unknown_name("agent", name, self.regret)
         return self._share(self.regret[agent] - self.regret[other], signed=True)
 
     def to_frame(self) -> "pl.DataFrame":
-        """List the result as a Polars data frame.
+        """Return a Polars frame with a row for each task and agent.
 
-        Returns:
-            One row per task and agent, with the mean "regret" in the units of the reward, "regret_in_sds" in the task's
-            reward standard deviations, and its "ratio" to the reference agent's.
+        It has the mean "regret" in the reward's units, "regret_in_sds", and its "ratio" to the reference agent's.
         """
         import polars as pl
 
@@ -97,21 +80,13 @@ class SuiteResult:
 
 def task_rows(result: SuiteResult) -> list[dict[str, object]]:
     """The rows of tasks.csv: one per task and agent."""
-    reference = result.regret[result.reference].tolist()
-    return [
-        {
-            "problem": problem,
-            "site": site,
-            "agent": agent,
-            "regret": own * sd,
-            "regret_in_sds": own,
-            "ratio": own / base if base else math.nan,
-        }
-        for agent, regret in result.regret.items()
-        for (problem, site), sd, own, base in zip(
-            result.tasks, result.reward_sds.tolist(), regret.tolist(), reference, strict=True
-        )
-    ]
+    rows: list[dict[str, object]] = []
+    for agent, regrets in result.regret.items():
+        columns = regrets.tolist(), result.regret[result.reference].tolist(), result.reward_sds.tolist()
+        for (problem, site), own, base, sd in zip(result.tasks, *columns, strict=True):
+            regret = {"regret": own * sd, "regret_in_sds": own, "ratio": own / base if base else math.nan}
+            rows.append({"problem": problem, "site": site, "agent": agent, **regret})
+    return rows
 
 
 def share_of(regret: Floats, reference: Floats, problems: Sequence[str], *, signed: bool = False) -> Score:
@@ -154,74 +129,103 @@ def _degrees_of_freedom(reference: Floats) -> float:
 
 def suite_report(result: SuiteResult) -> Report:
     """Each agent's score, with the footnotes needed to judge it."""
-    headings = ("Agent", "Score", "95% interval", "Paired difference from the best", "Tasks lost")
-    table = Table(headings, _rows(result), best_first=True)
-    return Report(_title(result), [Section("", [table, *notes(_footnotes(result), "footnote")])])
-
-
-def _title(result: SuiteResult) -> str:
     settings = result.settings
     horizons = settings["horizons"]
     rounds = f"{horizons[0]:,} to {horizons[-1]:,}" if len(horizons) > 1 else f"{horizons[0]:,}"
     hindsight = ", V from hindsight" if settings["hindsight"] else ""
     tasks = f"{len(result.tasks):,} tasks" if len(result.tasks) > 1 else "1 task"
-    return f"{settings['suite']}: {tasks}, {rounds} rounds, {settings['runs']:,} paired runs each{hindsight}"
+    title = f"{settings['suite']}: {tasks}, {rounds} rounds, {settings['runs']:,} paired runs each{hindsight}"
+    headings = ("Agent", "Score", "95% interval", "Paired difference from the best", "Tasks lost")
+    table = Table(headings, list(_rows(result)), best_first=True)
+    return Report(title, [Section("", [table, *notes(_footnotes(result), "footnote")])])
 
 
-def _rows(result: SuiteResult) -> list[list[str]]:
+def _rows(result: SuiteResult) -> Iterator[list[str]]:
     scores = result.scores
     best = next(iter(scores))
-    rows = []
-    for agent, score in scores.items():
+    for agent, (ratio, low, high) in scores.items():
         behind = result.compare(agent, best)
-        difference = "best" if agent == best else f"{behind.ratio:+.2f} ({_interval(behind, '+')})"
+        difference = f"{behind.ratio:+.2f} ({interval(behind.low, behind.high, '{:+.2f}'.format)})"
         lost = (result.regret[agent] > result.regret[result.reference]).sum()
         flags = [entry["hindsight"] for entry in result.settings["notes"] if entry["agent"] == agent]
         mark = next((HINDSIGHT_MARKS[flag] for flag in (True, None) if flag in flags), "")
-        rows.append([agent + mark, f"{score.ratio:.2f}", _interval(score), difference, f"{lost:,}"])
-    return rows
+        ends = interval(low, high, "{:.2f}".format)
+        yield [agent + mark, f"{ratio:.2f}", ends, "best" if agent == best else difference, f"{lost:,}"]
 
 
-def _footnotes(result: SuiteResult) -> list[str]:
+def _footnotes(result: SuiteResult) -> Iterator[str]:
     settings = result.settings
+    reference = result.reference
+    yield f"A score is the agent's total regret over that of {reference}. A task is lost if its regret is higher."
+    yield f"Agents that need V, a bound on the log's bias, get {_bound_given(settings)}"
     problems = len({problem for problem, _ in result.tasks})
-    method = f"a jackknife over the {problems:,} problems."
-    if problems < FEW_PROBLEMS:
-        method = f"a jackknife over tasks too, as there are fewer than {FEW_PROBLEMS} problems. It is only rough."
-    return [
-        f"A score is the agent's total regret over that of {result.reference}. A task is lost if its regret is higher.",
-        f"Agents that need V, a bound on the log's bias, get {_bound_given(result)}",
-        f"The interval comes from {method}",
-        *_about_the_tasks(result),
-        *(f"In {entry['tasks']:,} of the tasks, {entry['agent']} {entry['note']}." for entry in settings["notes"]),
-    ]
+    few = f"tasks too, as there are fewer than {FEW_PROBLEMS} problems. It is only rough"
+    groups = few if problems < FEW_PROBLEMS else f"the {problems:,} problems"
+    yield f"The interval comes from a jackknife over {groups}."
+    if settings["source"] == "bikes":
+        yield "A problem is a month. The demand is real, from 2011. The depot and its costs are invented."
+    else:
+        binary = settings["tasks_of_0_and_1"]
+        rewards = f"Rewards are 0 or 1 in {binary:,} of the {len(result.tasks):,} tasks, and normal in the others."
+        yield "All rewards are 0 or 1." if binary == len(result.tasks) else rewards
+        yield "A task's true means are sample means, whose noise looks like drift."
+    for entry in settings["notes"]:
+        yield f"In {entry['tasks']:,} of the tasks, {entry['agent']} {entry['note']}."
 
 
-def _about_the_tasks(result: SuiteResult) -> list[str]:
-    if result.settings["source"] == "bikes":
-        return ["A problem is a month. The demand is real, from 2011. The depot and its costs are invented."]
-    binary = result.settings["tasks_of_0_and_1"]
-    rewards = f"Rewards are 0 or 1 in {binary:,} of the {len(result.tasks):,} tasks, and normal in the others."
-    return [
-        "All rewards are 0 or 1." if binary == len(result.tasks) else rewards,
-        "A task's true means are sample means, whose noise looks like drift.",
-    ]
-
-
-def _bound_given(result: SuiteResult) -> str:
-    settings = result.settings
+def _bound_given(settings: dict[str, Any]) -> str:
     if settings["hindsight"]:
         return "each arm's true shift. That is hindsight, which no real experiment has."
     if settings["bias_bound"] is not None:
         return f"{settings['bias_bound']}."
     if settings["source"] == "bikes":
         return "none, so they ignore the log."
-    advised = "an estimate from the task's log."
     too_short = settings["tasks_too_short_for_advice"]
-    if too_short:
-        return f"{advised} They ignore the log in the {too_short:,} tasks where it has fewer than three periods."
-    return advised
+    exception = f" They ignore the log in the {too_short:,} tasks where it has fewer than three periods."
+    return f"an estimate from the task's log.{exception if too_short else ''}"
 
 
-def _interval(score: Score, sign: str = "") -> str:
-    return "n/a" if math.isnan(score.low) else f"{score.low:{sign}.2f} to {score.high:{sign}.2f}"
+def write_suite_outputs(folder: Path, result: SuiteResult, versions: Mapping[str, str]) -> None:
+    """Write report.html and tasks.csv."""
+    write_csv(folder / "tasks.csv", task_rows(result))
+    summary = suite_report(result)
+    units = Note(f"{WHAT_REGRET_IS} It is added up over the tasks in units of each task's reward standard deviation.")
+    dots = Note(
+        "Each dot is one task, and tasks.csv has its numbers. A dot to the right of the line is a task on which the "
+        f"agent lost to {result.reference}."
+    )
+    plot = Plot("Each agent's ratio on every task", _ratios_png(result, summary.title), wide=True)
+    settings = describe({name: result.settings[name] for name in ("seed", "ordered")})
+    sections = [
+        Section("", [units]),
+        *summary.sections,
+        Section("Task by task", [dots, plot]),
+        Section("", notes([settings, describe_versions(versions)], "footnote")),
+    ]
+    write_page(folder / "report.html", Report(summary.title, sections))
+
+
+def _ratios_png(result: SuiteResult, title: str) -> bytes:
+    from agents.reporting.plots import add_legend, colour_of, encode_figure, finish_axes, new_figure, shortened  # slow
+
+    scores = result.scores
+    base = result.regret[result.reference]
+    agents = [agent for agent in scores if agent != result.reference] or [result.reference]
+    figure = new_figure(8, 1.6 + 0.6 * len(agents))
+    axes = figure.subplots()
+    jitter = np.random.default_rng(0).uniform(-0.3, 0.3, np.count_nonzero(base))
+    for row, agent in enumerate(agents):
+        ratios = (result.regret[agent][base > 0] / base[base > 0]).clip(1 / EDGE, EDGE)
+        dots = axes.scatter(ratios, row + jitter, s=12, alpha=0.5, linewidths=0, color=colour_of(0))
+        ratio, low, high = np.clip(scores[agent], 1 / EDGE, EDGE)
+        axes.plot([low, high], [row, row], color="black", linewidth=2)
+        (total,) = axes.plot(ratio, row, "D", color="black", markerfacecolor="white", markersize=6)
+    axes.axvline(1, color="0.3", linewidth=1)
+    axes.set(xscale="log", xlim=(0.85 / EDGE, EDGE / 0.85), ylim=(len(agents) - 0.5, -0.5))
+    ticks = [1 / EDGE, 0.125, 0.25, 0.5, 1, 2, 4, 8, EDGE]
+    axes.set_xticks(ticks, [f"≤1/{EDGE}", "1/8", "1/4", "1/2", "1", "2", "4", "8", f"≥{EDGE}"])
+    axes.set_yticks(range(len(agents)), [*map(shortened, agents)], parse_math=False)
+    axes.minorticks_off()
+    finish_axes(axes, title, f"Regret over that of {shortened(result.reference)}; lower is better", "")
+    add_legend(figure, {"One task": dots, "Score, 95% interval": total}, columns=2)
+    return encode_figure(figure, "png")

@@ -15,12 +15,12 @@ from agents.adapter import may_read_bound
 from agents.benchmark.jobs import Cell, run_seeds
 from agents.benchmark.lineup import Lineup, entrants, labelled
 from agents.benchmark.records import Runs
-from agents.benchmark.runner import Study, check_jobs
+from agents.benchmark.runner import Study, check_jobs, keeping_on_error
 from agents.benchmark.store import held_store
 from agents.engine.fingerprint import fingerprint
 from agents.live.advice import MIN_PERIODS, advise_bound
 from agents.registry import BIKE_AGENTS, BIKE_REFERENCE, SUITE_AGENTS
-from agents.studies.scores import SuiteResult
+from agents.studies.scores import SuiteResult, write_suite_outputs
 from offline_bandit_env.bandit.given_log import log_name
 from offline_bandit_env.checks import BiasBound, given_only, plain, unknown_name
 from offline_bandit_env.scenarios import make_env
@@ -52,44 +52,36 @@ def run_suite(
     """Score agents on a suite of real tasks, or backtest them on your own history.
 
     In each task, one site or period supplies the true means, and others form the offline log. An agent's score is its
-    total regret over the tasks, as a share of the reference agent's.
+    total regret over the tasks, as a share of the reference agent's. The other arguments are as in `benchmark`.
 
     Args:
         table: A file or a data frame with the columns "problem", "site", "arm", "n", "mean" and "sd", or a `Log` whose
             periods are the sites. With None, a built-in suite is played.
-        agents: The agents, in any form that `benchmark` takes.
-        tasks: The built-in suite, "flights" or "bikes". None means "flights", unless `table` is given. The bike tasks
-            are Markov decision processes, so the default agents and reference are replaced by tabular ones.
-        reference: The label or name of the agent that the scores are relative to. It is added to `agents` unless it is
-            one of their labels.
-        horizon: The number of rounds in a run. None means 10,000 for the flights, 3,000 for the bikes, and the site's
-            number of rewards for a table.
-        runs: The number of runs per agent and task.
-        seed: The seed from which those of the tasks are derived.
-        ordered: Whether a site's log holds only the earlier sites of the table, which makes the suite a backtest.
-            Otherwise it holds all the other sites of that problem.
+        tasks: The built-in suite: "flights", the default, or "bikes", whose default agents and reference are tabular.
+        reference: The label or name of the agent that the scores are relative to. It joins `agents` if it is not there.
+        horizon: The rounds of a run. None means 10,000 for the flights, 3,000 for the bikes, or a site's own total.
+        ordered: Whether a site's log holds only the earlier sites, as in a backtest, and not all others of its problem.
         bias_bound: The bias bound V for the agents that read it, in any form that the env takes. None means that of
             `advise_bound` for each task's log, or no bound for the bikes and for a log of under three periods.
         goal: "max" if a higher reward is better, or "min" if a lower one is.
         sheet: The name of the worksheet, if `table` is an Excel file.
         decimal: The decimal mark in `table`, "." or ",". With None, it is inferred.
-        jobs: The number of local processes, or -1 for one per core.
         scheduler: The address of a Dask scheduler, to use in place of local processes.
         out: A folder for the report and the finished tasks, which a later call reuses. With None, nothing is kept.
-        progress: Whether to show a progress bar.
-
-    Returns:
-        Each agent's score, and its regret on every task.
     """
     run_seeds(seed, runs)
-    source = _source_of_tasks(table, tasks)
+    check_jobs(jobs)
+    if table is not None and tasks is not None:
+        raise ValueError(f"give a table of your own or the tasks {tasks!r}, not both")
+    if tasks not in (None, *SHIPPED):
+        raise unknown_name("tasks", tasks, SHIPPED)
+    source = (tasks or "flights") if table is None else "table"
     if source == "bikes":
         agents = BIKE_AGENTS if agents == SUITE_AGENTS else agents
         reference = BIKE_REFERENCE if reference == REFERENCE else reference
     specs = labelled(agents)
     specs.setdefault(reference, reference)
     lineup = entrants(specs)
-    check_jobs(jobs)
     played = SHIPPED[source]() if table is None else table_tasks(table, bool(ordered), sheet, decimal)
     given = given_only(horizon=horizon, bias_bound=bias_bound, goal=goal)
     if source == "bikes" and str(bias_bound) == "oracle":
@@ -129,22 +121,9 @@ def run_suite(
             raise ValueError(f"the reference, {reference}, has no regret on any task, so there is no share of it")
         result = SuiteResult([(task.problem, task.site) for task in played], regret, reference, settings, reward_sds)
         if out:
-            _save(Path(out), result, results[0].versions)
+            with keeping_on_error(lambda: result):  # the scores outlive a full disk
+                write_suite_outputs(Path(out), result, results[0].versions)
     return result
-
-
-def suite_document(result: SuiteResult) -> dict[str, object]:
-    """A suite's settings and scores, for JSON."""
-    scores = {agent: score._asdict() for agent, score in result.scores.items()}
-    return {**result.settings, "tasks": len(result.tasks), "reference": result.reference, "agents": scores}
-
-
-def _source_of_tasks(table: object, tasks: str | None) -> str:
-    if table is not None and tasks is not None:
-        raise ValueError(f"give a table of your own or the tasks {tasks!r}, not both")
-    if tasks not in (None, *SHIPPED):
-        raise unknown_name("tasks", tasks, SHIPPED)
-    return (tasks or "flights") if table is None else "table"
 
 
 def _with_advised_bound(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -160,13 +139,3 @@ def _agent_notes(results: list[Runs]) -> list[dict[str, object]]:
     records = [pair for result in results for pair in result.records.items()]
     notes = Counter((label, record.note, record.hindsight) for label, record in records if record.note)
     return [dict(zip(("agent", "note", "hindsight"), note, strict=True), tasks=tasks) for note, tasks in notes.items()]
-
-
-def _save(out: Path, result: SuiteResult, versions: dict[str, str]) -> None:
-    from agents.studies.suite_page import write_suite_outputs  # Matplotlib is slow to load
-
-    try:
-        write_suite_outputs(out, result, versions)
-    except OSError as error:  # the scores outlive a full disk
-        vars(error)["partial_result"] = result
-        raise

@@ -21,8 +21,7 @@ class Witness:
 
 
 def test_rewards_and_observations_wait_for_the_end_of_the_batch():
-    witness = Witness()
-    benchmark(make(horizon=7), [witness], runs=1, batch=3)
+    witness = benchmark(make(horizon=7), [Witness], runs=1, batch=3).replay("Witness").agent
     assert witness.seen == [(0, 0)] * 3 + [(3, 3)] * 3 + [(6, 6)]
 
 

@@ -35,7 +35,7 @@ def test_an_agent_learns_each_delayed_reward_for_its_own_arm():
         def update(self, action, reward):
             self.heard.append((self.t, action, round(reward)))
 
-    benchmark(DelayedRewards(quiet(), 1), [agent := Listener()], runs=1)
+    agent = benchmark(DelayedRewards(quiet(), 1), [Listener], runs=1).replay("Listener").agent
     assert agent.heard == [(2, 1, 3), (3, 0, 1), (4, 1, 3), (4, 0, 1)]
 
 

@@ -106,7 +106,7 @@ def test_a_stopped_learner_goes_on_and_gets_tensorboard(tmp_path, monkeypatch):
 
     def stop_at_the_third_run(env, run, seed):
         played.append(seed - 2**31)
-        if len(played) == 3:
+        if played == [0, 0, 1, 2]:
             raise KeyboardInterrupt
         play(env, run, seed)
 
@@ -114,7 +114,7 @@ def test_a_stopped_learner_goes_on_and_gets_tensorboard(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         benchmark(make(horizon=50), [at_random], runs=4, out=tmp_path)
     folder = benchmark(make(horizon=50), [at_random], runs=4, out=tmp_path).folder
-    assert played == [0, 1, 2, 1, 2, 3]  # the last stored run is played again, as a check
+    assert played == [0, 0, 1, 2, 1, 2, 3]  # the first run and the last stored one are played again, as checks
     last = EventAccumulator(str(folder / "tensorboard/at_random")).Reload().Scalars("regret/mean")[-1]
     assert last.value == pytest.approx(load_result(folder).regret["at_random"].mean())
 

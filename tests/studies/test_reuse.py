@@ -45,6 +45,12 @@ def test_an_edited_agent_is_computed_again_and_an_unchanged_one_is_not(sweep):
     assert [run["reused"] for run in runs] == [0, 0, 1]
 
 
+def test_a_scenario_that_raises_costs_only_its_cell(sweep):
+    grid = 'agents = ["mine:Mine"]\nscenario = ["mine:broken", "tight"]\nhorizon = 9\nruns = 1'
+    done = json.loads(sweep("def arm(): return 0\ndef broken(rng): return 1 // 0", grid=grid).stdout)
+    assert (done["computed"], len(done["failures"]), "ZeroDivisionError" in done["failures"][0]) == (1, 1, True)
+
+
 def test_two_logs_with_the_same_contents_are_two_cells(cli, tmp_path):
     for name in "ab":
         (tmp_path / f"{name}.csv").write_text("arm,views,clicks\na,90,1\nb,90,5")
