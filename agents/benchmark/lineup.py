@@ -25,6 +25,7 @@ from offline_bandit_env.core import GymEnv
 
 AgentSpec: TypeAlias = str | Agent | Callable[[], Agent]
 Lineup: TypeAlias = str | Iterable[AgentSpec] | Mapping[str, AgentSpec]
+_GENERATORS = (np.random.BitGenerator, random.Random, gymnasium.Space)
 # Of Stable-Baselines3. They hold files and envs, so the copies of an agent share them.
 _MODELS = {"BaseAlgorithm", "BasePolicy", "VecEnv"}
 
@@ -172,13 +173,13 @@ def _seed_generators(agent: object, seed: int) -> None:
         if isinstance(generator, np.random.BitGenerator):
             generator.state = type(generator)(stream).state
         else:
-            reseed = generator.seed if isinstance(generator, random.Random) else generator.manual_seed
+            reseed = generator.manual_seed if hasattr(generator, "manual_seed") else generator.seed
             reseed(int(stream.generate_state(1)[0]))
 
 
 def _is_generator(part: object) -> bool:
-    """Of NumPy, of `random` or of torch."""
-    return isinstance(part, np.random.BitGenerator) or type(part) is random.Random or hasattr(type(part), "manual_seed")
+    """Of NumPy, of `random` or of torch, or a space, which has its own."""
+    return isinstance(part, _GENERATORS) or hasattr(type(part), "manual_seed")
 
 
 def _is_model(part: object) -> bool:
@@ -205,5 +206,5 @@ def _parts(agent: object) -> Iterator[Any]:
             waiting += gc.get_referents(part)  # its contents, its object or its bit generator
         elif isinstance(part, partial):
             waiting += [part.func, part.args, part.keywords]
-        elif not _is_model(part):
+        elif not _is_model(part) and not _is_generator(part):
             waiting.append(object.__getstate__(part))  # its attributes, in slots too

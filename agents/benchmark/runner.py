@@ -83,7 +83,7 @@ class Study:
         elif lacking and cores > 1:
             yield from on_local_cores(play, jobs, cores, SharedCode.of(lacking))
         else:
-            with _compiling_in_company(next(iter(lacking))) if lacking and is_watched else nullcontext():
+            with _sharing_the_compiling(next(iter(lacking))) if lacking and is_watched else nullcontext():
                 yield from ((job, play(job)) for job in jobs)
 
     def _add(self, cell: Cell, played: Runs) -> int:
@@ -141,7 +141,7 @@ def _outcome(keeps_going: bool, job: Job) -> Outcome:
 
 
 @contextmanager
-def _compiling_in_company(cell: Cell) -> Iterator[None]:
+def _sharing_the_compiling(cell: Cell) -> Iterator[None]:
     """Someone who watches the progress is told why it has not begun, and gets the help of a second core."""
 
     @cache  # once is enough

@@ -130,7 +130,7 @@ def _compile(
         if not dispatcher.overloads and dispatcher.stats.cache_misses:
             causes = [line for line in str(error).splitlines() if line.strip() and not line.startswith("Failed in")]
             raise NotCompilableError(f"Numba refused it: {causes[0] if causes else type(error).__name__}") from error
-        if not dispatcher.overloads:  # the cache is damaged; with any, it is compiled and could only not be saved
+        if not dispatcher.overloads:  # the cache is damaged. Otherwise it is compiled, and only saving it failed
             try:
                 dispatcher.recompile()  # empties the cache's index
             except OSError:

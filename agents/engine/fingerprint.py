@@ -99,9 +99,10 @@ class Survey:
         waiting = deque([start])
         while waiting:
             value = waiting.popleft()
+            if type(value) is str:
+                self.names.add(value)
             if type(value) in _PLAIN:
                 yield repr(value)
-                self.names.update([value] if isinstance(value, str) else [])
             elif id(value) in visits:
                 yield f"object {visits[id(value)][0]}"
             else:
@@ -129,9 +130,9 @@ class Survey:
             return "", []
 
     def _contents_of_code(self, code: Code) -> object:
-        if is_library(code):  # a function that it has made, such as a schedule, holds a user's values
-            is_made = isinstance(code, FunctionType) and not is_importable(code)
-            return getattr(code, "__closure__", None) if is_made else None
+        if is_library(code):  # what it has made for a user, such as a schedule or a class, holds that user's parts
+            functions = (member for member in vars(code).values() if isinstance(member, FunctionType))
+            return None if is_importable(code) else [getattr(code, "__closure__", None), *functions]
         if is_ours(code) and is_importable(code) and not self._follows_ours:
             return None
         self.code.append(code)

@@ -20,12 +20,11 @@ class Progress:
 
     def reach(self, done: int) -> None:
         """Show that `done` items are finished in all."""
-        before = self._done
-        self._done = done
         if self._bar:
             self._bar.update(self._task, completed=done)
-        elif 4 * done // self._total > 4 * before // self._total:
-            self._console.out(f"{self._description}: {self._done / self._total:.0%}", highlight=False)
+        elif 4 * done // self._total > 4 * self._done // self._total:
+            self._console.out(f"{self._description}: {done / self._total:.0%}", highlight=False)
+        self._done = done
 
     def close(self) -> None:
         """Take the bar off the screen."""

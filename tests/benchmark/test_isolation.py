@@ -207,8 +207,13 @@ def torch_coin():
 
 @pytest.mark.parametrize(
     "new_coin",
-    [lambda: np.random.default_rng().random, lambda: partial(random.Random().uniform, 0, 1), torch_coin],
-    ids=["numpy", "random", "torch"],
+    [
+        lambda: np.random.default_rng().random,
+        lambda: partial(random.Random().uniform, 0, 1),
+        torch_coin,
+        lambda: gym.spaces.Discrete(2).sample,
+    ],
+    ids=["numpy", "random", "torch", "space"],
 )
 def test_a_generator_behind_a_method_follows_the_runs_seed_even_if_it_was_unseeded(new_coin):
     class Coin(Remembers):

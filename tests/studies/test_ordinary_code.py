@@ -37,6 +37,8 @@ SOURCES = {
     "global_like_attribute": "import time\nreal = time.time()\ndef arm(): return (ARM).real",
     "data_class": "from dataclasses import *\n@dataclass(frozen=True)\nclass C:\n a: int = ARM\n"
     " b: list = field(default_factory=list)\ndef arm(): return C().a",
+    "made_class": "import dataclasses\nC = dataclasses.make_dataclass('C', [], namespace={'a': lambda s: ARM})\n"
+    "def arm(): return C().a()",
     "named_tuple": "import typing\nclass C(typing.NamedTuple):\n a: int = ARM\ndef arm(): return C().a",
     "abstract_class": "import abc, typing\nT = typing.TypeVar('T')\nclass C(abc.ABC, typing.Generic[T]):\n"
     " @classmethod\n def a(c): return ARM\ndef arm(): return C.a()",

@@ -228,6 +228,14 @@ def test_a_worker_with_other_code_refuses_the_cell(study, monkeypatch):
     assert "other code" in done["failures"][0]
 
 
+def test_a_constructor_may_fill_a_variable_of_its_module_on_dask(study, monkeypatch):
+    lazy = "    def __init__(self):\n        global ARM\n        ARM = ARM or 1\n\n    def act"
+    (study.folder / "probe.py").write_text(PROBE.replace("ARM = 1", "ARM = None").replace("    def act", lazy))
+    monkeypatch.syspath_prepend(study.folder)
+    with LocalCluster(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+        assert study.finish("--scheduler", cluster.scheduler_address)["computed"] == 6
+
+
 def test_a_suite_gives_the_same_scores_after_a_signal_and_after_the_loss_of_a_dask_worker(study, monkeypatch):
     rows = "".join(f"p,{site},a,30,{site},1\np,{site},b,30,0,1\n" for site in range(1, 5))
     (study.folder / "sites.csv").write_text(f"problem,site,arm,n,mean,sd\n{rows}")
