@@ -2,9 +2,8 @@
 
 import sys
 from contextlib import closing
-from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Option
@@ -13,7 +12,6 @@ from agents.cli import options
 from agents.cli.logs import Reader, reads_logs
 from agents.cli.output import json_document, say, show
 from agents.storage import check_writable
-from offline_bandit_env.logs.log import goal_for
 
 _ONLINE = Option(metavar="FILE", help="The experiment's rewards so far.")
 _AIM = "Whether the shares seek the quickest verdict, or reward. With --agent or V, the default is reward."
@@ -26,7 +24,7 @@ def advise(
     bias_bound: options.Bound = None,
     coverage: Annotated[float, Option(help="The probability that an arm's advised V covers its shift.")] = 0.95,
     horizon: Annotated[int | None, Option(help="The new experiment's traffic; by default the log's.")] = None,
-    runs: options.RunCount = 1000,
+    runs: Annotated[int, Option(min=2, help="Simulated experiments for each saving.")] = 1000,
     seed: options.Seed = 0,
     jobs: options.Jobs = 1,
     out: Annotated[Path | None, Option(hidden=True)] = None,
@@ -43,8 +41,7 @@ def advise(
     if source and source.name == "COMMANDLINE":  # a shared --config may hold it for other commands
         raise ValueError("advise draws no plot, so leave out --out. To see what another V saves, give --bias-bound")
     with json_document(json) as document:
-        log = read(file)
-        advice = Advice(log, options.parse_bound(bias_bound), goal, coverage, horizon, sigma, runs, seed, jobs)
+        advice = Advice(read(file), options.parse_bound(bias_bound), goal, coverage, horizon, sigma, runs, seed, jobs)
         document.update(advice.document())
         show(advice.report())
 
@@ -57,7 +54,7 @@ def plan(
     batch: Annotated[int, Option(help="The traffic between two looks, over all arms.")] = 1000,
     offline: options.OfflineLog = None,
     bias_bound: options.Bound = None,
-    aim: Annotated[str | None, Option(metavar="reward|winner", help="Whose figures come first.")] = None,
+    aim: Annotated[Literal["reward", "winner"] | None, Option(help="Whose figures come first.")] = None,
     min_share: options.MinShare = 0.0,
     goal: options.Goal = None,
     sigma: Annotated[float | None, Option(help="The standard deviation of a reward that is not 0 or 1.")] = None,
@@ -69,22 +66,19 @@ def plan(
 ) -> None:
     """Simulate how many batches a verdict takes, and what it costs, on an even split and under each aim."""
     from agents.live.planning import Planner
-    from agents.live.settings import AIMS, Settings, check_aim
     from agents.reporting.progress import Progress
 
-    first = "even" if aim is None else check_aim(aim)
     with json_document(json) as document:
         old, _ = read.pair(offline, None)
-        goal = goal_for(goal, old)
-        settings = Settings(min_share=min_share, batch=batch, sigma=sigma, alpha=alpha, seed=seed, goal=goal)
-        planner = Planner(settings, rate, lift, n_arms, old, options.parse_bound(bias_bound))
+        keywords = {"min_share": min_share, "batch": batch, "sigma": sigma, "alpha": alpha, "seed": seed, "goal": goal}
+        planner = Planner(rate, lift, n_arms, old, bias_bound=options.parse_bound(bias_bound), **keywords)
         print("Simulating an even split, and then each aim.", file=sys.stderr)
         plans = {"even": planner.even_split}
-        for each in AIMS:
+        for each in ("winner", "reward"):
             with closing(Progress(100, f"--aim {each}")) as progress:
                 plans[each] = planner.with_aim(each, progress.reach)
-        plans = {first: plans[first]} | plans
-        document.update(goal=goal, batch=batch, aims={name: found._asdict() for name, found in plans.items()})
+        plans = {aim: plans[aim]} | plans if aim else plans
+        document.update(goal=planner.goal, batch=batch, aims={name: found._asdict() for name, found in plans.items()})
         show(planner.report(plans))
 
 
@@ -149,21 +143,21 @@ def readout(
     json: options.Json = False,
 ) -> None:
     """Show each arm's lift over the control, and the verdict. It is safe to look every day."""
-    from agents.live.experiment import Experiment, readout_by_segment
-    from agents.live.records import readout_document
+    from agents.live.experiment import segmented_readout
     from agents.live.reports import readout_report
+    from agents.live.summary import readout_document
 
     if bias_bound is not None and not offline:
         raise ValueError("--bias-bound is about the old log, so it needs --offline")
     if out:
         check_writable(out)
+    of_verdict = {"goal": goal, "cap": cap, "sigma": sigma, "alpha": alpha, "split": split, "accept": accept}
     with json_document(json) as document:
         old, new = read.pair(offline, online, by)
-        start = partial(Experiment, goal=goal, cap=cap, sigma=sigma, alpha=alpha, split=split, accept=accept or ())
+        assert new is not None
         names = options.parse_arms(arms, old, new)
-        experiment = start(old, options.parse_bound(bias_bound), online_log=new, arms=names, control=control)
-        reading = dict(new.detail.options) if new else {}
-        result = experiment.readout() if by is None else readout_by_segment(experiment, online, by, reading)
+        bound = options.parse_bound(bias_bound)
+        result = segmented_readout(online, new, old, by, bias_bound=bound, arms=names, control=control, **of_verdict)
         document.update(readout_document(result))
         show(readout_report(result, online.name))
         if out:

@@ -4,14 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from agents.live.experiment import Experiment, readout
-from agents.live.records import ArmReadout, Readout
+from agents.live.summary import ArmReadout, Readout
 
 if TYPE_CHECKING:
     from agents.live.advice import advise_bound
     from agents.live.planning import Plan, plan
 
 __all__ = ["ArmReadout", "Experiment", "Plan", "Readout", "advise_bound", "plan", "readout"]
-# These need SciPy, which a worker that only assigns users should not wait for.
+# These need SciPy and Rich, which a worker that only assigns users should not wait for.
 _ON_FIRST_USE = {"advise_bound": "advice", "Plan": "planning", "plan": "planning"}
 
 

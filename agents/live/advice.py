@@ -1,8 +1,4 @@
-"""Which bias bound to give an old log, and how much regret the log saves.
-
-An arm's true mean is modelled as a random walk plus independent jumps, seen through sampling noise. A grid
-gives the posterior of the drift's size, which is near that of the other arms unless the data say otherwise.
-"""
+"""Which bias bound to give an old log, if its means follow a random walk plus jumps, and how much regret it saves."""
 
 import math
 import warnings
@@ -11,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 from scipy.special import erf, softmax
 
 from agents.bandit.history import fit_history, periods_of, reward_unit
@@ -19,16 +14,8 @@ from agents.live.settings import GUARDED_AGENT
 from agents.live.statistics import Statistics, noise_variances
 from agents.reporting.report import Report, Section, Table, notes
 from agents.reporting.wording import amount
-from offline_bandit_env import Instance, Log, OfflineBiasedBanditEnv, read_log
-from offline_bandit_env.checks import (
-    MAX_HORIZON,
-    BiasBound,
-    Floats,
-    check_sigma,
-    real_number,
-    resolve_bound,
-    whole_number,
-)
+from offline_bandit_env import Instance, Log, OfflineBiasedBanditEnv, checks, read_log
+from offline_bandit_env.checks import MAX_HORIZON, BiasBound, Flags, Floats, real_number, resolve_bound, whole_number
 from offline_bandit_env.logs.log import UNKNOWN_NOISE, goal_for, mirrored
 
 MIN_PERIODS = 3
@@ -43,16 +30,13 @@ _WALK_SHARES = np.linspace(0, 1, 5)[:, None]  # how much of that variance is the
 def advise_bound(
     log: object, period: str | None = None, *, coverage: float = 0.95, sigma: float | None = None
 ) -> dict[str, float]:
-    """Estimate each arm's bias bound V, supposing that the next period drifts as the periods of a log did.
+    """Return a `bias_bound` V for each arm, supposing that the next period drifts as the periods of a log did.
 
     Args:
         log: A `Log`, or anything that `read_log` takes, with at least three periods.
         period: The column of periods, or None if `log` is a `Log` that was read with one.
         coverage: The posterior probability that an arm's shift is within its V, for each arm separately.
         sigma: The standard deviation of a reward. With None, it is estimated from the log.
-
-    Returns:
-        V by arm name, which can be given as a `bias_bound`.
     """
     log = read_log(log, period=period)
     coverage = real_number("coverage", coverage, 0.5, 0.999)
@@ -61,15 +45,14 @@ def advise_bound(
     if log.period_counts.size > MAX_ADVISED_CELLS:
         raise ValueError(f"periods times arms is above the limit of {MAX_ADVISED_CELLS:,}; use longer periods")
     counts = log.period_counts.T
-    means = log.period_totals.T / np.maximum(counts, 1)
     seen = np.count_nonzero(counts, axis=1) > 1
     if not seen.any():
         raise ValueError("no arm appears in more than one period, so the log shows no drift")
     if not seen.all():
         unseen = ", ".join(np.array(log.arms)[~seen][:10])
         warnings.warn(f"seen in fewer than two periods, so bounded by the other arms' drift: {unseen}", stacklevel=2)
-    deviations = np.where(counts > 0, means - log.means[:, None], 0)
-    noise = _period_variances(log, deviations, sigma) / np.maximum(counts, 1)
+    deviations, variances = _deviations_and_variances(log, sigma)
+    noise = variances / np.maximum(counts, 1)
     weights = counts / np.maximum(log.counts, 1)[:, None]
     spreads = np.sqrt((weights * (deviations**2 + noise)).sum(axis=1))[seen]
 
@@ -90,32 +73,32 @@ def advise_bound(
 
 def _reward_variances(log: Log, sigma: float | None) -> Floats:
     """The variance of one reward on each arm of the log."""
-    variances = noise_variances([Statistics.of(log, list(log.arms))], None if sigma is None else check_sigma(sigma))
+    sigma = None if sigma is None else checks.check_sigma(sigma)
+    variances = noise_variances([Statistics.of(log, list(log.arms))], sigma)
     if np.isnan(variances).any():
         raise ValueError(UNKNOWN_NOISE)
     return variances
 
 
-def _period_variances(log: Log, deviations: Floats, sigma: float | None) -> Floats:
-    """For each arm and period, without the drift that the arm's overall variance includes."""
+def _deviations_and_variances(log: Log, sigma: float | None) -> tuple[Floats, Floats]:
+    """For each arm and period: its mean less the arm's overall mean, and a reward's variance without that drift."""
+    counts = log.period_counts.T
+    deviations = np.where(counts > 0, log.period_totals.T / np.maximum(counts, 1) - log.means[:, None], 0)
     if log.binary:
         overall = (log.period_totals.sum() + 0.5) / (log.counts.sum() + 1)
         prior = 1 / min(overall, 1 - overall)  # about one rare outcome, for arms that have none
         rates = (log.period_totals.sum(axis=0) + prior * overall) / (log.counts + prior)
         # A third of the way to the period's own rate, the normal density best matches the binomial.
         rates = (2 * rates[:, None] + log.means[:, None] + deviations) / 3
-        return np.asarray(rates * (1 - rates))
+        return deviations, rates * (1 - rates)
     variances = _reward_variances(log, sigma)
-    counts = log.period_counts.T
     freedom = log.counts - np.count_nonzero(counts, axis=1)
     within = log.sds**2 * (log.counts - 1) - (counts * deviations**2).sum(axis=1)
     known = (freedom >= 30) & (within > 1e-9 * variances * freedom) & (sigma is None)
-    return np.where(known, within / np.maximum(freedom, 1), variances)[:, None]
+    return deviations, np.where(known, within / np.maximum(freedom, 1), variances)[:, None]
 
 
-def _log_likelihood(
-    deviations: Floats, noise: Floats, present: NDArray[np.bool_], jump: Floats, step: Floats
-) -> Floats:
+def _log_likelihood(deviations: Floats, noise: Floats, present: Flags, jump: Floats, step: Floats) -> Floats:
     """A Kalman filter for every arm and grid point at once. The result has axes: arm, walk share, size."""
     level = np.zeros((len(deviations), *jump.shape))
     total = np.zeros_like(level)
@@ -158,8 +141,8 @@ def _quantile(weights: Floats, sds: Floats, coverage: float) -> Floats:
 def _drift_sizes(log: Log, sigma: float | None) -> dict[str, float]:
     """The standard deviations by which all arms move together, and each by itself, from period to period."""
     means = log.period_totals / np.maximum(log.period_counts, 1)
-    deviations = np.where(log.period_counts > 0, means - log.means, 0).T
-    noise = math.sqrt(np.average(_period_variances(log, deviations, sigma).mean(axis=1), weights=log.counts))
+    _, variances = _deviations_and_variances(log, sigma)
+    noise = math.sqrt(np.average(variances.mean(axis=1), weights=log.counts))
     history = fit_history(periods_of(log.period_counts, means, noise, log.binary))
     unit = reward_unit(history, log.binary)
     return {"common": unit * history.common_drift, "arm_specific": unit * history.drift}
@@ -201,8 +184,6 @@ class Advice:
             raise ValueError("the log has no rewards")
         horizon = min(int(log.counts.sum()), MAX_HORIZON) if self.horizon is None else self.horizon
         self._horizon = whole_number("horizon", horizon, 1, MAX_HORIZON)
-        if self.runs < 2:
-            raise ValueError(f"runs must be at least 2, for an interval, not {self.runs}")
         self._oriented = mirrored(log) if self.goal == "min" else log
         self._advised: dict[str, float] = {}
         self._drift: dict[str, float] = {}
@@ -305,9 +286,8 @@ def _arms_within_noise(log: Log, sigma: float | None) -> list[str]:
     errors = _reward_variances(log, sigma)[logged] / log.counts[logged]
     means = log.means[logged]
     close = means.max() - means < 2 * np.sqrt(errors + errors[means.argmax()])
-    if close.sum() < 2:
-        return []
-    return [log.arms[logged[arm]] for arm in np.argsort(-means) if close[arm]]
+    arms = [log.arms[logged[arm]] for arm in np.argsort(-means) if close[arm]]
+    return arms if len(arms) > 1 else []
 
 
 def _plausible_means(log: Log, noise: float) -> tuple[Floats, Floats]:

@@ -5,19 +5,19 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Generic, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from agents.bandit import evidence
 from agents.bandit.evidence import Contrast, Forecast
 from agents.bandit.top_two import forecast_of, outlook_in
-from agents.live.records import Interval
 from agents.live.settings import Settings
 from agents.live.statistics import Statistics, noise_variances, reset_info
-from offline_bandit_env.checks import Floats
+from agents.matrices import NumbersT
+from offline_bandit_env.checks import Flags, Floats
 
 # The old log alone is looked at once, so its prior may follow its size: its scale is 3 standard errors.
 OFFLINE_PRIOR_SHARE = 1 / 9
@@ -25,7 +25,16 @@ LEAST_OFFLINE_PRIOR = 100
 NO_NOISE = np.finfo(float).tiny ** 0.5  # stands for a variance of 0, and can be divided by
 
 
-class AnalysisSet(NamedTuple):
+class Interval(NamedTuple, Generic[NumbersT]):
+    """An estimate, with the two ends of its confidence interval."""
+
+    estimate: NumbersT
+    low: NumbersT
+    high: NumbersT
+
+
+@dataclass(frozen=True)
+class AnalysisSet:
     """What inference reads: the arms in play, in the periods whose window has closed."""
 
     settings: Settings
@@ -43,6 +52,19 @@ class AnalysisSet(NamedTuple):
         if self.settings.control:
             return self.arms.index(self.settings.control)
         return next((arm for arm, name in enumerate(self.arms) if name.casefold() == "control"), 0)
+
+    @cached_property
+    def winner(self) -> int | None:
+        """Whatever the doubts, the arm that beats every other: online or, before the first pull, in the old log."""
+        return _online_winner(self) if self.pulled.sizes.any() else _offline_winner(self)
+
+    @cached_property
+    def claims(self) -> set[tuple[int, int]]:
+        """Pairs of a better arm and a worse one: the winner with each rival, and any arm that beats the control."""
+        claims = {(int(arm), self.control) for arm in np.flatnonzero(gains_over_control(self).low > 0)}
+        if self.winner is not None:
+            claims |= {(self.winner, arm) for arm in range(len(self.arms)) if arm != self.winner}
+        return claims
 
     def level(self, statistics: Statistics) -> float:
         """The α of a verdict from this log. Arms are left out after a look at the data, so they keep their part."""
@@ -88,18 +110,13 @@ def contrast(statistics: Statistics, arm: int, sigma: float | None) -> Contrast[
     return Contrast(gap, size, np.maximum(noise + (larger * gap) ** 2, NO_NOISE))
 
 
-def find_winner(data: AnalysisSet) -> int | None:
-    """The arm that beats every other in the online rewards or, before the first pull, in the old log."""
-    return _online_winner(data) if data.pulled.sizes.any() else _offline_winner(data)
-
-
-def winner_test(data: AnalysisSet, arm: int) -> Callable[[Contrast[Floats]], NDArray[np.bool_]]:
+def winner_test(data: AnalysisSet, arm: int) -> Callable[[Contrast[Floats]], Flags]:
     """The test of whether the arm's online contrasts, along their last axis, make it the winner."""
     forecasts = _forecasts(data)
     stake = evidence.stakes_of(forecasts)[arm]
     threshold = -math.log(data.level(data.online))
 
-    def wins(seen: Contrast[Floats]) -> NDArray[np.bool_]:
+    def wins(seen: Contrast[Floats]) -> Flags:
         against_each = evidence.staked_evidence(seen, forecasts[arm], stake, len(data.arms))
         return np.asarray((np.delete(against_each, arm, axis=-1) >= threshold).all(axis=-1))
 

@@ -1,23 +1,18 @@
-"""The verdict, and the checks that can withhold it.
-
-To add a check, write a function that takes the `Verdict` and returns its doubt or None, and list it in `CHECKS`, at the
-end of this file. A doubt is a message for the user, which names the option that settles it.
-"""
+"""The checks that can withhold a verdict, which `CHECKS` lists. A doubt names the option that settles it."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from agents.bandit.evidence import Contrast
-from agents.live.analysis import AnalysisSet, contrast, find_winner, gains_over_control, pair_weights
+from agents.live.analysis import AnalysisSet, contrast, pair_weights
 from agents.live.statistics import Statistics, noise_variances
-from agents.reporting.wording import named
+from agents.reporting.wording import amount, named
 from offline_bandit_env import Log
-from offline_bandit_env.checks import Floats
+from offline_bandit_env.checks import Floats, unknown_name
 from offline_bandit_env.logs.log import UNKNOWN_NOISE, Split, aligned
 from offline_bandit_env.logs.options import quoted
 
@@ -25,74 +20,58 @@ CHECK_LEVEL = 0.001  # strict, as the tests run at every look
 CHANGING_LIFT = "changing-lift"
 MOVED_SHARES = "moved-shares"
 
-# One reward carries an arm if it makes up this share of the variance, and lies this many SDs above the mean.
-LONE_SHARE = 0.25
-LONE_SDS = 4
-# Between arms of one shape the skew cancels. So an arm is suspect if its SD is this many times its mean, and that
-# ratio is this many times another arm's.
-SKEWED = 1.0
-UNLIKE = 2.0
+LONE_SHARE = 0.25  # one reward carries an arm if it makes up this share of the variance,
+LONE_SDS = 4  # and lies this many SDs above the mean
+SKEWED = 1.0  # an arm is suspect if its SD is this many times its mean,
+UNLIKE = 2.0  # and that ratio this many times another arm's, as between arms of one shape the skew cancels
 CLEARING_SHARE = 0.03  # a suspect is cleared once no reward is known to make up this share of its variance
 
-# A verdict needs this likelihood ratio for the binomial variance, against OVERDISPERSION times that variance.
-BINOMIAL_ODDS = 20
-OVERDISPERSION = 6
+BINOMIAL_ODDS = 20  # a verdict needs this likelihood ratio for the binomial variance,
+OVERDISPERSION = 6  # against this many times that variance
 
 STEADY_SDS = 3  # a lift that exceeds this many of its SDs between periods does not depend on their differences
-# A period counts once each arm can expect this many of the rarer outcome, or has this many other rewards.
-MIN_OUTCOMES = 5
-MIN_REWARDS = 30
+MIN_OUTCOMES = 5  # a period counts once each arm can expect this many of the rarer outcome,
+MIN_REWARDS = 30  # or has this many other rewards
 
 MIN_PULLS_PER_CELL = 5  # with fewer, a column counts rows and holds no periods
-# In standard errors: how far a column must cut a lead to put a claim, or the mere order, in doubt.
-AGAINST_A_CLAIM = 0.5
-AGAINST_THE_ORDER = 3
+AGAINST_A_CLAIM = 0.5  # the standard errors by which a column must cut a lead to put a claim in doubt,
+AGAINST_THE_ORDER = 3  # or the mere order
 LITTLE_OVERLAP = 0.1  # the share of the data that is left for comparing arms within a label
 
 STRAY_SHARE = 0.01  # an arm with less than this share of the busiest arm's pulls may be a fault of the logging
 UNEVEN = 1.1  # pulls in this ratio did not come from even shares
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """What the counts say. Each part is worked out on first use."""
-
-    data: AnalysisSet
-
-    @cached_property
-    def winner(self) -> int | None:
-        """By the test, whatever the doubts."""
-        return find_winner(self.data)
-
-    @cached_property
-    def claims(self) -> set[tuple[int, int]]:
-        """Pairs of a better arm and a worse one: the winner with each rival, and any arm that beats the control."""
-        claims = {(int(arm), self.data.control) for arm in np.flatnonzero(gains_over_control(self.data).low > 0)}
-        if self.winner is not None:
-            claims |= {(self.winner, arm) for arm in range(len(self.data.arms)) if arm != self.winner}
-        return claims
-
-    @cached_property
-    def doubts(self) -> list[str]:
-        """Those about the counts, with which they come and go."""
-        found = [check.of_counts(self) for check in self._checks() if check.of_counts]
-        return [doubt for doubt in found if doubt]
-
-    def doubt_about(self, log: Log) -> str | None:
-        """The first about the log on which the verdict rests. Only a new experiment has its other columns."""
-        found = (check.of_log(self, log) for check in self._checks() if check.of_log)
-        return next(filter(None, found), None)
-
-    def _checks(self) -> list["Check"]:
-        return [check for check in CHECKS if check.name not in self.data.settings.accept]
-
-
 class Check(NamedTuple):
     """One reason to withhold a verdict. It reads the counts at every look, or the log once, or both."""
 
-    of_counts: Callable[[Verdict], str | None] | None = None
-    of_log: Callable[[Verdict, Log], str | None] | None = None
+    of_counts: Callable[[AnalysisSet], str | None] | None = None
+    of_log: Callable[[AnalysisSet, Log], str | None] | None = None
     name: str | None = None  # by which `accept` turns it off, if it may
+    only_for_next: bool = False
+
+
+def doubts_about_counts(data: AnalysisSet) -> list[str]:
+    """They come and go with the counts."""
+    found = [check.of_counts(data) for check in CHECKS if check.of_counts and check.name not in data.settings.accept]
+    return [doubt for doubt in found if doubt]
+
+
+def doubt_about_log(data: AnalysisSet, log: Log, is_for_next: bool) -> str | None:
+    """The first about the log on which the verdict rests. Only a new experiment has its other columns."""
+    checks = [check for check in CHECKS if is_for_next or not check.only_for_next]
+    found = (check.of_log(data, log) for check in checks if check.of_log and check.name not in data.settings.accept)
+    return next(filter(None, found), None)
+
+
+def names_of_checks(accept: str | Iterable[str] | None) -> tuple[str, ...]:
+    """Those that `accept` lists, or an error if one cannot be turned off."""
+    names = tuple(accept.split(",") if isinstance(accept, str) else accept or ())
+    known = sorted({check.name for check in CHECKS if check.name})
+    for name in names:
+        if name not in known:
+            raise unknown_name("doubt to accept", name, known)
+    return names
 
 
 def _is_significant(chi_square: float, freedom: int, level: float = CHECK_LEVEL) -> bool:
@@ -101,15 +80,14 @@ def _is_significant(chi_square: float, freedom: int, level: float = CHECK_LEVEL)
     return bool(freedom > 0 and chdtrc(freedom, chi_square) < level)
 
 
-def _unknown_noise(verdict: Verdict, log: Log) -> str | None:
-    return None if verdict.data.online.shows_noise(verdict.data.settings.sigma) else f"{log.source}: {UNKNOWN_NOISE}"
+def _unknown_noise(data: AnalysisSet, log: Log) -> str | None:
+    return None if data.online.shows_noise(data.settings.sigma) else f"{log.source}: {UNKNOWN_NOISE}"
 
 
-def _heavy_tails(verdict: Verdict) -> str | None:
+def _heavy_tails(data: AnalysisSet) -> str | None:
     """No test of two means holds its level where a total may rest on a few outliers, but one of capped means does."""
-    data = verdict.data
     rewards = data.raw_online
-    if verdict.winner is not None and not rewards.sizes.any():
+    if data.winner is not None and not rewards.sizes.any():
         rewards = data.offline.oriented(data.settings.goal)  # which undoes the mirroring
     if rewards.binary or data.settings.cap == math.inf:
         return None
@@ -128,26 +106,22 @@ def _heavy_tails(verdict: Verdict) -> str | None:
         finding = f"carry the total of “{data.arms[arm]}”: one is {rewards.largest[arm]:,g}"
     else:
         finding = f"may carry the total of “{data.arms[arm]}”: their SD is {np.sqrt(variances[arm]):.3g}"
-    remedy = "a lower --cap" if data.settings.cap else "--cap X to compare rewards capped at X (cap= in Python)"
-    return (
-        f"a few large rewards {finding}, and their mean is {means[arm]:.3g}. Give {remedy}, or --cap inf if you know "
-        "that far larger ones cannot occur"
-    )
+    cap = "a lower --cap" if data.settings.cap else "--cap X to compare rewards capped at X (cap= in Python)"
+    remedy = f"Give {cap}, or --cap inf if you know that far larger ones cannot occur"
+    return f"a few large rewards {finding}, and their mean is {means[arm]:.3g}. {remedy}"
 
 
-def _overdispersion(verdict: Verdict) -> str | None:
+def _overdispersion(data: AnalysisSet) -> str | None:
     """Totals that were taken as numbers of successes must vary as such, and not as sums of money do."""
-    if not verdict.data.assumes_successes:
+    if not data.assumes_successes:
         return None
-    chi_square, freedom = _binomial_misfit(verdict.data.raw_online.counts, verdict.data.raw_online.totals)
+    chi_square, freedom = _binomial_misfit(data.raw_online.counts, data.raw_online.totals)
     remedy = "Give record(arm, successes=..., count=...) if each reward is 0 or 1, or else mean= and sd="
     if _is_significant(chi_square, freedom):
-        return (
-            f"the recorded totals have {chi_square / freedom:.1f} times the variance of numbers of successes, so they "
-            f"may be sums of amounts. {remedy}"
-        )
+        ratio = f"{chi_square / freedom:.1f}"
+        return f"the recorded totals have {ratio} times the variance of successes, and may be sums of amounts. {remedy}"
     log_odds = (freedom * math.log(OVERDISPERSION) - chi_square * (1 - 1 / OVERDISPERSION)) / 2
-    if log_odds < math.log(BINOMIAL_ODDS) and verdict.claims:
+    if log_odds < math.log(BINOMIAL_ODDS) and data.claims:
         return f"the batches do not yet show whether the recorded totals are successes, or sums of amounts. {remedy}"
     return None
 
@@ -166,9 +140,8 @@ def _binomial_misfit(counts: Floats, totals: Floats) -> tuple[float, int]:
     return float(chi_square), max(int(freedom), 0)
 
 
-def _sample_ratio_mismatch(verdict: Verdict) -> str | None:
+def _sample_ratio_mismatch(data: AnalysisSet) -> str | None:
     """Pearson's test of the planned split, among the arms in play and any that were planned and never seen."""
-    data = verdict.data
     split = data.settings.split
     if split is None:
         return None
@@ -188,45 +161,35 @@ def _sample_ratio_mismatch(verdict: Verdict) -> str | None:
     if not _is_significant(excess.sum(), len(planned) - 1):
         return None
     short = int(np.where(observed < expected, excess, -1).argmax())
-    return (
-        f"a sample ratio mismatch: “{list(planned)[short]}” has {observed[short] / observed.sum():.2%} of the traffic, "
-        f"where --split plans {expected[short] / observed.sum():.2%}. Users may be missing from its log. {remedy}"
-    )
+    finding = f"“{list(planned)[short]}” has {observed[short] / observed.sum():.2%} of the traffic"
+    plan = f"--split plans {expected[short] / observed.sum():.2%}"
+    return f"a sample ratio mismatch: {finding}, where {plan}. Users may be missing from its log. {remedy}"
 
 
-def _changing_lift(verdict: Verdict) -> str | None:
-    """As after a novelty effect, or on a day whose data failed to load. Sums of money would only seem to change."""
-    doubt = _changing_lift_in(verdict.data.raw_online, verdict)
-    return None if doubt and _overdispersion(verdict) else doubt
-
-
-def _changing_lift_by_unnamed_time(verdict: Verdict, log: Log) -> str | None:
-    split = next((split for split in log.detail.splits if split.kind == "time"), None)
-    if split is None or "period" in log.columns:
+def _changing_lift(data: AnalysisSet) -> str | None:
+    """As after a novelty effect. A lift is steady if its difference or its ratio is, as the base rate may move."""
+    if len(set(data.raw_online.periods)) < 2 or not data.online.sizes.any():
         return None
-    doubt = _changing_lift_in(_statistics_of(log, verdict.data, split), verdict)
-    return doubt and f"{log.source}: by --period {quoted(split.heading)}, {doubt}"
-
-
-def _changing_lift_in(rewards: Statistics, verdict: Verdict) -> str | None:
-    """A lift is steady if either its difference or its ratio is, as the base rate may move."""
-    data = verdict.data
-    if len(set(rewards.periods)) < 2 or not data.online.sizes.any():
-        return None
-    for better, worse in sorted(verdict.claims):
-        pair = rewards.of_arms([better, worse])
+    for better, worse in sorted(data.claims):
+        pair = data.raw_online.of_arms([better, worse])
         pair = pair.of_periods(pair.counts.min(axis=1) > 0)
-        level = CHECK_LEVEL / len(verdict.claims)
+        level = CHECK_LEVEL / len(data.claims)
         change = _change_of_lift(pair, data.settings.sigma, level, relative=False)
         if change and (pair.totals >= 0).all() and pair.totals.any(axis=0).all():
             change = _change_of_lift(pair, data.settings.sigma, level, relative=True)
-        if change:
-            return (
-                f"the lift of “{data.arms[better]}” over “{data.arms[worse]}” is changing: {change}. Leave out faulty "
-                f"or early periods with --since or --until, or give --accept {CHANGING_LIFT} for a verdict on the "
-                "average of the periods run"
-            )
+        if change and not _overdispersion(data):  # sums of money would only seem to change
+            finding = f"the lift of “{data.arms[better]}” over “{data.arms[worse]}” is changing: {change}"
+            remedy = "Leave out faulty or early periods with --since or --until"
+            return f"{finding}. {remedy}, or give --accept {CHANGING_LIFT} for a verdict on the average of those run"
     return None
+
+
+def _changing_lift_by_unnamed_time(data: AnalysisSet, log: Log) -> str | None:
+    split = next((split for split in log.detail.splits if split.kind == "time"), None)
+    if split is None or "period" in log.columns:
+        return None
+    doubt = _changing_lift(replace(data, raw_online=_statistics_of(log, data, split)))
+    return doubt and f"{log.source}: by --period {quoted(split.heading)}, {doubt}"
 
 
 def _change_of_lift(pair: Statistics, sigma: float | None, level: float, relative: bool) -> str | None:
@@ -241,10 +204,9 @@ def _change_of_lift(pair: Statistics, sigma: float | None, level: float, relativ
     if not (_is_significant(residuals.sum(), freedom, level) and mean**2 < STEADY_SDS**2 * between):
         return None
     half = len(periods) // 2
-    return (
-        f"it averages {_lift_as_text(pair, periods[:half])} in the first half of the periods and "
-        f"{_lift_as_text(pair, periods[half:])} in the second, and {periods[residuals.argmax()]} stands out most"
-    )
+    early = f"{_lift_as_text(pair, periods[:half])} in the first half of the periods"
+    late = f"{_lift_as_text(pair, periods[half:])} in the second"
+    return f"it averages {early} and {late}, and {periods[residuals.argmax()]} stands out most"
 
 
 def _lifts_by_period(pair: Statistics, sigma: float | None, relative: bool) -> tuple[list[str], Floats, Floats]:
@@ -280,37 +242,30 @@ def _lift_as_text(pair: Statistics, periods: list[str]) -> str:
     return f"{own / rival - 1:+.1%}" if min(own, rival) > 0 else f"{own - rival:+.3g}"
 
 
-def _moved_shares(verdict: Verdict, log: Log) -> str | None:
-    data = verdict.data
-
-    def claims(rewards: Statistics) -> set[tuple[int, int]]:
-        other = data._replace(online=rewards) if data.pulled.sizes.any() else data._replace(offline=rewards)
-        return Verdict(other).claims
-
-    return simpsons_paradox(data, log, claims)
-
-
-def simpsons_paradox(data: AnalysisSet, log: Log, claims: Callable[[Statistics], set[tuple[int, int]]]) -> str | None:
-    """Says so if comparing the arms within another column of the log undoes a claim, or clearly reverses the order."""
+def moved_shares(data: AnalysisSet, log: Log, is_basis: bool = True) -> str | None:
+    """Says so if comparing the arms within another column reverses their order, or undoes a claim based on the log."""
     for split in log.detail.splits:
         whole = _statistics_of(log, data).oriented(data.settings.goal)
         finer = _statistics_of(log, data, split).oriented(data.settings.goal)
         has_enough = whole.sizes.sum() >= MIN_PULLS_PER_CELL * np.count_nonzero(split.counts)
         if not (has_enough and _shares_differ(whole, finer, split)):
             continue
-        lost = claims(whole) - claims(finer)
+        lost = _claims_from(whole, data) - _claims_from(finer, data) if is_basis else set()
         for arm in sorted({whole.leader(), *(better for better, _ in lost)}):
             overall = contrast(whole, arm, data.settings.sigma)
             within = contrast(finer, arm, data.settings.sigma)
             cut = (overall.gap - within.gap) / np.sqrt(overall.noise)
             if _undermines(split, overall, within, cut, [worse for better, worse in lost if better == arm]):
                 rival = int(cut.argmax())
-                unit, points = (100, " points") if whole.binary else (1, "")
-                lead = f"“{data.arms[arm]}” over “{data.arms[rival]}” by {unit * overall.gap[rival]:.2g}{points}"
+                lead = f"“{data.arms[arm]}” over “{data.arms[rival]}” by {amount(overall.gap[rival], whole.binary)}"
                 effect = "reverses the order" if (within.gap[overall.gap >= 0] < 0).any() else "leaves no winner"
-                effect += f", with a lead of {unit * within.gap[rival]:+.2g}{points}"
+                effect += f", with a lead of {amount(within.gap[rival], whole.binary)}"
                 return f"{log.source}: the totals favour {lead}, but {_how_to_stratify(log, split, effect)}"
     return None
+
+
+def _claims_from(rewards: Statistics, data: AnalysisSet) -> set[tuple[int, int]]:
+    return (replace(data, online=rewards) if data.pulled.sizes.any() else replace(data, offline=rewards)).claims
 
 
 def _undermines(
@@ -350,49 +305,39 @@ def _how_to_stratify(log: Log, split: Split, effect: str) -> str:
     column = quoted(split.heading)
     accept = f"--accept {MOVED_SHARES}"
     if split.kind == "hour":
-        return (
-            f"the arms' shares moved within the days, and comparing hour by hour {effect}. Give --period {column} and "
-            f"--timezone with the zone in whose days the shares were set, or a column of shorter periods, or {accept}"
-        )
+        remedy = f"Give --period {column} and --timezone with the zone whose days set the shares, or shorter periods"
+        return f"the arms' shares moved within the days, and comparing hour by hour {effect}. {remedy}, or {accept}"
     if split.kind == "day":
         return f"the arms' shares moved within the periods, and comparing day by day {effect}. Omit --period-length"
     if split.kind == "time" and ("period" not in log.columns or len(split.of_value) == len(split.values)):
-        return (
-            f"the arms' shares moved over time, and --period {column} {effect}. Give that option if it tells when the "
-            f"arms were shown, and {accept} if it comes later"
-        )
+        remedy = f"Give that option if it tells when the arms were shown, and {accept} if it comes later"
+        return f"the arms' shares moved over time, and --period {column} {effect}. {remedy}"
+    remedy = f"Give --by {column}, or keep one value with --where"
     if split.kind == "joint" or "by" in log.columns:
-        headings = " and ".join(filter(None, [log.columns.get("by"), split.heading]))
-        return (
-            f"the arms' shares differ by {headings}, and comparing within them together {effect} (Simpson's paradox). "
-            f"Give any time as --period, and join the labels into one column for --by. If the arm itself affects them, "
-            f"give {accept}"
-        )
-    return (
-        f"the arms' shares differ by {column}, and --by {column}, which compares within each, {effect} (Simpson's "
-        f"paradox). Give that option, or keep one value with --where. If the arm itself affects {column}, give {accept}"
-    )
+        column = " and ".join(filter(None, [log.columns.get("by"), split.heading]))
+        remedy = "Give any time as --period, and join the labels into one column for --by"
+    finding = f"the arms' shares differ by {column}, and comparing like with like {effect} (Simpson's paradox)"
+    return f"{finding}. {remedy}. If the arm itself affects {column}, give {accept}"
 
 
-def undated_shares(data: AnalysisSet, log: Log) -> str | None:
-    """Only for `next`, which itself moves the shares: a log of one period cannot show what that did."""
-    is_settled = MOVED_SHARES in data.settings.accept or data.settings.split or "period" in log.columns
-    if is_settled or len(set(log.detail.whole_periods)) > 1 or not log.counts.any():
+def _undated_shares(data: AnalysisSet, log: Log) -> str | None:
+    """`next` itself moves the shares, and a log of one period cannot show what that did to its winner."""
+    if "period" in log.columns or data.settings.split or not data.pulled.sizes.any() or data.winner is None:
         return None
     counts = log.counts[log.counts > STRAY_SHARE * log.counts.max()]
-    if len(counts) > 1 and counts.max() <= UNEVEN * counts.min() + 3 * math.sqrt(counts.sum()):
+    is_even = len(counts) > 1 and counts.max() <= UNEVEN * counts.min() + 3 * math.sqrt(counts.sum())
+    if is_even or len(set(log.detail.whole_periods)) > 1 or log.doubts or doubts_about_counts(data):
         return None
-    return (
-        f"{log.source} has no periods, and its arms had unequal shares. If those moved, totals can favour a worse arm. "
-        f"Add a column of dates, or give --accept {MOVED_SHARES} if they never did"
-    )
+    finding = f"{log.source} has no periods, and its arms had unequal shares. If those moved, a worse arm can lead"
+    return f"{finding}. Add a column of dates, or give --accept {MOVED_SHARES} if they never did"
 
 
 CHECKS = (
     Check(of_log=_unknown_noise),
     Check(_heavy_tails),
     Check(_overdispersion),
-    Check(of_log=_moved_shares, name=MOVED_SHARES),
+    Check(of_log=moved_shares, name=MOVED_SHARES),
     Check(_changing_lift, of_log=_changing_lift_by_unnamed_time, name=CHANGING_LIFT),
     Check(_sample_ratio_mismatch),
+    Check(of_log=_undated_shares, name=MOVED_SHARES, only_for_next=True),
 )

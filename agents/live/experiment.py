@@ -1,7 +1,4 @@
-"""An experiment that runs on real traffic: a state, a lock around it, and the latest shares and verdict.
-
-A worker that only assigns users must start quickly, so all that needs SciPy or Numba is loaded on first use.
-"""
+"""An experiment that runs on real traffic: a state, a lock around it, and the latest shares and verdict."""
 
 import hashlib
 import json
@@ -12,21 +9,25 @@ import threading
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property
+from json.encoder import encode_basestring_ascii
 from typing import Any
 
 import numpy as np
 
 from agents.bandit.auto import LogBelief
-from agents.live.doubts import CHECKS, MOVED_SHARES, Verdict, simpsons_paradox
-from agents.live.records import Readout
-from agents.live.settings import Settings, aim_and_agent, arm_names, arms_in_play
+from agents.live.analysis import AnalysisSet
+from agents.live.doubts import MOVED_SHARES, doubt_about_log, doubts_about_counts, moved_shares, names_of_checks
+from agents.live.settings import Settings, aim_and_agent, arms_in_play
+from agents.live.shares import belief_about_log, contradicted_arms, live_agent, next_shares, whole_pulls
 from agents.live.state import ExperimentState, load_state
+from agents.live.summary import Readout, make_readout
 from agents.registry import resolved_spec
 from offline_bandit_env import Log, read_log
-from offline_bandit_env.checks import BiasBound, unknown_name
+from offline_bandit_env.checks import MAX_COUNT, BiasBound, given_only, real_number, unknown_name, whole_number
 from offline_bandit_env.logs.log import goal_for
 from offline_bandit_env.logs.options import MAX_SEGMENTS, MisfitError, conditions
+from offline_bandit_env.logs.periods import day_of
 
 MANY_PERIODS = 50  # `record` checks once, at this many, whether they are too short
 
@@ -37,32 +38,26 @@ class Experiment:
     Its verdict comes from an always-valid test, so you may look after every batch. Threads may share an experiment.
 
     Args:
-        offline_log: An older log for a warm start, as a `Log` or anything that `read_log` takes. It can bring the
-            verdict sooner, but cannot raise the online test's probability of a wrong winner above `alpha`.
-        bias_bound: The bias bound V, which is the most by which an arm's mean may have moved since the offline log. It
-            is one value, a list, or a dict by arm name. A value is a number, or a share of the logged mean such as
-            "10%". With None, the experiment learns how far to trust the log. With infinity, the shares ignore it.
+        offline_log: An older log for a warm start, as a `Log` or anything that `read_log` takes.
+        bias_bound: V, the most by which an arm's mean may have moved since then: a number or a share such as "10%", or
+            a list or dict of them. With None, the experiment learns how far to trust the log.
         online_log: The experiment's own rewards so far, in the same forms as `offline_log`.
         arms: The arms' names. None means those of the online log or, until it has two, of both logs.
-        agent: The built-in K-armed agent that sets the shares for the aim "reward", with any options in brackets. None
-            means "auto-ucb" for an offline log with no `bias_bound`, and otherwise "ada-min-ucb" with its guard.
+        agent: The built-in K-armed agent that sets the shares for the aim "reward", with any options in brackets.
         min_share: The smallest share of the traffic that each arm gets. A winner gets all that this leaves.
         batch: The number of pulls that one set of shares serves.
-        horizon: The experiment's total number of pulls. None means ten times those up to the end of the next batch.
+        horizon: The experiment's total number of pulls, if it is known.
         sigma: The standard deviation of a reward, or None to estimate it. Above 0.5, rewards are not just 0 and 1.
-        alpha: The significance level. It bounds the probability of a wrong winner, or of any lift outside its interval.
+        alpha: The significance level. It bounds the probability of a wrong winner, whatever the offline log says.
         seed: The seed of the users' assignment and of the agent. With no seed and no name, users are drawn afresh.
         name: What makes the split of the users independent of other experiments'. Assignment by key needs one.
         goal: "max" if a higher reward is better, or "min". None means "max", if the logs' headings name a gain.
         control: The arm that lifts are measured from. None means the arm named "control", or else the first.
-        cap: The value at which rewards are capped (winsorised). With None there is no cap, and heavy tails withhold the
-            verdict. `math.inf` declares that no cap is needed.
-        window: The attribution window, which is the number of days in which a pull may still convert. A day counts only
-            once its window has closed. With None, rewards are final when they are recorded.
+        cap: The value at which rewards are capped (winsorised). `math.inf` declares that heavy tails need none.
+        window: The number of days in which a pull may still convert. A day counts only once its window has closed.
         split: The planned shares, as "even" or a dict by arm name. A sample ratio mismatch then withholds the verdict.
         accept: The doubts that should not withhold the verdict, by the names that they give, such as "changing-lift".
-        aim: "winner" for the shares that bring the quickest verdict, which "auto-top-two" sets, or "reward" for those
-            that earn the most. None means "winner", unless an `agent` or a `bias_bound` is given.
+        aim: What the shares seek: a quick "winner", or "reward", which is the default with an `agent` or a V.
 
     Example:
         >>> from agents.live import Experiment
@@ -72,6 +67,8 @@ class Experiment:
         >>> experiment.winner(), round(experiment.readout().arms["new"].lift, 3)
         ('new', 0.02)
     """
+
+    _is_for_next = False  # that command has a check of its own
 
     def __init__(
         self,
@@ -96,32 +93,21 @@ class Experiment:
         accept: str | Iterable[str] = (),
         aim: str | None = None,
     ) -> None:
-        from agents.live.shares import live_agent
-
         if agent is not None:
             live_agent(agent)  # refuses a bad name before the logs are read
         old = None if offline_log is None else read_log(offline_log)
         new = None if online_log is None else read_log(online_log)
         aim, agent = aim_and_agent(aim, agent, old is not None, bias_bound is not None)
+        agent = resolved_spec(agent)
+        goal = goal_for(goal, new, old)
+        accept = names_of_checks(accept)
+        is_repeatable = bool(name) or seed is not None
+        seed = 0 if seed is None else seed
         settings = Settings(
-            agent=resolved_spec(agent),
-            min_share=min_share,
-            batch=batch,
-            horizon=horizon,
-            sigma=sigma,
-            alpha=alpha,
-            seed=0 if seed is None else seed,
-            name=name,
-            goal=goal_for(goal, new, old),
-            control=control,
-            cap=cap,
-            window=window,
-            split=split,
-            accept=_names_of_checks(accept),
-            aim=aim,
-        ).checked()
-        state = ExperimentState.of_logs(settings, arms_in_play(arms, old, new), old, new, bias_bound)
-        self._start(state, os.getpid() if name or seed is not None else None)
+            agent, min_share, batch, horizon, sigma, alpha, seed, name, goal, control, cap, window, split, accept, aim
+        )
+        state = ExperimentState.of_logs(settings.checked(), arms_in_play(arms, old, new), old, new, bias_bound)
+        self._start(state, os.getpid() if is_repeatable else None)
         self._warn_of_short_periods()
         self._check_logs(old, new)
 
@@ -134,7 +120,9 @@ class Experiment:
     def doubts(self) -> tuple[str, ...]:
         """The problems that withhold any verdict, each as a message with the option that settles it."""
         with self._lock:
-            return (*self._state.doubts, *self._current_verdict().doubts)
+            if self._doubts is None:
+                self._doubts = doubts_about_counts(self._data)
+            return (*self._state.doubts, *self._doubts)
 
     def probabilities(self) -> dict[str, float]:
         """Return each arm's share of the next batch. That is not its probability of being the best: see `readout`."""
@@ -143,8 +131,6 @@ class Experiment:
 
     def allocation(self) -> dict[str, int]:
         """Return each arm's number of pulls in the next batch, by name. These add up to `batch`."""
-        from agents.live.shares import whole_pulls
-
         with self._lock:
             settings = self._state.settings
             rng = np.random.default_rng([settings.seed, int(self._state.online.sizes.sum())])
@@ -152,20 +138,16 @@ class Experiment:
             return dict(zip(self.arms, whole_pulls(shares, settings.batch, rng).tolist(), strict=True))
 
     def choose(self, key: Hashable = None, among: Iterable[str] | None = None) -> tuple[str, float]:
-        """Assign one user to an arm, according to the current shares.
+        """Assign one user by the current shares, and return the arm's name and its propensity.
 
         Args:
-            key: An identifier, such as a user's id. The same key gets the same arm until the shares change. It needs
-                the experiment to have a `name`. With None, each call draws afresh.
+            key: An id, which keeps its arm until the shares change and needs a `name`. None draws afresh each time.
             among: The arms that may be chosen, or None for all. Their shares are rescaled, or made equal if all are 0.
-
-        Returns:
-            The arm's name and its propensity, which is the probability with which it was chosen.
         """
         with self._lock:
             shares = self._current_shares()
             if among is not None:
-                allowed = map(self._state.known_arm, arm_names("among", among))
+                allowed = map(self._state.known_arm, [among] if isinstance(among, str) else among)
                 shares = {arm: shares[arm] for arm in allowed if arm in shares}
                 if not shares:
                     raise ValueError("among is empty, or holds only removed arms, so there is no arm to choose")
@@ -191,24 +173,28 @@ class Experiment:
 
         Args:
             arm: The arm's name.
-            reward: The reward or, with `count`, the sum of the rewards. A whole sum with no `sd` is taken as a number
-                of successes, and a verdict may then wait until the batches are seen to vary as such numbers do.
-            period: The period of the pulls, such as their date. A timestamp is cut to its date. Arms are compared
-                within periods, and a new one also starts whenever the shares have changed.
+            reward: The reward or, with `count`, their sum. A whole sum with no `sd` is taken as a number of successes.
+            period: The period of the pulls, within which arms are compared. A timestamp is cut to its date.
             count: The number of pulls. With 0, the call only begins the period, which can close an earlier window.
             successes: The number of rewards that are 1, where all others are 0, in place of `reward`.
             mean: The mean of the rewards, in place of `reward`. It needs `sd`.
-            sd: The sample standard deviation of several rewards that are not just 0 and 1. With None, they are
-                successes and failures, unless the experiment has other rewards, in which case its `sigma` is used.
+            sd: The sample standard deviation of rewards that are not just 0 and 1. None means the experiment's `sigma`.
         """
+        count = whole_number("count", count, 0, MAX_COUNT)
+        if successes is not None:
+            if any(other is not None for other in (reward, mean, sd)):
+                raise ValueError("successes takes the place of reward, mean and sd")
+            total = real_number("successes", successes)
+        elif mean is not None:
+            if reward is not None or sd is None:
+                raise ValueError("mean takes the place of the reward, and needs sd beside it")
+            total = count * real_number("mean", mean)
+        else:
+            total = 0 if reward is None and count == 0 else _checked_reward(reward)
+        sd = None if sd is None else real_number("sd", sd, 0)
         with self._lock:
             periods_before = len(self._state.online.periods)
-            if successes is None:
-                self._state.record(arm, reward, period, count, mean, sd)
-            elif reward is None and mean is None and sd is None:
-                self._state.record_successes(arm, successes, period, count)
-            else:
-                raise ValueError("successes takes the place of reward, mean and sd")
+            self._state.record(arm, period, total, count, sd, is_binary=successes is not None)
             self._forget_results()
             if periods_before < MANY_PERIODS == len(self._state.online.periods):
                 self._warn_of_short_periods()
@@ -221,9 +207,15 @@ class Experiment:
             period: The period of the pulls, and not that of the conversions. The experiment must have a `window`.
             count: The number of pulls that converted.
         """
+        settings = self._state.settings
+        if settings.window is None:
+            raise ValueError("late conversions favour the quicker arm, unless the experiment has window=DAYS")
+        reward = min(_checked_reward(reward), settings.cap or math.inf)
+        count = whole_number("count", count, 0, MAX_COUNT)
         with self._lock:
-            if self._state.record_late(arm, reward, period, count):
-                self._forget_results()
+            column = self._state.arms.index(self._state.known_arm(arm))
+            self._state.online.add_late(day_of(period), column, reward, count)
+            self._forget_results()
 
     def add_arm(self, arm: str) -> None:
         """Add a new arm, for which `Experiment.record` then takes rewards, or bring back one that was removed."""
@@ -234,7 +226,13 @@ class Experiment:
     def remove_arm(self, arm: str) -> None:
         """Give an arm no more traffic, and leave it out of the verdict. `Experiment.record` still takes its rewards."""
         with self._lock:
-            self._state.remove_arm(arm)
+            if str(arm) not in self.arms:
+                raise unknown_name("arm in play", arm, self.arms)
+            if str(arm) == self._state.settings.control:
+                raise ValueError(f"the arm {arm!r} is the control, which lifts are measured from")
+            if len(self.arms) == 2:
+                raise ValueError(f"without the arm {arm!r} only one would be left, and an experiment needs two")
+            self._state.removed.append(str(arm))
             self._forget_results()
 
     def winner(self) -> str | None:
@@ -243,29 +241,23 @@ class Experiment:
         Before the first online pull, the offline log alone may name a winner. That rests wholly on the bias bound.
         """
         with self._lock:
-            arm = self._current_verdict().winner
+            arm = self._data.winner
             return None if arm is None or self.doubts else self.arms[arm]
 
     def readout(self) -> Readout:
         """Return each arm's lift over the control with its always-valid confidence interval, and the verdict."""
-        from agents.live.summary import make_readout
-
         with self._lock:
             return make_readout(self._state, self._online_winner(), self.doubts)
 
     def contradicted_arms(self) -> list[str]:
         """Return the arms whose online rewards clearly violate their bias bound. The shares ignore their log."""
-        from agents.live.shares import contradicted_arms
-
         with self._lock:
-            return contradicted_arms(self._state.analysis_set())
+            return contradicted_arms(self._data)
 
     def log_belief(self) -> LogBelief | None:
         """Return what `AutoUCB` infers about the offline log, whichever agent sets the shares, or None with no log."""
-        from agents.live.shares import belief_about_log
-
         with self._lock:
-            return belief_about_log(self._state.analysis_set())
+            return belief_about_log(self._data)
 
     def to_json(self) -> str:
         """Serialise the experiment for `from_json`, with its current shares and its logs as totals."""
@@ -284,7 +276,7 @@ class Experiment:
         return experiment
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_lock": None, "_verdict": None, "_process": None}
+        return vars(self) | {"_lock": None, "_process": None}
 
     def __setstate__(self, attributes: dict[str, object]) -> None:
         vars(self).update(attributes, _lock=threading.RLock())
@@ -295,42 +287,37 @@ class Experiment:
         self._process = process  # the one that `_ticket` belongs to
         self._ticket = 0
         self._shares = state.shares
-        self._verdict: Verdict | None = None
+        self._doubts: list[str] | None = None  # those about the counts
 
-    def _check_logs(self, old: Log | None, new: Log | None) -> None:
-        """Warn of all doubts, and keep the one about a log's other columns, which are not stored."""
-        verdict = self._current_verdict()
-        doubt = None
-        if new and verdict.data.pulled.sizes.any():
-            doubt = verdict.doubt_about(new)
-        elif old and verdict.winner is not None:
-            doubt = verdict.doubt_about(old)
-        if doubt:
-            self._state.doubts.append(doubt)
-        elif old and not self._state.doubts and MOVED_SHARES not in self._state.settings.accept:
-            doubt = simpsons_paradox(verdict.data, old, lambda _: set())  # it misleads the shares, but no verdict
-        for warning in filter(None, [doubt, *verdict.doubts]):
-            warnings.warn(warning, stacklevel=3)
+    @cached_property
+    def _data(self) -> AnalysisSet:
+        return self._state.analysis_set()
 
     def _forget_results(self) -> None:
         self._shares = None
-        self._verdict = None
+        self._doubts = None
+        vars(self).pop("_data", None)
 
-    def _current_verdict(self) -> Verdict:
-        if self._verdict is None:
-            self._verdict = Verdict(self._state.analysis_set())
-        return self._verdict
+    def _check_logs(self, old: Log | None, new: Log | None) -> None:
+        """Warn of all doubts, and keep the one about a log's other columns, which are not stored."""
+        data = self._data
+        basis = new if data.pulled.sizes.any() or data.winner is None else old
+        doubt = doubt_about_log(data, basis, self._is_for_next) if basis and basis.counts.any() else None
+        if doubt:
+            self._state.doubts.append(doubt)
+        elif old and not self._state.doubts and MOVED_SHARES not in data.settings.accept:
+            doubt = moved_shares(data, old, is_basis=False)  # it misleads the shares, but no verdict
+        self._doubts = doubts_about_counts(data)
+        for warning in filter(None, [doubt, *self._doubts]):
+            warnings.warn(warning, stacklevel=3)
 
     def _online_winner(self) -> int | None:
         """A verdict from the old log alone rests on V, which the traffic has yet to test."""
-        verdict = self._current_verdict()
-        return verdict.winner if verdict.data.online.sizes.any() and self.winner() else None
+        return self._data.winner if self._data.online.sizes.any() and self.winner() else None
 
     def _current_shares(self) -> dict[str, float]:
         if self._shares is None:
-            from agents.live.shares import next_shares
-
-            shares = next_shares(self._current_verdict().data, self._online_winner())
+            shares = next_shares(self._data, self._online_winner())
             self._shares = dict(zip(self.arms, shares.tolist(), strict=True))
             self._state.shares = self._shares
         return self._shares
@@ -346,41 +333,25 @@ class Experiment:
     def _warn_of_short_periods(self) -> None:
         online = self._state.online
         effective_sizes, _ = online.adjusted()
-        if effective_sizes.sum() < 0.1 * online.sizes.sum() and self._current_verdict().winner is None:
+        if effective_sizes.sum() < 0.1 * online.sizes.sum() and self._data.winner is None:
             advice = "use longer periods, or --period none"
             warnings.warn(f"few periods hold two arms, so little of the online log can be used; {advice}", stacklevel=3)
 
 
-def _names_of_checks(accept: str | Iterable[str] | None) -> tuple[str, ...]:
-    names = tuple(accept.split(",") if isinstance(accept, str) else accept or ())
-    known = [check.name for check in CHECKS if check.name]
-    for name in names:
-        if name not in known:
-            raise unknown_name("doubt to accept", name, known)
-    return names
+def _checked_reward(reward: object) -> float:
+    return float(reward) if isinstance(reward, bool | np.bool_) else real_number("the reward", reward)
 
 
 def _assign(shares: Mapping[str, float], salt: list[object], ticket: str | int) -> tuple[str, float]:
-    """A race of exponential clocks, so that few tickets change their arm when the shares move a little.
-
-    An arm's clock is the hash of the JSON list of the salt, the ticket and the arm's name.
-    """
+    """A race of exponential clocks, so that few tickets change their arm when the shares move a little."""
     weights = {arm: share for arm, share in shares.items() if share > 0} or dict.fromkeys(shares, 1.0)
-    start = json.dumps([*salt, ticket])[:-1].encode()
-    winner = ""
-    earliest = math.inf
+    start = json.dumps([*salt, ticket])[:-1]  # a clock is the hash of this JSON list, with the arm's name added
+    times = {}
     for arm, weight in weights.items():
-        digest = hashlib.sha256(start + _ending(arm)).digest()
-        time = -math.log((int.from_bytes(digest[:6]) + 0.5) / 2**48) / weight
-        if time < earliest:
-            winner = arm
-            earliest = time
+        digest = hashlib.sha256(f"{start}, {encode_basestring_ascii(arm)}]".encode()).digest()
+        times[arm] = -math.log((int.from_bytes(digest[:6]) + 0.5) / 2**48) / weight
+    winner = min(times, key=times.__getitem__)
     return winner, weights[winner] / math.fsum(weights.values())
-
-
-@lru_cache(maxsize=4096)
-def _ending(arm: str) -> bytes:
-    return f", {json.dumps(arm)}]".encode()
 
 
 def readout(
@@ -394,32 +365,28 @@ def readout(
     """Analyse the log of an `Experiment`, and give each arm's lift with its confidence interval, and the verdict.
 
     Args:
-        by: A column to stratify by, so that arms are compared within each of its values. Each value also gets its own
-            read-out, and these share the significance level equally. It needs `online_log` as a file or a data frame.
+        by: A column of the online file or frame. Arms are compared within its values, which each get a read-out too.
         reading: Keyword arguments of `read_log`, for the online log.
         **settings: Keyword arguments of `Experiment`, such as `control`, `goal` and `alpha`.
     """
-    reading = dict(reading or {})
-    if by is not None:
-        if isinstance(online_log, Log):
-            raise ValueError("by needs the file or the frame, as a Log no longer has its other columns")
-        reading["by"] = by
-    experiment = Experiment(offline_log, online_log=read_log(online_log, **reading), **settings)
-    return experiment.readout() if by is None else readout_by_segment(experiment, online_log, by, reading)
+    log = read_log(online_log, **(reading or {}) | given_only(by=by))
+    return segmented_readout(online_log, log, offline_log, by, **settings)
 
 
-def readout_by_segment(experiment: Experiment, source: object, by: str, reading: dict[str, Any]) -> Readout:
-    """With a read-out for each value of `by`. The online log was read from `source`, with the keywords `reading`."""
+def segmented_readout(source: object, log: Log, old: object, by: str | None, **settings: Any) -> Readout:
+    """As `readout`, for the `log` that was read from `source`. The segments share the significance level equally."""
+    whole = Experiment(old, online_log=log, **settings).readout()
+    if by is None:
+        return whole
     from offline_bandit_env.logs.reader import values_of  # Polars is slow to load
 
-    wanted = conditions(reading.get("where"))
+    reading: dict[str, Any] = {**log.detail.options, "by": None}
+    wanted = conditions(reading.pop("where", None))
     values = values_of(source, by, wanted, reading.get("sheet"))
     if len(values) > MAX_SEGMENTS:
         raise ValueError(f"the column {by!r} has {len(values):,} values; the limit for --by is {MAX_SEGMENTS}")
-    whole = experiment.readout()
-    settings = experiment._state.settings._asdict()  # noqa: SLF001 - the class of this file
-    shared = {name: settings[name] for name in ("goal", "cap", "sigma", "accept")}
-    reading = {name: value for name, value in reading.items() if name not in ("where", "by")}
+    shared = {name: settings[name] for name in ("cap", "sigma", "accept") if name in settings}
+    shared.update(arms=whole.arms, control=whole.control, goal=whole.goal)
     segments = {}
     for value in values:
         with warnings.catch_warnings(action="ignore"):  # the whole log gave them, and doubts stay with each segment
@@ -430,9 +397,8 @@ def readout_by_segment(experiment: Experiment, source: object, by: str, reading:
                     raise
                 continue  # the segment has no rows in the periods kept
             if log.counts.any() or value:  # a note below the table has no segment, and no pulls
-                alpha = whole.alpha / len(values)
-                part = Experiment(online_log=log, arms=whole.arms, control=whole.control, alpha=alpha, **shared)
+                part = Experiment(online_log=log, alpha=whole.alpha / len(values), **shared)
                 if not part.doubts:
-                    part._state.doubts += whole.doubts  # noqa: SLF001
+                    part._state.doubts += whole.doubts  # noqa: SLF001 - the class of this file
                 segments[value or "(blank)"] = part.readout()
     return replace(whole, by=by, segments=segments)

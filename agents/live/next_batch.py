@@ -2,7 +2,7 @@
 
 import math
 import shlex
-import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from agents.adapter import may_read_bound
 from agents.bandit.auto import AutoUCB, LogBelief
 from agents.bandit.top_two import AutoTopTwo
-from agents.live.doubts import STRAY_SHARE, Verdict, undated_shares
+from agents.live.doubts import STRAY_SHARE, doubts_about_counts
 from agents.live.experiment import Experiment
 from agents.live.reports import cap_in_words
 from agents.live.shares import horizon_of, live_agent
@@ -27,19 +27,16 @@ from offline_bandit_env.logs.options import quoted
 class NextBatch(Experiment):
     """An experiment that is started afresh from its logs for each batch, and explains its shares and its verdict."""
 
+    _is_for_next = True
+
     def __init__(self, old: Log | None, new: Log | None, bias_bound: BiasBound | None, **keywords: Any) -> None:
         super().__init__(old, bias_bound, online_log=new, **keywords)
         self._old = old
         self._new = new
         self._has_bound = bias_bound is not None
-        self._data = self._state.analysis_set()
         self._agent = live_agent(self._data.settings.agent)
         self._agent_name = keywords.get("agent") or parse_spec(self._data.settings.agent)[0]
         self._belief = self.log_belief() if old and isinstance(self._agent, AutoUCB | AutoTopTwo) else None
-        doubt = new and self.winner() and undated_shares(self._data, new)
-        if doubt:
-            self._state.doubts.append(doubt)
-            warnings.warn(doubt, stacklevel=2)
 
     def document(self) -> dict[str, object]:
         """The shares and the verdict, for JSON."""
@@ -64,32 +61,28 @@ class NextBatch(Experiment):
         shares = self.probabilities()
         pulls = self.allocation()
         rows = [[arm, f"{shares[arm]:.1%}", f"{pulls[arm]:,}"] for arm in sorted(shares, key=lambda arm: -shares[arm])]
-        lines = self._verdict_in_words() + cap_in_words(self._data.settings.cap)
-        if self._old and self._belief and not (self.doubts or self.winner()):
-            lines.insert(0, _belief_in_words(self._belief, self._old, bool(self._data.online.sizes.any())))
+        lines = [*self._verdict_in_words(), *cap_in_words(self._data.settings.cap)]
         table = Table(["Arm", "Share of traffic", self._state.pulls_are.capitalize()], rows)
-        return Report("", [Section("", [table, *notes(lines)])], self._warnings())
+        return Report("", [Section("", [table, *notes(lines)])], list(self._warnings()))
 
-    def _verdict_in_words(self) -> list[str]:
+    def _verdict_in_words(self) -> Iterator[str]:
         winner = self.winner()
         if self.doubts:
-            return ["No winner is named, and the shares may be wrong, until an option settles each doubt."]
-        if winner is None:
-            return [self._held_up() or self._out_of_reach() or "No winner yet."]
-        if self._online_winner() is None:
-            return [
-                f"Winner by the old log alone: {named(winner)}. This rests wholly on V: if a mean has moved further, "
-                "it may be wrong. Once there are online rewards, they decide."
-            ]
-        level = f"{100 * self._data.settings.alpha:.3g}%"
-        lines = [f"Winner: {named(winner)}. This test names a wrong winner in at most {level} of experiments."]
-        favoured = self.arms[self._data.online.means.argmax()]
-        if favoured != winner and self._new and "period" in self._new.columns:
-            lines.append(
-                f"The totals favour {named(favoured)}, which had its traffic in better periods. Comparing within each, "
-                f"as by --period {quoted(self._new.columns['period'])}, reverses the order."
-            )
-        return lines
+            yield "No winner is named, and the shares may be wrong, until an option settles each doubt."
+        elif winner is None:
+            if self._old and self._belief:
+                yield _belief_in_words(self._belief, self._old, bool(self._data.online.sizes.any()))
+            yield self._held_up() or self._out_of_reach() or "No winner yet."
+        elif self._online_winner() is None:
+            yield f"Winner by the old log alone: {named(winner)}. Once there are online rewards, they decide."
+            yield "This rests wholly on V: if a mean has moved further, it may be wrong."
+        else:
+            level = f"{100 * self._data.settings.alpha:.3g}%"
+            yield f"Winner: {named(winner)}. This test names a wrong winner in at most {level} of experiments."
+            favoured = self.arms[self._data.online.means.argmax()]
+            if favoured != winner and self._new and "period" in self._new.columns:
+                option = f"--period {quoted(self._new.columns['period'])}"
+                yield f"The totals favour {named(favoured)}, which had better periods, but {option} reverses the order."
 
     def _held_up(self) -> str | None:
         """Says which arms with next to no traffic stand in the way of a verdict among the others."""
@@ -97,11 +90,11 @@ class NextBatch(Experiment):
         strays = [arm for arm in pulls if pulls[arm] < STRAY_SHARE * max(pulls.values())]
         if not strays or len(pulls) - len(strays) < 2:
             return None
-        without = Verdict(replace(self._state, removed=strays).analysis_set())
-        if without.winner is None or without.doubts:
+        without = replace(self._state, removed=strays).analysis_set()
+        if without.winner is None or doubts_about_counts(without):
             return None
         listed = ", ".join(f"{named(arm)} ({self._state.pulls_are}: {pulls[arm]:,.0f})" for arm in strays[:10])
-        kept = shlex.quote(",".join(map(quoted_arm, without.data.arms)))
+        kept = shlex.quote(",".join(map(quoted_arm, without.arms)))
         return f"No winner yet. The verdict is held up by {listed}. To leave that out, give --arms {kept}"
 
     def _out_of_reach(self) -> str | None:
@@ -112,29 +105,23 @@ class NextBatch(Experiment):
             return None
         if (more_traffic(data, shares) or math.inf) <= horizon_of(data) - data.online.sizes.sum():
             return None
-        return (
-            "No winner yet, and at these shares a verdict is out of reach. They aim at reward, not at proof. For a "
-            "verdict, give --aim winner."
-        )
+        return "No winner yet, and a verdict is out of reach, as these shares seek reward. For one, give --aim winner."
 
-    def _warnings(self) -> list[str]:
-        found = []
+    def _warnings(self) -> Iterator[str]:
         seeks_winner = self._data.settings.aim == "winner"
         if self._old and not self._has_bound and may_read_bound(self._agent):
-            found.append(NO_BOUND)
+            yield NO_BOUND
         if seeks_winner and self._has_bound:
-            found.append("with --aim winner, V bears on the verdict alone. The shares learn the drift from the log.")
+            yield "with --aim winner, V bears on the verdict alone. The shares learn the drift from the log."
         contradicted = self.contradicted_arms()
         if contradicted:
             effect = "" if seeks_winner else ", so the log of those arms is ignored. V may be too small for others too"
-            found.append(f"the online rewards contradict V on {named(*contradicted)}{effect}.")
-        return found
+            yield f"the online rewards contradict V on {named(*contradicted)}{effect}."
 
 
 def _belief_in_words(belief: LogBelief, log: Log, has_rewards: bool) -> str:
-    least = f"{_rounded(belief.worth.min()):,}"
-    most = f"{_rounded(belief.worth.max()):,}"
-    pulls = most if least == most else f"{least} to {most}"
+    ends = [round(float(f"{worth:.2g}")) for worth in (belief.worth.min(), belief.worth.max())]
+    pulls = " to ".join(f"{end:,}" for end in sorted(set(ends)))
     size = f"The old log counts for about as much as {pulls} new {log.detail.pulls_are} per arm."
     own = amount(belief.arm_drift, log.binary)
     drift = f"In it, an arm moves by about {own} against the others from one period to the next."
@@ -143,17 +130,8 @@ def _belief_in_words(belief: LogBelief, log: Log, has_rewards: bool) -> str:
         time_columns = [split.heading for split in log.detail.splits if split.kind == "time"]
         if time_columns:
             drift += f" To measure that, give --period {quoted(time_columns[0])}."
-    trust = probability_text(belief.trust)
+    trust = f"with a probability of {probability_text(belief.trust)}"
     if not has_rewards:
-        return (
-            f"{size} {drift} Until there are new data, it is assumed to apply still, with a probability of {trust}. "
-            "The first batches test that."
-        )
-    return (
-        f"{size} {drift} Given the new data, it still applies with a probability of {trust}. Since the log, all arms "
-        f"have moved together by {amount(belief.shift, log.binary)}, which changes no decision."
-    )
-
-
-def _rounded(size: float) -> int:
-    return round(float(f"{size:.2g}"))
+        return f"{size} {drift} Until there are new data, it is assumed to apply still, {trust}."
+    shift = f"all arms have moved together by {amount(belief.shift, log.binary)}, which changes no decision"
+    return f"{size} {drift} Given the new data, it still applies {trust}. Since the log, {shift}."

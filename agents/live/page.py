@@ -7,19 +7,18 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from agents.live.records import Readout, readout_rows
 from agents.live.reports import is_proved_worse, readout_report
+from agents.live.summary import Readout, readout_rows
 from agents.reporting.exports import write_csv, write_page
 from agents.reporting.plots import COLOURS, add_legend, encode_figure, finish_axes, new_figure, shortened
 from agents.reporting.report import Note, Plot, Section
 from agents.reporting.wording import probability_text
-from offline_bandit_env.checks import Floats
 
 MAX_PLOTTED = 20  # the arms likeliest to be best
 MAX_PERIOD_LABELS = 4
 LEGEND_WIDTH = 58  # in characters, of which each entry's line takes 8
-_BETTER = "#0072B2"
-_WORSE = "#D55E00"
+_BETTER = COLOURS[0]
+_WORSE = COLOURS[1]
 _UNDECIDED = "#666666"
 
 
@@ -37,12 +36,8 @@ def _plots(readout: Readout) -> list[Plot]:
     if not readout.doubts:
         figures = {"lift": _lift_figure(readout), "probability of being best": _probability_figure(readout)}
     if readout.periods > 1:
-        course = readout.course
-        lifts, unit = (100 * course.lifts, "Percent") if course.is_relative else (course.lifts, "Difference")
-        figures["lift so far"] = _timeline(readout, lifts, f"Lift over “{shortened(readout.control, 24)}” so far", unit)
-        shares = _timeline(readout, 100 * course.shares, "Share of the traffic", "Percent")
-        shares.axes[0].set_ylim(0, 100)
-        figures["share of the traffic by period"] = shares
+        figures["lift so far"] = _timeline(readout, of_shares=False)
+        figures["share of the traffic by period"] = _timeline(readout, of_shares=True)
     return [Plot(f"Each arm's {what}", encode_figure(figure, "png")) for what, figure in figures.items()]
 
 
@@ -80,19 +75,25 @@ def _probability_figure(readout: Readout) -> Figure:
     return figure
 
 
-def _timeline(readout: Readout, values: Floats, title: str, unit: str) -> Figure:
-    """A line for each arm's column of `values`."""
+def _timeline(readout: Readout, of_shares: bool) -> Figure:
+    periods, shares, lifts, is_relative = readout.course
+    names = _likeliest(readout, len(COLOURS) - 1)
+    is_drawn = [name in names for name in readout.arms]
     figure = new_figure(5.2, 3.8)
     axes = figure.subplots()
-    columns = dict(zip(readout.arms, values.T, strict=True))
-    lines = {}
-    for name, colour in zip(_likeliest(readout, len(COLOURS) - 1), COLOURS, strict=False):
-        (lines[name],) = axes.plot(columns[name], color=colour, marker=".")
-    periods = readout.course.periods
+    axes.set_prop_cycle(color=COLOURS)
+    if of_shares:  # stacked, as the lines of equal shares would hide each other
+        axes.stackplot(range(len(periods)), 100 * shares[:, is_drawn].T)
+        axes.set_ylim(0, 100)
+        finish_axes(axes, "Share of the traffic", "Period", "Percent")
+    else:
+        scale, unit = (100, "Percent") if is_relative else (1, "Difference")
+        axes.plot(scale * lifts[:, is_drawn], marker=".")
+        finish_axes(axes, f"Lift over “{shortened(readout.control, 24)}” so far", "Period", unit)
     places = range(0, len(periods), math.ceil(len(periods) / MAX_PERIOD_LABELS))
     axes.set_xticks(places, [shortened(periods[place], 12) for place in places], parse_math=False)
-    finish_axes(axes, title, "Period", unit)
-    add_legend(figure, lines, columns=min(len(lines), max(1, LEGEND_WIDTH // (8 + max(map(len, lines))))))
+    columns = min(len(names), max(1, LEGEND_WIDTH // (8 + max(map(len, names)))))
+    add_legend(figure, dict(zip(names, [*axes.collections, *axes.lines], strict=True)), columns)
     return figure
 
 

@@ -1,26 +1,24 @@
 """The read-out in words and tables, for a reader who is no statistician."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
-import numpy as np
-
-from agents.live.records import Readout
+from agents.live.summary import Readout
 from agents.reporting.report import Note, Plot, Report, Section, Table, notes
 from agents.reporting.wording import named, probability_text
-from offline_bandit_env.logs.periods import dates_of
 
 
 def readout_report(readout: Readout, name: str, draw: Callable[[Readout], Sequence[Plot]] = lambda _: ()) -> Report:
     """The verdict and the arms of the log called `name`, then of each segment. `draw` gives the plots of each."""
 
-    def section(heading: str, part: Readout, scope: Sequence[str] = ()) -> Section:
+    def section(heading: str, part: Readout, scope: Iterable[str] = ()) -> Section:
         verdict = Note(_headline(part), "verdict")
         return Section(heading, [verdict, *notes(_verdict(part)), *_arms_tables(part), *notes(scope), *draw(part)])
 
     sections = [section("", readout, _scope(readout))]
     if readout.log:
-        sections.append(Section("What the old log contributed", notes(_old_log(readout))))
+        sections.append(Section("What the old log contributed", notes(_old_log(readout, readout.log))))
     sections += [section(f"{readout.by}: {segment}", part) for segment, part in readout.segments.items()]
     sections.append(Section("How to read this", notes(_glossary(readout))))
     direction = ", where lower is better" if readout.goal == "min" else ""
@@ -98,156 +96,113 @@ def _headline(readout: Readout) -> str:
         return f"The winner is “{readout.winner}”."
     choice = "" if readout.recommended is None else f" If you must choose now, choose “{readout.recommended}”."
     if readout.beats_control:
-        verb = "beats" if len(readout.beats_control) == 1 else "beat"
-        names = " and ".join(f"“{arm}”" for arm in readout.beats_control)
-        return f"{names} {verb} “{readout.control}”, but there is no winner yet.{choice}"
+        better = named(*readout.beats_control)
+        return f"There is no winner yet, but {better} proved better than “{readout.control}”.{choice}"
     return f"There is no winner yet.{choice}"
 
 
-def _verdict(readout: Readout) -> list[str]:
+def _verdict(readout: Readout) -> Iterator[str]:
     """What follows the headline."""
     if readout.doubts:
-        return [f"{doubt}." for doubt in readout.doubts]
-    lines = _grounds(readout) + [
-        f"Where {readout.by} is {segment}, “{arm}” is proved worse than “{readout.control}”."
-        for segment, part in readout.segments.items()
-        for arm in part.arms
-        if is_proved_worse(part, arm)
-    ]
-    if readout.winner is not None:
-        return lines
-    if not any(arm.count for arm in readout.arms.values()):
-        return [*lines, "No window has closed yet." if readout.open_pulls else "There are no new data yet."]
-    if not readout.beats_control:
-        lines.append(f"No arm has been proved better than “{readout.control}”.")
-    if not readout.more_traffic:
-        return [*lines, f"No arm leads clearly enough to tell how many more {readout.pulls_are} a winner will need."]
-    waiting = " Those that may still convert will count towards that." if readout.open_pulls else ""
-    return [
-        *lines,
-        f"If today's gaps are real, a winner needs about {readout.more_traffic:,} more {readout.pulls_are}, split "
-        f"evenly. Early gaps are often larger than the true ones.{waiting}",
-    ]
+        yield from (f"{doubt}." for doubt in readout.doubts)
+        return
+    if readout.recommended is not None:
+        yield _grounds(readout, readout.recommended)
+        yield from _change(readout, readout.recommended)
+    for segment, part in readout.segments.items():
+        for arm in part.arms:
+            if is_proved_worse(part, arm):
+                yield f"Where {readout.by} is {segment}, “{arm}” is proved worse than “{readout.control}”."
+    if not _has_new_data(readout):
+        yield "No window has closed yet." if readout.open_pulls else "There are no new data yet."
+    elif readout.winner is None:
+        if not readout.beats_control:
+            yield f"No arm has been proved better than “{readout.control}”."
+        if readout.more_traffic:
+            needed = f"about {readout.more_traffic:,} more {readout.pulls_are}, split evenly"
+            yield f"If today's gaps are real, a winner needs {needed}. Early gaps are often larger than the true ones."
+        else:
+            yield f"No arm leads clearly enough to tell how many more {readout.pulls_are} a winner will need."
 
 
-def _grounds(readout: Readout) -> list[str]:
-    """How sure the recommendation is, and what it would bring."""
-    arm = readout.recommended
-    if arm is None:
-        return []
+def _has_new_data(readout: Readout) -> bool:
+    return any(arm.count for arm in readout.arms.values())
+
+
+def _grounds(readout: Readout, arm: str) -> str:
+    """How sure the recommendation of this arm is."""
     if readout.winner is not None:
         action = "Keep it" if arm == readout.control else "Ship it"
-        lines = [
-            f"{action}. The new data prove it better than every other arm, by a test that names a wrong winner in at "
-            f"most {100 * readout.alpha:.3g}% of experiments."
-        ]
-    else:
-        probability = probability_text(readout.chances_best_with_log[arm])
-        has_new_data = any(figures.count for figures in readout.arms.values())
-        source = "the new data"
-        if readout.log:
-            source = "the old log and the new data together" if has_new_data else "the old log alone"
-        lines = [
-            f"By {source}, “{arm}” is the best arm with a probability of {probability}. "
-            "That is an estimate, not a proof."
-        ]
-        leader = max(readout.arms, key=lambda name: np.nan_to_num(readout.arms[name].chance_best))
-        if readout.arms[leader].chance_best > readout.arms[arm].chance_best and readout.log:
-            lines.append(f"The new data alone lean to “{leader}”, but are still too few to outweigh the old log.")
-    if arm != readout.control:
-        lines += _change(readout, arm)
-    return lines
+        test = f"a test that names a wrong winner in at most {100 * readout.alpha:.3g}% of experiments"
+        return f"{action}. The new data prove it better than every other arm, by {test}."
+    source = "the new data"
+    if readout.log:
+        source = "the old log and the new data together" if _has_new_data(readout) else "the old log alone"
+    probability = f"a probability of {probability_text(readout.chances_best_with_log[arm])}"
+    return f"By {source}, “{arm}” is the best arm with {probability}. That is an estimate, not a proof."
 
 
-def _change(readout: Readout, arm: str) -> list[str]:
-    """From the control to the arm: in percent, or else in the metric's own units."""
+def _change(readout: Readout, arm: str) -> Iterator[str]:
+    """From the control to another arm, if it has an interval: in percent, or else in the metric's own units."""
     lift, low, high = readout.relative_lifts[arm]
     form = ".1%"
     if math.isnan(low):
         figures = readout.arms[arm]
         lift, low, high = figures.lift, figures.low, figures.high
         form = ".3g"
-    if math.isnan(low):
-        return []
-    change = f"{abs(lift):{form}} {'higher' if lift > 0 else 'lower'} with “{arm}” than"
-    if f"{abs(lift):{form}}" == f"{0:{form}}":
-        change = f"the same with “{arm}” as"
-    return [
-        f"In the new data, {readout.metric} is {change} with “{readout.control}”. The true change lies between "
-        f"{low:+{form}} and {high:+{form}}, with {100 - 100 * readout.alpha:.4g}% confidence."
-    ]
+    if arm != readout.control and not math.isnan(low):
+        change = f"{abs(lift):{form}} {'higher' if lift > 0 else 'lower'} with “{arm}” than with “{readout.control}”"
+        interval = f"between {low:+{form}} and {high:+{form}}, with {100 - 100 * readout.alpha:.4g}% confidence"
+        yield f"In the new data, {readout.metric} is {change}. The true change lies {interval}."
 
 
-def _scope(readout: Readout) -> list[str]:
+def _scope(readout: Readout) -> Iterator[str]:
     """What the verdict is about."""
-    lines = []
-    if readout.first_period:
-        ends = list(dict.fromkeys([readout.first_period, readout.last_period]))
-        # Which part of 03/04/2026 is the day cannot be told from two dates, so only bare numbers are rewritten.
-        days = dates_of(ends)
-        span = " to ".join(map(str, days if days and ends[0].isdecimal() else ends))
-        lines.append(f"The data are from {span}." if days else f"The data are from the periods {span}.")
-    lines += cap_in_words(readout.cap)
+    periods = readout.course.periods
+    if any(periods):
+        span = f"periods {periods[0]} to {periods[-1]}" if len(periods) > 1 else f"period {periods[0]}"
+        yield f"The data are from the {span}."
+    yield from cap_in_words(readout.cap)
     if _strata(readout):
-        lines.append(
-            f"Arms are compared within each {_strata(readout)}, so a lift can differ from the gap between two means. "
-            "The adjusted means are those to expect if all arms had had the same mix of traffic."
-        )
+        yield f"Arms are compared within each {_strata(readout)}, so a lift can differ from the gap between two means."
+        yield "The adjusted means are those to expect if all arms had had the same mix of traffic."
     if readout.open_pulls:
-        lines.append(f"{readout.open_pulls:,} recent {readout.pulls_are} may still convert, and are not counted yet.")
-    return lines
+        yield f"{readout.open_pulls:,} recent {readout.pulls_are} may still convert, and will be counted later."
 
 
-def _old_log(readout: Readout) -> list[str]:
-    log = readout.log
-    assert log is not None
+def _old_log(readout: Readout, log: dict[str, Any]) -> Iterator[str]:
     leader = f", in which “{log['favourite']}” did best" if log["favourite"] else ""
-    lines = [f"The old log has {log['samples']:,} {readout.pulls_are}{leader}."]
-    if any(arm.count for arm in readout.arms.values()) and not readout.doubts:
-        lines[0] += f" Given the new data, it still applies with a probability of {probability_text(log['trust'])}."
+    yield f"The old log has {log['samples']:,} {readout.pulls_are}{leader}."
+    if _has_new_data(readout) and not readout.doubts:
+        yield f"Given the new data, it still applies with a probability of {probability_text(log['trust'])}."
+    needed = readout.more_traffic
     without = log["more_traffic_without"]
     if log["hastened_the_winner"]:
-        lines.append(
-            "It brought the verdict sooner: the new data alone would not name a winner yet. So the winner's interval, "
-            "which owes nothing to the log, may still include 0."
-        )
+        yield "It brought the verdict sooner. The winner's interval owes nothing to it, and so may still include 0."
     elif readout.winner is not None:
-        lines.append("By now, the new data would name the same winner without it.")
-    elif readout.more_traffic and without and without != readout.more_traffic:
-        needed = f"{without:,} more {readout.pulls_are}, not {readout.more_traffic:,}"
-        lines.append(f"Without it, a winner would need about {needed}.")
-        if without < readout.more_traffic:
-            lines[-1] += (
-                " That is the price of a log that misled. To drop it now, having seen this, would weaken the proof."
-            )
+        yield "By now, the new data would name the same winner without it."
+    elif needed and without and without != needed:
+        yield f"Without it, a winner would need about {without:,} more {readout.pulls_are}, not {needed:,}."
+        if without < needed:
+            yield "That is the price of a log that misled. To drop it now, having seen this, would weaken the proof."
     if log["missing_arms"]:
-        lines.append(f"It has nothing on {named(*log['missing_arms'])}.")
-    contradicted = log["contradicted_arms"]
-    if contradicted:
-        lines.append(f"On {named(*contradicted)}, the new data lie further from it than its bias bound allows.")
-    lines.append(
-        "An old log can hasten or delay the verdict, but cannot make a wrong winner likelier. It plays no part in the "
-        "lifts or the expected losses."
-    )
-    return lines
+        yield f"It has nothing on {named(*log['missing_arms'])}."
+    if log["contradicted_arms"]:
+        yield f"On {named(*log['contradicted_arms'])}, the new data lie further from it than its bias bound allows."
+    yield "An old log can hasten or delay the verdict, but cannot make a wrong winner likelier."
+    yield "It plays no part in the lifts or the expected losses."
 
 
-def _glossary(readout: Readout) -> list[str]:
+def _glossary(readout: Readout) -> Iterator[str]:
     within = f", in the same {_strata(readout)}" if _strata(readout) else ""
-    lines = [
-        f"An arm is one of the versions under test. Its lift is its change against “{readout.control}” in "
-        f"percent{within}. The difference is the same change in the metric's own units."
-    ]
+    yield f"An arm is one of the versions under test. Its lift is its change against “{readout.control}”{within}."
+    yield "The lift is in percent, which needs a control above 0. The difference is in the metric's own units."
     if readout.doubts:
-        return [*lines, "Confidence intervals and probabilities are left out while there is a doubt."]
-    lines += [
-        "The ranges in brackets are confidence intervals. With a probability of at least "
-        f"{100 - 100 * readout.alpha:.4g}%, every true value stays in its range, however often you look.",
-        "The probability of being best is a guide for a choice that cannot wait. It is no proof, and no traffic share.",
-        "The expected loss is how far that arm's mean is likely to fall short of the best arm's.",
-    ]
-    if any(math.isnan(lift.estimate) and readout.arms[arm].count for arm, lift in readout.relative_lifts.items()):
-        lines.append("A lift in percent needs a control whose mean is above 0. Otherwise it is n/a.")
+        yield "Confidence intervals and probabilities are left out while there is a doubt."
+        return
+    level = f"With a probability of at least {100 - 100 * readout.alpha:.4g}%"
+    yield f"The ranges in brackets are confidence intervals. {level}, all of them hold, however often you look."
     if readout.segments:
-        lines.append(f"The intervals of the {len(readout.segments):,} segments are wider, so that they hold jointly.")
-    return lines
+        yield f"The intervals of the {len(readout.segments):,} segments are wider, so that they hold jointly."
+    yield "The probability of being best guides a choice that cannot wait. It is no proof, and no traffic share."
+    yield "The expected loss is how far that arm's mean is likely to fall short of the best arm's."

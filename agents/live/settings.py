@@ -12,7 +12,6 @@ from offline_bandit_env import Log, checks
 from offline_bandit_env.checks import MAX_HORIZON, real_number, unknown_name, whole_number
 
 MAX_LIVE_ARMS = 1_000
-AIMS = ("winner", "reward")
 VERDICT_AGENT = "auto-top-two"
 GUARDED_AGENT = "ada-min-ucb[guard=true]"
 
@@ -37,11 +36,6 @@ class Settings(NamedTuple):
     aim: str = "winner"
     guard: bool = True  # whether arms that the old log rules out still get some traffic
 
-    @property
-    def largest_reward(self) -> float:
-        """The cap, or infinity if there is none."""
-        return math.inf if self.cap is None else self.cap
-
     def checked(self) -> "Settings":
         """The same settings in their plain types, or an error that names the first bad one."""
         return self._replace(
@@ -54,11 +48,10 @@ class Settings(NamedTuple):
             name=None if self.name is None else str(self.name),
             goal=checks.check_goal(self.goal),
             control=None if self.control is None else str(self.control),
-            cap=None if self.cap is None else _checked_cap(self.cap),
+            cap=None if self.cap is None else real_number("cap", self.cap, 1e-15, math.inf),
             window=None if self.window is None else whole_number("window", self.window, 0, 10_000),
             split=None if self.split is None else _checked_split(self.split),
             accept=tuple(self.accept),
-            aim=check_aim(self.aim),
         )
 
     def check_room_for(self, n_arms: int) -> None:
@@ -68,29 +61,20 @@ class Settings(NamedTuple):
             raise ValueError(f"min_share {self.min_share:g} for {n_arms} arms is too much; the limit is 1/{n_arms}")
 
 
-def check_aim(aim: object) -> str:
-    """What the shares seek."""
-    if aim not in AIMS:
-        raise unknown_name("aim", aim, AIMS)
-    return str(aim)
-
-
 def aim_and_agent(aim: str | None, agent: str | None, has_log: bool, has_bound: bool) -> tuple[str, str]:
     """What the shares seek, and the agent that sets them, where the user gave only one of the two or neither."""
     if agent is not None and parse_spec(agent)[0] == VERDICT_AGENT:
         return "winner", agent
     if aim is None:
         aim = "winner" if agent is None and not has_bound else "reward"
-    if check_aim(aim) == "winner":
+    if aim == "winner":
         return aim, VERDICT_AGENT
+    if aim != "reward":
+        raise unknown_name("aim", aim, ["winner", "reward"])
     if agent is None:
         agent = "auto-ucb" if has_log and not has_bound else "ada-min-ucb"
     name, options = parse_spec(agent)
     return aim, spec_text(name, {"guard": True} | options) if name == "ada-min-ucb" else agent
-
-
-def _checked_cap(cap: object) -> float:
-    return math.inf if cap in (math.inf, "inf") else real_number("cap", cap, 1e-15)  # JSON holds infinity as text
 
 
 def _checked_split(split: object) -> str | dict[str, float]:
@@ -113,13 +97,6 @@ def _share(arm: str, share: object) -> float:
     return real_number(f"the share of {arm} in split", share, 0)
 
 
-def arm_names(what: str, arms: Iterable[str]) -> list[str]:
-    """The names as text. `what` names the argument, for the error if it is no list."""
-    if isinstance(arms, str) or not isinstance(arms, Iterable):
-        raise ValueError(f"{what} must be a list of arm names, not {arms!r}")
-    return [str(arm) for arm in arms]
-
-
 def arms_in_play(arms: Iterable[str] | None, old: Log | None, new: Log | None) -> list[str]:
     """The arms given, or else those of the new log, or until that compares any, those of both. It warns of the rest."""
     offline = old.arms if old else ()
@@ -127,23 +104,20 @@ def arms_in_play(arms: Iterable[str] | None, old: Log | None, new: Log | None) -
     if offline and online and set(offline).isdisjoint(online):
         raise ValueError(f"the logs share no arm: the old log has {offline[:5]}, and the new one {online[:5]}")
     logged = list(dict.fromkeys(offline + online))
-    if arms is not None:
-        names = distinct_names(arms)
-        reason = "they are not among the arms"
-    else:
-        running = set(online if len(online) > 1 else logged)
-        names = [arm for arm in logged if arm in running]
-        reason = "the new log lacks them and --arms (arms= in Python) does not list them"
-    listed = set(names)
-    unused = [arm for arm in logged if arm not in listed]
+    running = set(online if len(online) > 1 else logged)
+    names = [arm for arm in logged if arm in running] if arms is None else distinct_names(arms)
+    unused = sorted(set(logged) - set(names))
     if unused:
-        warnings.warn(f"left out, as {reason}: {named(*unused)}", stacklevel=3)
+        source = "the new log" if arms is None else "the list of arms"
+        warnings.warn(f"left out, as {source} lacks them: {named(*unused)}. See --arms (arms= in Python)", stacklevel=3)
     return names
 
 
 def distinct_names(arms: Iterable[str]) -> list[str]:
     """The arms' names as text, or an error if one is blank or stands twice."""
-    names = arm_names("arms", arms)
+    if isinstance(arms, str) or not isinstance(arms, Iterable):
+        raise ValueError(f"arms must be a list of arm names, not {arms!r:.80}")
+    names = [str(arm) for arm in arms]
     if len(set(names)) < len(names) or "" in names:
         raise ValueError(f"arms must be different, non-empty names, not {names!r:.80}")
     return names

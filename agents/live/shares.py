@@ -2,29 +2,26 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
 from agents.adapter import PolicyAgent, agent_generator, may_read_bound
 from agents.bandit.adaptive import AdaMinUCB, contradicts_bound
 from agents.bandit.arms import UNIT_CONTEXT, ArmsStateT, Select
 from agents.bandit.auto import AutoUCB, LogBelief, belief_of
-from agents.benchmark.lineup import entrants
-from agents.engine.compiler import Stream, compile_for
 from agents.live.analysis import AnalysisSet
 from agents.live.settings import GUARDED_AGENT
 from agents.live.statistics import reset_info
-from offline_bandit_env.checks import Floats, Integers
+from agents.registry import make_agent, parse_spec
+from offline_bandit_env.checks import Flags, Floats, Integers
 
-# A batch is handed out in slices: at least MIN_SLICES, and SLICES_PER_ARM per arm.
-MIN_SLICES = 2_000
-SLICES_PER_ARM = 10
-# An unknown horizon is taken as this many times the traffic up to the end of the next batch.
-HORIZON_FACTOR = 10
+MIN_SLICES = 2_000  # in which a batch is handed out
+SLICES_PER_ARM = 10  # if that gives more
+HORIZON_FACTOR = 10  # an unknown horizon is this many times the traffic up to the end of the next batch
 COLD_SHARE = 0.5  # the most that arms with no data take together, while others have data
 GUARD_SHARE = 0.25  # of its shares, which another agent that trusts V must give too
 FIRST_SHARE = 0.02  # of the traffic, split evenly, so that every arm appears in the new log
@@ -32,11 +29,11 @@ FIRST_SHARE = 0.02  # of the traffic, split evenly, so that every arm appears in
 
 def live_agent(spec: str) -> PolicyAgent[Any]:
     """The built-in agent of this name, or an error if it cannot resume from sufficient statistics."""
-    lineup = entrants(spec) if isinstance(spec, str) and ":" not in spec else {}
-    if len(lineup) != 1:
+    if not isinstance(spec, str) or ":" in spec:
         raise ValueError(f"a live experiment takes the name of one built-in agent, not {spec!r}")
-    (agent,) = (entrant.example for entrant in lineup.values())
-    if not isinstance(agent, PolicyAgent) or not agent.to_policy().resumes_from_totals:
+    name, options = parse_spec(spec)
+    agent = make_agent(name, **options)
+    if not agent.to_policy().resumes_from_totals:
         raise ValueError(f"{spec} depends on the order of single rewards, which a live experiment does not keep")
     return agent
 
@@ -57,18 +54,16 @@ def next_shares(data: AnalysisSet, winner: int | None = None, least_slices: int 
     return with_floor(shares, settings.min_share)
 
 
-def agent_shares(data: AnalysisSet, least_slices: int = MIN_SLICES, among: NDArray[np.bool_] | None = None) -> Floats:
+def agent_shares(data: AnalysisSet, least_slices: int = MIN_SLICES, among: Flags | None = None) -> Floats:
     """The agent's own shares, among some arms or all. An arm that contradicts its bias bound is planned without one."""
     if np.isfinite(data.bound).any():
-        data = data._replace(bound=np.where(np.isin(data.arms, contradicted_arms(data)), math.inf, data.bound))
+        data = replace(data, bound=np.where(np.isin(data.arms, contradicted_arms(data)), math.inf, data.bound))
     if among is not None:
         if among.sum() == 1:
             return np.ones(1)
         offline = data.offline.of_arms(among)
-        data = data._replace(offline=offline, online=data.online.of_arms(among), bound=data.bound[among])
-    agent = live_agent(data.settings.agent)
-    state, rng = resume(agent, data)
-    return _planned_shares(agent, state, rng, data.settings.batch, least_slices)
+        data = replace(data, offline=offline, online=data.online.of_arms(among), bound=data.bound[among])
+    return _planned_shares(live_agent(data.settings.agent), data, least_slices)
 
 
 def _guard_floors(data: AnalysisSet, least_slices: int) -> Floats:
@@ -76,7 +71,7 @@ def _guard_floors(data: AnalysisSet, least_slices: int) -> Floats:
     floors = (data.pulled.sizes == 0) * FIRST_SHARE / len(data.arms)
     agent = live_agent(data.settings.agent)
     if np.isfinite(data.bound).any() and may_read_bound(agent) and not getattr(agent, "guard", False):
-        guarded = data._replace(settings=data.settings._replace(agent=GUARDED_AGENT))
+        guarded = replace(data, settings=data.settings._replace(agent=GUARDED_AGENT))
         floors = np.maximum(floors, GUARD_SHARE * agent_shares(guarded, least_slices))
     return np.asarray(floors)
 
@@ -117,17 +112,18 @@ def resume(agent: PolicyAgent[ArmsStateT], data: AnalysisSet) -> tuple[ArmsState
     return state, rng
 
 
-def _planned_shares(
-    agent: PolicyAgent[ArmsStateT], state: ArmsStateT, rng: Generator, batch: int, least_slices: int
-) -> Floats:
-    """Let a resumed agent hand out the batch in slices, each counted as pulled though no reward is in."""
+def _planned_shares(agent: PolicyAgent[ArmsStateT], data: AnalysisSet, least_slices: int) -> Floats:
+    """Let the agent hand out the batch in slices, each counted as pulled though no reward is in."""
+    from agents.engine.compiler import Stream, compile_for  # Numba is slow to load
+
+    state, rng = resume(agent, data)
     arms = state.arms
     bound = np.where(arms.offline_counts > 0, arms.bias_bound, 0)
     facts = np.column_stack([arms.counts, arms.totals, arms.offline_counts, arms.offline_means, bound])
     steps = max(least_slices, SLICES_PER_ARM * len(facts))
     slices = np.zeros(len(facts))
     policy = agent.to_policy()
-    arguments = state, UNIT_CONTEXT, Stream.of(rng), float(arms.pulls.sum()), steps, batch / steps, slices
+    arguments = state, UNIT_CONTEXT, Stream.of(rng), float(arms.pulls.sum()), steps, data.settings.batch / steps, slices
     compile_for(_planner(policy.select, policy.defer), True, *arguments)(*arguments)
     # Arms of which the same is known get exactly the same share.
     kinds: dict[tuple[float, ...], int] = {}  # np.unique would turn a Ctrl-C into a TypeError

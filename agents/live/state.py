@@ -3,18 +3,19 @@
 import json
 import math
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
 from agents.live.analysis import AnalysisSet
 from agents.live.settings import VERDICT_AGENT, Settings, distinct_names
+from agents.live.shares import agent_shares, with_floor
 from agents.live.statistics import Statistics, capped, noise_variances
 from agents.registry import upgraded_spec
 from agents.storage import check_format, to_json
 from offline_bandit_env import Log, checks
-from offline_bandit_env.checks import MAX_COUNT, BiasBound, Floats, real_number, unknown_name, whole_number
+from offline_bandit_env.checks import BiasBound, Floats, unknown_name, whole_number
 from offline_bandit_env.logs.log import UNKNOWN_NOISE, UNNAMED_PULLS
 from offline_bandit_env.logs.periods import dates_of, day_of
 
@@ -28,6 +29,7 @@ TELLING_SUCCESSES = 30  # so many show that the rewards are 0 and 1
 SINGLE_REWARDS_PER_ARM = 25
 PERIOD_GROWTH = 0.005  # and this share of all the rewards, so that the periods stay few
 EXPECTED_PULLS = 10  # an arm that should have had this many pulls, and has no record, is still to be recorded
+_PLAIN_FIELDS = {"doubts": list, "left_out": int, "metric": str, "pulls_are": str, "assumes_successes": bool}
 
 
 @dataclass
@@ -76,6 +78,7 @@ class ExperimentState:
     shares: dict[str, float] | None = None  # the last that were handed out
 
     def __post_init__(self) -> None:
+        self.settings.check_room_for(len(self.arms_in_play))
         if self.settings.control is not None and self.settings.control not in self.arms:
             raise unknown_name("control", self.settings.control, self.arms)
         # Online rewards that have all been 0 or 1 so far are not binary, if the old log or σ says otherwise.
@@ -91,7 +94,6 @@ class ExperimentState:
         online = Statistics.of(capped(new, settings.cap), arms)
         if isinstance(bias_bound, Mapping) and old:  # it may name arms of the log that are out of play
             bias_bound = {arm: bound for arm, bound in bias_bound.items() if arm in arms or arm not in old.arms}
-        settings.check_room_for(len(arms))
         bound = checks.resolve_bound(math.inf if bias_bound is None else bias_bound, arms, offline.means)
         doubts = [doubt for log in (old, new) if log for doubt in log.doubts]
         salt: list[object] | None = [settings.seed, settings.name] if settings.name else None
@@ -142,49 +144,31 @@ class ExperimentState:
             assumes_successes=self.assumes_successes and self.online.binary,
         )
 
-    def record(
-        self, arm: str, reward: float | None, period: Hashable, count: int, mean: float | None, sd: float | None
-    ) -> None:
-        """Check and add one reward or a batch, as `Experiment.record` describes."""
+    def record(self, arm: str, period: Hashable, total: float, count: int, sd: float | None, is_binary: bool) -> None:
+        """Add `count` rewards that sum to `total`. `is_binary` says that they are known to be 0 and 1."""
         arm = self.known_arm(arm)
-        count = whole_number("count", count, 0, MAX_COUNT)
-        if mean is not None and (reward is not None or sd is None):
-            raise ValueError("mean takes the place of the reward, and needs sd beside it")
-        if reward is None and count == 0:
-            reward = 0
-        total = _checked_reward(reward) if mean is None else count * real_number("mean", mean)
-        sd = None if sd is None else real_number("sd", sd, 0)
-        if count > 1:
-            sd = self._batch_sd(total, count, sd)
-        if count == 0 or (count > 1 and sd is None):
+        if count > 1 and sd is None and not (is_binary or self.online.binary):
+            sd = self.settings.sigma if total else 0.0
+            if sd is None:
+                raise ValueError(f"this experiment's rewards are not all 0 or 1, so give sd beside the total {total:g}")
+        are_successes = is_binary or count == 0 or (count > 1 and sd is None)
+        if are_successes:
             whole_number(f"the successes in {count:,} pulls", total, 0, count)
+        cap = self.settings.cap or math.inf
         if count == 1:
-            total = min(total, self.settings.largest_reward)
-        is_guess = count > 1 and sd is None and total > 0 and not self._has_successes()
-        self._add(arm, period, total, count, sd)
-        self.assumes_successes |= is_guess
-
-    def record_successes(self, arm: str, successes: int, period: Hashable, count: int) -> None:
-        """Check and add a batch of rewards that are known to be 0 and 1."""
-        arm = self.known_arm(arm)
-        count = whole_number("count", count, 0, MAX_COUNT)
-        self._check_cap(1.0 if successes else 0.0)
-        self._add(arm, period, whole_number(f"the successes in {count:,} pulls", successes, 0, count), count, None)
-
-    def record_late(self, arm: str, reward: float, period: Hashable, count: int) -> bool:
-        """Check and add late conversions, as `Experiment.record_late` describes. Returns whether anything changed."""
-        if self.settings.window is None:
-            raise ValueError("late conversions favour the quicker arm, unless the experiment has window=DAYS")
-        position = self.arms.index(self.known_arm(arm))
-        day = day_of(period)
-        reward = min(_checked_reward(reward), self.settings.largest_reward)
-        count = whole_number("count", count, 0, MAX_COUNT)
-        if not self.online.can_convert(day, position, count):
-            raise ValueError(f"the arm {arm!r} has too few pulls in the period {day!r} that could still convert")
-        if reward == 0 or count == 0:
-            return False
-        self.online.add_late(day, position, reward, count)
-        return True
+            total = min(total, cap)
+        elif (total or sd) and cap < (1 if are_successes else math.inf):
+            raise ValueError("a batch cannot be capped. Record single rewards, or cap them yourself and give no cap")
+        day = "" if period is None else day_of(period)
+        if self.settings.window is not None:
+            self._begin_day(day)
+        elif count:
+            day = self._period_for(day, arm, count)
+        if are_successes and total and not is_binary:
+            known = max(log.binary * log.totals.sum() for log in (self.offline, self.online))
+            self.assumes_successes |= bool(known < TELLING_SUCCESSES)
+        if count:
+            self.online.add(day, self.arms.index(arm), total, count, sd)
 
     def add_arm(self, arm: str) -> None:
         """Add an arm with no data and no bias bound, or bring back a removed one."""
@@ -201,49 +185,13 @@ class ExperimentState:
             self.offline.add_arm()
             self.online.add_arm()
 
-    def remove_arm(self, arm: str) -> None:
-        """Take an arm out of play, and keep its counts."""
-        name = self.known_arm(arm)
-        if name in self.removed:
-            raise ValueError(f"the arm {arm!r} has been removed already")
-        if name == self.settings.control:
-            raise ValueError(f"the arm {arm!r} is the control, which lifts are measured from")
-        if len(self.arms_in_play) == 2:
-            raise ValueError(f"without the arm {arm!r} only one would be left, and an experiment needs two")
-        self.removed.append(name)
-
-    def _batch_sd(self, total: float, count: int, sd: float | None) -> float | None:
-        """The standard deviation of a batch's rewards, or None if they are successes and failures."""
-        if sd is None and not self.online.binary:
-            sd = 0.0 if total == 0 else self.settings.sigma
-            if sd is None:
-                raise ValueError(
-                    f"this experiment's rewards are not all 0 or 1, so {total:g} in {count:,} pulls is no number of "
-                    "successes; give sd, the standard deviation of those rewards"
-                )
-        if total or sd:
-            self._check_cap(1.0 if sd is None else math.inf)
-        return sd
-
-    def _has_successes(self) -> bool:
-        return any(log.binary and log.totals.sum() >= TELLING_SUCCESSES for log in (self.offline, self.online))
-
-    def _check_cap(self, largest_possible: float) -> None:
-        if self.settings.largest_reward < largest_possible:
-            raise ValueError("a batch cannot be capped. Record single rewards, or cap them yourself and give no cap")
-
-    def _add(self, arm: str, period: Hashable, total: float, count: int, sd: float | None) -> None:
-        day = "" if period is None else day_of(period)
-        if self.settings.window is None and count:
-            day = self._period_for(day, arm, count)
-        elif self.settings.window is not None and day not in self.online.periods:
-            # A day stays whole, as a late conversion must find its pull. Even with no pulls, it closes a window.
+    def _begin_day(self, day: str) -> None:
+        """A day stays whole, as a late conversion must find its pull. Even with no pulls, it closes a window."""
+        if day not in self.online.periods:
             *earlier, today = _day_numbers([*self.online.periods, day])
             if today > max(earlier, default=today) + LONGEST_PAUSE:
                 raise ValueError(f"the period {day} lies over a year after all others, and would close every window")
             self.online.add_row(day)
-        if count:
-            self.online.add(day, self.arms.index(arm), total, count, sd)
 
     def _period_for(self, name: str, arm: str, count: int) -> str:
         """The name of the row that takes this record. It begins a new row if the open period has ended."""
@@ -260,10 +208,8 @@ class ExperimentState:
 
     def dumps(self, shares: Mapping[str, float]) -> str:
         """As JSON. The shares go with it, so that a worker can assign users without working them out."""
-        document = {"format": EXPERIMENT_FORMAT, "version": EXPERIMENT_VERSION} | vars(self)
-        document.update(settings=self.settings._asdict(), offline=vars(self.offline), online=vars(self.online))
-        document.update(open_period=vars(self.open_period), shares=list(shares.values()))
-        return to_json(document)
+        fields = asdict(self) | {"settings": self.settings._asdict(), "shares": list(shares.values())}
+        return to_json({"format": EXPERIMENT_FORMAT, "version": EXPERIMENT_VERSION, **fields})
 
 
 def load_state(text: str | bytes) -> ExperimentState:
@@ -281,7 +227,7 @@ def load_state(text: str | bytes) -> ExperimentState:
 
 
 def upgrade(document: dict[str, Any]) -> dict[str, Any]:
-    """A document of any version in today's format, with the agent, the aim and the keys that it was run with."""
+    """Today's fields from a document of any version, with the agent, the aim and the keys that it was run with."""
     version = document["version"]
     if version == EXPERIMENT_VERSION:
         return document
@@ -291,38 +237,30 @@ def upgrade(document: dict[str, Any]) -> dict[str, Any]:
     settings["agent"] = upgraded_spec(settings["agent"], version)
     name = settings.get("name")
     upgraded = {"doubts": [], "removed": [], "left_out": 0, "metric": UNNAMED_METRIC} | document
-    upgraded.update(version=EXPERIMENT_VERSION, settings=settings, pulls_are=UNNAMED_PULLS)
-    upgraded.update(assumes_successes=False, open_period={})
+    upgraded.update(settings=settings, pulls_are=UNNAMED_PULLS, assumes_successes=False, open_period={})
     upgraded["salt"] = [settings["seed"]] if name is None else [settings["seed"], name]
     for log in ("offline", "online"):
         unknown = {"largest": [None] * len(document["arms"]), "omitted_arms": []}
         upgraded[log] = unknown | document[log] | {"may_be_negative": not document[log]["binary"]}
     if version == 1:  # it stored no shares, and knew no limit for arms with no data
-        from agents.live.shares import agent_shares, with_floor
-
         upgraded["shares"] = with_floor(agent_shares(_state_of(upgraded).analysis_set()), settings["min_share"])
     return upgraded
 
 
 def _state_of(document: Mapping[str, Any]) -> ExperimentState:
     arms = distinct_names(document["arms"])
-    state = ExperimentState(
-        settings=Settings(**document["settings"]).checked(),
+    settings = Settings(**document["settings"])
+    return ExperimentState(
+        settings=settings._replace(cap=settings.cap and float(settings.cap)).checked(),  # JSON holds infinity as text
         arms=arms,
         offline=_statistics(document["offline"], len(arms)),
         online=_statistics(document["online"], len(arms)),
         bias_bound=checks.per_arm("bias_bound", document["bias_bound"], len(arms), 0, math.inf),
-        doubts=[str(doubt) for doubt in document["doubts"]],
-        left_out=int(document["left_out"]),
-        metric=str(document["metric"]),
-        pulls_are=str(document["pulls_are"]),
         salt=document["salt"],
-        assumes_successes=bool(document["assumes_successes"]),
+        removed=distinct_names(document["removed"]),
         open_period=OpenPeriod(**document["open_period"]),
+        **{name: plain_type(document[name]) for name, plain_type in _PLAIN_FIELDS.items()},
     )
-    state.removed = [state.known_arm(arm) for arm in document["removed"]]
-    state.settings.check_room_for(len(state.arms_in_play))
-    return state
 
 
 def _statistics(fields: Mapping[str, Any], n_arms: int) -> Statistics:
@@ -342,10 +280,6 @@ def _metric_of(log: Log) -> str:
     if "reward" not in log.columns or log.columns["reward"].casefold() in ("reward", "mean"):
         return UNNAMED_METRIC
     return f"the {'rate' if log.binary else 'mean'} of {log.columns['reward']}"
-
-
-def _checked_reward(reward: object) -> float:
-    return float(reward) if isinstance(reward, bool | np.bool_) else real_number("the reward", reward)
 
 
 def _day_numbers(periods: list[str]) -> list[int]:

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field, replace
 from itertools import compress
 
 import numpy as np
-from numpy.typing import NDArray
 
 from agents.core import Info
 from offline_bandit_env import Log
 from offline_bandit_env.bandit.data import OfflineData, Recipe
-from offline_bandit_env.checks import Floats
+from offline_bandit_env.checks import Flags, Floats
 from offline_bandit_env.logs.log import aligned, samples_of
 from offline_bandit_env.logs.periods import are_in_time_order, sorted_by_time
 
@@ -40,14 +39,12 @@ class Statistics:
         totals = aligned(log, log.period_totals.astype(float), arms)
         squares = aligned(log, np.where(log.counts > 1, log.sds**2 * (log.counts - 1), 0.0), arms)
         largest = np.where(counts.any(axis=0), np.nan, -np.inf)
+        may_be_negative = not log.binary
         if log.detail.events and not log.binary:
             largest = np.array([samples_of(log, arm).max(initial=-np.inf) for arm in arms])
-        in_play = set(arms)
-        pulled = [arm for arm, count in zip(log.arms, log.counts, strict=True) if count]
-        omitted = [arm for arm in (*pulled, *log.detail.omitted_arms) if arm not in in_play]
+            may_be_negative = bool(log.detail.events.rewards.min() < 0)
+        omitted = sorted({*compress(log.arms, log.counts), *log.detail.omitted_arms} - set(arms))
         periods = list(log.detail.whole_periods or log.periods)
-        events = log.detail.events
-        may_be_negative = not log.binary and (events is None or bool(events.rewards.min() < 0))
         return cls(periods, counts, totals, squares, log.binary, largest, omitted, may_be_negative)
 
     @property
@@ -93,9 +90,9 @@ class Statistics:
         sizes, means = self.adjusted()
         return int(np.where(sizes > 0, means, -np.inf).argmax())
 
-    def add(self, period: str, arm: int, total: float, count: int = 1, sd: float | None = None) -> None:
+    def add(self, period: str, arm: int, total: float, count: int, sd: float | None) -> None:
         """`count` rewards that sum to `total`. Without their `sd`, several rewards are 0 and 1."""
-        row = self.row_of(period)
+        row = self._last_row(period)
         size = self.counts[:, arm].sum()
         mean = total / count
         if count == 1:
@@ -116,30 +113,22 @@ class Statistics:
         self.totals[row, arm] += total
         self.largest[arm] = np.maximum(self.largest[arm], largest)
 
-    def can_convert(self, period: str, arm: int, count: int) -> bool:
-        """Whether the arm may have `count` pulls in this period whose reward is still 0."""
-        if period not in self.periods:
-            return False
-        row = self.row_of(period)
-        converted = self.totals[row, arm] if self.binary else 0
-        return bool(self.counts[row, arm] >= count + converted)
-
     def add_late(self, period: str, arm: int, reward: float, count: int) -> None:
         """So many pulls that were counted with a reward of 0 now have this one."""
+        unconverted = self.counts - self.totals if self.binary else self.counts
+        if period not in self.periods or unconverted[self._last_row(period), arm] < count:
+            raise ValueError(f"the arm has too few pulls in the period {period!r} that could still convert")
+        if reward == 0 or count == 0:
+            return
         gain = count * reward
         self.squares[arm] += gain * (reward - (2 * self.totals[:, arm].sum() + gain) / self.counts[:, arm].sum())
-        self.totals[self.row_of(period), arm] += gain
+        self.totals[self._last_row(period), arm] += gain
         self.binary &= reward == 1
         self.may_be_negative |= reward < 0
         self.largest[arm] = np.maximum(self.largest[arm], reward)
 
-    def row_of(self, period: str) -> int:
-        """The period's last row, which is added if the period is new."""
-        for row in reversed(range(len(self.periods))):
-            if self.periods[row] == period:
-                return row
-        self.add_row(period)
-        return len(self.periods) - 1
+    def _last_row(self, period: str) -> int:
+        return next(row for row in reversed(range(len(self.periods))) if self.periods[row] == period)
 
     def add_row(self, period: str) -> None:
         """Append a row with no rewards."""
@@ -147,13 +136,13 @@ class Statistics:
         self.counts = np.pad(self.counts, ((0, 1), (0, 0)))
         self.totals = np.pad(self.totals, ((0, 1), (0, 0)))
 
-    def of_arms(self, kept: list[int] | NDArray[np.bool_]) -> "Statistics":
+    def of_arms(self, kept: list[int] | Flags) -> "Statistics":
         """Those of some arms, given by their positions or by a mask."""
         counts = self.counts[:, kept]
         totals = self.totals[:, kept]
         return replace(self, counts=counts, totals=totals, squares=self.squares[kept], largest=self.largest[kept])
 
-    def of_periods(self, kept: NDArray[np.bool_]) -> "Statistics":
+    def of_periods(self, kept: Flags) -> "Statistics":
         """Those of some rows. The squares stay those of all periods, which can only overstate the noise."""
         periods = list(compress(self.periods, kept))
         return replace(self, periods=periods, counts=self.counts[kept], totals=self.totals[kept])
@@ -170,10 +159,7 @@ class Statistics:
         self.largest = np.append(self.largest, -np.inf)
 
     def adjusted(self) -> tuple[Floats, Floats]:
-        """Each arm's effective sample size and mean, by least squares on: reward = arm effect + period effect.
-
-        An arm's effective sample size falls below its count as far as it ran at other times than its rivals.
-        """
+        """Each arm's effective sample size and mean, by least squares on: reward = arm effect + period effect."""
         sizes = self.sizes
         means = self.means
         if len(self.periods) < 2 or np.count_nonzero(sizes) < 2:
@@ -186,7 +172,7 @@ class Statistics:
         adjusted = np.where(sizes > 0, means + correction - np.average(correction, weights=sizes), 0.0)
         if self.binary:
             adjusted = adjusted.clip(0, 1)
-        effective_sizes = np.diag(information) / (1 - sizes / sizes.sum())
+        effective_sizes = np.diag(information) / (1 - sizes / sizes.sum())  # lower if an arm ran at other times
         return np.where(effective_sizes > 1e-6, effective_sizes, 0.0), adjusted
 
 
@@ -199,9 +185,7 @@ def noise_variances(samples: list[Statistics], sigma: float | None) -> Floats:
     if sigma is not None:
         return np.full(sizes.shape, sigma**2)
     squares = np.nansum([sample.squares for sample in samples], axis=0)
-    freedom = np.sum(
-        [np.where(np.isnan(sample.squares), 0, np.maximum(sample.sizes - 1, 0)) for sample in samples], axis=0
-    )
+    freedom = np.sum([np.maximum(sample.sizes - 1, 0) * ~np.isnan(sample.squares) for sample in samples], axis=0)
     if not squares.sum():
         return np.full(sizes.shape, np.nan)
     return np.asarray(np.maximum(squares / np.maximum(freedom, 1), squares.sum() / max(freedom.sum(), 1)))

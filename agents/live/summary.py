@@ -1,25 +1,143 @@
 """The read-out: the lifts and the verdict, with the posterior figures for a choice that cannot wait."""
 
 import math
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy.special import betainc, ndtr
 
 from agents.bandit.auto import AutoState, AutoUCB, Hypothesis, Posterior, belief_of
 from agents.bandit.top_two import common_shift, mean_given_shift, set_posterior_means, trust_and_posteriors
 from agents.live import analysis
-from agents.live.analysis import AnalysisSet
-from agents.live.records import ArmReadout, Course, Interval, Readout
+from agents.live.analysis import AnalysisSet, Interval
 from agents.live.shares import contradicted_arms, resume
 from agents.live.state import ExperimentState
 from agents.live.statistics import Statistics, noise_variances
 from offline_bandit_env.checks import Floats
 
-# The grid of the posterior's integral is fine within GRID_SDS standard deviations of the GRID_ARMS best arms.
-GRID_ARMS = 10
-GRID_SDS = 9
+if TYPE_CHECKING:
+    import polars as pl
+
+GRID_ARMS = 10  # the grid of the posterior's integral is fine around so many of the best arms,
+GRID_SDS = 9  # within so many standard deviations
 POSTERIOR_DRAWS = 10_000
 _MORE_TRAFFIC = np.geomspace(1e-3, 1e4, 400)[:, None]  # as multiples of the traffic so far
+
+
+class ArmReadout(NamedTuple):
+    """The figures of one arm in a `Readout`, from the online rewards alone.
+
+    A figure that cannot be known yet is NaN. So are the interval and the posterior figures while there is a doubt.
+
+    Attributes:
+        count: The number of rewards.
+        mean: Their mean.
+        lift: The arm's mean minus the control's, compared within periods, in the units of the reward.
+        low: The lower end of the lift's confidence interval, which holds at every look and for all arms at once.
+        high: The upper end of that interval.
+        chance_best: The posterior probability that this arm is the best. It is not the arm's share of the traffic.
+        expected_loss: The posterior mean of the reward that is lost per pull by choosing this arm over the best.
+    """
+
+    count: int  # type: ignore[assignment]
+    mean: float
+    lift: float
+    low: float
+    high: float
+    chance_best: float
+    expected_loss: float
+
+
+class Course(NamedTuple):
+    """How an experiment went. Each array has one row per period, and one column per arm."""
+
+    periods: list[str]
+    shares: Floats  # of that period's pulls
+    lifts: Floats  # over the control, in all periods up to that one
+    is_relative: bool  # whether they are shares of the control's mean
+
+
+@dataclass(frozen=True, eq=False)
+class Readout:
+    """Each arm's lift and the verdict so far. `goal`, `alpha` and `cap` are those of the `Experiment`.
+
+    Attributes:
+        arms: An `ArmReadout` per arm, by name.
+        control: The arm that lifts are measured from.
+        beats_control: The arms whose confidence interval for the lift lies wholly on the better side of 0.
+        winner: The arm that beats every other by the always-valid test, or None.
+        recommended: The winner, or else the arm to take if the choice cannot wait, by both logs together, or None.
+        more_traffic: About how many more pulls a winner would take on an even split, if the gaps are real, or None.
+        binary: Whether the rewards are 0 and 1.
+        periods: The number of periods in the analysis.
+        open_pulls: The number of pulls that are left out because their attribution window is still open.
+        log: A dict of what the offline log contributed, such as its "samples" and its "favourite" arm, or None.
+        adjusted_means: Each arm's estimated mean, had all arms run in the same periods.
+        chances_best_with_log: Each arm's posterior probability of being the best, given any offline log too.
+        relative_lifts: Each arm's lift as a share of the control's mean, with the fields `estimate`, `low` and `high`.
+        metric: The name of the reward, from the log's column headings.
+        pulls_are: What the counts count, such as "visitors" or "emails", from those headings too.
+        doubts: The problems that withhold the verdict. While there are any, no arm wins or beats the control.
+        by: The column that the analysis is stratified by, or None.
+        segments: A `Readout` for each value of that column.
+    """
+
+    arms: dict[str, ArmReadout]
+    control: str
+    beats_control: list[str]
+    winner: str | None
+    recommended: str | None
+    more_traffic: int | None
+    goal: str
+    alpha: float
+    cap: float | None
+    binary: bool
+    periods: int
+    open_pulls: int
+    log: dict[str, Any] | None
+    adjusted_means: dict[str, float]
+    chances_best_with_log: dict[str, float]
+    relative_lifts: dict[str, Interval[float]]
+    metric: str
+    pulls_are: str
+    doubts: tuple[str, ...]
+    course: Course = field(repr=False)  # for the page
+    by: str | None = None
+    segments: dict[str, "Readout"] = field(default_factory=dict)
+
+    def to_frame(self) -> "pl.DataFrame":
+        """Return a Polars frame with a row per arm: of the whole experiment, whose "segment" is null, then of each."""
+        import polars as pl
+
+        return pl.DataFrame(readout_rows(self), infer_schema_length=None)
+
+
+def readout_rows(readout: Readout) -> list[dict[str, object]]:
+    """One row per arm, for the whole experiment and then for each segment."""
+    rows = []
+    for segment, part in [(None, readout), *readout.segments.items()]:
+        for arm, figures in part.arms.items():
+            names = {"segment": segment, "arm": arm} if readout.segments else {"arm": arm}
+            verdict = {"beats_control": arm in part.beats_control, "winner": arm == part.winner}
+            rows.append({**names, **figures._asdict(), **verdict, **_further_figures(part, arm)})
+    return rows
+
+
+def readout_document(readout: Readout) -> dict[str, object]:
+    """The read-out as `readout --json` prints it."""
+    by_arm = ("adjusted_means", "chances_best_with_log", "relative_lifts", "course")
+    document = {name: value for name, value in vars(readout).items() if name not in by_arm}
+    arms = {arm: figures._asdict() | _further_figures(readout, arm) for arm, figures in readout.arms.items()}
+    segments = {name: readout_document(part) for name, part in readout.segments.items()}
+    names = readout.course.periods or [""]
+    return document | {"arms": arms, "segments": segments, "first_period": names[0], "last_period": names[-1]}
+
+
+def _further_figures(readout: Readout, arm: str) -> dict[str, float]:
+    lift, low, high = readout.relative_lifts[arm]
+    relative = {"relative_lift": lift, "relative_low": low, "relative_high": high}
+    with_log = readout.chances_best_with_log[arm]
+    return {"adjusted_mean": readout.adjusted_means[arm], **relative, "chance_best_with_log": with_log}
 
 
 def make_readout(state: ExperimentState, winner: int | None, doubts: tuple[str, ...]) -> Readout:
@@ -67,8 +185,6 @@ def make_readout(state: ExperimentState, winner: int | None, doubts: tuple[str, 
         relative_lifts={arm: Interval(*row) for arm, row in relative.items()},
         metric=state.metric,
         pulls_are=state.pulls_are,
-        first_period=course.periods[0] if course.periods else "",
-        last_period=course.periods[-1] if course.periods else "",
         course=course,
         doubts=doubts,
     )
@@ -98,13 +214,13 @@ def more_traffic(data: AnalysisSet, shares: Floats | None = None) -> int | None:
 
 def _contribution_of_log(data: AnalysisSet, winner: int | None, needs_more: bool, trust: float) -> dict[str, object]:
     offline = data.offline
-    without = data._replace(offline=Statistics.of(None, data.arms), bound=np.full(len(data.arms), math.inf))
+    without = replace(data, offline=Statistics.of(None, data.arms), bound=np.full(len(data.arms), math.inf))
     return {
         "samples": int(offline.sizes.sum()),
         "favourite": data.arms[offline.leader()] if _arms_differ(offline) else None,
         "missing_arms": [arm for arm, size in zip(data.arms, offline.sizes, strict=True) if not size],
         "has_bound": bool(np.isfinite(data.bound).any()),
-        "hastened_the_winner": winner is not None and analysis.find_winner(without) != winner,
+        "hastened_the_winner": winner is not None and without.winner != winner,
         "more_traffic_without": more_traffic(without) if needs_more else None,
         "contradicted_arms": contradicted_arms(data),
         "trust": trust,
@@ -125,6 +241,8 @@ def _course(online: Statistics, control: int) -> Course:
 
 def _best_probabilities_and_losses(statistics: Statistics, sigma: float | None) -> tuple[Floats, Floats]:
     """Both are among the arms that can be compared, and NaN for the others."""
+    from scipy.special import betainc, ndtr  # slow to load
+
     sizes, means = statistics.adjusted()
     variances = noise_variances([statistics], sigma)
     probabilities = np.full(len(sizes), np.nan)

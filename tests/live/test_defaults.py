@@ -1,14 +1,20 @@
 """A live experiment with no options. scripts/verdicts.py has the full simulations."""
 
+import base64
+import io
 import json
 import math
+import re
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
+from matplotlib.colors import to_rgb
+from matplotlib.image import imread
 
 from agents.live import Experiment, plan, readout
+from agents.reporting.plots import COLOURS
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 
@@ -267,6 +273,16 @@ def test_the_page_quotes_names_gives_dates_and_counts_what_the_file_counts(cli, 
     for text in ("The winner is “Buy now”", "against “Hi”", "2026-05-04 to 2026-05-05", "36,000 emails", ">Emails<"):
         assert text in page
     assert "visitor" not in page.lower()
+
+
+def test_the_traffic_plot_shows_each_of_equal_shares(cli, tmp_path):
+    rows = [(day, arm, 1000, 50) for day in (1, 2) for arm in "abc"]
+    pl.DataFrame(rows, ["day", "arm", "views", "clicks"], orient="row").write_csv(tmp_path / "log.csv")
+    cli("readout", "--online", tmp_path / "log.csv", "--period", "day", "--out", tmp_path)
+    png = re.findall(r"base64,([^\"]+)", (tmp_path / "readout.html").read_text(encoding="utf-8"))[-1]
+    pixels = imread(io.BytesIO(base64.b64decode(png)))[..., :3]
+    areas = [np.isclose(pixels, to_rgb(colour), atol=0.01).all(axis=-1).mean() for colour in COLOURS[:3]]
+    assert areas == pytest.approx([areas[0]] * 3, rel=0.1)
 
 
 def test_one_arm_with_data_beside_cold_ones():

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from agents import agent_names
-from agents.live import Experiment
+from agents.live import Experiment, readout
 from offline_bandit_env import read_log
 
 LINEAR = [name for name in agent_names() if "lin-" in name]
@@ -119,6 +119,11 @@ def test_a_stored_experiment_opens(version):
     assert (again["arms"], again["bias_bound"]) == (stored["arms"], stored["bias_bound"])
     assert again["settings"]["agent"].startswith(stored["settings"].pop("agent"))
     assert all(stored[part].items() <= again[part].items() for part in ("settings", "offline", "online"))
+
+
+def test_an_infinite_cap_is_stored():
+    again = Experiment.from_json(Experiment(arms=["a", "b"], cap=np.inf).to_json())
+    assert json.loads(again.to_json())["settings"]["cap"] == "inf"
 
 
 def test_a_doubt_travels_with_the_log_and_the_stored_experiment():
@@ -243,8 +248,11 @@ def test_an_arm_of_the_old_log_can_be_retired_from_the_start():
         (lambda: Experiment(arms=["blue", "red"]).record("bleu", 1), "did you mean 'blue'"),
         (lambda: Experiment(arms=["a", "b"]).record("a", float("nan")), "reward must be a number"),
         (lambda: Experiment(arms=["a", "b"]).choose("key", among=[]), "among is empty"),
+        (lambda: Experiment(arms=["a", "b"]).choose(among="ab"), "unknown arm 'ab'"),
         (lambda: Experiment(arms=["a", "b"]).add_arm("a"), "already"),
         (lambda: Experiment(arms=["a", "b"], min_share=0.4).add_arm("c"), "min_share"),
+        (lambda: Experiment(arms=["a", "b"]).remove_arm("c"), "unknown arm in play"),
+        (lambda: readout(read_log(clicks(a=(1, 9), b=(1, 9))), by="device"), "has been read already"),
         (lambda: with_shares(a=0.5, b=1.5), "cannot read the experiment"),
         (lambda: Experiment.from_json('{"format": "offline-bandit-experiment", "version": 9}'), "version 9"),
     ],
