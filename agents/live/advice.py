@@ -13,7 +13,7 @@ from agents.bandit.history import fit_history, periods_of, reward_unit
 from agents.live.settings import GUARDED_AGENT
 from agents.live.statistics import Statistics, noise_variances
 from agents.reporting.report import Report, Section, Table, notes
-from agents.reporting.wording import amount
+from agents.reporting.wording import amount, named
 from offline_bandit_env import Instance, Log, OfflineBiasedBanditEnv, checks, read_log
 from offline_bandit_env.checks import MAX_HORIZON, BiasBound, Flags, Floats, real_number, resolve_bound, whole_number
 from offline_bandit_env.logs.log import UNKNOWN_NOISE, goal_for, mirrored
@@ -241,9 +241,8 @@ class Advice:
             for name, count, mean, *own in zip(log.arms, log.counts, log.means, *bounds.values(), strict=True)
         ]
         table = Table(["Arm", log.detail.pulls_are.capitalize(), "Mean", *bounds], rows)
-        close = self._close_arms
-        warning = f"the log's best {len(close)} arms are within noise of each other: {', '.join(close[:10])}"
-        return Report("", [Section("", [table, *notes(lines)])], [warning] if close else [])
+        warning = f"the log's best arms are within noise of each other: {named(*self._close_arms)}"
+        return Report("", [Section("", [table, *notes(lines)])], [warning] if self._close_arms else [])
 
     def _simulate(self, agent: str) -> Saving:
         """Against ada-ucb. For auto-ucb the periods drift as the log's did, and else each mean moves within V."""

@@ -179,8 +179,8 @@ def _changing_lift(data: AnalysisSet) -> str | None:
             change = _change_of_lift(pair, data.settings.sigma, level, relative=True)
         if change and not _overdispersion(data):  # sums of money would only seem to change
             finding = f"the lift of “{data.arms[better]}” over “{data.arms[worse]}” is changing: {change}"
-            remedy = "Leave out faulty or early periods with --since or --until"
-            return f"{finding}. {remedy}, or give --accept {CHANGING_LIFT} for a verdict on the average of those run"
+            remedy = f"Leave out faulty or early periods with --since or --until, or give --accept {CHANGING_LIFT}"
+            return f"{finding}. {remedy} for a verdict on the average of the periods run"
     return None
 
 
@@ -305,18 +305,20 @@ def _how_to_stratify(log: Log, split: Split, effect: str) -> str:
     column = quoted(split.heading)
     accept = f"--accept {MOVED_SHARES}"
     if split.kind == "hour":
-        remedy = f"Give --period {column} and --timezone with the zone whose days set the shares, or shorter periods"
+        remedy = f"Give --period {column} and --timezone with the time zone in which they were set, or shorter periods"
         return f"the arms' shares moved within the days, and comparing hour by hour {effect}. {remedy}, or {accept}"
     if split.kind == "day":
         return f"the arms' shares moved within the periods, and comparing day by day {effect}. Omit --period-length"
     if split.kind == "time" and ("period" not in log.columns or len(split.of_value) == len(split.values)):
         remedy = f"Give that option if it tells when the arms were shown, and {accept} if it comes later"
         return f"the arms' shares moved over time, and --period {column} {effect}. {remedy}"
-    remedy = f"Give --by {column}, or keep one value with --where"
+    comparison = f"--by {column}, which compares within each,"
+    remedy = "Give that option, or keep one value with --where"
     if split.kind == "joint" or "by" in log.columns:
         column = " and ".join(filter(None, [log.columns.get("by"), split.heading]))
+        comparison = "comparing within them together"
         remedy = "Give any time as --period, and join the labels into one column for --by"
-    finding = f"the arms' shares differ by {column}, and comparing like with like {effect} (Simpson's paradox)"
+    finding = f"the arms' shares differ by {column}, and {comparison} {effect} (Simpson's paradox)"
     return f"{finding}. {remedy}. If the arm itself affects {column}, give {accept}"
 
 

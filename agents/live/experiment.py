@@ -69,6 +69,7 @@ class Experiment:
     """
 
     _is_for_next = False  # that command has a check of its own
+    _doubts: list[str] | None = None  # those about the counts, once they are worked out
 
     def __init__(
         self,
@@ -287,7 +288,6 @@ class Experiment:
         self._process = process  # the one that `_ticket` belongs to
         self._ticket = 0
         self._shares = state.shares
-        self._doubts: list[str] | None = None  # those about the counts
 
     @cached_property
     def _data(self) -> AnalysisSet:
@@ -346,11 +346,14 @@ def _assign(shares: Mapping[str, float], salt: list[object], ticket: str | int) 
     """A race of exponential clocks, so that few tickets change their arm when the shares move a little."""
     weights = {arm: share for arm, share in shares.items() if share > 0} or dict.fromkeys(shares, 1.0)
     start = json.dumps([*salt, ticket])[:-1]  # a clock is the hash of this JSON list, with the arm's name added
-    times = {}
+    winner = ""
+    earliest = math.inf
     for arm, weight in weights.items():
         digest = hashlib.sha256(f"{start}, {encode_basestring_ascii(arm)}]".encode()).digest()
-        times[arm] = -math.log((int.from_bytes(digest[:6]) + 0.5) / 2**48) / weight
-    winner = min(times, key=times.__getitem__)
+        time = -math.log((int.from_bytes(digest[:6]) + 0.5) / 2**48) / weight
+        if time < earliest:
+            winner = arm
+            earliest = time
     return winner, weights[winner] / math.fsum(weights.values())
 
 
@@ -385,7 +388,7 @@ def segmented_readout(source: object, log: Log, old: object, by: str | None, **s
     values = values_of(source, by, wanted, reading.get("sheet"))
     if len(values) > MAX_SEGMENTS:
         raise ValueError(f"the column {by!r} has {len(values):,} values; the limit for --by is {MAX_SEGMENTS}")
-    shared = {name: settings[name] for name in ("cap", "sigma", "accept") if name in settings}
+    shared: dict[str, Any] = {name: settings[name] for name in ("cap", "sigma", "accept") if name in settings}
     shared.update(arms=whole.arms, control=whole.control, goal=whole.goal)
     segments = {}
     for value in values:

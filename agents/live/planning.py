@@ -76,7 +76,6 @@ def plan(
         n_arms: The number of arms, including the control. None means those of the offline log, or else two.
         batch: The number of pulls between two looks, over all arms.
         sigma: The standard deviation of a reward. With None, rewards are 0 and 1, or as in the offline log.
-        seed: The seed of the simulation.
         aim: "reward" or "winner" for the adaptive shares of that aim. None means an even split.
     """
     old = None if offline_log is None else read_log(offline_log)

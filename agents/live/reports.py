@@ -95,10 +95,9 @@ def _headline(readout: Readout) -> str:
     if readout.winner is not None:
         return f"The winner is “{readout.winner}”."
     choice = "" if readout.recommended is None else f" If you must choose now, choose “{readout.recommended}”."
-    if readout.beats_control:
-        better = named(*readout.beats_control)
-        return f"There is no winner yet, but {better} proved better than “{readout.control}”.{choice}"
-    return f"There is no winner yet.{choice}"
+    better = named(*readout.beats_control)
+    so_far = f", but {better} proved better than “{readout.control}”" if better else ""
+    return f"There is no winner yet{so_far}.{choice}"
 
 
 def _verdict(readout: Readout) -> Iterator[str]:
@@ -189,8 +188,7 @@ def _old_log(readout: Readout, log: dict[str, Any]) -> Iterator[str]:
         yield f"It has nothing on {named(*log['missing_arms'])}."
     if log["contradicted_arms"]:
         yield f"On {named(*log['contradicted_arms'])}, the new data lie further from it than its bias bound allows."
-    yield "An old log can hasten or delay the verdict, but cannot make a wrong winner likelier."
-    yield "It plays no part in the lifts or the expected losses."
+    yield "An old log cannot make a wrong winner likelier, and plays no part in the lifts or the expected losses."
 
 
 def _glossary(readout: Readout) -> Iterator[str]:

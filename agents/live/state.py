@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Hashable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -208,8 +208,9 @@ class ExperimentState:
 
     def dumps(self, shares: Mapping[str, float]) -> str:
         """As JSON. The shares go with it, so that a worker can assign users without working them out."""
-        fields = asdict(self) | {"settings": self.settings._asdict(), "shares": list(shares.values())}
-        return to_json({"format": EXPERIMENT_FORMAT, "version": EXPERIMENT_VERSION, **fields})
+        document = {"format": EXPERIMENT_FORMAT, "version": EXPERIMENT_VERSION} | vars(self)
+        document.update(settings=self.settings._asdict(), offline=vars(self.offline), online=vars(self.online))
+        return to_json(document | {"open_period": vars(self.open_period), "shares": list(shares.values())})
 
 
 def load_state(text: str | bytes) -> ExperimentState:
@@ -235,10 +236,9 @@ def upgrade(document: dict[str, Any]) -> dict[str, Any]:
     if settings["aim"] == "winner" and not settings["agent"].startswith(VERDICT_AGENT):
         settings["agent"] = VERDICT_AGENT
     settings["agent"] = upgraded_spec(settings["agent"], version)
-    name = settings.get("name")
     upgraded = {"doubts": [], "removed": [], "left_out": 0, "metric": UNNAMED_METRIC} | document
     upgraded.update(settings=settings, pulls_are=UNNAMED_PULLS, assumes_successes=False, open_period={})
-    upgraded["salt"] = [settings["seed"]] if name is None else [settings["seed"], name]
+    upgraded["salt"] = [settings[key] for key in ("seed", "name") if settings.get(key) is not None]
     for log in ("offline", "online"):
         unknown = {"largest": [None] * len(document["arms"]), "omitted_arms": []}
         upgraded[log] = unknown | document[log] | {"may_be_negative": not document[log]["binary"]}

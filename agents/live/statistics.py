@@ -115,20 +115,20 @@ class Statistics:
 
     def add_late(self, period: str, arm: int, reward: float, count: int) -> None:
         """So many pulls that were counted with a reward of 0 now have this one."""
-        unconverted = self.counts - self.totals if self.binary else self.counts
-        if period not in self.periods or unconverted[self._last_row(period), arm] < count:
+        row = self._last_row(period) if period in self.periods else None
+        if row is None or self.counts[row, arm] < count + (self.totals[row, arm] if self.binary else 0):
             raise ValueError(f"the arm has too few pulls in the period {period!r} that could still convert")
         if reward == 0 or count == 0:
             return
         gain = count * reward
         self.squares[arm] += gain * (reward - (2 * self.totals[:, arm].sum() + gain) / self.counts[:, arm].sum())
-        self.totals[self._last_row(period), arm] += gain
+        self.totals[row, arm] += gain
         self.binary &= reward == 1
         self.may_be_negative |= reward < 0
         self.largest[arm] = np.maximum(self.largest[arm], reward)
 
     def _last_row(self, period: str) -> int:
-        return next(row for row in reversed(range(len(self.periods))) if self.periods[row] == period)
+        return -1 if self.periods[-1] == period else -1 - self.periods[::-1].index(period)
 
     def add_row(self, period: str) -> None:
         """Append a row with no rewards."""
