@@ -18,7 +18,7 @@ import numpy as np
 
 from agents.adapter import can_play_many, seeded_globally
 from agents.core import Agent
-from agents.engine.fingerprint import Survey, is_ours
+from agents.engine.fingerprint import Survey, given_seed, is_ours
 from agents.registry import LEARNERS, make_agent, parse_spec, with_options
 from offline_bandit_env.checks import import_object, takes
 from offline_bandit_env.core import GymEnv
@@ -167,11 +167,13 @@ def _checked_copy(agent: object, shared: Sequence[object]) -> object:
 
 
 def _seed_generators(agent: object, seed: int) -> None:
-    """Each gets a stream of the run's own, or all runs would draw alike."""
+    """Each gets a stream of the run's own, or all runs would draw alike. A seed that NumPy was given counts too."""
     generators = [part for part in _parts(agent) if _is_generator(part)]
     for generator, stream in zip(generators, np.random.SeedSequence(seed).spawn(len(generators)), strict=True):
         if isinstance(generator, np.random.BitGenerator):
-            generator.state = type(generator)(stream).state
+            kind: Callable[..., np.random.BitGenerator] = type(generator)
+            entropy = stream if given_seed(generator) is None else [seed, kind(generator.seed_seq).random_raw()]
+            generator.state = kind(entropy).state
         else:
             reseed = generator.manual_seed if hasattr(generator, "manual_seed") else generator.seed
             reseed(int(stream.generate_state(1)[0]))

@@ -63,6 +63,12 @@ def is_importable(code: Code) -> bool:
     return code.__module__ != "__main__" and getattr(sys.modules.get(code.__module__), code.__qualname__, None) is code
 
 
+def given_seed(generator: np.random.BitGenerator) -> object:
+    """None if its seed came from the system."""
+    seed = getattr(generator.seed_seq, "entropy", None)
+    return None if isinstance(seed, int) and seed > 2**64 else seed
+
+
 @cache
 def names_in(code: CodeType) -> tuple[str, ...]:
     """The globals and attributes that the code, or a function inside it, may read."""
@@ -161,9 +167,8 @@ def _package_of(value: object) -> str:
 
 def _state(value: Any) -> object:
     """What an object is made of. For most, that is what pickle would store."""
-    if isinstance(value, np.random.Generator):  # its seed, unless that came from the system
-        seed = getattr(value.bit_generator.seed_seq, "entropy", None)
-        return None if isinstance(seed, int) and seed > 2**64 else seed
+    if isinstance(value, np.random.Generator):
+        return given_seed(value.bit_generator)
     if isinstance(value, np.random.RandomState | random.Random):  # it keeps no seed, and every draw changes its state
         return type(value)
     if type(value) in (dict, MappingProxyType):

@@ -388,7 +388,7 @@ def segmented_readout(source: object, log: Log, old: object, by: str | None, **s
     values = values_of(source, by, wanted, reading.get("sheet"))
     if len(values) > MAX_SEGMENTS:
         raise ValueError(f"the column {by!r} has {len(values):,} values; the limit for --by is {MAX_SEGMENTS}")
-    shared: dict[str, Any] = {name: settings[name] for name in ("cap", "sigma", "accept") if name in settings}
+    shared: dict[str, Any] = {name: settings[name] for name in ("cap", "sigma", "accept", "window") if name in settings}
     shared.update(arms=whole.arms, control=whole.control, goal=whole.goal)
     segments = {}
     for value in values:

@@ -463,3 +463,16 @@ def test_a_sweep_computes_a_cell_again_when_a_constructor_reads_another_setting(
         monkeypatch.setenv("ARM_OF_CONFIGURED", str(arm))
         (cell,) = json.loads(cli("sweep", grid, "--out", tmp_path / "out", "--jobs", 1, "--json").out)["cells"]
         assert cell["agents"]["configured:Configured"]["mean_regret"] == 10 * arm
+
+
+def test_a_seeded_generator_draws_from_its_own_seed_and_the_runs():
+    class Coin(Remembers):
+        def act(self, observation):
+            return int(self.rng.random() < 0.5)
+
+    for own in (0, 1):
+        agent = Coin()
+        agent.rng = np.random.default_rng(own)
+        result = benchmark(two_arms(), [agent], runs=3)
+        streams = [np.random.default_rng([seed, np.random.PCG64(own).random_raw()]) for seed in result.seeds]
+        assert result.regret["Coin"].tolist() == [(stream.random(10) < 0.5).sum() for stream in streams]

@@ -283,3 +283,10 @@ def test_either_sign_of_a_heavy_tail_alone_withholds_the_verdict():
     unlike.record("b", count=500, mean=1, sd=3)
     assert "carry the total of “a”: one is 40" in lone.doubts[0]
     assert "may carry the total of “b”: their SD is 3" in unlike.doubts[0]
+
+
+def test_a_segment_leaves_out_the_days_whose_window_is_open():
+    rows = [(f"2026-03-0{day}", arm, device, 100, 5) for day in range(1, 7) for arm in "ab" for device in "xy"]
+    log = pl.DataFrame(rows, ["date", "variant", "device", "visitors", "clicks"], orient="row")
+    whole = readout(log, by="device", window=2)
+    assert whole.to_frame()["count"].to_list() == [600, 600] + [300] * 4  # the first three days, then by segment
