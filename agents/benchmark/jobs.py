@@ -116,6 +116,10 @@ class Cell:
             yield from (Job(self, labels, block, is_watched) for labels in groups)
             done += len(block)
 
+    def may_read_files(self) -> bool:
+        """Whether an agent's code names a function such as `read_text` or `load`."""
+        return any(name.startswith(("read", "load")) for each in self.agents.values() for name in each.survey.names)
+
     def repeats_last_run(self, runs: Runs) -> bool:
         """A key does not cover a file that an agent opens, so stored runs may be another agent's."""
         last = range(runs.seeds[-1], runs.seeds[-1] + 1)
@@ -198,12 +202,16 @@ class Job(NamedTuple):
 
     def _repeat_first_run(self, env: GymEnv, label: str, record: AgentRecord, before: str) -> AgentRecord:
         """A new agent may still share state with an earlier one, which was `before` at first."""
-        has_changed = self.cell.agents[label].shared_state() != before
-        if len(self.cell.seeds) == 1 and not has_changed:
+        entrant = self.cell.agents[label]
+        states = [before, entrant.shared_state()]
+        if len(self.cell.seeds) == 1 and states[-1] == before:
             return record
-        if self._play(env, label, self.seeds[:1], set()).has_run(record, 0):
-            return record
-        if has_changed:
+        most_repeats = min(len(self.cell.seeds), _block_sizes(env, entrant.example)[1])
+        while self._play(env, label, self.seeds[:1], set()).has_run(record, 0):
+            states.append(entrant.shared_state())
+            if states[-1] == states[-2] or len(states) - 2 >= most_repeats:  # state may take many short runs to show
+                return record
+        if states[1] != before:
             raise SharedStateError(
                 f"{label} does not repeat its first run, and keeps state outside the agent, as in a class attribute or "
                 "a global. Later runs would learn from earlier ones, so make that state in reset() or __init__()"

@@ -60,20 +60,23 @@ def write_outputs(result: Runs, folder: Path, command: str | None) -> None:
 
 def write_sweep_outputs(folder: Path, title: str, entries: Sequence[Entry], recipe: str, warnings: list[str]) -> None:
     """Write a sweep's plots/, page and tables. `recipe` is the text that repeats the work."""
+    if not entries:  # the tables and plots of an earlier sweep stay
+        write_page(folder / "report.html", Report(title, [], warnings))
+        return
     plots = _PlotFolder(folder / "plots")
     sections = [_cells_section(entries)]
-    for key in entries[0].swept if entries else ():
+    for key in entries[0].swept:
         add = partial(plots.add, f"against {key}", f"Final regret against {key}")
         sections.append(Section(f"Regret against {key}", list(starmap(add, trend_figures(entries, key)))))
     sections.append(_curves_section(entries, plots))
-    if entries and not entries[0].swept:
+    if not entries[0].swept:
         sections.append(_pulls_section(entries[0].result, plots))
     _write_page_and_tables(folder, Report(title, sections, warnings), entries, recipe)
 
 
 def _write_page_and_tables(folder: Path, report: Report, entries: Sequence[Entry], recipe: str) -> None:
     write_csv(folder / "table.csv", entry_rows(entries))
-    write_atomically(folder / "table.tex", tables.latex_regret_table(entries).encode() if entries else b"")
+    write_atomically(folder / "table.tex", tables.latex_regret_table(entries).encode())
     versions = dict.fromkeys(describe_versions(entry.result.versions) for entry in entries)
     ending = Section("To repeat it", [Note(recipe, "code"), *notes(versions, "footnote")])
     write_page(folder / "report.html", replace(report, sections=[*report.sections, ending]))

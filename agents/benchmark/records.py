@@ -119,7 +119,7 @@ class Runs:
         Args:
             agent: The label of one agent. For regret, a negative difference favours it.
             other: The label of the agent whose values are subtracted.
-            metric: "regret", "simple_regret" or "best_arm_share"; with `identify`, "stopping_time", "stopped", "error".
+            metric: One of the env's, such as "simple_regret" or "best_arm_share", or "stopping_time" with `identify`.
         """
         return estimate(self._metric(agent, metric) - self._metric(other, metric))
 

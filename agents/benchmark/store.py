@@ -38,9 +38,10 @@ class Store:
         return f"cells/{cell.key}.json"
 
     def get(self, cell: Cell) -> Runs | None:
-        """None if it is missing or damaged, so that it is computed again."""
-        with suppress(ValueError):
-            return read_runs(self.folder / self.file(cell))
+        """None if it is missing, damaged or stale, so that it is computed again."""
+        with suppress(Exception):  # an agent's own error comes again when its cell is played
+            runs = read_runs(self.folder / self.file(cell))
+            return runs if not cell.may_read_files() or cell.repeats_last_run(runs) else None
         return None
 
     def put(self, cell: Cell, runs: Runs) -> None:
@@ -58,6 +59,12 @@ class RunFolder(Store):
     def file(self, cell: Cell) -> str:
         """The same for any key."""
         return FILE_NAME
+
+    def get(self, cell: Cell) -> Runs | None:
+        """None if it is missing or damaged. A stale folder is never chosen."""
+        with suppress(ValueError):
+            return read_runs(self.folder / FILE_NAME)
+        return None
 
     def put(self, cell: Cell, runs: Runs) -> None:
         """And its curves."""

@@ -55,7 +55,7 @@ class Metrics:
         self.pulls = np.zeros((checkpoints, len(pull_columns(self.spec))))  # of all runs together
         self.columns: Integers = np.tile(np.arange(n_actions), (runs, 1))  # each action's in `pulls`
         self.action_counts = np.zeros((runs, n_actions))
-        self.reward_totals = np.zeros((runs, n_actions))
+        self.reward_totals = np.zeros((runs, n_actions))  # as the bare env pays them, so mirrored if the goal is "min"
         self.suboptimal_steps = np.zeros(runs, dtype=np.int64)
         self.steps = np.full(runs, env.horizon)
         self.has_stopped = np.zeros(runs, dtype=bool)

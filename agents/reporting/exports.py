@@ -34,12 +34,11 @@ def write_page(path: Path, report: Report) -> None:
 
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
-    """Save rows that share their keys, so that no cell is a formula."""
+    """Save rows with a column for each of their keys, so that no cell is a formula."""
     text = io.StringIO()
-    writer = csv.writer(text)
-    if rows:
-        writer.writerow(rows[0].keys())
-    writer.writerows([_csv_cell(value) for value in row.values()] for row in rows)
+    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
+    writer.writeheader()
+    writer.writerows({key: _csv_cell(value) for key, value in row.items()} for row in rows)
     write_atomically(path, text.getvalue().encode())
 
 

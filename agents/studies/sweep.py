@@ -110,11 +110,9 @@ def load_sweep(folder: str | os.PathLike[str]) -> "pl.DataFrame":
     try:
         with (Path(folder) / "table.csv").open(encoding="utf-8", newline="") as file:
             rows = [(row["file"], row) for row in csv.DictReader(file)]
-    except (OSError, KeyError, UnicodeDecodeError) as error:
+        keys = list(itertools.takewhile(lambda key: key != "agent", rows[0][1]))
+    except (OSError, LookupError, UnicodeDecodeError) as error:
         raise ValueError(f"no finished sweep at {folder}: its table.csv is missing or was changed") from error
-    if not rows:
-        raise ValueError(f"the sweep at {folder} has no finished cell")
-    keys = list(itertools.takewhile(lambda key: key != "agent", rows[0][1]))
     # Two cells share a file if their logs have the same contents.
     cells = dict.fromkeys((name, *(csv_text(row[key]) for key in keys)) for name, row in rows)
     names, *columns = zip(*cells, strict=True)

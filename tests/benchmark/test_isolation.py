@@ -476,3 +476,14 @@ def test_a_seeded_generator_draws_from_its_own_seed_and_the_runs():
         result = benchmark(two_arms(), [agent], runs=3)
         streams = [np.random.default_rng([seed, np.random.PCG64(own).random_raw()]) for seed in result.seeds]
         assert result.regret["Coin"].tolist() == [(stream.random(10) < 0.5).sum() for stream in streams]
+
+
+def test_shared_state_that_shows_only_after_several_short_runs_is_refused():
+    class Late(Remembers):
+        rounds = np.zeros(1)
+
+        def __init__(self):
+            self.tries = 55
+
+    with pytest.raises(ValueError, match="keeps state outside"):
+        regrets(Late, 100)

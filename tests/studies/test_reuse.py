@@ -118,3 +118,26 @@ def test_a_suite_stops_at_the_first_error_and_says_where_it_is(tmp_path):
         f"It came from {Path(__file__)}, line {line}.",
         "That was in the task '1' of 'p'.",
     ]
+
+
+def test_an_agent_whose_file_has_changed_is_computed_again(sweep, tmp_path):
+    runs = []
+    for arm in "011":
+        (tmp_path / "arm.txt").write_text(arm)
+        runs.append(json.loads(sweep("def arm(): return int(open('arm.txt').read())").stdout))
+    assert [(run["reused"], run["cells"][0]["agents"]["mine:Mine"]["mean_regret"]) for run in runs] == [
+        (0, 0),
+        (0, 50),
+        (1, 50),
+    ]
+
+
+def test_cells_with_other_columns_share_a_table_which_outlives_a_sweep_that_fails(sweep, tmp_path):
+    grid = GRID + "identify = [false, true]"
+    sweep("def arm(): return 1", grid=grid)
+    assert sweep("def arm(): return 1 // 0", grid=grid).returncode == 1
+    for table in (pl.read_csv(tmp_path / "out/table.csv"), load_sweep(tmp_path / "out")):
+        assert table.select("mean_regret", "stopping_time", "invalid_bound").rows() == [
+            (50, None, False),
+            (50, 50, False),
+        ]
