@@ -63,7 +63,7 @@ def bike_tasks() -> list[Task]:
 
 def table_tasks(source: object, ordered: bool, sheet: str | None = None, decimal: str | None = None) -> list[Task]:
     """Each site in turn is the truth. The log is its problem's other sites or, if `ordered`, the earlier ones."""
-    from offline_bandit_env.logs.reader import read_sites, sites_of  # Polars is slow to load
+    from offline_bandit_env.logs.sites import read_sites, sites_of  # Polars is slow to load
 
     if isinstance(source, Log):
         name = source.source

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping
-from functools import wraps
+from functools import partial, wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated, NamedTuple, cast
 
 import typer
 
@@ -20,11 +20,10 @@ _TYPES = {"where": list[str], "window": float}  # all others are text
 _SHAPES = {"events": "one row per event", "totals": "totals beside counts", "summary": "means beside counts"}
 
 
-class Reader:
+class Reader(NamedTuple):
     """Reads logs with the options that the command was given, and always says what it took."""
 
-    def __init__(self, options: ReadingOptions) -> None:
-        self.options = options
+    options: ReadingOptions
 
     def __call__(self, file: Path) -> Log:
         """Read one log."""
@@ -64,9 +63,7 @@ def reads_logs(command: Callable[..., None], without: Collection[str] = ()) -> C
     return with_options
 
 
-def reads_whole_logs(command: Callable[..., None]) -> Callable[..., None]:
-    """As `reads_logs`, for a command that has no use for a choice of periods."""
-    return reads_logs(command, without=PERIOD_OPTIONS)
+reads_whole_logs = partial(reads_logs, without=PERIOD_OPTIONS)  # for a command that has no use for a choice of periods
 
 
 def _as_parameter(name: str) -> Parameter:

@@ -124,7 +124,7 @@ def sweep(
 
 
 def _is_log(file: Path, read: Reader) -> bool:
-    from offline_bandit_env.logs.reader import names_sites  # Polars is slow to load
+    from offline_bandit_env.logs.sites import names_sites  # Polars is slow to load
 
     return bool(read.options["period"]) or not names_sites(file, read.options["sheet"])
 

@@ -381,7 +381,7 @@ def segmented_readout(source: object, log: Log, old: object, by: str | None, **s
     whole = Experiment(old, online_log=log, **settings).readout()
     if by is None:
         return whole
-    from offline_bandit_env.logs.reader import values_of  # Polars is slow to load
+    from offline_bandit_env.logs.choices import values_of  # Polars is slow to load
 
     reading: dict[str, Any] = {**log.detail.options, "by": None}
     wanted = conditions(reading.pop("where", None))

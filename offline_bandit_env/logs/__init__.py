@@ -7,20 +7,10 @@ from pathlib import Path
 from typing import Unpack, cast
 
 from offline_bandit_env.logs.log import Log
-from offline_bandit_env.logs.options import (
-    NONE,
-    PERIOD_OPTIONS,
-    WINDOW_OPTIONS,
-    MisfitError,
-    ReadingOptions,
-    check_options,
-    flag,
-)
+from offline_bandit_env.logs.options import DEPENDENTS, NONE, MisfitError, ReadingOptions, check_options, flag
 
 # Two logs often differ in these, so each need fit only one of them.
 _FOR_EITHER = frozenset({"totals", "unit", "where", "converted", "timezone", "success"})
-# The options that go when another is not applied.
-_DEPENDENTS = {"converted": WINDOW_OPTIONS, "period": PERIOD_OPTIONS, "unit": ("unit_reward",)}
 _first_reader = cache(os.getpid)
 
 
@@ -31,10 +21,8 @@ def read_log(source: object, **options: Unpack[ReadingOptions]) -> Log:
     found by their headings. Where those leave the reading open, an error or a warning names the option to give.
 
     Args:
-        source: The path of a CSV, TSV, JSON Lines, Parquet or Excel file, or a pandas or Polars data frame. A `Log` is
-            returned as it is.
-        **options: The reading options, such as the columns `arm`, `reward`, `count` and `period`. The manual's page on
-            log files explains each, and so does `offline-bandit inspect --help`.
+        source: A CSV, TSV, JSON Lines, Parquet or Excel file, a pandas or Polars frame, or a `Log` to return as it is.
+        **options: Such as the columns `arm`, `reward`, `count` and `period`. The manual's page on log files has all.
 
     Raises:
         ValueError: If the table is malformed, or is too ambiguous to read without a further option.
@@ -64,38 +52,26 @@ def read_log(source: object, **options: Unpack[ReadingOptions]) -> Log:
 
 
 def read_pair(offline: Path | None, online: Path | None, options: ReadingOptions) -> tuple[Log | None, Log | None]:
-    """An old log and a new one, with one set of options. The old one may always lack the period."""
-    if offline and online:
-        return _read_both(offline, online, options)
-    old = _read_leniently(offline, options, may_lack={"period"}, lacked=set()) if offline else None
-    new = read_log(online, **options) if online else None
-    return old, new
-
-
-def _read_both(offline: Path, online: Path, options: ReadingOptions) -> tuple[Log, Log]:
-    """`period` and `totals` may have two values, as OLD,NEW. `since` and `until` are for the new log alone."""
+    """An old log and a new one, with one set of options. `period` and `totals` may have two values, as OLD,NEW."""
+    if not (offline and online):
+        old = _read_leniently(offline, options, may_lack={"period"}, lacked=set()) if offline else None
+        return old, read_log(online, **options) if online else None
     for_old = options | {"since": None, "until": None}
     for_new = options.copy()
     either = set(_FOR_EITHER)
+    for name in ("totals", "period"):
+        first, comma, second = str(options.get(name)).partition(",")
+        if comma:
+            for_old[name] = first
+            for_new[name] = second or NONE
+            either.discard(name)
     lacked: set[str] = set()
-    totals = options.get("totals") or ""
-    if "," in totals:
-        for_old["totals"], for_new["totals"] = totals.split(",", 1)
-        either.remove("totals")
-    try:
-        new = _read_leniently(online, for_new, either, lacked)
-    except MisfitError as error:
-        for_old["period"], comma, period = (options.get("period") or "").partition(",")
-        if error.option != "period" or not comma:  # a heading may have a comma, so the whole was tried first
-            raise
-        new = _read_leniently(online, for_new | {"period": period or NONE}, either, lacked)
+    new = _read_leniently(online, for_new, either, lacked)
     old = _read_leniently(offline, for_old, either | {"period", "period_length", "by"}, lacked)
     if "totals" in either - lacked and old.detail.unlike_running != new.detail.unlike_running:
         daily, choice = (old, "each,running") if old.detail.unlike_running else (new, "running,each")
-        raise ValueError(
-            f"{daily.source} does not look like running totals. Say what the old log and the new one hold, with "
-            f"{flag('totals', choice, 'running,running')}"
-        )
+        remedy = f"Say what the old log and the new one hold, with {flag('totals', choice, 'running,running')}"
+        raise ValueError(f"{daily.source} does not look like running totals. {remedy}")
     return old, new
 
 
@@ -107,7 +83,7 @@ def _read_leniently(file: Path, options: ReadingOptions, may_lack: set[str], lac
         if error.option not in may_lack - lacked:
             raise
         if error.option != "by":  # an old log is not expected to have the segments
-            warnings.warn(f"{flag(error.option)} is not applied to {file.name}. {error}", stacklevel=4)
+            warnings.warn(f"{flag(error.option)} is not applied to {file.name}. {error}", stacklevel=3)
         lacked.add(error.option)
-        left_out = dict.fromkeys([error.option, *_DEPENDENTS.get(error.option, ())])
+        left_out = dict.fromkeys([error.option, *DEPENDENTS.get(error.option, ())])
         return _read_leniently(file, cast(ReadingOptions, options | left_out), may_lack, lacked)

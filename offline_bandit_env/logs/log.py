@@ -2,21 +2,22 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from offline_bandit_env.checks import Floats, Integers, check_goal
+from offline_bandit_env.checks import Floats, Integers, ScalarT, check_goal
 from offline_bandit_env.logs.options import ReadingOptions, flag
 
+MAX_PERIODS = 5_000
+MAX_PERIOD_CELLS = 5_000_000  # periods times arms
 UNNAMED_PULLS = "observations"
 UNKNOWN_NOISE = (
     "the rewards are not known to be 0 or 1, and the log does not show how much one varies; "
     f"add an sd column, or give sigma, the standard deviation of one reward ({flag('sigma')}). If each reward is 0 or "
     f"1, give {flag('reward_is', 'successes')} beside totals, or {flag('reward_is', 'rate')} beside means"
 )
-_Scalar = TypeVar("_Scalar", bound=np.generic)
 
 
 class Events(NamedTuple):
@@ -67,9 +68,7 @@ class Detail:
 
 @dataclass(frozen=True, eq=False)
 class Log:
-    """A log of rewards, summarised by arm, as `read_log` returns it.
-
-    An array holds one value per arm in the order of `arms`, unless stated otherwise.
+    """A log of rewards, as `read_log` returns it. An array has one value per arm, in the order of `arms`.
 
     Attributes:
         source: The file's path, or "the DataFrame".
@@ -83,8 +82,7 @@ class Log:
         periods: The periods' names. If the log has none, there is one period with an empty name.
         period_counts: The number of rewards, with one row per period and one column per arm.
         period_totals: The sum of the rewards, in the same layout.
-        doubts: Warnings that the file may have been misread, each with the option that settles it. An experiment names
-            no winner while there are any.
+        doubts: Warnings that the file may have been misread. An experiment names no winner while there are any.
     """
 
     source: str
@@ -138,7 +136,7 @@ def mirrored(log: Log) -> Log:
     return replace(log, means=means, period_totals=totals, detail=replace(log.detail, events=events, splits=splits))
 
 
-def aligned(log: Log, values: NDArray[_Scalar], arms: tuple[str, ...] | list[str]) -> NDArray[_Scalar]:
+def aligned(log: Log, values: NDArray[ScalarT], arms: tuple[str, ...] | list[str]) -> NDArray[ScalarT]:
     """`values`, whose last axis follows `log.arms`, in the order of `arms`. An arm that the log lacks gets 0."""
     place = {arm: position for position, arm in enumerate(log.arms)}
     padded = np.concatenate([values, np.zeros((*values.shape[:-1], 1), dtype=values.dtype)], axis=-1)

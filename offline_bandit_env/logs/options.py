@@ -10,8 +10,9 @@ from offline_bandit_env.checks import unknown_name
 
 NONE = "none"  # in place of a column's name
 MAX_SEGMENTS = 30  # of a read-out
+_FORMS = ("successes", "rate", "percent", "total", "mean")
 Where: TypeAlias = str | Iterable[str] | Mapping[str, object]
-Period: TypeAlias = str | int | date
+Cutoff: TypeAlias = str | int | date | None  # the first or the last period to keep
 
 
 class Usage(NamedTuple):
@@ -28,20 +29,11 @@ class ReadingOptions(TypedDict, total=False):
     reward: Annotated[str | None, Usage("COLUMN", "The log's column of rewards.")]
     count: Annotated[str | None, Usage("COLUMN", "The column that counts a row's events, or none if a row is one.")]
     period: Annotated[str | None, Usage("COLUMN", "The column of days or weeks, or none. If two logs differ, OLD,NEW.")]
-    reward_is: Annotated[
-        str | None,
-        Usage(
-            ("successes", "rate", "percent", "total", "mean"),
-            "What the reward is, beside a count. The first three are for rewards of 0 and 1.",
-        ),
-    ]
+    reward_is: Annotated[str | None, Usage(_FORMS, "What the reward is, beside a count. The first three mean 0 or 1.")]
     decimal: Annotated[str | None, Usage((".", ","), "The decimal mark, if the log leaves it open.")]
     sheet: Annotated[str | None, Usage("NAME", "The worksheet, if an Excel file has several.")]
     empty: Annotated[str | None, Usage(("zero", "skip"), "Whether a blank reward is 0, or unknown.")]
-    totals: Annotated[
-        str | None,
-        Usage(("running", "each"), "Whether a row includes the earlier periods. If two logs differ, OLD,NEW."),
-    ]
+    totals: Annotated[str | None, Usage(("running", "each"), "Whether a row includes earlier periods; or OLD,NEW.")]
     unit: Annotated[str | None, Usage("COLUMN", "The column of ids whose rows are one pull, or none.")]
     where: Annotated[Where | None, Usage("COLUMN=VALUE", "Keep only these rows. It may be repeated.")]
     exposed: Annotated[str | None, Usage("COLUMN", "For late conversions: the column of exposure times.")]
@@ -49,8 +41,8 @@ class ReadingOptions(TypedDict, total=False):
     window: Annotated[float | None, Usage("DAYS", "A conversion counts within this many days of its exposure.")]
     as_of: Annotated[str | date | None, Usage("TIME", "Leave out windows still open then; by default the latest time.")]
     period_length: Annotated[str | None, Usage(("week", "month"), "Group periods that are dates.")]
-    since: Annotated[Period | None, Usage("PERIOD", "The first period to keep. Of two logs, it is for the new one.")]
-    until: Annotated[Period | None, Usage("PERIOD", "The last period to keep. Of two logs, it is for the new one.")]
+    since: Annotated[Cutoff, Usage("PERIOD", "The first period to keep. Of two logs, it is for the new one.")]
+    until: Annotated[Cutoff, Usage("PERIOD", "The last period to keep. Of two logs, it is for the new one.")]
     timezone: Annotated[str | None, Usage("NAME", "The zone in which timestamps are cut to dates, as Europe/Paris.")]
     by: Annotated[str | None, Usage("COLUMN", "Compare the arms within each value of this column.")]
     unit_reward: Annotated[str | None, Usage(("sum", "mean", "max"), "How the rewards of one unit are joined.")]
@@ -62,6 +54,8 @@ READING_OPTIONS: dict[str, Usage] = {
 }
 PERIOD_OPTIONS = ("period_length", "since", "until", "timezone")
 WINDOW_OPTIONS = ("exposed", "converted", "window", "as_of")
+# The options that have no use without another.
+DEPENDENTS = {"converted": WINDOW_OPTIONS, "period": PERIOD_OPTIONS, "unit": ("unit_reward",)}
 # A benchmark takes each log whole, so it has no use for the options that choose periods or segments.
 WHOLE_LOG_OPTIONS = tuple(name for name in READING_OPTIONS if name not in (*PERIOD_OPTIONS, "by"))
 
@@ -69,12 +63,9 @@ WHOLE_LOG_OPTIONS = tuple(name for name in READING_OPTIONS if name not in (*PERI
 class MisfitError(ValueError):
     """An option that cannot apply to this log, though it may to the other log of a pair."""
 
-    def __init__(self, option: str, message: str) -> None:
-        super().__init__(option, message)
+    def __init__(self, message: str, option: str = "") -> None:
+        super().__init__(message)
         self.option = option
-
-    def __str__(self) -> str:
-        return str(self.args[1])
 
 
 def flag(name: str, *values: object) -> str:

@@ -1,19 +1,19 @@
 """Rows that are not independent pulls: subtotals, copies, running totals, and the rows of one user."""
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
 from scipy.special import betaln, xlog1py, xlogy
 
-from offline_bandit_env.logs.cells import MAX_PERIOD_CELLS, days_of, names_of, renamed, splits_of, tabulate
+from offline_bandit_env.logs.cells import by_time, names_of, splits_of, tabulate
 from offline_bandit_env.logs.columns import Column, Roles
+from offline_bandit_env.logs.log import MAX_PERIOD_CELLS
 from offline_bandit_env.logs.options import NONE, MisfitError, ReadingOptions, flag
-from offline_bandit_env.logs.periods import time_order
-from offline_bandit_env.logs.tables import LINE, MISSING, RawTable
-from offline_bandit_env.logs.vocabulary import Kind
+from offline_bandit_env.logs.periods import are_in_time_order, day_of
+from offline_bandit_env.logs.tables import HOUR, LINE, RawTable
+from offline_bandit_env.logs.vocabulary import MISSING, RUNNING, Kind
 
 TELLING_COUNT = 30  # smaller rows are often alike by chance
 # Traffic that rises in nearly every step passes for running totals once it lasts this long, or grows this much.
@@ -27,7 +27,7 @@ TELLING_CROSSINGS = 10  # an unnamed column must lack at least this many crossin
 SHARED = 0.25  # a column splits the arms alike if this share of its values meets a second arm
 MANY_ROWS = 100  # so many rows of totals that nothing tells apart are no days whose dates were left out
 UNEQUAL = 2.5  # in standard errors
-_RUNNING = f"Give {flag('totals', 'running')} if each row includes the earlier periods, or {flag('totals', 'each')}"
+_TOTALS_HINT = f"Give {flag('totals', 'running')} if each row includes the earlier periods, or {flag('totals', 'each')}"
 
 
 def without_subtotals(table: RawTable, roles: Roles, cells: pl.DataFrame) -> pl.DataFrame:
@@ -58,23 +58,23 @@ def without_subtotals(table: RawTable, roles: Roles, cells: pl.DataFrame) -> pl.
 
 
 def _times(roles: Roles, cells: pl.DataFrame) -> list[str]:
-    timed = [column.key for column in (roles.period, *roles.times) if column]
-    return [key for key in splits_of(cells) if key in timed]
+    return [time.key for time in roles.times if time.key in cells]
 
 
-def doubt_totals(table: RawTable, roles: Roles, cells: pl.DataFrame, options: ReadingOptions) -> None:
-    """Doubt that rows of totals may simply be added up, as far as no option says so."""
-    if options.get("unit") is None:
-        _doubt_rows_of_units(table, roles, cells)
-    if options.get("totals") is not None:
+def doubt_overlaps(table: RawTable, roles: Roles, cells: pl.DataFrame, options: ReadingOptions) -> None:
+    """Doubt that the rows may simply be added up, as far as no option says so."""
+    if options.get("unit") is None and roles.count:
+        _doubt_rows_of_units(table, roles, roles.count, cells)
+    elif options.get("unit") is None:
+        _doubt_repeated_ids(table, roles)
+    if not roles.count or options.get("totals") is not None:
         return
-    named = [column for column in (roles.reward, roles.count) if column and column.names_running_total()]
-    if named and cells["arm"].is_duplicated().any():
-        raise ValueError(f"{table.name}: the headings speak of running totals. {_RUNNING}")
+    if (roles.reward.has(RUNNING) or roles.count.has(RUNNING)) and cells["arm"].is_duplicated().any():
+        raise ValueError(f"{table.name}: the headings speak of running totals. {_TOTALS_HINT}")
     if roles.unit:
         return
     if _look_running(roles, cells):
-        table.doubt(f"the rows look like running totals, yet they are added up. {_RUNNING}")
+        table.doubt(f"the rows look like running totals, yet they are added up. {_TOTALS_HINT}")
     elif _times(roles, cells):
         _doubt_copies(table, cells)
 
@@ -85,10 +85,9 @@ def _doubt_copies(table: RawTable, cells: pl.DataFrame) -> None:
     lines = cells.select(LINE, "count", original=pl.first(LINE).over(keys))
     copies = lines.filter(pl.col(LINE) != pl.col("original"), pl.col("count") >= TELLING_COUNT)
     if len(copies) and cells.n_unique(keys) == cells.n_unique([*keys, "count", "reward"]):
-        table.doubt(
-            f"{table.unit} {copies[LINE][0]:,} is a copy of {table.unit} {copies['original'][0]:,}, yet both are "
-            f"added up. Remove the copies, or give {flag('totals', 'each')} if every row is new traffic"
-        )
+        line, _, original = copies.row(0)
+        remedy = f"Remove the copies, or give {flag('totals', 'each')} if every row is new traffic"
+        table.doubt(f"{table.unit} {line:,} is a copy of {table.unit} {original:,}, yet both are added up. {remedy}")
 
 
 def _look_running(roles: Roles, cells: pl.DataFrame) -> bool:
@@ -114,7 +113,7 @@ def take_apart(table: RawTable, roles: Roles, cells: pl.DataFrame) -> tuple[pl.D
         line = tries[0].filter(is_smaller | is_shorter)[LINE][0]
         problem = "this arm has a smaller count or fewer rows than before, which running totals cannot have"
         remedy = "" if times else f". Name the column of times with {flag('period')}"
-        raise MisfitError("totals", f"{table.at(line)}: {problem}{remedy}")
+        raise MisfitError(f"{table.at(line)}: {problem}{remedy}", "totals")
     # A step above a later one was corrected. It is set back to the last that stands, so its period gets no pulls.
     stands = pl.col("count") <= pl.col("count").cum_min(reverse=True)
     corrected = pl.when(stands).then(pl.col("count", "reward")).forward_fill().over("series").fill_null(0)
@@ -122,7 +121,7 @@ def take_apart(table: RawTable, roles: Roles, cells: pl.DataFrame) -> tuple[pl.D
     last_lines = fitting[0].filter(pl.col("series").is_last_distinct())["lines"].explode()
     last_rows = cells.filter(pl.col(LINE).is_in(last_lines.implode()))
     unlike_running = len(last_rows) < len(cells) and not _look_running(roles, cells)
-    return growth.select(cells.columns).drop("sd", strict=False), last_rows, unlike_running
+    return growth.select(cells.columns).with_columns(sd=np.nan), last_rows, unlike_running
 
 
 def _orders(cells: pl.DataFrame, times: Sequence[str]) -> Iterator[tuple[pl.Series, int]]:
@@ -131,13 +130,12 @@ def _orders(cells: pl.DataFrame, times: Sequence[str]) -> Iterator[tuple[pl.Seri
         yield cells[LINE], 3
     within_a_day = {}
     for key in times:
-        digits = [tuple(map(int, re.findall(r"\d+", name))) for name in names_of(cells[key])]
-        ranks = {parts: rank for rank, parts in enumerate(sorted(set(digits)))}
-        within_a_day[key] = pl.Series([ranks[parts] for parts in digits]).gather(cells[key].to_physical())
+        digits = pl.Series(names_of(cells[key])).str.extract_all(r"\d+").cast(pl.List(pl.Float64))
+        within_a_day[key] = digits.rank("dense").gather(cells[key].to_physical())
     for lead in times:
-        days = days_of(cells[lead])
+        days = by_time(cells[lead], day_of)
         places = days.to_physical().cast(pl.Int64)
-        is_sorted = time_order(names_of(days)) is not None
+        is_sorted = are_in_time_order(names_of(days))
         for first in [places] if is_sorted else [places, -places, 0 * places]:
             keys = {"day": first, lead: within_a_day[lead], **within_a_day, "name": cells[lead].to_physical()}
             yield pl.DataFrame(keys).to_struct().rank("dense"), 1 if is_sorted else 2
@@ -187,7 +185,7 @@ def _log_likelihood(steps: pl.DataFrame, trials: str, successes: str) -> float:
     return float((xlogy(k, rate) + xlog1py(n - k, -rate) - np.log1p(n) - betaln(n - k + 1, k + 1)).sum())
 
 
-def doubt_repeated_ids(table: RawTable, roles: Roles) -> None:
+def _doubt_repeated_ids(table: RawTable, roles: Roles) -> None:
     """A column that is not named as an id must act as one: many values, each of which keeps to one arm."""
     for column, ids in _may_be_ids(table, roles, roles.others):
         distinct = ids["id"].n_unique()
@@ -209,29 +207,26 @@ def doubt_repeated_ids(table: RawTable, roles: Roles) -> None:
             return
 
 
-def _doubt_rows_of_units(table: RawTable, roles: Roles, cells: pl.DataFrame) -> None:
+def _doubt_rows_of_units(table: RawTable, roles: Roles, count: Column, cells: pl.DataFrame) -> None:
     """A table of totals has one row per arm, time and label. With many more, a row may be a user's own views."""
-    if not roles.count or (cells["count"] <= 1).all():
-        return
     n_arms = len(names_of(cells["arm"]))
     least_pairs = {key: (1 + SHARED) * cells[key].n_unique() for key in splits_of(cells)}
     shared = [key for key, least in least_pairs.items() if n_arms == 1 or cells.n_unique([key, "arm"]) > least]
-    rows_per_group = len(cells) / cells.n_unique(["arm", *shared])
-    if rows_per_group < 2:
+    n_groups = cells.n_unique(["arm", *shared])
+    if len(cells) < 2 * n_groups or (cells["count"] <= 1).all():
         return
-    count = flag("count", roles.count.name)
     problem = "and the pulls of one unit are not independent"
     named = [column for column in roles.others if column.names_id()]
     for column, ids in _may_be_ids(table, roles, [*named, *(label for label in roles.labels if label not in named)]):
         distinct = ids["id"].n_unique()
         least = 2 if column in named and column.is_plain(Kind.ID) else MANY_IDS
         if distinct >= least * n_arms and ids.n_unique() - distinct <= CROSSING * distinct:
-            remedy = f"Give {count} {flag('unit', column.name)} to take the noise from the units"
+            remedy = f"Give {flag('count', count.name)} {flag('unit', column.name)} to take the noise from the units"
             table.doubt(f"each row belongs to one {column.name!r}, {problem}. {remedy}, or {flag('unit', NONE)}")
             return
-    if rows_per_group >= MANY_ROWS and roles.reward_is == "total" and not named:
-        remedy = f"Add a column of ids and give it as {flag('unit')} beside {count}, or give {flag('unit', NONE)}"
-        table.doubt(f"each row may be one user, {problem}. {remedy}")
+    if len(cells) >= MANY_ROWS * n_groups and roles.reward_is == "total" and not named:
+        remedy = f"Add a column of ids and give it as {flag('unit')} beside {flag('count', count.name)}"
+        table.doubt(f"each row may be one user, {problem}. {remedy}, or give {flag('unit', NONE)}")
 
 
 def _may_be_ids(table: RawTable, roles: Roles, columns: Sequence[Column]) -> Iterator[tuple[Column, pl.DataFrame]]:
@@ -240,7 +235,7 @@ def _may_be_ids(table: RawTable, roles: Roles, columns: Sequence[Column]) -> Ite
         distinct = column.cells.n_unique()
         # A panel that is sorted by person shows few ids at first, in long runs.
         are_many = distinct >= MANY_IDS or 2 < distinct == len(column.cells.rle())
-        are_names = not column.is_index and (column.holds_text() or column.holds_whole_numbers())
+        are_names = not column.is_index and (column.holds_text or column.holds_whole_numbers)
         if column.names_id() or (are_many and are_names):
             ids = table.rows.select(id=column.ids(), arm=pl.col(roles.arm.key).hash())
             yield column, ids.drop_nulls().collect(engine="streaming")
@@ -250,8 +245,8 @@ def merge_units(table: RawTable, roles: Roles, cells: pl.DataFrame, given: str |
     """One row per id, in its earliest period. Beside a count, it keeps its total and count unless a join is `given`."""
     labelled = [column.key for column in (*roles.labels, roles.by) if column]
     labels = [key for key in splits_of(cells) if key in labelled]
-    times = [key for key in ("period", *splits_of(cells)) if key in cells and key not in labels]
-    cells = cells.with_columns(renamed(cells[key], names_of(cells[key])) for key in times)
+    times = [key for key in ("period", HOUR, *splits_of(cells)) if key in cells and key not in labels]
+    cells = cells.with_columns(by_time(cells[key]) for key in times)
     units = cells.group_by("unit", "arm", maintain_order=True).agg(
         pl.col(times).min(),
         pl.col(labels).first(),
@@ -263,10 +258,8 @@ def merge_units(table: RawTable, roles: Roles, cells: pl.DataFrame, given: str |
     # A label that changes from row to row does not describe the unit, and would depend on how active it is.
     varying = [key for key in labels if units[f"{key} varies"].sum() > CROSSING * len(units)]
     if roles.by and roles.by.key in varying:
-        table.warn(
-            f"many ids have several values of {roles.by.name!r}, so the whole experiment is not compared within "
-            "them, and such an id counts in each of its segments"
-        )
+        effect = "the whole experiment is not compared within them, and such an id counts in each of its segments"
+        table.warn(f"many ids have several values of {roles.by.name!r}, so {effect}")
     n_crossed = units.filter(pl.col("unit").is_duplicated())["unit"].n_unique()
     if n_crossed:
         table.warn(f"{n_crossed:,} of the ids met several arms, and count once in each")
@@ -287,8 +280,7 @@ def _doubt_unequal_units(table: RawTable, units: pl.DataFrame, join: str) -> Non
     by_arm = units.group_by("arm").agg(figures.mean(), squared_errors).drop_nulls().sort("size", "arm")
     if len(by_arm) < 2:
         return
-    small = by_arm.row(0, named=True)
-    large = by_arm.row(-1, named=True)
+    small, *_, large = by_arm.rows(named=True)
 
     def z_score(figure: str) -> float:
         error = math.sqrt(large[f"{figure} error"] + small[f"{figure} error"])
@@ -296,8 +288,6 @@ def _doubt_unequal_units(table: RawTable, units: pl.DataFrame, join: str) -> Non
 
     joined = z_score(join)
     if min(z_score("size"), abs(joined)) > UNEQUAL and z_score("mean") * math.copysign(1, joined) < abs(joined) - 1:
-        table.doubt(
-            f"a unit of {large['arm']} has {large['size']:.3g} rows on average, and one of {small['arm']} has "
-            f"{small['size']:.3g}, so it matters how their rewards are joined. Give {flag('unit_reward', 'mean')}, or "
-            f"{flag('unit_reward', join)} to keep this reading"
-        )
+        sizes = " and ".join(f"{arm['size']:.3g} rows in {arm['arm']}" for arm in (large, small))
+        remedy = f"Give {flag('unit_reward', 'mean')}, or {flag('unit_reward', join)} to keep this reading"
+        table.doubt(f"on average a unit has {sizes}, so it matters how its rewards are joined. {remedy}")

@@ -8,19 +8,18 @@ from datetime import UTC, date, datetime, timedelta
 from typing import TYPE_CHECKING
 
 from offline_bandit_env.checks import unknown_name
-from offline_bandit_env.logs.options import MisfitError, Period, flag
+from offline_bandit_env.logs.options import Cutoff, MisfitError, flag
 
 if TYPE_CHECKING:  # a live experiment cuts its periods without loading Polars
     import polars as pl
 
 UNIX_SECONDS = r"^(1\d{9})(?:\d{3}){0,3}(?:\.\d+)?$"  # or thousandths of them, down to nanoseconds
 TIME_OF_DAY = r"(\d)(?:T\d\d.*|,?\s+(?:at )?\d{1,2}:\d\d.*)$"
-_MINUTES = r":\d\d(:\d\d([.,]\d+)?)?"  # with any seconds
 EXCEL_TIME = r"^([45]\d{4})\.\d+$"  # days since 1900, and a fraction for the time of day
 DATE = r"^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)(\b|T)"
 DIGITS_DATE = r"^20\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\.0)?$"  # such as 20260301
 WRITTEN_DATE = r"(?i)^\W*(\w+,? )?(\d\d?\W+)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W+\d"
-YEAR_LAST = r"^(\d\d?)([-/.])(\d\d?)[-/.](\d{4})"
+_YEAR_LAST = r"^(\d\d?)([-/.])(\d\d?)[-/.](\d{4})"
 HAS_CLOCK = f"{UNIX_SECONDS}|{TIME_OF_DAY}|{EXCEL_TIME}"
 _CLOCKS = (" %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p", "")
 
@@ -43,12 +42,12 @@ def as_day(text: "pl.Expr") -> "pl.Expr":
 
 def as_hour(text: "pl.Expr") -> "pl.Expr":
     """A name for the hour of each timestamp. Other periods stay as they are."""
-    return _from_unix_time(text).dt.strftime("%F %H").fill_null(text.str.replace(_MINUTES, ""))
+    return _from_unix_time(text).dt.strftime("%F %H").fill_null(text.str.replace(r":\d\d(:\d\d([.,]\d+)?)?", ""))
 
 
 def as_time(text: "pl.Expr", day_first: bool) -> "pl.Expr":
     """Null where the text is no time. One with no zone is taken as UTC."""
-    text = text.str.replace(YEAR_LAST, "${4}-${3}-${1}" if day_first else "${4}-${1}-${3}")
+    text = text.str.replace(_YEAR_LAST, "${4}-${3}-${1}" if day_first else "${4}-${1}-${3}")
     text = text.str.replace(r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:T|,?\s+|$)", "${1}-${2}-${3} ")
     text = text.str.replace(r"\s*(Z|UTC)?$", "")
     time = _from_unix_time(text).dt.replace_time_zone("UTC")
@@ -63,7 +62,7 @@ def _from_unix_time(text: "pl.Expr") -> "pl.Expr":
 
 def is_day_first(source: str, times: "pl.Series") -> bool:
     """Whether dates that end in the year start with the day. It raises if none of them settles it."""
-    first, mark, second, _ = times.str.extract_groups(YEAR_LAST).struct.unnest().drop_nulls()
+    first, mark, second, _ = times.str.extract_groups(_YEAR_LAST).struct.unnest().drop_nulls()
     if (first.cast(int) > 12).any() or (mark == ".").all():
         return True
     if not (second.cast(int) > 12).any():
@@ -71,20 +70,15 @@ def is_day_first(source: str, times: "pl.Series") -> bool:
     return False
 
 
-def time_order(periods: Sequence[str]) -> list[str] | None:
-    """Numbers or dates from the earliest on; None for other labels."""
+def sorted_by_time(periods: Sequence[str]) -> list[str]:
+    """From the earliest on. Labels that are no dates or numbers keep their order."""
     keys: Sequence[tuple[float, ...] | date] = _numbers(periods) or _dates(periods)
-    return sorted(periods, key=dict(zip(periods, keys, strict=True)).__getitem__) if keys else None
+    return sorted(periods, key=dict(zip(periods, keys, strict=True)).__getitem__) if keys else list(periods)
 
 
 def are_in_time_order(periods: Sequence[str]) -> bool:
     """Whether they are different dates or numbers, from the earliest on."""
-    return len(set(periods)) == len(periods) and time_order(periods) == list(periods)
-
-
-def sorted_by_time(periods: Sequence[str]) -> list[str]:
-    """From the earliest on. Labels that are no dates or numbers keep their order."""
-    return time_order(periods) or list(periods)
+    return bool(_numbers(periods) or _dates(periods)) and sorted_by_time(list(dict.fromkeys(periods))) == list(periods)
 
 
 def dates_of(periods: Sequence[str]) -> list[date]:
@@ -95,28 +89,25 @@ def dates_of(periods: Sequence[str]) -> list[date]:
     return [] if is_short_number else _dates(periods)
 
 
-def longer_periods(source: str, periods: Sequence[str], length: str) -> list[str]:
+def longer_periods(source: str, periods: Sequence[str], length: str) -> dict[str, str]:
     """The week or the month of each date. A week is named by its Monday, and a month by its first day."""
     days = dates_of(periods)
     if not days:
-        problem = f"{flag('period_length')} needs dates, and the periods are such as {periods[0]!r}"
-        raise MisfitError("period_length", f"{source}: {problem}")
-    if length == "week":
-        return [str(day - timedelta(day.weekday())) for day in days]
-    _check_days_or_months(source, periods)
-    return [str(day.replace(day=1)) for day in days]
+        raise MisfitError(f"{source}: {flag('period_length')} needs dates, such as 2026-03-02", "period_length")
+    if length == "month":
+        _check_days_or_months(source, periods)
+    starts = [day - timedelta(day.weekday() if length == "week" else day.day - 1) for day in days]
+    return dict(zip(periods, map(str, starts), strict=True))
 
 
-def periods_between(source: str, periods: Sequence[str], since: Period | None, until: Period | None) -> list[str]:
+def periods_between(source: str, periods: Sequence[str], since: Cutoff, until: Cutoff) -> list[str]:
     """Those from `since` to `until`, both included. Labels that are no dates or numbers keep the file's order."""
     ordered = sorted_by_time(periods)
     start = 0 if since is None else _places(source, ordered, "since", day_of(since).strip())[0]
     end = len(ordered) if until is None else _places(source, ordered, "until", day_of(until).strip())[1]
     if ordered and start >= end:
-        problem = (
-            f"{flag('since')} and {flag('until')} leave no period; the log runs from {ordered[0]} to {ordered[-1]}"
-        )
-        raise MisfitError("since", f"{source}: {problem}")
+        problem = f"{flag('since')} and {flag('until')} leave no period"
+        raise MisfitError(f"{source}: {problem}; the log runs from {ordered[0]} to {ordered[-1]}", "since")
     return ordered[start:end]
 
 
@@ -125,15 +116,12 @@ def _places(source: str, ordered: list[str], option: str, bound: str) -> tuple[i
     if bound in ordered:
         return ordered.index(bound), ordered.index(bound) + 1
     days = dates_of(ordered)
-    bound_as_date = dates_of([bound]) if re.fullmatch(r"\d{4}-\d\d-\d\d", bound) else []
-    if days and bound_as_date:
-        _check_days_or_months(source, ordered)
-        return bisect_left(days, bound_as_date[0]), bisect_right(days, bound_as_date[0])
-    if days:
+    if days and not (re.fullmatch(r"\d{4}-\d\d-\d\d", bound) and dates_of([bound])):
         raise ValueError(f"{source}: {flag(option)} needs a date such as 2026-03-02, not {bound!r}")
-    numbers = _numbers([*ordered, bound])
-    if numbers:
-        return bisect_left(numbers[:-1], numbers[-1]), bisect_right(numbers[:-1], numbers[-1])
+    _check_days_or_months(source, ordered)
+    keys = _numbers([*map(str, days or ordered), bound])
+    if keys:
+        return bisect_left(keys[:-1], keys[-1]), bisect_right(keys[:-1], keys[-1])
     raise ValueError(f"{source}: {unknown_name(f'period for {flag(option)}', bound, ordered)}")
 
 

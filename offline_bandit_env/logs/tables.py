@@ -9,7 +9,7 @@ import os
 import re
 import warnings
 import zlib
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import islice
@@ -21,7 +21,7 @@ import polars as pl
 
 from offline_bandit_env.checks import unknown_name
 from offline_bandit_env.logs.options import MisfitError, check_options, flag
-from offline_bandit_env.logs.vocabulary import Heading, Kind, words_of
+from offline_bandit_env.logs.vocabulary import MISSING, Heading, Kind, words_of
 
 MAX_BYTES = 4 * 10**9
 MAX_EXCEL_BYTES = 50 * 10**6
@@ -34,19 +34,19 @@ HEADER_SEARCH_ROWS = 50
 # Names that no real column has.
 LINE = "\0line"
 OVERFLOW = "\0overflow"
+OPEN = "\0open"  # whether the row's window for a conversion is still open
+HOUR = "\0hour"  # of the main column of times
 SPLIT_ROW = "has more cells than the header; is a name or number with a separator unquoted?"
-# Labels of rows that add up others. The second kind may also only say that an export was not split by the column.
-TOTAL = r"(?i)^\s*(grand |sub-?)?(totals?|sum|summe|gesamt|gesamtergebnis)\s*:?\s*$"
-EVERYTHING = r"(?i)^\s*(\(?all\)?|overall|total:.+)\s*$"
-MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "#div/0!", "\\n"]
+SUCCESS_HINT = f"To count one value as 1, give {flag('success', 'VALUE')}; {flag('success', 'any')} counts all values"
+_UNCLEAR_HINT = f"Write it another way or, for a table of arms, give {flag('decimal', '.', ',')}"
 _TRUE = ["true", "yes", "y", "t", "wahr", "ja"]
 _FALSE = ["false", "no", "n", "f", "falsch", "nein"]
-_DECORATION = r"[\p{Sc}%()]|\b(usd|eur|gbp|chf)\b"
+_MAY_BE_NUMBER = rf"(?i)^(\D*\d([^-/:]|e-)*|\s*({'|'.join(_TRUE + _FALSE)})\s*)$"
 _NUMBER = r"[-+]?[\d.,]+%?"
 _FRAME = "the DataFrame"
 _EXCEL = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
-_JSON_LINES = {".jsonl", ".ndjson"}
 _PACKED: dict[str, Callable[[Path], io.BufferedIOBase]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_READ_ERRORS = (pl.exceptions.PolarsError, fastexcel.FastExcelError, OSError, EOFError, zlib.error, lzma.LZMAError)
 _heading = lru_cache(4096)(Heading)
 
 
@@ -59,7 +59,6 @@ class RawTable(NamedTuple):
     doubts: list[str]
     separator: str | None = None
     unit: str = "row"
-    rescan: Callable[[str], pl.LazyFrame] | None = None  # `rows`, with one column parsed as plain numbers
 
     def at(self, line: int) -> str:
         """A place for a message, such as "log.csv, line 12"."""
@@ -74,15 +73,18 @@ class RawTable(NamedTuple):
         self.doubts.append(f"{self.name}: {reading}")
         self.warn(reading)
 
-    def refuse(
-        self, rows: pl.DataFrame, wrong: pl.Expr, problem: str, column: str | None = None, remedy: str = ""
-    ) -> None:
+    def refuse(self, rows: pl.DataFrame, wrong: pl.Expr, problem: str, column: str = "", remedy: str = "") -> None:
         """Raise an error at the first of `rows` that is wrong, and show its cell in `column`."""
         if rows.select(wrong.any()).item():
             first = rows.filter(wrong).head(1)
             found = f"; found {first[column][0]!r:.80}" if column else ""
             message = f"{self.at(first[LINE][0])}: {problem}{found}"
             raise ValueError(f"{message}. {remedy}" if remedy else message)
+
+    def check_limit(self, what: str, found: int, limit: int, remedy: str = "Is it the right column?") -> None:
+        """Refuse a table with too many rows, arms, periods or the like."""
+        if found > limit:
+            raise ValueError(f"{self.name} has more {what} than the limit of {limit:,}. {remedy}")
 
     def key_of(self, name: str, option: str) -> str:
         """The column that the user named in `option`."""
@@ -91,98 +93,78 @@ class RawTable(NamedTuple):
         if len(keys) > 1:
             raise ValueError(f"{self.name} has {len(keys)} columns named {name!r}; rename one")
         if not keys:
-            raise MisfitError(option, f"{self.name}: {unknown_name('column', name, self.columns.values())}")
+            raise MisfitError(f"{self.name}: {unknown_name('column', name, self.columns.values())}", option)
         return keys[0]
 
     def text(self, key: str) -> pl.Expr:
-        """A column's cells as text."""
-        text = pl.col(key).cast(pl.String)
+        """A column's cells as text, which is empty for a null."""
+        text = pl.col(key).cast(pl.String).fill_null("")
         is_float = self.rows.collect_schema()[key].is_float()
         return text.str.strip_suffix(".0") if is_float else text  # pandas makes 7 into 7.0
 
     def texts(self) -> list[pl.Expr]:
         """The columns that hold text."""
         schema = self.rows.collect_schema()
-        return [pl.col(key) for key in self.columns if schema[key] == pl.String]
+        return [self.text(key) for key in self.columns if schema[key] == pl.String]
 
     def cells(self, keys: Collection[str], max_rows: int = MAX_TABLE_ROWS) -> pl.DataFrame:
         """Load these columns as text without outer spaces, beside LINE. Blank rows are left out."""
-        texts = [self.text(key).str.strip_chars().fill_null("") for key in [*keys, OVERFLOW]]
+        texts = [self.text(key).str.strip_chars() for key in [*keys, OVERFLOW]]
         rows = self.rows.head(max_rows + 1).select(LINE, *texts).collect()
-        if len(rows) > max_rows:
-            raise ValueError(f"{self.name} has more rows than the limit of {max_rows:,}")
+        self.check_limit("rows", len(rows), max_rows, "Shorten it")
         rows = rows.filter(~pl.all_horizontal(is_missing(pl.col(keys))))
         self.refuse(rows, pl.col(OVERFLOW) != "", SPLIT_ROW)
         return rows.drop(OVERFLOW)
 
     def numbers(
-        self,
-        rows: pl.DataFrame,
-        keys: Mapping[str, str],
-        decimal: str | None = None,
-        whole: Collection[str] = (),
-        **remedies: str,
+        self, rows: pl.DataFrame, keys: Mapping[str, str], decimal: str | None = None, whole: Collection[str] = ()
     ) -> pl.DataFrame:
         """The rows with some columns as numbers, which are null where blank. Any other cell is refused.
 
         `keys` leads from those columns to the table's. Those in `whole` hold whole numbers, which tells 12,000 from 12.
-        `remedies` end the errors: one for each column's name, and `unclear` for a mark that may be either.
         """
         check_options({"decimal": decimal})
         texts = [name for name in keys if rows[name].dtype == pl.String]
-        plain = rows.lazy().select(pl.col(texts).cast(pl.Float64, strict=False)).collect(engine="streaming")
+        plain = rows.lazy().with_columns(pl.col(texts).cast(pl.Float64, strict=False)).collect(engine="streaming")
         # Most columns are plain numbers. Only for the rest is each distinct cell looked at.
         is_styled = any(plain[name].null_count() > rows[name].null_count() for name in texts)
         may_have_groups = decimal == "," or self.separator == ";" or whole
-        if is_styled or (may_have_groups and not all(are_digits(rows[name]) for name in texts)):
-            distinct = [rows[name].drop_nulls().unique() for name in texts]
-            decimal = decimal or _decimal_mark_shown(distinct, whole)
-            plain = pl.DataFrame([self._parsed(rows, cells, keys[cells.name], decimal, remedies) for cells in distinct])
-        return rows.with_columns(plain[name].fill_nan(None) for name in texts)
-
-    def _parsed(
-        self, rows: pl.DataFrame, distinct: pl.Series, key: str, decimal: str | None, remedies: Mapping[str, str]
-    ) -> pl.Series:
-        name = distinct.name
-        if decimal is None:
-            # 1,234 may be a thousand or a fraction. So may 1.234, but only where semicolons hint at such a locale.
-            marks = ",." if self.separator == ";" else ","
-            unclear = where_cell(distinct, _digits(pl.first()).str.contains(rf"^[+-]?[1-9]\d{{0,2}}[{marks}]\d{{3}}$"))
-            remedy = remedies.get("unclear", f"Give {flag('decimal', '.', ',')}")
-            self.refuse(rows, unclear, "cannot tell a decimal mark from one between thousands", name, remedy)
-        value = to_number(pl.first(), decimal or ".")
-        unreadable = where_cell(distinct, value.is_null() & ~is_missing(pl.first()))
-        problem = f"the column {self.columns[key]!r} needs a number"
-        self.refuse(rows, unreadable, problem, name, remedies.get(name, ""))
-        values = distinct.to_frame().select(value).to_series()
-        return rows[name].replace_strict(distinct, values, default=None).cast(pl.Float64)
+        if not is_styled and (not may_have_groups or all(rows[name].str.contains("^[0-9]+$").all() for name in texts)):
+            return plain.with_columns(pl.col(texts).fill_nan(None))
+        decimal = decimal or _decimal_mark_shown([rows[name].unique() for name in texts], whole)
+        for name in texts:
+            distinct = rows.select(LINE, name).unique(name, keep="first", maintain_order=True)
+            cell = pl.col(name)
+            if decimal is None:
+                # 1,234 may be a thousand or a fraction. So may 1.234, but only where semicolons hint at such a locale.
+                marks = ",." if self.separator == ";" else ","
+                is_unclear = _digits(cell).str.contains(rf"^[+-]?[1-9]\d{{0,2}}[{marks}]\d{{3}}$")
+                problem = "cannot tell a decimal mark from one between thousands"
+                self.refuse(distinct, is_unclear, problem, name, _UNCLEAR_HINT)
+            distinct = distinct.with_columns(number=_to_number(cell, decimal or "."))
+            problem = f"the column {self.columns[keys[name]]!r} needs a number"
+            remedy = SUCCESS_HINT if name == "reward" else ""
+            self.refuse(distinct, pl.col("number").is_null() & ~is_missing(cell), problem, name, remedy)
+            rows = rows.with_columns(cell.replace_strict(distinct[name], distinct["number"]))
+        return rows
 
 
 @contextmanager
 def open_table(source: object, wanted: Collection[str] = (), sheet: str | None = None) -> Iterator[RawTable]:
     """A file or a frame as a table. `wanted` has headings that it is expected to have, which help to find the header.
 
-    Its rows are read within the block, where any error of Polars or the file system becomes a `ValueError`.
+    Its rows are read within the block, where the error of any library that reads them becomes a `ValueError`.
     """
     try:
-        yield _table_of(source, wanted, sheet)
-    except (pl.exceptions.PolarsError, OSError) as error:
+        yield _from_file(Path(source), wanted, sheet) if isinstance(source, str | os.PathLike) else _from_frame(source)
+    except _READ_ERRORS as error:
         cause = str(error).splitlines()[0]
-        if "malformed" in cause or '`"' in cause:
-            cause += ". Is a quotation mark left open?"
-        elif "utf-8" in cause.lower():
-            cause += ". Save a file this large as UTF-8"
-        raise ValueError(f"{_FRAME if hasattr(source, 'columns') else source} cannot be read: {cause}") from error
+        hint = ". Is a quotation mark left open?" if "malformed" in cause or '`"' in cause else ""
+        raise ValueError(f"{_FRAME if hasattr(source, 'columns') else source} cannot be read: {cause}{hint}") from error
 
 
-def _table_of(source: object, wanted: Collection[str], sheet: str | None) -> RawTable:
-    if isinstance(source, pl.DataFrame | pl.LazyFrame):
-        return _typed_table(_FRAME, source.lazy())
-    if type(source).__module__.startswith("pandas") and hasattr(source, "columns"):
-        return _from_pandas(source)
-    if not isinstance(source, str | os.PathLike):
-        raise ValueError(f"a log is a path, a pandas or Polars DataFrame or a Log, not {type(source).__name__}")
-    path = Path(source).expanduser()
+def _from_file(path: Path, wanted: Collection[str], sheet: str | None) -> RawTable:
+    path = path.expanduser()
     if not path.is_file():
         raise ValueError(f"{path}: " + ("this is not a file" if path.exists() else "no such file"))
     suffix = path.suffix.lower()
@@ -192,38 +174,34 @@ def _table_of(source: object, wanted: Collection[str], sheet: str | None) -> Raw
         raise ValueError(f"{path} has {size / 1e6:,.0f} MB; the limit is {limit / 1e6:,.0f} MB. Add it up by arm first")
     content: Path | bytes = path
     if suffix in _PACKED:
-        content = _unpacked(path, suffix)
+        with _PACKED[suffix](path) as file:
+            content = file.read(MAX_UNPACKED_BYTES + 1)
+        if len(content) > MAX_UNPACKED_BYTES:
+            raise ValueError(f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES / 1e6:,.0f} MB; unpack it")
         suffix = Path(path.stem).suffix.lower()
-    if suffix in {".zip", ".zst", ".tar", ".json"} or (suffix in _EXCEL and content is not path):
-        raise ValueError(f"{path}: a log is CSV, TSV, JSON Lines, Parquet or Excel; unpack or convert this file")
-    if suffix in _JSON_LINES:
+    if suffix in {".jsonl", ".ndjson"}:
         return _typed_table(str(path), pl.scan_ndjson(content, infer_schema_length=None))._replace(unit="line")
     if suffix in {".parquet", ".pq"}:
         return _typed_table(str(path), pl.scan_parquet(content, glob=False))
     return _from_excel(path, wanted, sheet) if suffix in _EXCEL else _from_text(path, content, wanted)
 
 
-def _unpacked(path: Path, suffix: str) -> bytes:
-    try:
-        with _PACKED[suffix](path) as file:
-            content: bytes = file.read(MAX_UNPACKED_BYTES + 1)
-    except (EOFError, zlib.error, lzma.LZMAError) as error:
-        raise ValueError(f"{path} cannot be unpacked: {error}") from error
-    if len(content) > MAX_UNPACKED_BYTES:
-        raise ValueError(f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES / 1e6:,.0f} MB; unpack it")
-    return content
+def _typed_table(name: str, rows: pl.LazyFrame, headings: Sequence[str] = (), first_row: int = 1) -> RawTable:
+    names = rows.collect_schema().names()
+    columns = _keyed(headings or names)
+    rows = rows.rename(dict(zip(names, columns, strict=True))).with_row_index(LINE, first_row)
+    return RawTable(name, columns, rows.with_columns(pl.lit(None, pl.String).alias(OVERFLOW)), doubts=[])
 
 
-def _typed_table(name: str, rows: pl.LazyFrame, headings: Sequence[str] | None = None, first_row: int = 1) -> RawTable:
-    keys = rows.collect_schema().names()
-    rows = rows.with_row_index(LINE, first_row).with_columns(pl.lit(None, pl.String).alias(OVERFLOW))
-    rows = rows.rename({key: f"c{position}" for position, key in enumerate(keys)})
-    return RawTable(
-        name, {f"c{position}": _tidy(heading) for position, heading in enumerate(headings or keys)}, rows, []
-    )
+def _keyed(headings: Sequence[str]) -> dict[str, str]:
+    return {f"c{position}": _tidy(heading) for position, heading in enumerate(headings)}
 
 
-def _from_pandas(frame: Any) -> RawTable:  # pandas is optional, and has no types of its own
+def _from_frame(frame: Any) -> RawTable:  # pandas is optional, and has no types of its own
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return _typed_table(_FRAME, frame.lazy())
+    if not (type(frame).__module__.startswith("pandas") and hasattr(frame, "columns")):
+        raise ValueError(f"a log is a path, a pandas or Polars DataFrame or a Log, not {type(frame).__name__}")
     if any(frame.index.names):  # as after a groupby
         frame = frame.reset_index(allow_duplicates=True)
     columns = {
@@ -236,23 +214,18 @@ def _from_pandas(frame: Any) -> RawTable:  # pandas is optional, and has no type
 
 
 def _from_excel(path: Path, wanted: Collection[str], sheet: str | None) -> RawTable:
-    try:
-        book = fastexcel.read_excel(path)
-        if sheet is not None and sheet not in book.sheet_names:
-            raise unknown_name(f"sheet of {path}", sheet, book.sheet_names)
-        sheets = {name: _sheet_as_text(book, name) for name in ([sheet] if sheet else book.sheet_names)}
-    except fastexcel.FastExcelError as error:
-        raise ValueError(f"{path} cannot be opened as a workbook: {str(error).splitlines()[0]}") from error
-    tops = {name: cells.head(HEADER_SEARCH_ROWS).fill_null("").rows() for name, cells in sheets.items()}
-    headers = {name: _find_header(top, wanted) for name, top in tops.items()}
-    enough_roles = min(max(header.roles for header in headers.values()), 2)
-    candidates = [name for name, header in headers.items() if header.roles >= enough_roles]
-    best = [name for name in candidates if headers[name].width > 1]
-    if len(best) > 1:
-        raise ValueError(f"{path} has several sheets with a table: {', '.join(best)}. Pick one with {flag('sheet')}")
-    name = best[0] if best else candidates[0]
-    row = _checked(headers[name], tops[name], path)
-    return _typed_table(str(path), sheets[name].lazy().slice(row + 1), tops[name][row], row + 2)
+    book = fastexcel.read_excel(path)
+    if sheet is not None and sheet not in book.sheet_names:
+        raise unknown_name(f"sheet of {path}", sheet, book.sheet_names)
+    sheets = {name: _sheet_as_text(book, name) for name in ([sheet] if sheet else book.sheet_names)}
+    tops = {name: cells.head(HEADER_SEARCH_ROWS).fill_null("") for name, cells in sheets.items()}
+    headers = {name: _find_header(enumerate(top.rows(), 1), wanted) for name, top in tops.items()}
+    name = _best_of(headers, path)
+    best = headers[name]
+    rivals = [other for other, header in headers.items() if header.width and header.roles >= min(best.roles, 2)]
+    if len(rivals) > 1:
+        raise ValueError(f"{path} has several sheets with a table: {', '.join(rivals)}. Pick one with {flag('sheet')}")
+    return _typed_table(str(path), sheets[name].lazy().slice(best.line), best.headings, best.line + 1)
 
 
 def _sheet_as_text(book: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
@@ -269,72 +242,63 @@ def _from_text(path: Path, content: Path | bytes, wanted: Collection[str]) -> Ra
     from bs4 import UnicodeDammit  # slow to load
 
     with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as file:
-        start = file.read(HEADER_SEARCH_BYTES)
-        if file.seek(0, os.SEEK_END) <= MAX_DECODED_BYTES:
-            file.seek(0)
-            decoded = UnicodeDammit(file.read() or b"\n", user_encodings=["utf-8", "windows-1252"])
-            if decoded.contains_replacement_characters:
-                raise ValueError(f"{path} is not UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
-            content = (decoded.unicode_markup or "").replace("\r\n", "\n").replace("\r", "\n").encode()
-            start = content[:HEADER_SEARCH_BYTES]
-    top = start.decode("utf-8-sig", errors="replace")
-    if re.match(r"(?i)\s*<(!doctype|!--|\?xml|html|head|meta|body|table)", top):
-        raise ValueError(f"{path} is a web page, not a table. Perhaps a sign-in page was saved; download it again")
-    if re.match(r'\s*\[?\s*\{\s*"', top):
-        raise ValueError(f"{path} holds JSON. With one object on each line and the ending .jsonl, it can be read")
-    if "\0" in top:
-        raise ValueError(f"{path} is not text, or is UTF-16 without a mark or above {MAX_DECODED_BYTES / 1e6:.0f} MB")
-    readings = []
+        is_small = file.seek(0, os.SEEK_END) <= MAX_DECODED_BYTES
+        file.seek(0)
+        start = file.read(-1 if is_small else HEADER_SEARCH_BYTES)
+    if is_small:
+        decoded = UnicodeDammit(start or b"\n", user_encodings=["utf-8", "windows-1252"])
+        content = (decoded.unicode_markup or "").replace("\r\n", "\n").replace("\r", "\n").encode()
+        start = content
+    top = start[:HEADER_SEARCH_BYTES].decode("utf-8-sig", errors="replace")
+    if re.match(r'(?i)\s*(<(!doctype|!--|\?xml|html|head|meta|body|table)|\[?\s*\{\s*")', top):
+        raise ValueError(f"{path} is a web page or JSON, not a table. A file of JSON Lines needs the ending .jsonl")
+    if "\0" in top or (is_small and decoded.contains_replacement_characters):
+        raise ValueError(f"{path} is not text in an encoding that can be read; unpack it, or save it as UTF-8")
+    headers = {}
     for separator in ",;\t|":
         records = csv.reader(io.StringIO(top, newline=None), delimiter=separator, skipinitialspace=separator != "\t")
-        rows = []
-        ends = [0]
-        for record in islice(records, HEADER_SEARCH_ROWS):
-            rows.append(record)
-            ends.append(records.line_num)
-        readings.append((_find_header(rows, wanted), separator, rows, ends))
-    header, separator, rows, ends = max(readings, key=lambda reading: reading[0][:3])
-    row = _checked(header, rows, path)
-    columns = {f"c{position}": _tidy(heading) for position, heading in enumerate(rows[row])}
-
-    def scan(*plain_numbers: str) -> pl.LazyFrame:
-        return pl.scan_csv(
-            content,
-            has_header=False,
-            separator=separator,
-            skip_lines=ends[row + 1],
-            # One column more than the header has catches a row that a stray separator has split.
-            schema={key: pl.Float64 if key in plain_numbers else pl.String for key in [*columns, OVERFLOW]},
-            missing_columns="insert",
-            extra_columns="ignore",
-            truncate_ragged_lines=True,
-            raise_if_empty=False,
-            glob=False,
-        ).with_row_index(LINE, ends[row + 1] + 1)
-
-    if any(map(any, rows[row + 1 :])) and scan().head(1).collect().is_empty():
+        headers[separator] = _find_header(((records.line_num, record) for record in records), wanted)
+    separator = _best_of(headers, path)
+    header = headers[separator]
+    columns = _keyed(header.headings)
+    rows = pl.scan_csv(
+        content,
+        has_header=False,
+        separator=separator,
+        skip_lines=header.line,
+        schema=dict.fromkeys([*columns, OVERFLOW], pl.String),  # the last catches a row that a stray separator split
+        missing_columns="insert",
+        extra_columns="ignore",
+        truncate_ragged_lines=True,
+        raise_if_empty=False,
+        glob=False,
+    )
+    if any('"' in line for line in top.split("\n")[header.line :]) and rows.head(1).collect().is_empty():
         raise ValueError(f"{path}: no row ends below the header. Is a quotation mark left open?")
-    return RawTable(str(path), columns, scan(), doubts=[], separator=separator, unit="line", rescan=scan)
+    return RawTable(str(path), columns, rows.with_row_index(LINE, header.line + 1), [], separator, unit="line")
 
 
 class _Header(NamedTuple):
     roles: int  # how many kinds of column it names
     rows_alike: int  # how many rows below it have as many cells
-    width: int
-    row: int
+    width: int  # without blank headings
+    line: int  # on which it ends
+    headings: Sequence[str]
 
 
-def _find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> _Header:
+def _find_header(records: Iterable[tuple[int, Sequence[str]]], wanted: Collection[str]) -> _Header:
     """Titles and notes may stand above the header. It is the first row that names the most kinds of column."""
-    best = _Header(0, 0, 0, 0)
+    rows = dict(islice(records, HEADER_SEARCH_ROWS))
+    best = _Header(0, 0, 0, 0, ())
     asked = {name.casefold() for name in wanted}
-    for position, row in enumerate(rows):
+    for line, row in rows.items():
         filled = [cell for cell in map(_tidy, row) if cell]
-        if len(filled) < 2 or _is_data(row, rows[position + 1 :], asked):
+        below = [cells for later, cells in rows.items() if later > line]
+        if len(filled) < 2 or _is_data(row, below, asked):
             continue
         kinds = {cell if cell.casefold() in asked else _heading(cell).kind for cell in filled if len(cell) < 80}
-        alike = sum(len(below) == len(row) for below in rows[position + 1 :])
-        candidate = _Header(len(kinds - {Kind.OTHER, Kind.ID}), alike, len(filled), position)
+        alike = sum(len(cells) == len(row) for cells in below)
+        candidate = _Header(len(kinds - {Kind.OTHER, Kind.ID}), alike, len(filled), line, row)
         names_more = candidate.roles > max(best.roles, 1) and candidate.width >= best.width
         if names_more or (candidate.width > best.width and candidate.roles >= best.roles):
             best = candidate
@@ -354,17 +318,13 @@ def _is_data(row: Sequence[str], below: Sequence[Sequence[str]], asked: Collecti
     )
 
 
-def _checked(header: _Header, rows: Sequence[Sequence[str]], path: Path) -> int:
-    if not any(cell.strip() for row in rows for cell in row):
-        raise ValueError(f"{path} is empty; a log needs at least a header, such as arm,reward")
-    if header.width < 2:
-        raise ValueError(
-            f"{path}: no header in the first {HEADER_SEARCH_ROWS} lines. A log names at least two columns, such as "
-            "arm,reward, between commas, semicolons, tabs or bars"
-        )
-    if len(rows[header.row]) > MAX_COLUMNS:
-        raise ValueError(f"{path} has {len(rows[header.row]):,} columns; the limit is {MAX_COLUMNS:,}")
-    return header.row
+def _best_of(headers: Mapping[str, _Header], path: Path) -> str:
+    """The sheet or the separator that gives the most likely header."""
+    best = max(headers, key=lambda name: headers[name][:3])
+    if not 2 <= len(headers[best].headings) <= MAX_COLUMNS:
+        need = f"One names 2 to {MAX_COLUMNS:,} columns, as in arm,reward, between commas, semicolons, tabs or bars"
+        raise ValueError(f"{path} is empty, or has no header in its first {HEADER_SEARCH_ROWS} lines. {need}")
+    return best
 
 
 def _tidy(heading: str) -> str:
@@ -376,12 +336,15 @@ def is_missing(cells: pl.Expr) -> pl.Expr:
     return cells.str.strip_chars().str.to_lowercase().is_in(MISSING).fill_null(True)
 
 
-def are_digits(cells: pl.Series) -> bool:
-    """Whether every cell is a whole number that has only one reading, as most are. That spares a slow parse."""
-    return bool(cells.str.contains(r"^[0-9]+$").all())
+def numbers_in(cells: pl.Series) -> pl.Series:
+    """Null for a cell that is no number with either decimal mark. Plain numbers, names and dates need no slow parse."""
+    plain = cells.cast(pl.Float64, strict=False).fill_nan(None)
+    if not cells.filter(plain.is_null()).str.contains(_MAY_BE_NUMBER).any():
+        return plain
+    return cells.to_frame().select(pl.coalesce(_to_number(pl.first(), mark) for mark in ".,")).to_series()
 
 
-def to_number(cells: pl.Expr, decimal: str) -> pl.Expr:
+def _to_number(cells: pl.Expr, decimal: str) -> pl.Expr:
     """Null for a cell that is no number with this decimal mark."""
     text = cells.str.strip_chars().str.to_lowercase()
     digits = _digits(cells)
@@ -400,7 +363,7 @@ def _decimal_mark_shown(columns: Sequence[pl.Series], whole: Collection[str]) ->
     """The decimal mark that most of the telling cells need."""
     votes = {".": 0, ",": 0}
     for cells in columns:
-        readings = pl.select(to_number(pl.lit(cells), mark).alias(mark) for mark in votes)
+        readings = pl.select(_to_number(pl.lit(cells), mark).alias(mark) for mark in votes)
         for mark, other in [(".", ","), (",", ".")]:
             telling = readings[mark].is_not_null() & readings[other].is_null()
             if cells.name in whole:
@@ -409,14 +372,8 @@ def _decimal_mark_shown(columns: Sequence[pl.Series], whole: Collection[str]) ->
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
 
-def where_cell(distinct: pl.Series, condition: pl.Expr) -> pl.Expr:
-    """The rows whose cell meets the condition, found by testing each distinct cell once."""
-    matches = distinct.to_frame().filter(condition).to_series()
-    return pl.col(distinct.name).is_in(matches.implode()).fill_null(False) if len(matches) else pl.lit(False)
-
-
 def _digits(cells: pl.Expr) -> pl.Expr:
     """The cell without currency, percent sign, brackets, and spaces or apostrophes between thousands."""
     bare = cells.str.normalize("NFKC").str.to_lowercase()
-    bare = bare.str.replace_all(_DECORATION, "").str.strip_chars().str.strip_prefix("'")
+    bare = bare.str.replace_all(r"[\p{Sc}%()]|\b(usd|eur|gbp|chf)\b", "").str.strip_chars().str.strip_prefix("'")
     return bare.str.replace_all(r"[\s'\u2019](\d{3})", "${1}").str.replace(r"^[−–-]\s*", "-")

@@ -1,59 +1,47 @@
-"""What a column's name says about its role, and about the rewards in it."""
+"""What a column's name says about its role and its rewards, and the words that mark a cell as no data."""
 
 import re
 from collections.abc import Iterable
-from enum import Enum, auto
+from enum import StrEnum
 
 
-class Kind(Enum):
-    """The role that a column's heading suggests."""
+class Kind(StrEnum):
+    """The role that a heading suggests, and its words. The first kind with one of them wins: click_rate is a rate."""
 
-    ARM = auto()
-    MAYBE_ARM = auto()  # an arm only if no better name is there
-    SUCCESS = auto()  # 0/1 for an event, or a number of successes beside a count
-    AMOUNT = auto()  # a quantity for an event, or its sum beside a count
-    RATE = auto()  # the mean of 0/1 rewards
-    MEAN = auto()
-    REWARD = auto()  # says nothing of sum or mean
-    COUNT = auto()
-    SD = auto()
-    TIME = auto()
-    ID = auto()
-    OTHER = auto()
+    SD = "sd std stdev stddev deviation"
+    OTHER = "se sem stderr error variance ci lower upper min max median lift propensity probability cost spend failures"
+    RATE = "rate ctr cvr pct percent percentage %"  # the mean of 0/1 rewards
+    MEAN = "mean means avg average per arpu"
+    TIME = "date day week month quarter year hour time timestamp datetime ts at period datum"
+    SUCCESS = (  # 0/1 for an event, or a number of successes beside a count
+        "click clicks clicked conversion conversions converted convert success successes signup signups "
+        "purchase purchases purchased orders opens opened installs wins retained retention"
+    )
+    AMOUNT = "revenue sales amount profit"  # a quantity for an event, or its sum beside a count
+    REWARD = "reward rewards outcome response value score metric result payoff sum"  # which may be a sum or a mean
+    COUNT = (
+        "count counts n impressions views pageviews visits visitors users sessions trials pulls samples size "
+        "exposures sent sends recipients observations customers participants impr len"
+    )
+    ARM = "arm arms variant variants variation treatment group version bucket condition action"
+    MAYBE_ARM = "item package headline creative ad banner campaign page option offer product design carrier"
+    ID = "id userid uid uuid index unnamed user"
 
 
-# The first kind that has one of the name's words wins, so "click_rate" is a rate and "total_users" a count.
-_WORDS = {
-    Kind.SD: "sd std stdev stddev deviation",
-    Kind.OTHER: "se sem stderr error variance ci lower upper min max median lift propensity probability cost spend "
-    "failures",
-    Kind.RATE: "rate ctr cvr pct percent percentage %",
-    Kind.MEAN: "mean means avg average per arpu",
-    Kind.TIME: "date day week month quarter year hour time timestamp datetime ts at period datum",
-    Kind.SUCCESS: "click clicks clicked conversion conversions converted convert success successes signup signups "
-    "purchase purchases purchased orders opens opened installs wins retained retention",
-    Kind.AMOUNT: "revenue sales amount profit",
-    Kind.REWARD: "reward rewards outcome response value score metric result payoff sum",
-    Kind.COUNT: "count counts n impressions views pageviews visits visitors users sessions trials pulls samples size "
-    "exposures sent sends recipients observations customers participants impr len",
-    Kind.ARM: "arm arms variant variants variation treatment group version bucket condition action",
-    Kind.MAYBE_ARM: "item package headline creative ad banner campaign page option offer product design carrier",
-    Kind.ID: "id userid uid uuid index unnamed user",
-}
 # Words that leave a name's meaning as it is.
 _NEUTRAL = (
     "test experiment exp ab a b assigned name id key label total num number of unique sample through user usd eur"
 )
 # The words below tell what a reward is.
 _GOOD_EVENTS = (
-    f"{_WORDS[Kind.SUCCESS]} conv converters order open purchasers buyers transactions leads bookings registrations "
+    f"{Kind.SUCCESS} conv converters order open purchasers buyers transactions leads bookings registrations "
     "completions subscriptions downloads replies ups cart"
 )
 _BAD_EVENTS = (
     "unsubscribe unsubscribes unsubscribed unsubs bounce bounces bounced churn churned complaints cancellations "
     "cancelled canceled crashes crashed uninstalls deaths died"
 )
-_MONEY = "revenue sales amount profit gmv income earnings value price cost spend usd eur gbp dollars euros cents"
+_MONEY = f"{Kind.AMOUNT} gmv income earnings value price cost spend usd eur gbp dollars euros cents"
 _GAINS = f"{_GOOD_EVENTS} ctr cvr revenue sales profit gmv income earnings arpu reward rewards payoff"
 # These turn a gain into a loss, as in cost_per_click or failed_orders.
 _LOSS = (
@@ -61,16 +49,18 @@ _LOSS = (
     r"|\b(died|returns|returned|cost|rage|late|dead|lost|loss|no[nt]?(?! of)|(time|days|hours|minutes|seconds) to)\b"
 )
 _SUMMARIES = "mean means avg average total sum"
+RUNNING = "cumulative cum cumul running ytd mtd"
 # What may follow a heading's main word and leave it the main word, as in clicks_last_7_days.
-_QUALIFIERS = (
-    f"{_SUMMARIES} {_WORDS[Kind.COUNT]} cnt num unique all of last day days flag cumulative cum running placed "
-    "completed made"
-)
+_QUALIFIERS = f"{_SUMMARIES} {Kind.COUNT} {RUNNING} cnt num unique all of last day days flag placed completed made"
 # The words of a time at which an arm was shown. Other dates, such as last_seen, may depend on the outcome.
 _EXPOSURE = (
     "exposed exposure assigned assignment sent send event impression served shown visit view session first start "
     "started entered enrolled created logged on in of ds dt utc local when tag zeit fecha"
 )
+# Labels of rows that add up others. The second kind may also only say that an export was not split by the column.
+TOTAL = r"(?i)^\s*(grand |sub-?)?(totals?|sum|summe|gesamt|gesamtergebnis)\s*:?\s*$"
+EVERYTHING = r"(?i)^\s*(\(?all\)?|overall|total:.+)\s*$"
+MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "#div/0!", "\\n"]
 REWARD_KINDS = (Kind.SUCCESS, Kind.AMOUNT, Kind.REWARD, Kind.RATE, Kind.MEAN)
 
 
@@ -80,14 +70,14 @@ def words_of(name: str) -> list[str]:
 
 
 class Heading:
-    """A column's name, and the first kind in `_WORDS` that has one of its words."""
+    """A column's name, and its kind."""
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.words = words_of(name)
         self.is_money = self.has(_MONEY) or bool(re.search("[$€£¥]", name))
         self.is_index = not self.words or self.has("index unnamed")  # as pandas saves its row numbers
-        kind = next((kind for kind, known in _WORDS.items() if self.has(known)), Kind.OTHER if self.words else Kind.ID)
+        kind = next(filter(self.has, Kind), Kind.OTHER if self.words else Kind.ID)
         self.kind = Kind.AMOUNT if kind == Kind.SUCCESS and self.is_money else kind
 
     def has(self, words: str) -> bool:
@@ -96,7 +86,7 @@ class Heading:
 
     def is_plain(self, *kinds: Kind) -> bool:
         """Whether it has only words of these kinds. test_group is a plain arm; age_group may be anything."""
-        return _are_among(self.words, _NEUTRAL, *(_WORDS[kind] for kind in kinds))
+        return _are_among(self.words, _NEUTRAL, *kinds)
 
     def names_arm(self) -> bool:
         """Whether a heading of the kind ARM may be the arm's. trial_action may, and last_action may not."""
@@ -106,15 +96,11 @@ class Heading:
 
     def names_id(self) -> bool:
         """True of user_id, and not of user_type."""
-        return self.kind == Kind.ID and not self.is_index and _are_among(self.words[-1:], _WORDS[Kind.ID])
+        return self.kind == Kind.ID and not self.is_index and _are_among(self.words[-1:], Kind.ID)
 
     def names_exposure(self) -> bool:
         """Whether a column of dates is named as the time at which the arms were shown."""
-        return _are_among(self.words, _WORDS[Kind.TIME], _NEUTRAL, _EXPOSURE)
-
-    def names_running_total(self) -> bool:
-        """True of cumulative_clicks."""
-        return self.has("cumulative cum cumul running ytd mtd")
+        return _are_among(self.words, Kind.TIME, _NEUTRAL, _EXPOSURE)
 
     def names_outcome(self) -> bool:
         """Whether it names something that a pull may bring, good or bad."""
@@ -139,7 +125,7 @@ class Heading:
     def names_gain(self) -> bool:
         """Whether more of what it names is known to be better. A bare mean or total is that of the reward."""
         gain, after = self._last_of(_GAINS)
-        is_main_word = "per" in after or _are_among(after, _QUALIFIERS, _WORDS[Kind.RATE], _MONEY, _NEUTRAL)
+        is_main_word = "per" in after or _are_among(after, _QUALIFIERS, Kind.RATE, _MONEY, _NEUTRAL)
         return _are_among(self.words, _SUMMARIES, "score") or (bool(gain) and is_main_word and not self.names_loss())
 
     def counts(self) -> str | None:

@@ -130,7 +130,7 @@ def _read_file(path: str | os.PathLike[str], layers: int) -> tuple[dict[str, Flo
     with open_table(path, FIELDS) as table:
         headings = _used_headings(table.columns.values(), layers).values()
         keys = {key: key for key, heading in table.columns.items() if heading in headings}
-        rows = table.numbers(table.cells(list(keys)), keys, unclear="Give a frame")
+        rows = table.numbers(table.cells(list(keys)), keys)
     columns = {table.columns[key]: rows[key].to_numpy() for key in keys}
     return columns, rows[LINE].to_numpy().astype(np.int64), table.at
 

@@ -120,6 +120,15 @@ def test_an_option_need_fit_only_one_of_two_logs(next_on):
     assert (winner, "--totals is not applied to offline.csv" in said) == ("B", True)
 
 
+@pytest.mark.parametrize(
+    ("periods", "endings"),
+    [("week,day", ["period = 'day'", "period = 'week'"]), ("week,none", ["count = 'views'", "period = 'week'"])],
+)
+def test_two_logs_may_have_periods_of_their_own(next_on, periods, endings):
+    _, said = next_on("--period", periods, offline=SWAPPED_TRAFFIC.replace("day", "week"), online=SWAPPED_TRAFFIC)
+    assert [line.rpartition(", ")[2] for line in said.splitlines() if line.startswith("Read ")] == endings
+
+
 def test_no_file_or_option_is_dropped_in_silence(cli, log):
     done = cli("next", "--online", log, "--online", log)
     assert (done.status, "--online is given twice" in done.err) == (2, True)

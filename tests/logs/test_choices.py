@@ -47,6 +47,11 @@ def test_a_time_zone_moves_the_date(read, time):
     assert {zone: read(by_period([time]), period="when", timezone=zone).periods[0] for zone in zones} == zones
 
 
+def test_an_unknown_time_zone_is_named(read):
+    with pytest.raises(ValueError, match="time zone: 'Mars/Base'"):
+        read(by_period(["2026-07-02 03:30"]), period="when", timezone="Mars/Base")
+
+
 def test_a_time_zone_on_frames():
     columns = {"when": [datetime(2026, 7, 2, 3, 30)], "arm": ["A"], "click": [1]}
     zoned = pl.DataFrame(columns).with_columns(pl.col("when").dt.convert_time_zone("Asia/Tokyo"))
@@ -159,7 +164,6 @@ def test_since_is_for_the_new_log_alone(cli, tmp_path):
         ({"period": "none", "since": "2026-01-02"}, "--since needs --period"),
         ({"period": "when", "since": "2027-01-01"}, "leave no period; the log runs from 2026-01-01 to 2026-01-02"),
         ({"period": "when", "until": "1/2/2026"}, "--until needs a date such as"),
-        ({"period": "when", "timezone": "Mars/Base"}, "unknown time zone"),
         ({"period": "when", "timezone": "UTC"}, "needs times of day"),
         ({"unit_reward": "mean"}, "--unit-reward needs --unit"),
         ({"success": "1"}, "--success needs --reward"),

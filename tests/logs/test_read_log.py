@@ -1,5 +1,6 @@
 import gzip
 import math
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -100,8 +101,18 @@ def test_json_lines_and_packed_files(tmp_path, monkeypatch):
         with pytest.raises(ValueError, match="unpacks to more than the limit"):
             read_log(packed)
     packed.write_bytes(packed.read_bytes()[:30])
-    with pytest.raises(ValueError, match="cannot be unpacked"):
+    with pytest.raises(ValueError, match="cannot be read: Compressed file ended"):
         read_log(packed)
+
+
+def test_files_of_other_kinds_are_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "log.zip", "w") as archive:
+        archive.writestr("log.csv", "arm,reward\nA,1\n")
+    (tmp_path / "log.json").write_text('[\n  {"arm": "A", "reward": 1}\n]')
+    (tmp_path / "log.xlsx").write_text("arm,reward\nA,1\n")
+    for suffix, cause in {"zip": "unpack it", "json": r"needs the ending \.jsonl", "xlsx": "cannot be read"}.items():
+        with pytest.raises(ValueError, match=cause):
+            read_log(tmp_path / f"log.{suffix}")
 
 
 def test_an_excel_number_keeps_its_digits(tmp_path):
