@@ -1,6 +1,6 @@
 """Install the project with all its extras, then run every check. Other arguments go to pytest.
 
-With --quick, only ruff and the tests of the env, the logs and the policies are run.
+With --quick, only ruff and the tests that are not marked as slow are run.
 """
 
 import sys
@@ -8,7 +8,7 @@ import sys
 from _environment import ROOT, TORCH, call, install
 from manual import build_site
 
-QUICK = ["tests/env", "tests/logs", "tests/policies"]
+QUICK = ["-m", "not slow"]
 
 if __name__ == "__main__":
     install("[rl,minari,cluster,docs,dev]", TORCH)

@@ -5,6 +5,7 @@ import sys
 import tomllib
 from pathlib import Path
 
+import pytest
 import reference
 
 ROOT = Path(__file__).parent.parent
@@ -21,6 +22,7 @@ def test_one_version_everywhere(cli):
     assert f"\n## {version}\n" in (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_the_wheel_built_from_the_sdist_runs_outside_the_checkout(tmp_path):
     subprocess.run([sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT], check=True)
     site, (wheel,) = tmp_path / "site", tmp_path.glob("*.whl")

@@ -25,7 +25,8 @@ from typing import NamedTuple, TypeAlias
 import psutil
 from joblib import Parallel, cpu_count, delayed
 
-from agents.benchmark.jobs import TURN, Cell, Job, source_digest
+from agents.benchmark.jobs import Cell, Job, source_digest
+from agents.benchmark.lineup import TURN
 from agents.benchmark.records import Runs
 from agents.engine.fingerprint import Code, Survey, is_importable
 

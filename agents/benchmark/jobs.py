@@ -1,7 +1,6 @@
 """A study is a list of cells, and a cell is played as jobs: some of its agents on a block of its seeds."""
 
 import platform
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, is_dataclass, replace
@@ -15,7 +14,7 @@ import numpy as np
 from gymnasium.wrappers import NormalizeReward
 
 from agents.adapter import PolicyAgent, can_play_many, check_plays, check_switch
-from agents.benchmark.lineup import Entrant, layers_of
+from agents.benchmark.lineup import TURN, Entrant, layers_of
 from agents.benchmark.records import AgentRecord, Curve, Runs, joined_notes
 from agents.core import Agent, Network
 from agents.engine.compiled_loop import CompiledLoop, reason_not_to_compile
@@ -44,8 +43,6 @@ _HINDSIGHT_NOTES = {
     None: "was trained on an unknown problem; if that was this instance or table, its regret is hindsight",
 }
 _WRAPPER_ARGUMENT = {DelayedRewards: "delay", ChangingMeans: "means"}
-# Threads take turns, a Dask worker's too. They share the global generators, and perhaps an env.
-TURN = threading.RLock()
 
 
 class SharedStateError(ValueError):

@@ -6,6 +6,7 @@ import inspect
 import itertools
 import random
 import re
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
@@ -28,6 +29,8 @@ Lineup: TypeAlias = str | Iterable[AgentSpec] | Mapping[str, AgentSpec]
 _GENERATORS = (np.random.BitGenerator, random.Random, gymnasium.Space)
 # Of Stable-Baselines3. They hold files and envs, so the copies of an agent share them.
 _MODELS = {"BaseAlgorithm", "BasePolicy", "VecEnv"}
+# Threads take turns, a Dask worker's too. They share the global generators, and perhaps an env.
+TURN = threading.RLock()
 
 
 class Entrant:
@@ -37,7 +40,8 @@ class Entrant:
         self._layers = layers_of(env)
         self._name = _label(spec)
         self.make = _factory(spec, self._layers)
-        self._has_generators = not is_ours(type(self.example)) and any(map(_is_generator, _parts(self.example)))
+        with TURN:
+            self._has_generators = not is_ours(type(self.example)) and any(map(_is_generator, _parts(self.example)))
 
     @cached_property
     def example(self) -> Agent:

@@ -10,8 +10,7 @@ import gymnasium
 import numpy as np
 
 from agents.adapter import PolicyAgent
-from agents.benchmark.jobs import TURN
-from agents.benchmark.lineup import Entrant
+from agents.benchmark.lineup import TURN, Entrant
 from agents.benchmark.records import RUN_SETTINGS, AgentRecord, Runs
 from agents.core import Agent, Floats, Integers
 from agents.engine.gym_loop import run_gym_loop

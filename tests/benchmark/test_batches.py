@@ -26,6 +26,7 @@ def test_rewards_and_observations_wait_for_the_end_of_the_batch():
 
 
 @pytest.mark.parametrize("name", ["ada-min-ucb", "power-thompson", "arrow-cb"])
+@pytest.mark.slow
 def test_both_loops_agree_on_batches(name):
     env = make(scenario="patchy", horizon=300)
     compiled, stepped = (benchmark(e, [name], runs=4, batch=70).regret[name] for e in (env, gym.Wrapper(env)))

@@ -49,6 +49,7 @@ def test_an_agent_gets_the_reset_info_and_rewards_but_no_regret():
     assert spy.received == [keys | {"kind"}, float, float]
 
 
+@pytest.mark.slow
 def test_the_paired_interval_agrees_with_scipy(result):
     expected = stats.ttest_rel(result.regret["min-ucb"], result.regret["thompson"]).confidence_interval()
     comparison = result.compare("min-ucb", "thompson")
@@ -77,6 +78,7 @@ def test_agents_by_text():
     assert set(by_text.to_frame()["level"]) == {"2 ln t", "ln(4Kt³/0.1)"}
 
 
+@pytest.mark.slow
 def test_a_second_run_into_a_folder_leaves_the_first_whole(tmp_path):
     env = make(horizon=100, bias_bound="inf")
     first = benchmark(env, {"../a": "min-ucb", "..|a": "thompson"}, runs=3, out=tmp_path)
@@ -102,6 +104,7 @@ def test_tensorboard_reads_the_curve_the_band_and_the_settings(tmp_path):
     assert events.PluginTagToContent("custom_scalars")
 
 
+@pytest.mark.slow
 def test_each_column_of_hparams_has_one_type_over_all_the_runs_of_a_folder(tmp_path):
     cases = [(0.1, 1), (np.inf, [1, 2, 1, 2]), ("5%", 2)]
     for bound, sigma in cases:

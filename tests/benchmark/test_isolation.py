@@ -396,6 +396,7 @@ def test_a_suite_reuses_the_tasks_of_a_played_agent_but_not_of_an_incomparable_o
     assert [suite(partial(Incomparable, Locked(1))).settings["reused"] for _ in range(2)] == [0, 0]
 
 
+@pytest.mark.slow
 def test_workers_see_the_callers_folder_and_variables(tmp_path, monkeypatch):
     class Configured:
         def reset(self, info, seed=None):

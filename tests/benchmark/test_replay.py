@@ -90,6 +90,7 @@ def test_a_stored_name_is_never_imported(tmp_path):
         load_result(tmp_path).replay("ada-ucb")
 
 
+@pytest.mark.slow
 def test_a_loaded_result_rebuilds_a_built_in_learner(tmp_path):
     fresh = benchmark(make(horizon=12), {"net": "dqn[width=4,batch_size=2]"}, runs=1, out=tmp_path)
     assert load_result(tmp_path).replay("net").regret[-1] == fresh.regret["net"][0]

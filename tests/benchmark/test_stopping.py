@@ -57,6 +57,7 @@ def stopped(error, out=None, **arguments):
 
 
 @pytest.mark.parametrize("error", [RuntimeError, KeyError, KeyboardInterrupt])
+@pytest.mark.slow
 def test_a_stop_keeps_paired_runs_and_the_same_call_goes_on(error, tmp_path):
     partial, whole = stopped(error, tmp_path / "a").partial_result, play(Fragile(), tmp_path / "b")
     assert (partial.partial, partial.seeds, whole.partial) == (True, list(SEEDS[:8]), False)
@@ -166,6 +167,7 @@ class Stalling:
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 def test_the_command_goes_on_after_a_signal(stop, tmp_path, monkeypatch):
     (tmp_path / "stalling.py").write_text(STALLING)
     monkeypatch.chdir(tmp_path)

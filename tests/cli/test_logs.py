@@ -27,6 +27,7 @@ def test_inspect(cli, tmp_path):
     assert "line 3" in done.err
 
 
+@pytest.mark.slow
 def test_awkward_arm_names_stay_text_in_every_command(cli, log):
     for arguments in (["inspect", log], ["next", "--offline", log], ["advise", log, "--period", "day", "--runs", 5]):
         first_words = {line.split()[0] for line in cli(*arguments).out.splitlines()}

@@ -31,6 +31,7 @@ def test_run_prints_the_table_and_saves(cli, tmp_path):
     assert (tmp_path / "run-001/regret.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_with_no_options_run_plays_the_advised_agents_and_says_that_it_saved_nothing(cli):
     done = cli("run", "--runs", 2, "--horizon", 20, "--json")
     assert json.loads(done.out)["agents"].keys() >= {"auto-ucb", "ada-ucb", "ada-min-ucb", "min-ucb"}

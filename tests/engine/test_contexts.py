@@ -31,6 +31,7 @@ def assert_both_loops_agree(env, agents, **arguments):
 
 
 @pytest.mark.parametrize("name", [*LINEAR, "min-ucb"])
+@pytest.mark.slow
 def test_both_loops_give_the_same_runs(name):
     twice = np.random.default_rng(0).normal(size=(50, 2))[:, [0, 1, 0]] * [1, 0, 1] + [0, 1, 0]
     own = {"features": twice, "labels": twice[:, 0] > 0, "offline_log": (twice[:9], [True] * 9, np.ones(9))}
@@ -59,6 +60,7 @@ def test_a_k_armed_agent_plays_as_a_baseline_that_ignores_the_context():
     assert regret == pytest.approx(100, abs=28)  # 4 standard deviations
 
 
+@pytest.mark.slow
 def test_both_loops_agree_in_batches():
     assert_both_loops_agree(make_contextual(horizon=300), ["lin-arrow-cb[epsilon=0.3]"], batch=7)
 

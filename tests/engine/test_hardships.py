@@ -56,6 +56,7 @@ for attempt in range(200):  # the first ones land while Numba loads or compiles
 """
 
 
+@pytest.mark.slow
 def test_200_interrupts_all_end_in_keyboard_interrupt():
     done = subprocess.run([sys.executable, "-c", INTERRUPTS], capture_output=True, text=True, timeout=200)
     assert (done.returncode, done.stdout.count("interrupted")) == (0, 200), done.stderr
@@ -110,6 +111,7 @@ def test_a_worker_may_write_to_an_agents_large_array():
     assert benchmark(make(horizon=4), [agent], runs=100, jobs=2).regret["Heavy"] == pytest.approx(0.9)
 
 
+@pytest.mark.slow
 def test_workers_end_with_a_terminated_command():
     command = [sys.executable, "-m", "agents.cli", "run", "--agents=thompson", "--runs=12000", "--jobs=2"]
     run = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
@@ -132,6 +134,7 @@ def run_and_next(folder, **variables):
     return output
 
 
+@pytest.mark.slow
 def test_commands_work_where_no_cache_can_be_written(tmp_path):
     site = copy_of_the_product(tmp_path / "site")
     for blocked in [tmp_path / "home", *(package.parent / "__pycache__" for package in site.rglob("__init__.py"))]:
@@ -140,6 +143,7 @@ def test_commands_work_where_no_cache_can_be_written(tmp_path):
     assert not list(tmp_path.rglob("*.nbi"))
 
 
+@pytest.mark.slow
 def test_a_cache_file_that_is_cut_short_is_written_again(tmp_path):
     variables = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
     run_and_next(tmp_path, **variables)
@@ -150,6 +154,7 @@ def test_a_cache_file_that_is_cut_short_is_written_again(tmp_path):
     assert "data saved" not in run_and_next(tmp_path, **variables)
 
 
+@pytest.mark.slow
 def test_only_a_miss_of_the_cache_is_announced(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
 

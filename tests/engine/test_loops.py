@@ -59,6 +59,7 @@ def documented(name):
         documented("elimination"),
     ],
 )
+@pytest.mark.slow
 def test_both_loops_give_the_same_runs_for_every_policy_and_law(name, monkeypatch):
     monkeypatch.setattr(jobs, "COMPILED_ROUNDS", 3000)
     monkeypatch.setattr(compiled_loop, "MAX_CALL", 397)
@@ -75,9 +76,11 @@ def test_the_documented_joint_policy_eliminates_on_schedule():
     env = make(online_means=[0, 0.75], sigma=1e-6, horizon=1000)
     agent, info = documented("elimination")(), env.reset(seed=0)[1]
     agent.reset(info | {"sigma": 1.0})
+    arms = []
     for _ in range(1000):
-        agent.update(arm := agent.act(), env.step(arm)[1])
-    assert agent._state.pulls.tolist() == [244, 756]
+        arms.append(agent.act())
+        agent.update(arms[-1], env.step(arms[-1])[1])
+    assert np.bincount(arms).tolist() == [244, 756]
 
 
 @pytest.mark.parametrize("wrap", [lambda env: env, gym.Wrapper])
@@ -88,6 +91,7 @@ def test_an_index_may_skip_the_opening_pulls(wrap):
 
 @pytest.mark.parametrize("wrap", [lambda env: env, gym.Wrapper])
 @pytest.mark.parametrize("choose", [lambda state, t, rng: t, lambda state, t, rng: 0.5 if t == 4 else 0.0])
+@pytest.mark.slow
 def test_a_joint_policy_that_returns_no_arm_fails_alike_in_both_loops(wrap, choose):
     with pytest.raises(ValueError, match="not the number of an arm in round 4"):
         benchmark(wrap(make()), [joint_policy(choose)], runs=1)
@@ -163,6 +167,7 @@ def test_an_index_that_numba_refuses_takes_the_gymnasium_loop():
 
 
 @pytest.mark.parametrize(("power", "horizon"), [(-2, 50), (5, 7000)])  # 6,209⁵ is above 2⁶³
+@pytest.mark.slow
 def test_an_index_that_numba_gets_wrong_takes_the_gymnasium_loop(power, horizon):
     @index_policy
     def first_arm(state, arm, t, rng):
@@ -174,6 +179,7 @@ def test_an_index_that_numba_gets_wrong_takes_the_gymnasium_loop(power, horizon)
     assert result.regret["first_arm"] == pytest.approx(0.9)
 
 
+@pytest.mark.slow
 def test_workers_never_run_an_older_agent(tmp_path):
     script = """
 import importlib, pathlib, gymnasium, agents.benchmark
@@ -206,6 +212,7 @@ report([fixed.Fixed, in_main])
 
 
 @pytest.mark.parametrize("wrap", [lambda env: env, gym.Wrapper])
+@pytest.mark.slow
 def test_a_broken_index_fails_alike_in_both_loops(wrap):
     not_a_number = index_policy(lambda state, arm, t, rng: math.nan if t == 9 else 0.0)
     with pytest.raises(ValueError, match="NaN in round 9"):
@@ -214,6 +221,7 @@ def test_a_broken_index_fails_alike_in_both_loops(wrap):
         benchmark(wrap(make()), [index_policy(lambda state, arm, t, rng: state.means[arm + 1])], runs=1)
 
 
+@pytest.mark.slow
 def test_a_second_process_loads_the_loop_and_a_changed_helper_compiles_again(tmp_path):
     (tmp_path / "policy.py").write_text(
         "import agents, helper\n@agents.index_policy\ndef Fixed(state, arm, t, rng): return helper.score(arm)\n"

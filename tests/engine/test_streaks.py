@@ -66,6 +66,7 @@ def test_a_line_worked_out_by_hand():
     offset=st.sampled_from([None, 0, -7, 1e9]),
     seed=st.integers(0, 10**6),
 )
+@pytest.mark.slow
 def test_an_arm_barely_above_its_line_has_the_largest_index(spec, counts, bounds, offset, seed):
     rng, agent = np.random.default_rng(seed), Entrant(spec).example
     arms = [0, 1, 2, *rng.integers(3, size=rng.integers(150))]
@@ -90,6 +91,7 @@ def test_an_arm_barely_above_its_line_has_the_largest_index(spec, counts, bounds
 @pytest.mark.parametrize(
     "agents", [["min-ucb"], ["ada-min-ucb", "ada-min-ucb[anytime=true]", "ada-min-ucb[rounds_left=false]"]]
 )
+@pytest.mark.slow
 def test_skipping_indices_changes_no_run(agents, monkeypatch):
     problems = [
         {"scenario": "figure-2"},

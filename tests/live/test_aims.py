@@ -91,6 +91,7 @@ def test_the_course_has_the_lift_so_far_and_each_periods_shares():
     assert course.lifts[:, 1] == pytest.approx([1.0, 75 * 0.1 / (75 * 0.1 + 50 * 0.3)])
 
 
+@pytest.mark.slow
 def test_plan_foresees_the_median_of_real_experiments():
     rates, log = np.array([0.1, 0.1, 0.14]), calm_log(0.1, 0.1, 0.14)
     planned = plan(0.1, 0.04, batch=200, offline_log=log, aim="winner")
@@ -102,6 +103,7 @@ def test_plan_foresees_the_median_of_real_experiments():
     assert even.reward_lost == pytest.approx(even.batches * 200 * 2 / 3 * 0.04, rel=0.2)
 
 
+@pytest.mark.slow
 def test_the_commands(cli, tmp_path):
     old, new = tmp_path / "old.csv", tmp_path / "new.csv"
     orders(control=(1000, 10_000), new=(2000, 10_000)).write_csv(old)

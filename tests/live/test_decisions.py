@@ -89,6 +89,7 @@ def test_equal_arms_get_a_winner_nearly_as_often_as_alpha_allows(binary):
 
 @pytest.mark.parametrize("binary", [True, False])
 @pytest.mark.parametrize("log", UNLIKE_LOGS)
+@pytest.mark.slow
 def test_no_log_makes_a_winner_of_equal_arms_likelier_than_alpha(log, binary):
     means, sd, bound = UNLIKE_LOGS[log]
     rewards = {"clicks": np.rint(np.multiply(means, 10**6))} if binary else {"mean": means, "sd": sd}
@@ -96,6 +97,7 @@ def test_no_log_makes_a_winner_of_equal_arms_likelier_than_alpha(log, binary):
     assert share_of_false_winners(Experiment(old, bound, cap=math.inf), binary) < 0.05
 
 
+@pytest.mark.slow
 def test_equal_arms_seldom_get_a_winner_from_a_few_single_rewards():
     rng = np.random.default_rng(0)
     named = 0
@@ -127,6 +129,7 @@ def test_a_quiet_log_is_not_contradicted_by_noise():
     assert Experiment(daily([[5, 5]], 10**7), 0.1, online_log=new).contradicted_arms() == []
 
 
+@pytest.mark.slow
 def test_a_good_log_names_a_clear_winner_sooner():
     rates = [0.13, 0.1]
     cold, warm = (

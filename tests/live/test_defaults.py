@@ -240,6 +240,7 @@ def test_no_lift_lies_below_minus_100_percent_unless_rewards_can_be_negative():
     assert readout(profits, cap=math.inf).relative_lifts["new"].low < -1
 
 
+@pytest.mark.slow
 def test_a_plan_loses_no_pulls_to_rounding():
     assert plan(0, 1, batch=1, aim="winner", min_share=0.5).batches == plan(0, 1, batch=1).batches
     # Each arm is due about 2.5 pulls of a batch.

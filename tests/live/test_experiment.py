@@ -34,6 +34,7 @@ def with_shares(**shares):
 
 
 @pytest.mark.parametrize("agent", sorted(set(agent_names()) - HISTORY_BOUND))
+@pytest.mark.slow
 def test_four_cold_arms_get_250_each(agent):
     assert Experiment(arms=list("abcd"), agent=agent).allocation() == dict.fromkeys("abcd", 250)
 

@@ -201,6 +201,7 @@ def test_equal_clicks_per_view_get_a_winner_only_if_views_are_taken_as_independe
     assert any(clicks_per_view_have_a_winner(rng, unit) for _ in range(8)) == has_winner
 
 
+@pytest.mark.slow
 def test_the_plan_matches_real_experiments(cli):
     rng = np.random.default_rng(0)
     rates = np.array([0.13, 0.1, 0.1])

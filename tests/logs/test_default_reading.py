@@ -90,6 +90,7 @@ def as_events(frame):
 
 @pytest.mark.parametrize("label", [lambda step: 3 + step // 4, lambda step: step // 4 + 0.5, int])
 @pytest.mark.parametrize("shape", ["totals", "events", "running"])
+@pytest.mark.slow
 def test_shares_that_moved_with_a_column_of_numbers_withhold_the_winner(label, shape):
     frame = ramp("store", label).group_by("store", "variant", maintain_order=True).sum()
     frame = pl.concat(frame.with_columns(date=pl.lit(f"2026-03-0{day}")) for day in (1, 2))

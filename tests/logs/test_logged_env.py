@@ -29,6 +29,7 @@ def test_arms_match_by_name_and_sigma_comes_from_the_offline_log_alone():
     assert np.mean(rewards) == pytest.approx(50, abs=4.5)
 
 
+@pytest.mark.slow
 def test_both_loops_agree_on_resampled_rewards():
     env = make(offline_log=OLD, online_log=NEW, horizon=200)
     compiled, stepped = (benchmark(e, ["thompson", "mon-ucb"], runs=4).regret for e in (env, gym.Wrapper(env)))

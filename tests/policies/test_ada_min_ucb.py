@@ -44,6 +44,7 @@ def test_a_log_of_clicks_is_discounted_by_its_own_variance():
 
 
 @pytest.mark.parametrize("option", [{"guard": np.True_}, {"anytime": np.array(True)}, {"level_scale": np.float32(0.3)}])
+@pytest.mark.slow
 def test_a_numpy_scalar_acts_as_pythons(option):
     plain = {name: value.item() for name, value in option.items()}
     agents = {"default": AdaMinUCB(), "numpy": AdaMinUCB(**option), "python": AdaMinUCB(**plain)}
@@ -73,6 +74,7 @@ def test_the_guard_drops_the_contradicted_arm_at_the_reward_worked_out_by_hand(r
         assert agent.dropped_arms == dropped
 
 
+@pytest.mark.slow
 def test_it_beats_the_paper_and_the_best_without_a_log_when_the_log_is_good():
     result = benchmark(make(scenario="tight"), ["ada-min-ucb", "min-ucb", "ada-ucb"], runs=200, seed=7)
     assert result.regret["ada-min-ucb"].mean() < 0.4 * result.regret["min-ucb"].mean()

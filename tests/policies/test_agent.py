@@ -129,6 +129,7 @@ def test_an_info_written_by_hand_may_leave_out_its_kind():
 
 
 @pytest.mark.parametrize("name", agent_names())
+@pytest.mark.slow
 def test_ties_favour_no_arm(name):
     info = reset_info([0] * 3, [0] * 3, [math.inf] * 3, samples=[np.empty(0)] * 3)
     observation = None

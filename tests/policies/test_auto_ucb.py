@@ -127,6 +127,7 @@ def test_a_common_shift_keeps_the_log_and_a_reversal_drops_it():
         ("break", "bernoulli", 1.3),
     ],
 )
+@pytest.mark.slow
 def test_it_gains_from_a_good_history_and_survives_a_bad_one(scenario, law, most):
     ours, without = regret(make(scenario=scenario, reward_law=law), "auto-ucb", "ada-ucb", runs=500)
     assert ours < most * without
@@ -163,6 +164,7 @@ def test_an_arm_is_not_pulled_only_because_it_is_untried():
         Instance([0, 1], period_counts=[[10**12, 0], [0, 10**12], [0, 0]], period_means=[[3, 0], [0, 1], [0, 0]]),
     ],
 )
+@pytest.mark.slow
 def test_odd_logs_lead_to_the_best_arm(agent, instance):
     assert benchmark(make(scenario=instance), [agent], runs=20).to_frame()["best_arm_share"][0] > 0.85
 

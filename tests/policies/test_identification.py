@@ -31,6 +31,7 @@ def test_lucbs_bounds_and_its_stop_worked_out_by_hand():
         assert (agent.has_stopped(), agent.recommend()) == (has_stopped, 1)
 
 
+@pytest.mark.slow
 def test_both_loops_stop_alike_and_the_run_stands_still_afterwards(tmp_path):
     env = make(online_means=[0, 0.7, 1.5], offline_means=[0, 0.8, 1.4], offline_counts=500, bias_bound=0.1, horizon=900)
     compiled = benchmark(env, [*IDENTIFIERS, "uniform"], runs=3, identify=True, out=tmp_path)
@@ -72,6 +73,7 @@ def test_auto_top_two_stops_when_a_live_experiment_would():
 
 
 @pytest.mark.parametrize("alpha", [0.05, 0.4])
+@pytest.mark.slow
 def test_auto_top_two_errs_within_alpha_where_the_log_favours_the_worse_of_two_close_arms(alpha):
     env = make(online_means=[0, 0.001], offline_means=[0.1, 0], offline_counts=10**5, horizon=3000)
     result = benchmark(env, [make_agent("auto-top-two", alpha=alpha)], runs=1000, identify=True)

@@ -44,6 +44,7 @@ def regrets_of(agent):
 
 
 @pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.slow
 def test_the_regrets_are_as_recorded(agent):
     recorded = json.loads(SAMPLE.read_text())[agent]
     assert regrets_of(agent) == {case: pytest.approx(regrets, rel=1e-9) for case, regrets in recorded.items()}

@@ -65,6 +65,7 @@ def arms_pulled(env, name, batch=1, delay=0):
 
 
 @pytest.mark.parametrize("name", agent_names(make_contextual()))
+@pytest.mark.slow
 def test_no_choice_depends_on_the_zero_or_the_unit_of_the_rewards(name):
     for problem in [k_armed, contextual] if name in agent_names(make()) else [contextual]:
         for log, logged_arms in LOGGED_ARMS.items():

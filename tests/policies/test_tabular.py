@@ -112,6 +112,7 @@ def test_auto_ucbvi_drops_the_log_of_a_pair_that_changed_and_keeps_the_rest():
     assert (effective_sizes > 10).all()
 
 
+@pytest.mark.slow
 def test_both_loops_agree_for_every_tabular_agent():
     agents = [*TABULAR, "min-ucbvi[discount=true]"]
     for arguments in ({"scenario": "mdp-patchy", "n_states": 4, "episode_length": 4}, {"scenario": "bikes"}):

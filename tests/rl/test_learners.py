@@ -88,6 +88,7 @@ def test_its_env_is_ordinary_shows_no_truth_and_has_the_log_in_its_spaces(name):
     assert all(map(env.action_space.contains, log.actions))
 
 
+@pytest.mark.slow
 def test_stock_scripts_are_stopped_at_the_horizon_and_repeat_in_workers():
     @learner
     def ppo(env, steps, seed):
@@ -220,6 +221,7 @@ def test_without_torch_or_minari_the_error_names_the_extra():
     assert 'extra "minari"' in second
 
 
+@pytest.mark.slow
 def test_each_use_of_the_log_does_what_it_says():
     # The log favours arm 0, which is now far the worse. Each pull of it costs 1.
     env = make(online_means=[0, 1], offline_means=[2, 1], offline_counts=[3000, 300], sigma=0.5, horizon=400)

@@ -38,6 +38,7 @@ def blanked(env, columns):
     return gym.wrappers.TransformObservation(env, lambda observation: observation * keep, env.observation_space)
 
 
+@pytest.mark.slow
 def test_ppo_learns_and_logs_its_regret(cli, tmp_path):
     done = cli("train", "--horizon", 20, "--steps", 50_000, "--out", tmp_path)
     assert "evaluation regret" in done.err
@@ -49,6 +50,7 @@ def test_ppo_learns_and_logs_its_regret(cli, tmp_path):
 
 
 @pytest.mark.parametrize("columns", [(2, 3, 4), (0, 1)], ids=["offline", "online"])
+@pytest.mark.slow
 def test_the_stored_version_1_model_opens_and_needs_both_sources(columns):
     env = make(scenario="mixed", horizon=200)
     agent = load_agent(SAMPLE)
@@ -59,6 +61,7 @@ def test_the_stored_version_1_model_opens_and_needs_both_sources(columns):
 
 @pytest.mark.parametrize("network", ["shared", "mlp"])
 @pytest.mark.parametrize("algorithm", ["ppo", "a2c", "dqn"])
+@pytest.mark.slow
 def test_an_interrupted_run_reloads_and_takes_the_same_actions(algorithm, network, tmp_path, monkeypatch):
     monkeypatch.setattr(training, "TRAINING_ENVS", 8)
     monkeypatch.setattr(training, "EVALUATION_ROUNDS", 1)

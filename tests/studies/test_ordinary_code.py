@@ -103,5 +103,6 @@ def calls(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", SOURCES)
+@pytest.mark.slow
 def test_an_edited_agent_is_computed_again_and_an_unchanged_one_is_not(calls, name):
     assert [found[name] for found in calls] == [[[0, 0]] * 2, [[1, 0]] * 2, [[1, 2]] * 2]

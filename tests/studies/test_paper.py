@@ -24,6 +24,7 @@ WITH_LOG = {
 WITHOUT_LOG = {"pure-ucb": (370.7, 58.9), "ucb1": (135.9, 37.8), "thompson": (90.8, 49.4)}
 
 
+@pytest.mark.slow
 def test_the_paper_command(cli, tmp_path):
     report = json.loads(cli("paper", "--json", "--runs", 200, "--jobs", 1, "--out", tmp_path).out)
     assert len(report["regret"]) == 72

@@ -38,6 +38,7 @@ def sweep(tmp_path):
     return call
 
 
+@pytest.mark.slow
 def test_an_edited_agent_is_computed_again_and_an_unchanged_one_is_not(sweep):
     source = "C = N(arm=ARM, f=lambda t: 0.1)\ndef arm(): return C.arm"
     runs = [json.loads(sweep(source, arm).stdout) for arm in (0, 1, 1)]
@@ -69,6 +70,7 @@ def test_a_study_clears_only_its_own_half_written_files(tmp_path):
     assert [file.exists() for file in (own, *others)] == [False, True, True]
 
 
+@pytest.mark.slow
 def test_a_new_torch_is_in_the_result_and_in_the_key(sweep, tmp_path):
     (tmp_path / "site/torch-99.dist-info").mkdir(parents=True)
     (tmp_path / "site/torch-99.dist-info/METADATA").write_text("Name: torch\nVersion: 99\n")
@@ -120,6 +122,7 @@ def test_a_suite_stops_at_the_first_error_and_says_where_it_is(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_an_agent_whose_file_has_changed_is_computed_again(sweep, tmp_path):
     runs = []
     for arm in "011":
@@ -132,6 +135,7 @@ def test_an_agent_whose_file_has_changed_is_computed_again(sweep, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_cells_with_other_columns_share_a_table_which_outlives_a_sweep_that_fails(sweep, tmp_path):
     grid = GRID + "identify = [false, true]"
     sweep("def arm(): return 1", grid=grid)

@@ -79,6 +79,7 @@ def test_the_advised_bound_comes_from_the_log_alone(table, tmp_path):
     assert bounds[0] == bounds[1]
 
 
+@pytest.mark.slow
 def test_the_command_resumes_and_labels_hindsight(cli, table, tmp_path):
     hostile = table(SHOP.replace("p,s", "=<b>$x,s"))
     arguments = "suite", hostile, "--agents", "ada-min-ucb", "--runs", 3, "--out", tmp_path / "out", "--json"

@@ -107,6 +107,7 @@ def sweep(cli, tmp_path):
     return call
 
 
+@pytest.mark.slow
 def test_a_cell_is_the_benchmark_of_its_settings_and_a_wider_grid_reuses_it(sweep, tmp_path):
     cells = json.loads(sweep(GRID, "--json").out)["cells"]
     expected = benchmark(make(scenario="misleading", bias_bound=0.1, horizon=300), ["min-ucb", "thompson"], runs=5)
@@ -119,6 +120,7 @@ def test_a_cell_is_the_benchmark_of_its_settings_and_a_wider_grid_reuses_it(swee
     assert "3 cells computed, 3 reused" in sweep(GRID.replace("0.5, 2", "0.5, 1, 2")).out
 
 
+@pytest.mark.slow
 def test_an_agents_option_is_crossed_and_the_sweep_opens_as_one_frame(sweep, tmp_path):
     done = sweep(GRID.replace('["tight", "misleading"]', '"misleading"') + "min-ucb.level_scale = [0.1, 1]\n")
     assert "V is below the true shift in 2 of 4 cells" in done.err
@@ -156,6 +158,7 @@ def test_a_sweep_of_version_1_opens_as_a_frame_and_says_what_it_lacks(tmp_path):
     assert frame["note"].str.contains("did not record").all()
 
 
+@pytest.mark.slow
 def test_one_job_two_jobs_and_dask_with_a_killed_worker_agree(study, monkeypatch):
     (study.folder / "grid.toml").write_text(SLOW_GRID.replace('"probe:Probe"', '"probe:Probe", "thompson"'))
     one, two = study.finish(out="one"), study.finish("--jobs", "2", out="two")
@@ -169,6 +172,7 @@ def test_one_job_two_jobs_and_dask_with_a_killed_worker_agree(study, monkeypatch
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_stopped_sweep_goes_on_where_it_was(study, stop):
     process = study.start_and_stall()
     process.send_signal(stop)
@@ -178,6 +182,7 @@ def test_a_stopped_sweep_goes_on_where_it_was(study, stop):
     assert study.starts() == [11, 12, 13, 14, 14, 15, 16]
 
 
+@pytest.mark.slow
 def test_a_full_disk_loses_no_finished_cell(sweep, tmp_path, monkeypatch):
     room = iter(range(2))
 
@@ -194,6 +199,7 @@ def test_a_full_disk_loses_no_finished_cell(sweep, tmp_path, monkeypatch):
     assert "2 cells computed, 2 reused" in sweep(GRID).out
 
 
+@pytest.mark.slow
 def test_a_second_sweep_waits_for_the_first(study):
     first, second = study.start_and_stall(), study.start()
     assert "waiting" in second.stderr.readline()
@@ -202,6 +208,7 @@ def test_a_second_sweep_waits_for_the_first(study):
 
 
 @pytest.mark.parametrize(("fault", "jobs", "cause"), [("raise", "1", "no luck"), ("die", "2", "process died")])
+@pytest.mark.slow
 def test_a_failing_cell_is_reported_and_the_others_go_on(study, fault, jobs, cause):
     (study.folder / fault).touch()
     done = study.finish("--jobs", jobs)
@@ -210,6 +217,7 @@ def test_a_failing_cell_is_reported_and_the_others_go_on(study, fault, jobs, cau
     assert cause in (study.folder / "out/report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_changed_code_is_computed_again_and_a_new_comment_is_not(study):
     study.finish()
     (study.folder / "probe.py").write_text(f"# a comment\n{PROBE}")
@@ -228,6 +236,7 @@ def test_a_worker_with_other_code_refuses_the_cell(study, monkeypatch):
     assert "other code" in done["failures"][0]
 
 
+@pytest.mark.slow
 def test_a_constructor_may_fill_a_variable_of_its_module_on_dask(study, monkeypatch):
     lazy = "    def __init__(self):\n        global ARM\n        ARM = ARM or 1\n\n    def act"
     (study.folder / "probe.py").write_text(PROBE.replace("ARM = 1", "ARM = None").replace("    def act", lazy))
@@ -236,6 +245,7 @@ def test_a_constructor_may_fill_a_variable_of_its_module_on_dask(study, monkeypa
         assert study.finish("--scheduler", cluster.scheduler_address)["computed"] == 6
 
 
+@pytest.mark.slow
 def test_a_suite_gives_the_same_scores_after_a_signal_and_after_the_loss_of_a_dask_worker(study, monkeypatch):
     rows = "".join(f"p,{site},a,30,{site},1\np,{site},b,30,0,1\n" for site in range(1, 5))
     (study.folder / "sites.csv").write_text(f"problem,site,arm,n,mean,sd\n{rows}")
@@ -268,6 +278,7 @@ def test_a_changed_log_is_computed_again(sweep, tmp_path):
         assert expected in sweep(grid).out
 
 
+@pytest.mark.slow
 def test_a_changed_scenario_is_computed_again_and_the_old_cell_still_opens(study, monkeypatch):
     package = copy_of_the_product(study.folder / "site") / "offline_bandit_env"
     monkeypatch.setenv("PYTHONPATH", str(package.parent))
@@ -288,6 +299,7 @@ def test_a_scheduler_with_no_workers_and_one_that_dies_get_a_message_each(study)
     assert [line.partition(" at ")[0] for line in lines if "Stopped" not in line] == ["Error: lost the Dask scheduler"]
 
 
+@pytest.mark.slow
 def test_a_trained_model_is_known_by_its_weights(sweep, tmp_path):
     model = shutil.copytree(Path(__file__).parent.parent / "samples" / "model-v1", tmp_path / "model")
     grid = f'agents = ["rl:{model.as_posix()}"]\nscenario = "mixed"\nruns = 1\nhorizon = 200'
