@@ -159,10 +159,11 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
         """Those of `reset` and `step`, by which a benchmark sees that someone else has used the env."""
         return self._calls
 
-    @property
-    def latest_outcome(self) -> tuple[Observation, int, float]:
-        """The observation, the action and the reward of the last step, as they were inside all wrappers."""
-        return self._observe_run(), self._action, self._reward
+    def latest_outcome(self, part: str) -> object:
+        """The "observation", the "action" or the "reward" of the last step, as it was inside all wrappers."""
+        if part == "observation":
+            return self._observe_run()
+        return self._action if part == "action" else self._reward
 
     def pull_statistics(self) -> tuple[list[int], list[float]]:
         """How often each action has been taken in this run, and its total reward."""

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NoReturn, SupportsFloat
 
+import gymnasium
 import numpy as np
 from gymnasium import ActionWrapper, ObservationWrapper, RewardWrapper
 from gymnasium.wrappers import NormalizeReward, StickyAction
@@ -33,7 +34,8 @@ class WrappedLog:
         wrappers = [] if is_converted else wrappers_of(env)
         self._changers = {part: _changers(wrappers, part) for part in PARTS}
         # A wrapper of no known kind shows what it changes only in its steps.
-        self._watched = set(PARTS if wrappers else ())
+        has_own_step = any(type(wrapper).step is not gymnasium.Wrapper.step for wrapper in wrappers)
+        self._watched = set(PARTS if has_own_step else ())
         if any(isinstance(wrapper, StickyAction) for wrapper in wrappers):
             self._watched.discard("action")
         if self._inner.problem_spec.observes_rewards:  # such an observation is no part of the log
@@ -56,12 +58,15 @@ class WrappedLog:
 
     def check_step(self, observation: object, action: int, reward: SupportsFloat | None) -> None:
         """Given the step as the agent saw it. A reward that is delayed is None."""
-        parts = self._watched & self._parts_read
-        if not parts:
+        if not self._watched:
             return
-        reader = _Reader(self._changers, set())
-        for part, own, seen in zip(PARTS, self._inner.latest_outcome, (observation, action, reward), strict=True):
-            if part in parts and seen is not None and not _is_same(reader.converted(part, np.array([own])), seen):
+        for part, seen in zip(PARTS, (observation, action, reward), strict=True):
+            if seen is None or part not in self._parts_read or part not in self._watched:
+                continue
+            own = self._inner.latest_outcome(part)
+            if own is seen and not self._changers[part]:  # the usual case, which must cost next to nothing
+                continue
+            if not _is_same(_Reader(self._changers, set()).converted(part, np.array([own])), seen):
                 _refuse("a wrapper", part)
 
 
