@@ -183,6 +183,7 @@ def print_first_run_against(earlier: Path) -> None:
     """The whole command, once with an empty compile cache, and then the fastest of five with a full one."""
     with tempfile.TemporaryDirectory() as scratch:
         command = [sys.executable, "-m", "agents.cli", "run", "--scenario", "flights-lga-den", "--out", scratch]
+        command += ["--agents", "ada-min-ucb,min-ucb,pure-ucb,ucbs,hucb1,ucb1,thompson"]  # as defaults may differ
         variables = os.environ | {"NUMBA_CACHE_DIR": scratch}
         calls = {}
         for side, folder in {"now": ROOT, "then": earlier}.items():
