@@ -171,6 +171,13 @@ def _cumulative(probabilities: Floats) -> Floats:
 def _draw(cumulative: Floats, noise: Generator) -> int:
     uniform = noise.random()
     place = 0
+    end = len(cumulative)
+    while end - place > 16:  # halve a long row; a short one is quicker to scan
+        middle = (place + end) // 2
+        if cumulative[middle] <= uniform:
+            place = middle
+        else:
+            end = middle
     while cumulative[place] <= uniform:
         place += 1
     return place
