@@ -143,8 +143,8 @@ def readout(
     json: options.Json = False,
 ) -> None:
     """Show each arm's lift over the control, and the verdict. It is safe to look every day."""
-    from agents.live.experiment import segmented_readout
     from agents.live.reports import readout_report
+    from agents.live.segments import segmented_readout
     from agents.live.summary import readout_document
 
     if bias_bound is not None and not offline:

@@ -8,10 +8,8 @@ import secrets
 import threading
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import replace
 from functools import cached_property
 from json.encoder import encode_basestring_ascii
-from typing import Any
 
 import numpy as np
 
@@ -24,9 +22,8 @@ from agents.live.state import ExperimentState, load_state
 from agents.live.summary import Readout, make_readout
 from agents.registry import resolved_spec
 from offline_bandit_env import Log, read_log
-from offline_bandit_env.checks import MAX_COUNT, BiasBound, given_only, real_number, unknown_name, whole_number
+from offline_bandit_env.checks import MAX_COUNT, BiasBound, real_number, unknown_name, whole_number
 from offline_bandit_env.logs.log import goal_for
-from offline_bandit_env.logs.options import MAX_SEGMENTS, MisfitError, conditions
 from offline_bandit_env.logs.periods import day_of
 
 MANY_PERIODS = 50  # `record` checks once, at this many, whether they are too short
@@ -355,53 +352,3 @@ def _assign(shares: Mapping[str, float], salt: list[object], ticket: str | int) 
             winner = arm
             earliest = time
     return winner, weights[winner] / math.fsum(weights.values())
-
-
-def readout(
-    online_log: object,
-    offline_log: object = None,
-    *,
-    by: str | None = None,
-    reading: dict[str, Any] | None = None,
-    **settings: Any,
-) -> Readout:
-    """Analyse the log of an `Experiment`, and give each arm's lift with its confidence interval, and the verdict.
-
-    Args:
-        by: A column of the online file or frame. Arms are compared within its values, which each get a read-out too.
-        reading: Keyword arguments of `read_log`, for the online log.
-        **settings: Keyword arguments of `Experiment`, such as `control`, `goal` and `alpha`.
-    """
-    log = read_log(online_log, **(reading or {}) | given_only(by=by))
-    return segmented_readout(online_log, log, offline_log, by, **settings)
-
-
-def segmented_readout(source: object, log: Log, old: object, by: str | None, **settings: Any) -> Readout:
-    """As `readout`, for the `log` that was read from `source`. The segments share the significance level equally."""
-    whole = Experiment(old, online_log=log, **settings).readout()
-    if by is None:
-        return whole
-    from offline_bandit_env.logs.choices import values_of  # Polars is slow to load
-
-    reading: dict[str, Any] = {**log.detail.options, "by": None}
-    wanted = conditions(reading.pop("where", None))
-    values = values_of(source, by, wanted, reading.get("sheet"))
-    if len(values) > MAX_SEGMENTS:
-        raise ValueError(f"the column {by!r} has {len(values):,} values; the limit for --by is {MAX_SEGMENTS}")
-    shared: dict[str, Any] = {name: settings[name] for name in ("cap", "sigma", "accept", "window") if name in settings}
-    shared.update(arms=whole.arms, control=whole.control, goal=whole.goal)
-    segments = {}
-    for value in values:
-        with warnings.catch_warnings(action="ignore"):  # the whole log gave them, and doubts stay with each segment
-            try:
-                log = read_log(source, where=wanted | {by: [value]}, **reading)
-            except MisfitError as error:
-                if error.option != "since":
-                    raise
-                continue  # the segment has no rows in the periods kept
-            if log.counts.any() or value:  # a note below the table has no segment, and no pulls
-                part = Experiment(online_log=log, alpha=whole.alpha / len(values), **shared)
-                if not part.doubts:
-                    part._state.doubts += whole.doubts  # noqa: SLF001 - the class of this file
-                segments[value or "(blank)"] = part.readout()
-    return replace(whole, by=by, segments=segments)
