@@ -5,8 +5,10 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import polars as pl
 import pytest
 
+from agents.benchmark import benchmark
 from agents.engine.compiled_loop import CompiledLoop
 from agents.engine.metrics import Place, Schedule
 from offline_bandit_env.core import Streams
@@ -15,6 +17,9 @@ ENV_ID = "offline_bandit_env:OfflineBiasedBandit-v0"
 CONTEXTUAL_ID = "offline_bandit_env:OfflineBiasedContextualBandit-v0"
 MDP_ID = "offline_bandit_env:OfflineBiasedMDP-v0"
 TABULAR = ["auto-ucbvi", "min-ucbvi", "ucbvi", "psrl", "warm-ucbvi", "offline-vi"]
+SITES = pl.DataFrame(
+    {"problem": "p", "site": [1, 1, 2, 2], "arm": [*"abab"], "n": 30, "mean": [1.0, 0, 1, 0], "sd": 1.0}
+)
 
 
 def make(**arguments):
@@ -27,6 +32,15 @@ def make_contextual(**arguments):
 
 def make_mdp(**arguments):
     return gym.make(MDP_ID, **arguments)
+
+
+def two_arms():
+    """Each pull of arm 1 loses 1."""
+    return make(online_means=[1, 0], horizon=10)
+
+
+def regrets(agent, runs=4, env=None, **options):
+    return benchmark(env or two_arms(), {"mine": agent}, runs, **options).regret["mine"].tolist()
 
 
 def copy_of_the_product(site):

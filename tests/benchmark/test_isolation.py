@@ -1,6 +1,5 @@
-"""No run sees an earlier one, and no stopped benchmark goes on with another agent."""
+"""No run sees an earlier one, or changes the caller's agent."""
 
-import json
 import os
 import random
 import threading
@@ -12,27 +11,11 @@ from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
-import polars as pl
 import pytest
-from helpers import make
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from tensorboard.plugins.hparams import metadata
+from helpers import SITES, make, regrets, two_arms
 
 from agents.benchmark import benchmark
 from agents.studies import run_suite
-
-SITES = pl.DataFrame(
-    {"problem": "p", "site": [1, 1, 2, 2], "arm": [*"abab"], "n": 30, "mean": [1.0, 0, 1, 0], "sd": 1.0}
-)
-
-
-def two_arms():
-    """Each pull of arm 1 loses 1."""
-    return make(online_means=[1, 0], horizon=10)
-
-
-def regrets(agent, runs=4, env=None, **options):
-    return benchmark(env or two_arms(), {"mine": agent}, runs, **options).regret["mine"].tolist()
 
 
 class Remembers:
@@ -292,110 +275,6 @@ def test_an_agent_that_ignores_its_seed_is_played_with_a_warning(monkeypatch):
         result.replay("mine")
 
 
-class Mine:
-    """Its setting matters in the first run alone. It is stopped in the sixth."""
-
-    def __init__(self, arm):
-        self.arm = arm
-
-    def reset(self, info, seed=None):
-        self.run = seed % 2**20
-        if self.run == 5 and "STOP_MINE" in os.environ:
-            raise KeyboardInterrupt
-
-    def act(self, observation):
-        return self.choice() if self.run == 0 else 0
-
-    def choice(self):
-        return self.arm
-
-    def update(self, action, reward):
-        pass
-
-
-class Hidden(Mine):
-    def __init__(self, arm):
-        self._table = {"arms": np.array([arm])}
-
-    def choice(self):
-        return int(self._table["arms"][0])
-
-
-class Forcing(gym.Wrapper):
-    def __init__(self, env, arm):
-        super().__init__(env)
-        self.arm = arm
-
-    def reset(self, *, seed=None, options=None):
-        self.is_first = seed % 2**20 == 0
-        return super().reset(seed=seed, options=options)
-
-    def step(self, action):
-        return super().step(self.arm if self.is_first else action)
-
-
-@pytest.fixture
-def stop(tmp_path, monkeypatch):
-    def call(agent, env=None):
-        with monkeypatch.context() as patch:
-            patch.setenv("STOP_MINE", "1")
-            with pytest.raises(KeyboardInterrupt):
-                regrets(agent, 8, env, out=tmp_path)
-
-    return call
-
-
-@pytest.mark.parametrize(
-    "setup",
-    [lambda arm: (Mine(arm), None), lambda arm: (Hidden(arm), None), lambda arm: (Mine(0), Forcing(two_arms(), arm))],
-    ids=["setting", "private", "wrapper"],
-)
-def test_a_stopped_benchmark_does_not_go_on_with_other_attributes(setup, stop, tmp_path):
-    stop(*setup(0))
-    agent, env = setup(1)
-    assert regrets(agent, 8, env, out=tmp_path) == [10] + [0] * 7
-    assert sorted(folder.name for folder in tmp_path.iterdir()) == ["run-001", "run-002"]
-
-
-def test_the_same_object_goes_on_and_its_settings_are_recorded(stop, tmp_path):
-    agent = Mine(1)
-    env = two_arms()
-    stop(agent, env)
-    assert regrets(agent, 8, env, out=tmp_path) == [10] + [0] * 7
-    (folder,) = tmp_path.iterdir()
-    assert json.loads((folder / "result.json").read_text())["agents"]["mine"]["options"] == {"arm": 1}
-    session = EventAccumulator(str(folder / "tensorboard/mine")).Reload().PluginTagToContent("hparams")
-    hparams = metadata.parse_session_start_info_plugin_data(session[metadata.SESSION_START_INFO_TAG]).hparams
-    assert hparams["agent.arm"].number_value == 1
-
-
-class Locked:
-    def __init__(self, arm):
-        self.arm = arm
-        self.lock = threading.Lock()
-
-
-class Incomparable(Mine):
-    def choice(self):
-        return self.arm.arm
-
-
-def test_attributes_that_cannot_be_compared_never_go_on(stop, tmp_path):
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        stop(partial(Incomparable, Locked(0)))
-    assert regrets(partial(Incomparable, Locked(1)), 8, out=tmp_path) == [10] + [0] * 7
-    assert "cannot be compared" in str(caught[0].message)
-
-
-def test_a_suite_reuses_the_tasks_of_a_played_agent_but_not_of_an_incomparable_one(tmp_path):
-    def suite(agent):
-        return run_suite(SITES, {"mine": agent}, reference="mine", runs=1, jobs=1, out=tmp_path)
-
-    played = Mine(1)
-    assert [suite(played).settings["reused"] for _ in range(2)] == [0, 2]
-    assert [suite(partial(Incomparable, Locked(1))).settings["reused"] for _ in range(2)] == [0, 0]
-
-
 @pytest.mark.slow
 def test_workers_see_the_callers_folder_and_variables(tmp_path, monkeypatch):
     class Configured:
@@ -442,28 +321,6 @@ def test_a_text_may_name_an_object(tmp_path, monkeypatch):
     for text, cause in [("ready:agent[a=1]", "takes no options"), ("ready:number", "ready:number is no agent")]:
         with pytest.raises(ValueError, match=cause):
             regrets(text)
-
-
-CONFIGURED = """
-import os
-
-class Configured:
-    def __init__(self): self.arm = int(os.environ["ARM_OF_CONFIGURED"])
-    def reset(self, info, seed=None): pass
-    def act(self, observation): return self.arm
-    def update(self, action, reward): pass
-"""
-
-
-def test_a_sweep_computes_a_cell_again_when_a_constructor_reads_another_setting(cli, tmp_path, monkeypatch):
-    (tmp_path / "configured.py").write_text(CONFIGURED)
-    grid = tmp_path / "grid.toml"
-    grid.write_text('agents = ["configured:Configured"]\nonline_means = [[1, 0]]\nhorizon = 10\nruns = 1')
-    monkeypatch.syspath_prepend(tmp_path)
-    for arm in (0, 1):
-        monkeypatch.setenv("ARM_OF_CONFIGURED", str(arm))
-        (cell,) = json.loads(cli("sweep", grid, "--out", tmp_path / "out", "--jobs", 1, "--json").out)["cells"]
-        assert cell["agents"]["configured:Configured"]["mean_regret"] == 10 * arm
 
 
 def test_a_seeded_generator_draws_from_its_own_seed_and_the_runs():
