@@ -41,7 +41,7 @@ class Plan(NamedTuple):
         batches_80: The number by which four in five have done so, which is a power of 80%.
         batches_to_beat_control: The number by which half have shown that arm to beat the control.
         reward_lost: The mean reward lost to the worse arms, until the verdict or the end of the simulation.
-        batches_simulated: The length of the simulation. A number that exceeds it is None, which takes an `aim`.
+        batches_simulated: The length of the simulation. With an `aim`, a number above that would exceed it is None.
     """
 
     batches: int | None
@@ -219,7 +219,8 @@ def _planned_means(start: AnalysisSet, rate: float | None, lift: float | None) -
     if real_number("lift", lift) == 0 or (lift < 0 and not minimises):
         raise ValueError(f"lift must be above 0, not {lift:g}; if lower is better, give --goal min")
     if abs(lift) < RESOLUTION * abs(level):
-        raise ValueError(f"a lift of {lift:g} is lost in the rounding of a mean of {rate:g}; subtract that level first")
+        mean = 1 - level if minimises else level
+        raise ValueError(f"a lift of {lift:g} is lost in the rounding of a mean of {mean:g}; subtract that level first")
     best = np.where(is_logged, outlook.means, -np.inf).argmax() if is_logged.any() else len(is_logged) - 1
     return np.asarray(level + abs(lift) * (np.arange(len(is_logged)) == best))
 

@@ -29,7 +29,7 @@ def cap_in_words(cap: float | None) -> list[str]:
     """Says so if the rewards were capped."""
     if cap is None or cap == math.inf:
         return []
-    return [f"The verdict is about capped means: any reward above {cap:,g} counts as {cap:,g}."]
+    return [f"The verdict is about capped means: any reward above {cap:,.12g} counts as {cap:,.12g}."]
 
 
 def is_proved_worse(readout: Readout, arm: str) -> bool:

@@ -21,6 +21,7 @@ from offline_bandit_env.logs.tables import HOUR, LINE, MAX_TABLE_ROWS, OPEN, OVE
 from offline_bandit_env.logs.vocabulary import EVERYTHING, TOTAL, Kind
 
 MANY_BLANKS = 0.05  # from this share of the pulls on, what a blank means may decide the winner
+TELLING_SHIFT = 0.7  # and so it may if blanks as zeros would move a gap by this many of an arm's standard errors
 _BLANK = r"^\s*$"
 
 
@@ -87,10 +88,8 @@ def _load(table: RawTable, roles: Roles, names: dict[str, pl.Expr], numbers: dic
     if roles.unit:  # a row with no id stands alone
         others["unit"] = roles.unit.ids().fill_null(pl.col(LINE).cast(pl.UInt64))
     if roles.count:
-        for name, pattern in [("is_total", TOTAL), ("is_everything", EVERYTHING)]:
-            matches = [text.str.contains(pattern) for text in table.texts()]
-            # A label on every row only says that the export was not split by it.
-            others[name] = pl.any_horizontal(False, *(match & ~match.all() for match in matches))
+        others["is_total"] = table.has_label(TOTAL)
+        others["is_everything"] = table.has_label(EVERYTHING)
     query = table.rows.head(MAX_TABLE_ROWS + 1).select(LINE, OVERFLOW, **names, **others)
     if len(roles.arm.cells) == SAMPLE_ROWS:
         first_arms = table.rows.head(5 * MAX_ARMS).select(pl.col(roles.arm.key).n_unique()).collect().item()
@@ -193,7 +192,7 @@ def _blanks_matter(rows: pl.DataFrame, blank: pl.Expr) -> bool:
     mean = (size * reward).sum() / known
     error = ((size * (reward - mean) ** 2).sum()).sqrt() / known
     arms = rows.group_by("arm").agg(shift=mean * (1 - known / size.sum()), error=error).drop_nans()
-    return bool(arms.select(pl.max("shift") - pl.min("shift") > pl.median("error") * 0.7).item())
+    return bool(arms.select(pl.max("shift") - pl.min("shift") > TELLING_SHIFT * pl.median("error")).item())
 
 
 def _skip(table: RawTable, rows: pl.DataFrame, unusable: pl.Expr, lack: str) -> pl.DataFrame:

@@ -43,8 +43,7 @@ def omitted_arms(whole: RawTable, arm: Column, options: ReadingOptions, kept: Co
 
 def _distinct(table: RawTable, key: str) -> list[str]:
     """Sorted, and without those of blank rows, totals and repeated headers."""
-    is_total = pl.any_horizontal(False, *(text.str.contains(TOTAL) for text in table.texts()))
-    rows = table.rows.filter(_is_entry(table, key) & ~is_total)
+    rows = table.rows.filter(_is_entry(table, key) & ~table.has_label(TOTAL))
     values = rows.select(_tidy(table.text(key)).unique().sort()).collect(engine="streaming").to_series()
     return values.filter(~values.str.contains(EVERYTHING)).to_list()
 

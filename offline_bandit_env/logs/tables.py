@@ -107,6 +107,14 @@ class RawTable(NamedTuple):
         schema = self.rows.collect_schema()
         return [self.text(key) for key in self.columns if schema[key] == pl.String]
 
+    def has_label(self, pattern: str) -> pl.Expr:
+        """True for a row with a label such as Total. One on every row only says that the export was not split by it."""
+        matches = [text.str.contains(pattern) for text in self.texts()]
+        # Asking whether all rows match stops the streaming, and the first rows nearly always settle that.
+        first_rows = self.rows.head(HEADER_SEARCH_ROWS).select(match.all() for match in matches).collect()
+        pairs = zip(matches, first_rows, strict=True)
+        return pl.any_horizontal(False, *(match & ~match.all() if first.item() else match for match, first in pairs))
+
     def cells(self, keys: Collection[str], max_rows: int = MAX_TABLE_ROWS) -> pl.DataFrame:
         """Load these columns as text without outer spaces, beside LINE. Blank rows are left out."""
         texts = [self.text(key).str.strip_chars() for key in [*keys, OVERFLOW]]

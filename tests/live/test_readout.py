@@ -291,3 +291,31 @@ def test_a_segment_leaves_out_the_days_whose_window_is_open():
     log = pl.DataFrame(rows, ["date", "variant", "device", "visitors", "clicks"], orient="row")
     whole = readout(log, by="device", window=2)
     assert whole.to_frame()["count"].to_list() == [600, 600] + [300] * 4  # the first three days, then by segment
+
+
+def test_rows_that_are_all_labelled_total_keep_their_segments_and_their_other_arms():
+    rows = [
+        (arm, device, country, views, views * rate // 100)
+        for arm, rate in [("a", 5), ("b", 8), ("c", 6)]
+        for device in ("desktop", "phone")
+        for country, views in [("DE", 1000), ("FR", 2000), ("Total", 3000)]
+    ]
+    frame = pl.DataFrame(rows, ["variant", "device", "country", "views", "clicks"], orient="row")
+    found = readout(frame, by="device", reading={"where": {"country": "Total"}})
+    assert {name: part.arms["b"][:2] for name, part in found.segments.items()} == {
+        "desktop": (3000, 0.08),
+        "phone": (3000, 0.08),
+    }
+    # The arm that is left out still counts, so the interval is as wide as among all three.
+    two, three = (readout(frame, reading={"where": {"country": "Total", "variant": [*arms]}}) for arms in ("ab", "abc"))
+    assert two.arms["b"].low == pytest.approx(three.arms["b"].low)
+
+
+def test_a_lift_too_small_for_the_old_logs_mean_is_refused():
+    with pytest.raises(ValueError, match=r"rounding of a mean of 0\.15;"):
+        plan(lift=1e-20, offline_log=clicks(a=(100, 1000), b=(200, 1000)))
+
+
+def test_a_large_cap_is_written_out(cli, tmp_path):
+    (tmp_path / "log.csv").write_text("arm,revenue\na,10\nb,20\na,30\nb,40\n")
+    assert "above 1,250,000 counts" in cli("readout", "--online", tmp_path / "log.csv", "--cap", 1_250_000).out
