@@ -36,7 +36,7 @@ class Column(Heading):
         digits = self.numbers.filter(self.numbers != 0).cast(pl.Int64, strict=False).cast(pl.String)
         self.holds_unix_times = self.holds_only(digits.str.contains(UNIX_SECONDS).fill_null(False))
         self.holds_dates = 2 * self.filled.str.contains(f"{DATE}|{DIGITS_DATE}|{WRITTEN_DATE}").sum() > len(self.filled)
-        if self.holds_dates and self.kind == Kind.OTHER:
+        if self.holds_dates and (self.kind == Kind.OTHER or (self.kind == Kind.COUNT and self.holds_text)):  # sent_on
             self.kind = Kind.TIME
 
     def ids(self) -> pl.Expr:

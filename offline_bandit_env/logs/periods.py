@@ -18,7 +18,10 @@ TIME_OF_DAY = r"(\d)(?:T\d\d.*|,?\s+(?:at )?\d{1,2}:\d\d.*)$"
 EXCEL_TIME = r"^([45]\d{4})\.\d+$"  # days since 1900, and a fraction for the time of day
 DATE = r"^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)(\b|T)"
 DIGITS_DATE = r"^20\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\.0)?$"  # such as 20260301
-WRITTEN_DATE = r"(?i)^\W*(\w+,? )?(\d\d?\W+)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W+\d"
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_ENGLISH_MONTH = f"{_MONTH}(r?uary|ch|il|e|y|ust|t|t?ember|ober)?"
+# A word that only starts as a month does, as in Market 1, needs a day before it or a year after it.
+WRITTEN_DATE = rf"(?i)^\W*(\w+,? )?({_ENGLISH_MONTH}\W+\d|\d\d?\W+{_MONTH}[a-z]*\W+\d|{_MONTH}[a-z]*\W+\d{{4}})"
 _YEAR_LAST = r"^(\d\d?)([-/.])(\d\d?)[-/.](\d{4})"
 HAS_CLOCK = f"{UNIX_SECONDS}|{TIME_OF_DAY}|{EXCEL_TIME}"
 _CLOCKS = (" %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p", "")

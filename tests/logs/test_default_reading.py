@@ -220,3 +220,18 @@ def test_an_env_asks_what_totals_are_and_a_sweep_asks_for_the_goal(cli, tmp_path
     (tmp_path / "sweep.toml").write_text('online_log = "log.csv"\nperiod = "none"\nagents = ["uniform"]\n')
     done = cli("sweep", tmp_path / "sweep.toml", "--out", tmp_path / "out")
     assert (done.status, "better, or less?" in done.err) == (2, True)
+
+
+def test_dates_under_a_word_for_a_count_are_the_period():
+    log = read_log(ramp("sent_on", day("%F")))
+    assert (log.columns["period"], log.counts.tolist()) == ("sent_on", [40_000, 40_000])
+
+
+@pytest.mark.parametrize("word", ["Market", "Decile", "Junior"])
+def test_a_label_that_starts_as_a_month_does_is_no_date(word):
+    assert "period" not in read_log(ramp("slice", lambda step: f"{word} {step + 1}")).columns
+
+
+@pytest.mark.parametrize("form", ["September {}, 2026", "Mon, Feb {}", "{}. Januar 2026", "Januar 202{}"])
+def test_written_dates_are_periods(form):
+    assert len(read_log(ramp("slice", lambda step: form.format(step + 1))).periods) == 8
