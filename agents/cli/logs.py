@@ -103,7 +103,8 @@ def inspect(
         blocks: list[Block] = []
         if "period" in log.columns:
             document["periods"] = log.periods
-            blocks.append(Note(f"Periods: {len(log.periods):,}, from {log.periods[0]} to {log.periods[-1]}"))
+            if log.periods:  # there are none while every window is open
+                blocks.append(Note(f"Periods: {len(log.periods):,}, from {log.periods[0]} to {log.periods[-1]}"))
         rows = [[name, f"{arm['count']:,}", _figure(arm["mean"]), _figure(arm["sd"])] for name, arm in arms.items()]
         blocks.append(Table(["Arm", "Count", "Mean", "SD"], rows))
         show(Report("", [Section("", blocks)]))

@@ -119,3 +119,11 @@ def test_an_old_log_need_not_have_the_times(cli, tmp_path):
         "--json",
     )
     assert json.loads(outcome.out)["settings"]["n_arms"] == 2
+
+
+def test_inspect_shows_a_dated_log_whose_windows_are_all_open(cli, tmp_path):
+    rows = "".join(f"{arm},2026-03-02 09:0{minute},\n" for minute, arm in enumerate("abab"))
+    (tmp_path / "log.csv").write_text(f"variant,exposed_at,bought\n{rows}")
+    window = "--exposed", "exposed_at", "--converted", "bought", "--window", 7
+    shown = json.loads(cli("inspect", tmp_path / "log.csv", *window, "--json").out)
+    assert (shown["periods"], [arm["count"] for arm in shown["arms"].values()]) == ([], [0, 0])
