@@ -54,6 +54,9 @@ def read_log(source: object, **options: Unpack[ReadingOptions]) -> Log:
 def read_pair(offline: Path | None, online: Path | None, options: ReadingOptions) -> tuple[Log | None, Log | None]:
     """An old log and a new one, with one set of options. `period` and `totals` may have two values, as OLD,NEW."""
     if not (offline and online):
+        first, comma, second = str(options.get("totals")).partition(",")
+        if comma:  # one file of options serves commands that read one log, and those that read both
+            options = options | {"totals": first if offline else second}
         old = _read_leniently(offline, options, may_lack={"period"}, lacked=set()) if offline else None
         return old, read_log(online, **options) if online else None
     for_old = options | {"since": None, "until": None}

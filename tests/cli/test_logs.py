@@ -167,3 +167,12 @@ def test_running_totals_are_not_forced_on_a_daily_log_that_happens_to_fit(cli, n
         "next", "--offline", tmp_path / "offline.csv", "--online", tmp_path / "online.csv", "--totals", "running"
     )
     assert (done.status, "--totals each,running" in done.err) == (2, True)
+
+
+def test_a_log_alone_takes_its_own_part_of_the_totals_of_two(cli, tmp_path):
+    log = tmp_path / "log.csv"
+    log.write_text("day,arm,views,clicks\n1,A,5000,50\n1,B,5000,150\n2,A,9000,90\n2,B,9000,270\n")
+    for totals, views in [("each,running", 9000), ("running,each", 14_000)]:
+        shown = json.loads(cli("readout", "--online", log, "--totals", totals, "--json").out)
+        assert shown["arms"]["A"]["count"] == views
+    assert "as running totals" in cli("next", "--offline", log, "--totals", "running,each").out
