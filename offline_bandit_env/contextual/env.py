@@ -1,7 +1,7 @@
 """The Gymnasium environment with contexts, and its dynamics, whose state is the round's context."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -83,7 +83,9 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv[ContextualInstance]):
             held_out["offline_counts"] = own.pop("offline_counts")
         if own and scenario is not None:
             raise ValueError(f"{next(iter(own))} states a problem of your own, so it cannot be given beside a scenario")
-        if "%" in str(bias_bound):
+        # Without the arms' names, which may be such as "20% off".
+        bound_text = str([*bias_bound.values()] if isinstance(bias_bound, Mapping) else bias_bound)
+        if "%" in bound_text:
             raise ValueError("with contexts, V bounds the distance between parameters, so it cannot be in percent")
         if scenario is None and not own:
             scenario = "linear-tight"
@@ -94,7 +96,7 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv[ContextualInstance]):
         self._sigma = None if sigma is None else checks.check_sigma(sigma)
         self._bias_bound = bias_bound
         self._bias_scale = checks.real_number("bias_scale", bias_scale, 0)
-        self._bound_is_hindsight = resolved.bound_is_hindsight if bias_bound is None else "oracle" in str(bias_bound)
+        self._bound_is_hindsight = resolved.bound_is_hindsight if bias_bound is None else "oracle" in bound_text
         first = self._draw_instance(core.private_generator(0))  # finds bad input now, and gives the sizes
         check_size_options(sizes, first)
         given = {"scenario": "your own problem" if own else scenario} | sizes | held_out

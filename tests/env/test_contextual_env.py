@@ -159,3 +159,10 @@ def test_an_instance_for_one_episode_and_an_invalid_bound():
 def test_bad_input_is_refused_with_its_cause(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         make_contextual(**arguments)
+
+
+def test_an_arms_name_is_not_taken_for_its_bound():
+    bounds = {"20% off": 0.1, "oracle": 0.2}
+    env = make_contextual(online_parameters=[[1, 0], [0, 1]], arms=list(bounds), bias_bound=bounds)
+    assert env.reset(seed=0)[1]["bias_bound"].tolist() == [0.1, 0.2]
+    assert not env.unwrapped.problem_spec.bound_is_hindsight
