@@ -89,7 +89,8 @@ def capped_index(state: AdaState, arm: int, t: int, rng: Generator) -> float:
     """The smaller of the pooled index and the cap y + V + σ√(2 ln t/m)."""
     arms = state.arms
     index = pooled_index(state, arm, t, rng)
-    m, y = arms.offline_counts[arm], arms.offline_means[arm]
+    m = arms.offline_counts[arm]
+    y = arms.offline_means[arm]
     bound = arms.bias_bound[arm]
     if state.offline_sizes[arm] == 0 or index <= y + bound:  # the cap cannot bind
         return index
@@ -110,13 +111,16 @@ def guarded_index(state: AdaState, arm: int, t: int, rng: Generator) -> float:
 
 def contradicts_bound(arms: Arms, arm: int) -> bool:
     """Whether the online and offline confidence intervals lie more than V apart."""
-    n, x = arms.counts[arm], arms.means[arm]
-    m, y = arms.offline_counts[arm], arms.offline_means[arm]
+    n = arms.counts[arm]
+    x = arms.means[arm]
+    m = arms.offline_counts[arm]
+    y = arms.offline_means[arm]
     bound = arms.bias_bound[arm]
     if n < 1 or m == 0 or abs(x - y) <= bound:
         return False
     if x > y:  # mirrored, so that upper bounds serve both sides
-        x, y = 1 - x, 1 - y
+        x = 1 - x
+        y = 1 - y
     evidence = GUARD_EVIDENCE + math.log(1 + math.log(n))
     return bool(upper_bound(arms, x, evidence / n) + bound < 1 - upper_bound(arms, 1 - y, evidence / m))
 
@@ -161,19 +165,19 @@ class AdaUCB(PolicyAgent[AdaState]):
     def to_policy(self) -> Policy[AdaState]:
         return self._ada_policy("ignores", pooled_index, _resize)
 
-    def _ada_policy(self, log_use: LogUse, index: Index[AdaState], renew: Renew[AdaState]) -> Policy[AdaState]:
+    def _ada_policy(self, offline_use: LogUse, index: Index[AdaState], renew: Renew[AdaState]) -> Policy[AdaState]:
         formula = "ln((t + Σm′)/H)" if self.anytime else horizon_formula(self.rounds_left)
         return bandit_policy(
-            partial(self._init, log_use),
+            partial(self._init, offline_use),
             largest_index(index),
             renew=renew,
             confidence_bound=index,
             exploration=scaled_formula(self.level_scale, formula),
-            reads_bound=log_use == "bounds",
+            reads_bound=offline_use == "bounds",
         )
 
-    def _init(self, log_use: LogUse, info: Info, rng: Generator) -> AdaState:
-        arms = init_arms(info, log_use)
+    def _init(self, offline_use: LogUse, info: Info, rng: Generator) -> AdaState:
+        arms = init_arms(info, offline_use)
         m = arms.offline_counts
         rates = (m * arms.offline_means + 0.5) / (m + 1)
         variances = rates * (1 - rates) if arms.bernoulli else arms.sigma**2

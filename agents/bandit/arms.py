@@ -46,17 +46,17 @@ Update: TypeAlias = Callable[[ArmsStateT, Transition], None]
 Renew: TypeAlias = Callable[[ArmsStateT, int], None]  # (state, arm)
 
 
-def init_arms(info: Info, log_use: LogUse) -> Arms:
+def init_arms(info: Info, offline_use: LogUse) -> Arms:
     """Before the first pull."""
     table = np.zeros((8, len(info["offline_counts"])))  # one allocation, as a short run is mostly its start
     is_bernoulli = bool(info["reward_law"] == "bernoulli")
     arms = Arms._make([*table, float(info["sigma"]), float(info["horizon"]), is_bernoulli, np.zeros(1, dtype=bool)])
     arms.indices.fill(np.nan)
-    if log_use != "ignores":
+    if offline_use != "ignores":
         arms.offline_counts[:] = info["offline_counts"]
         arms.offline_means[:] = info["offline_sample_means"]
-    if log_use != "trusts":
-        arms.bias_bound[:] = info["bias_bound"] if log_use == "bounds" else np.inf
+    if offline_use != "trusts":
+        arms.bias_bound[:] = info["bias_bound"] if offline_use == "bounds" else np.inf
     return arms
 
 

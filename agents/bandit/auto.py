@@ -104,7 +104,9 @@ def init_auto(options: "AutoUCB", info: Info, rng: Generator) -> AutoState:
     variances: Floats | float = math.inf
     wide_centre = 0.0
     wide_variance: Floats | float = math.inf
-    unlearnable = arm_drift = common_drift = 0.0
+    unlearnable = 0.0
+    arm_drift = 0.0
+    common_drift = 0.0
     shift_variance = noise_variance
     if len(periods.counts):
         history = fit_history(periods, ageing_of(options, info))
@@ -181,7 +183,10 @@ def renew_pulled_arms(state: AutoState) -> None:
 
 def posterior_under(state: AutoState, hypothesis: Hypothesis) -> Posterior:
     """Equations (5) and (6)."""
-    precision = pending_precision = weighted_residuals = deviance = 0.0
+    precision = 0.0
+    pending_precision = 0.0
+    weighted_residuals = 0.0
+    deviance = 0.0
     for arm in range(len(state.scaled_means)):
         u = hypothesis.precisions[arm]
         residual = state.scaled_means[arm] - hypothesis.centres[arm]

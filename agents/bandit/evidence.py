@@ -24,7 +24,7 @@ WIDE_PRIOR = 60.0
 NARROW_SHARE = 0.8
 LEAST_PRIOR = 20.0  # a log whose forecast is vaguer than a contrast of this size sets no prior
 # The share of α that is staked on what the log says. The rest covers a log that is wrong.
-LOG_STAKE = 0.6
+OFFLINE_STAKE = 0.6
 
 
 class Contrast(NamedTuple, Generic[NumbersT]):
@@ -72,12 +72,12 @@ def staked_evidence(seen: Contrast[NumbersT], forecast: Forecast[NumbersT], stak
     guided = log_evidence(seen, prior, np.minimum(np.maximum(forecast.gap, 0.0), np.sqrt(seen.noise)))
     is_informative = prior > LEAST_PRIOR
     staked = is_informative * guided + (1 - is_informative) * plain
-    evidence: NumbersT = np.logaddexp(math.log((1 - LOG_STAKE) / n_arms) + plain, math.log(stake) + staked)
+    evidence: NumbersT = np.logaddexp(math.log((1 - OFFLINE_STAKE) / n_arms) + plain, math.log(stake) + staked)
     return evidence
 
 
 def stakes_of(forecasts: Iterable[Forecast[Floats]]) -> Floats:
-    """Each arm's part of LOG_STAKE, by its probability of beating its strongest rival, given its forecasts."""
+    """Each arm's part of OFFLINE_STAKE, by its probability of beating its strongest rival, given its forecasts."""
     least = [np.delete(forecast.gap / forecast.sd, arm).min() for arm, forecast in enumerate(forecasts)]
     probabilities = np.exp(log_normal_cdf(np.array(least))) + 1e-300
-    return np.asarray(LOG_STAKE * probabilities / probabilities.sum())
+    return np.asarray(OFFLINE_STAKE * probabilities / probabilities.sum())

@@ -148,7 +148,8 @@ def _follow_best_learner(state: ArrowState, observation: Floats, t: int, rng: Ge
 
 def _score_learners(state: ArrowState, transition: Transition) -> None:
     """A late reward is scored by the last round's greedy arms, which seldom change within a batch."""
-    arm, reward = transition.action, transition.reward
+    arm = transition.action
+    reward = transition.reward
     add_reward(state.arms, arm, reward)
     propensity = state.epsilon / len(state.arms.pulls) + (1 - state.epsilon if arm == state.exploited_arm[0] else 0.0)
     for learner in range(len(state.scores)):

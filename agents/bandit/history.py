@@ -125,15 +125,16 @@ def _fit(count_bytes: bytes, value_bytes: bytes, n_periods: int, noise: float, a
 
 def _posterior_drift(precisions: Floats, values: Floats, median: float, noise: float) -> float:
     """The geometric mean of τ's posterior, on a grid that closes in on it."""
-    low, high = -5.0, 5.0  # of ln(τ/median)
+    low = -5.0  # of ln(τ/median)
+    high = 5.0
     for _ in range(2):
-        logs = low + (high - low) * _GRID
-        drifts = median * np.exp(logs)[:, None, None]
-        posterior = _two_way(precisions, values, drifts, noise).log_likelihood - np.log(np.cosh(logs))
+        log_ratios = low + (high - low) * _GRID
+        drifts = median * np.exp(log_ratios)[:, None, None]
+        posterior = _two_way(precisions, values, drifts, noise).log_likelihood - np.log(np.cosh(log_ratios))
         posterior = np.exp(posterior - posterior.max())
-        step = logs[1] - logs[0]
-        low, high = logs[posterior > 1e-3][[0, -1]] + np.array([-step, step])
-    return median * math.exp(posterior @ logs / posterior.sum())
+        step = log_ratios[1] - log_ratios[0]
+        low, high = log_ratios[posterior > 1e-3][[0, -1]] + np.array([-step, step])
+    return median * math.exp(posterior @ log_ratios / posterior.sum())
 
 
 def _two_way(precisions: Floats, values: Floats, drifts: Floats, noise: float) -> _TwoWayFit:

@@ -60,8 +60,10 @@ def bernoulli_upper_bound(p: float, budget: float) -> float:
 def transfer_index(state: UCBState, arm: int, t: int, rng: Generator) -> float:
     """The largest q with n·kl₊(x, q) + m·kl₊(y, q − V) ≤ L: their equation (4)."""
     arms = state.arms
-    n, x = arms.pulls[arm], arms.means[arm]
-    m, y = arms.offline_counts[arm], arms.offline_means[arm]
+    n = arms.pulls[arm]
+    x = arms.means[arm]
+    m = arms.offline_counts[arm]
+    y = arms.offline_means[arm]
     bound = arms.bias_bound[arm]
     exploration = exploration_term(state, t)
     online = upper_bound(arms, x, exploration / n)

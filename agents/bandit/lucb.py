@@ -78,15 +78,15 @@ def _has_stopped(state: LUCBState) -> bool:
     return True
 
 
-def _init(alpha: float, log_use: LogUse, info: Info, rng: Generator) -> LUCBState:
-    arms = init_arms(info, log_use)
+def _init(alpha: float, offline_use: LogUse, info: Info, rng: Generator) -> LUCBState:
+    arms = init_arms(info, offline_use)
     n_arms = len(arms.pulls)
     return LUCBState(arms, np.zeros(n_arms), np.zeros(n_arms), np.array([NO_ACTION]), math.log(1.25 * n_arms / alpha))
 
 
-def _policy(alpha: float, log_use: LogUse) -> Policy[LUCBState]:
-    init = partial(_init, alpha, log_use)
-    policy = bandit_policy(init, _select, exploration=f"ln(5Kt⁴/{4 * alpha:g})", reads_bound=log_use == "bounds")
+def _policy(alpha: float, offline_use: LogUse) -> Policy[LUCBState]:
+    init = partial(_init, alpha, offline_use)
+    policy = bandit_policy(init, _select, exploration=f"ln(5Kt⁴/{4 * alpha:g})", reads_bound=offline_use == "bounds")
     # A batch would go to one pair alone, so these do not run a live experiment.
     return policy._replace(has_stopped=_has_stopped, recommend=_recommend, resumes_from_totals=False)
 

@@ -109,7 +109,7 @@ class MonUCB(PolicyAgent[MonotoneState]):
     def _init(self, info: Info, rng: Generator) -> MonotoneState:
         return self._fed(info, _offline_samples(info))
 
-    def _fed(self, info: Info, logs: Iterable[Floats], floor: float = -math.inf) -> MonotoneState:
+    def _fed(self, info: Info, by_arm: Iterable[Floats], floor: float = -math.inf) -> MonotoneState:
         n_arms = len(info["offline_counts"])
         state = MonotoneState(
             counts=np.zeros(n_arms),
@@ -119,7 +119,7 @@ class MonUCB(PolicyAgent[MonotoneState]):
             offline_samples=np.empty(0),
             starts=np.empty(0, dtype=np.int64),
         )
-        for arm, samples in enumerate(logs):
+        for arm, samples in enumerate(by_arm):
             _feed_all(state, arm, samples, floor)
         return state
 
@@ -139,10 +139,10 @@ class ArtificialReplay(MonUCB):
         if starts[-1] > MAX_REPLAYED:
             raise ValueError(f"artificial-replay holds at most {MAX_REPLAYED:,} samples, not {starts[-1]:,}")
         samples = np.empty(starts[-1])
-        logs = np.split(samples, starts[1:-1])
-        for log, drawn in zip(logs, _offline_samples(info), strict=True):
-            log[:] = drawn
+        by_arm = np.split(samples, starts[1:-1])
+        for own, drawn in zip(by_arm, _offline_samples(info), strict=True):
+            own[:] = drawn
         # The first round would ask for each arm until it falls below the index that wins in the end. One sample
         # at a time, that takes minutes for many arms.
-        winning_index = self._fed(info, logs).indices.max()
-        return self._fed(info, logs, floor=winning_index)._replace(offline_samples=samples, starts=starts)
+        winning_index = self._fed(info, by_arm).indices.max()
+        return self._fed(info, by_arm, floor=winning_index)._replace(offline_samples=samples, starts=starts)

@@ -58,15 +58,15 @@ def _anchored_draw(state: ThompsonState, arm: int, t: int, rng: Generator) -> fl
     return float(max(min(online, pooled), min(max(online, pooled), x)))
 
 
-def _init(log_use: LogUse, info: Info, rng: Generator) -> ThompsonState:
-    arms = init_arms(info, log_use)
+def _init(offline_use: LogUse, info: Info, rng: Generator) -> ThompsonState:
+    arms = init_arms(info, offline_use)
     with np.errstate(divide="ignore", over="ignore"):
         return ThompsonState(arms, 1 / (1 / arms.offline_counts + (arms.bias_bound / arms.sigma) ** 2))
 
 
-def _policy(log_use: LogUse) -> Policy[ThompsonState]:
+def _policy(offline_use: LogUse) -> Policy[ThompsonState]:
     select = largest_index(_posterior_draw, pull_each_arm_first=False)
-    return bandit_policy(partial(_init, log_use), select, reads_bound=log_use == "bounds")
+    return bandit_policy(partial(_init, offline_use), select, reads_bound=offline_use == "bounds")
 
 
 class Thompson(PolicyAgent[ThompsonState]):
@@ -146,9 +146,11 @@ def predictive(periods: Periods, heterogeneity: float) -> tuple[Floats, Floats]:
 
 def _log_likelihood(arms: Arms, arm: int, mean: float, size: float) -> float:
     """Of the arm's online rewards, under a prior with this mean and effective sample size."""
-    n, total = arms.counts[arm], arms.totals[arm]
+    n = arms.counts[arm]
+    total = arms.totals[arm]
     if arms.bernoulli:
-        ones, zeros = size * mean, size * (1 - mean)
+        ones = size * mean
+        zeros = size * (1 - mean)
         return _log_beta(ones + total, zeros + max(n - total, 0.0)) - _log_beta(ones, zeros)
     gap = (arms.means[arm] - mean) / arms.sigma
     return -float(math.log(1 + n / size) + gap * gap * n * size / (n + size)) / 2
@@ -170,10 +172,13 @@ def _mixture_draw(state: RobustState, arm: int, t: int, rng: Generator) -> float
     """First a component by its posterior probability, and then a mean."""
     arms = state.arms
     if rng.random() < state.vague_probabilities[arm]:
-        mean, size = state.vague_means[arm], state.vague_size
+        mean = state.vague_means[arm]
+        size = state.vague_size
     else:
-        mean, size = state.predicted_means[arm], state.predicted_sizes[arm]
-    n, total = arms.counts[arm], arms.totals[arm]
+        mean = state.predicted_means[arm]
+        size = state.predicted_sizes[arm]
+    n = arms.counts[arm]
+    total = arms.totals[arm]
     if arms.bernoulli:
         return float(rng.beta(size * mean + total, size * (1 - mean) + max(n - total, 0.0)))
     return _normal_draw(arms, arm, n + size, total + size * mean, rng)

@@ -40,15 +40,18 @@ def scaled_formula(scale: float, formula: str) -> str:
 def online_index(state: UCBState, arm: int, t: int, rng: Generator) -> float:
     """UCB = x + σ√(2L/n): Algorithm 1, line 5."""
     arms = state.arms
-    n, x = arms.pulls[arm], arms.means[arm]
+    n = arms.pulls[arm]
+    x = arms.means[arm]
     return float(x + arms.sigma * math.sqrt(2 * exploration_term(state, t) / n))
 
 
 def warm_start_index(state: UCBState, arm: int, t: int, rng: Generator) -> float:
     """UCBˢ = (nx + my)/(n + m) + σ√(2L/(n + m)) + mV/(n + m): equations (8) and (9)."""
     arms = state.arms
-    n, x = arms.pulls[arm], arms.means[arm]
-    m, y = arms.offline_counts[arm], arms.offline_means[arm]
+    n = arms.pulls[arm]
+    x = arms.means[arm]
+    m = arms.offline_counts[arm]
+    y = arms.offline_means[arm]
     if m == 0:  # V may be infinite
         return online_index(state, arm, t, rng)
     radius = arms.sigma * math.sqrt(2 * exploration_term(state, t) / (n + m))
@@ -63,8 +66,10 @@ def min_index(state: UCBState, arm: int, t: int, rng: Generator) -> float:
 def hucb1_index(state: UCBState, arm: int, t: int, rng: Generator) -> float:
     """(nx + my)/(n + m) + σ√(2 ln(m + t)/(n + m)): Shivaswamy and Joachims (2012), Algorithm 2."""
     arms = state.arms
-    n, x = arms.pulls[arm], arms.means[arm]
-    m, y = arms.offline_counts[arm], arms.offline_means[arm]
+    n = arms.pulls[arm]
+    x = arms.means[arm]
+    m = arms.offline_counts[arm]
+    y = arms.offline_means[arm]
     return float((n * x + m * y) / (n + m) + arms.sigma * math.sqrt(2 * exploration_term(state, m + t) / (n + m)))
 
 
@@ -83,18 +88,18 @@ class UCBAgent(PolicyAgent[UCBState]):
         if self.delta != 1 and self.level != "paper":
             raise ValueError(f"delta belongs to level='paper', and has no effect on {self.level!r}")
 
-    def _ucb_policy(self, index: Index[UCBState], log_use: LogUse) -> Policy[UCBState]:
+    def _ucb_policy(self, index: Index[UCBState], offline_use: LogUse) -> Policy[UCBState]:
         formula = FORMULAS[self.level].replace("/δ", "" if self.delta == 1 else f"/{self.delta:g}")
         return bandit_policy(
-            partial(self._init, log_use),
+            partial(self._init, offline_use),
             largest_index(index),
             confidence_bound=index,
             exploration=scaled_formula(self.level_scale, formula),
-            reads_bound=log_use == "bounds",
+            reads_bound=offline_use == "bounds",
         )
 
-    def _init(self, log_use: LogUse, info: Info, rng: Generator) -> UCBState:
-        arms = init_arms(info, log_use)
+    def _init(self, offline_use: LogUse, info: Info, rng: Generator) -> UCBState:
+        arms = init_arms(info, offline_use)
         scale = float(self.level_scale)
         if self.level == "paper":
             return UCBState(arms, scale * math.log(4 * len(arms.pulls) / self.delta), 3 * scale)

@@ -5,14 +5,16 @@ from collections.abc import Callable, Mapping
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, TypeAlias, cast
 
 import typer
+from typer.core import TyperArgument, TyperCommand, TyperOption
 
 from agents.reporting.wording import quoted_arm
 from offline_bandit_env.checks import unknown_name
 
 _PATHS = ("file", "offline", "online", "out")
+_CommandParameter: TypeAlias = TyperArgument | TyperOption
 
 
 def takes_config(command: Callable[..., None]) -> Callable[..., None]:
@@ -28,7 +30,7 @@ def takes_config(command: Callable[..., None]) -> Callable[..., None]:
     return with_config
 
 
-def read_config(file: Path, command: str, commands: Mapping[str, Any]) -> dict[str, object]:
+def read_config(file: Path, command: str, commands: Mapping[str, TyperCommand]) -> dict[str, object]:
     """The values for `command`, by parameter. `commands` has each of Typer's commands, by name.
 
     A key at the top is for every command that has such an option, and a table named after a command is for that alone.
@@ -50,9 +52,10 @@ def read_config(file: Path, command: str, commands: Mapping[str, Any]) -> dict[s
     return values
 
 
-def _parameters(command: Any) -> dict[str, Any]:
+def _parameters(command: TyperCommand) -> dict[str, _CommandParameter]:
     """By their flags, without the dashes."""
-    return {parameter.opts[0].lstrip("-"): parameter for parameter in command.params if parameter.name != "config"}
+    parameters = cast(list[_CommandParameter], command.params)
+    return {parameter.opts[0].lstrip("-"): parameter for parameter in parameters if parameter.name != "config"}
 
 
 def _check_keys(file: Path, table: Mapping[str, object], known: set[str], owner: str = "") -> None:
@@ -61,7 +64,7 @@ def _check_keys(file: Path, table: Mapping[str, object], known: set[str], owner:
             raise ValueError(f"{file}: {unknown_name(f'option{owner}', key, sorted(known))}")
 
 
-def _as_typed(value: object, parameter: Any, folder: Path) -> str | list[str]:
+def _as_typed(value: object, parameter: _CommandParameter, folder: Path) -> str | list[str]:
     """What the command line would have for this value. A path starts from the file's folder."""
     if isinstance(value, dict):
         words = [f"{key}={item}" for key, items in value.items() for item in _as_list(items)]

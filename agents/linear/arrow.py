@@ -56,7 +56,8 @@ def _propensity(state: LinArrowState, arm: int) -> float:
 def _update(state: LinArrowState, transition: Transition) -> None:
     """A score adds up rewards less the baseline. Scores and fits weigh each by 1 over its propensity."""
     fits = state.fits
-    arm, reward = transition.action, transition.reward
+    arm = transition.action
+    reward = transition.reward
     propensity = 1.0 if math.isnan(transition.propensity) else transition.propensity
     set_context(fits, transition.observation)
     for learner in range(len(state.scores)):

@@ -116,18 +116,18 @@ class LinUCB(PolicyAgent[LinearState]):
     def to_policy(self) -> Policy[LinearState]:
         return self._linear_policy(ucb_index, "ignores", lambda _: [0.0])
 
-    def _linear_policy(self, index: LinearIndex, log_use: LogUse, discounts: Discounts) -> Policy[LinearState]:
+    def _linear_policy(self, index: LinearIndex, offline_use: LogUse, discounts: Discounts) -> Policy[LinearState]:
         return Policy(
-            init=partial(self._init, log_use, discounts),
+            init=partial(self._init, offline_use, discounts),
             select=_largest_index(index),
             update=_update,
             reader=context_reader,
             indices=_indices,
-            reads_bound=log_use == "bounds",
+            reads_bound=offline_use == "bounds",
         )
 
-    def _init(self, log_use: LogUse, discounts: Discounts, info: Info, rng: Generator) -> LinearState:
-        arms = init_arms(info, log_use)
+    def _init(self, offline_use: LogUse, discounts: Discounts, info: Info, rng: Generator) -> LinearState:
+        arms = init_arms(info, offline_use)
         fits = init_fits(info, arms, discounts)
         return LinearState(
             fits=fits,

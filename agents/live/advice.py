@@ -34,7 +34,7 @@ def advise_bound(
 
     Args:
         log: A `Log`, or anything that `read_log` takes, with at least three periods.
-        period: The column of periods, or None if `log` is a `Log` that was read with one.
+        period: The column of periods. None means the file's column of dates, or the one that a `Log` was read with.
         coverage: The posterior probability that an arm's shift is within its V, for each arm separately.
         sigma: The standard deviation of a reward. With None, it is estimated from the log.
     """
@@ -282,9 +282,9 @@ class Advice:
 def _arms_within_noise(log: Log, sigma: float | None) -> list[str]:
     """The log's best arm and those less than two standard errors behind it, if there are any."""
     logged = np.flatnonzero(log.counts)
-    errors = _reward_variances(log, sigma)[logged] / log.counts[logged]
+    variances = _reward_variances(log, sigma)[logged] / log.counts[logged]
     means = log.means[logged]
-    close = means.max() - means < 2 * np.sqrt(errors + errors[means.argmax()])
+    close = means.max() - means < 2 * np.sqrt(variances + variances[means.argmax()])
     arms = [log.arms[logged[arm]] for arm in np.argsort(-means) if close[arm]]
     return arms if len(arms) > 1 else []
 

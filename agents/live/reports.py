@@ -147,7 +147,9 @@ def _change(readout: Readout, arm: str) -> Iterator[str]:
     form = ".1%"
     if math.isnan(low):
         figures = readout.arms[arm]
-        lift, low, high = figures.lift, figures.low, figures.high
+        lift = figures.lift
+        low = figures.low
+        high = figures.high
         form = ".3g"
     if arm != readout.control and not math.isnan(low):
         change = f"{abs(lift):{form}} {'higher' if lift > 0 else 'lower'} with “{arm}” than with “{readout.control}”"

@@ -24,9 +24,9 @@ MAX_FEATURE_VALUE = 1e6
 MAX_CONTEXTS = 10**6  # of a table or a log
 MAX_TABLE_ENTRIES = 2 * 10**7  # rows times features
 LABEL_SIGMA = 0.3  # about the error of a linear fit to labels
-_LOG_PARTS = ("contexts", "actions", "rewards", "propensities")
+_OFFLINE_PARTS = ("contexts", "actions", "rewards", "propensities")
 _HEADINGS = {"action": "actions", "reward": "rewards", "propensity": "propensities"}
-_LOG_FORMS = (
+_OFFLINE_FORMS = (
     "offline_log must hold contexts, actions and rewards, and may hold propensities, as a dict or in that order. Or it "
     "is a frame with the features beside the columns action and reward"
 )
@@ -103,7 +103,11 @@ class ContextualInstance:
         if table is not None and not len(table):
             raise ValueError("features has no rows")
         feature_names = checks.column_names(features) or checks.column_names(online_parameters)
-        online = offline = means = arm_of_label = propensities = None
+        online = None
+        offline = None
+        means = None
+        arm_of_label = None
+        propensities = None
         if online_parameters is not None:
             sizes = {} if table is None else {"features": table.shape[1]}
             online = _parameters("online_parameters", online_parameters, feature_names, **sizes)
@@ -118,7 +122,7 @@ class ContextualInstance:
         whole_number("the number of features", n_features, 1, MAX_FEATURES)
         reward_law = _reward_law(reward_law, means)
         if offline_parameters is None and offline_counts is None:
-            log = _log_columns(offline_log, feature_names, n_features, names)
+            log = _offline_columns(offline_log, feature_names, n_features, names)
             contexts = _logged_contexts(log["contexts"], features, feature_names, n_features)
             actions = _logged_actions(log["actions"], len(contexts), names, arm_of_label)
             rewards = checks.numbers("the log's rewards", log["rewards"], ("rows",), rows=len(contexts))
@@ -290,8 +294,8 @@ def _arm_named(value: object, names: tuple[str, ...]) -> int | None:
     return next((names.index(spelling) for spelling in spellings if spelling in names), None)
 
 
-def _log_columns(log: object, feature_names: ColumnNames | None, n_features: int, arms: tuple[str, ...]) -> Info:
-    """A log in any of its forms, by `_LOG_PARTS`. None gives an empty one."""
+def _offline_columns(log: object, feature_names: ColumnNames | None, n_features: int, arms: tuple[str, ...]) -> Info:
+    """A log in any of its forms, by `_OFFLINE_PARTS`. None gives an empty one."""
     if log is None:
         log = np.empty((0, n_features)), [], []
     if is_minari_dataset(log):
@@ -299,15 +303,15 @@ def _log_columns(log: object, feature_names: ColumnNames | None, n_features: int
     if isinstance(log, Transitions):  # whose actions are indices, whatever the arms are called
         indices = checks.whole_numbers("the log's actions", checks.floats("actions", log.actions), len(arms) - 1)
         log = log.observations, np.take(arms, indices), log.rewards, log.propensities
-    if isinstance(log, tuple | list) and len(log) <= len(_LOG_PARTS):
-        log = dict(zip(_LOG_PARTS, log, strict=False))
+    if isinstance(log, tuple | list) and len(log) <= len(_OFFLINE_PARTS):
+        log = dict(zip(_OFFLINE_PARTS, log, strict=False))
     if is_frame(log):
         log = _frame_columns(log, feature_names)
     if not isinstance(log, Mapping) or not log.keys() >= set(Rows._fields):
-        raise ValueError(_LOG_FORMS)
-    unknown = [key for key in log if key not in _LOG_PARTS]
+        raise ValueError(_OFFLINE_FORMS)
+    unknown = [key for key in log if key not in _OFFLINE_PARTS]
     if unknown:
-        raise checks.unknown_name("offline_log key", unknown[0], _LOG_PARTS)
+        raise checks.unknown_name("offline_log key", unknown[0], _OFFLINE_PARTS)
     return dict(log)
 
 
