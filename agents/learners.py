@@ -20,7 +20,9 @@ class Learner:
     def _refuse(self, *arguments: object, **keywords: object) -> NoReturn:
         raise ValueError(f"{type(self).__name__} is a learner, which owns its loop; give it to benchmark()")
 
-    reset = act = update = _refuse
+    reset = _refuse
+    act = _refuse
+    update = _refuse
 
 
 class _DecoratedLearner(Learner):

@@ -233,6 +233,11 @@ def resolve_bound(
     return per_arm("bias_bound", values, len(arms), 0, math.inf)
 
 
+def bound_text(bound: object) -> str:
+    """Its values without the arms' names, which may be such as "20% off" or "oracle"."""
+    return str([value for _, value in bound.items()] if hasattr(bound, "items") else bound)
+
+
 def _from_text(text: str, offline_sample_mean: float, shift: float | None) -> float:
     text = text.strip()
     if text == "oracle":

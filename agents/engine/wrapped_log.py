@@ -101,7 +101,8 @@ def _reward_units(info: Info, changers: list[Wrapper]) -> Info | None:
         return {}
     lowest, highest = info.get("reward_range", (0, 1))
     with suppress(Exception), np.errstate(all="raise"):  # a wrapper may refuse to be copied, or these made-up rewards
-        given = changed = np.linspace(lowest - info["sigma"], highest + info["sigma"], 5)
+        given = np.linspace(lowest - info["sigma"], highest + info["sigma"], 5)
+        changed = given
         for wrapper in changers:
             changed = _converted(copy.deepcopy(wrapper, {id(wrapper.env): wrapper.env}), "reward", changed)
         slope, intercept = np.polyfit(given, changed, 1)

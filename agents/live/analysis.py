@@ -182,8 +182,10 @@ def gains_over_control(data: AnalysisSet) -> Interval[Floats]:
         high = high.clip(-1, 1)
     else:  # rewards that have all been the same say nothing of the noise either
         unknown = (seen.noise == NO_NOISE) | (not data.online.shows_noise(data.settings.sigma))
-        low[unknown] = high[unknown] = np.nan
-    gains[control] = low[control] = high[control] = 0
+        low[unknown] = np.nan
+        high[unknown] = np.nan
+    for figures in (gains, low, high):
+        figures[control] = 0
     return Interval(gains, low, high)
 
 

@@ -95,6 +95,8 @@ class Planner(Experiment):
             raise ValueError("give a rate and a lift, or an old log to take them from")
         if old is None and self._has_bound:
             raise ValueError("a bias bound is about the old log, so it needs one")
+        if old and not old.arms:
+            raise ValueError(f"{old.source} has no rows to plan from; leave it out, and give a rate and a lift")
         if n_arms is None:
             n_arms = len(old.arms) if old else 2
         n_arms = whole_number("n_arms", n_arms, 2, MAX_PLANNED_ARMS)

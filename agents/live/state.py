@@ -275,7 +275,7 @@ def _statistics(fields: Mapping[str, Any], n_arms: int) -> Statistics:
 
 def _metric_of(log: Log) -> str:
     """By the heading of its rewards."""
-    if "converted" in log.columns:
+    if log.detail.open_pulls is not None:
         return "the conversion rate"
     if "reward" not in log.columns or log.columns["reward"].casefold() in ("reward", "mean"):
         return UNNAMED_METRIC

@@ -148,7 +148,10 @@ def make_readout(state: ExperimentState, winner: int | None, doubts: tuple[str, 
     gains = analysis.gains_over_control(data)
     trust = math.nan
     if doubts:
-        probabilities = losses = with_log = unknown = np.full(len(data.arms), np.nan)
+        unknown = np.full(len(data.arms), np.nan)
+        probabilities = unknown
+        losses = unknown
+        with_log = unknown
         gains = Interval(gains.estimate, unknown, unknown)
         choice = None
     else:

@@ -21,8 +21,8 @@ from agents.engine.fingerprint import fingerprint
 from agents.live.advice import MIN_PERIODS, advise_bound
 from agents.registry import BIKE_AGENTS, BIKE_REFERENCE, SUITE_AGENTS
 from agents.studies.scores import SuiteResult, write_suite_outputs
-from offline_bandit_env.bandit.given_log import log_name
-from offline_bandit_env.checks import BiasBound, given_only, plain, unknown_name
+from offline_bandit_env.bandit.given_log import name_of_log
+from offline_bandit_env.checks import BiasBound, bound_text, given_only, plain, unknown_name
 from offline_bandit_env.scenarios import make_env
 from offline_bandit_env.suites import bike_tasks, flights_tasks, table_tasks
 
@@ -101,7 +101,7 @@ def run_suite(
         results = list(study.runs.values())
         logs = [task.arguments["offline_log"] for task in played if "offline_log" in task.arguments]
         settings = {
-            "suite": source.title() if table is None else Path(log_name(table)).name,
+            "suite": source.title() if table is None else Path(name_of_log(table)).name,
             "source": source,
             "runs": int(runs),
             "seed": int(seed),
@@ -110,7 +110,7 @@ def run_suite(
             "reused": study.reused,
             "goal": goal,
             "bias_bound": plain(bias_bound),
-            "hindsight": "oracle" in str(bias_bound),
+            "hindsight": "oracle" in bound_text(bias_bound),
             "tasks_too_short_for_advice": sum(len(log.periods) < MIN_PERIODS for log in logs),
             "tasks_of_0_and_1": sum(log.binary for log in logs),
             "notes": _agent_notes(results),

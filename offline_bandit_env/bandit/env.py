@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from offline_bandit_env import checks, core, scenarios
 from offline_bandit_env.bandit.data import OfflineData, Recipe, recipe_of
-from offline_bandit_env.bandit.given_log import log_name, logged_problem
+from offline_bandit_env.bandit.given_log import logged_problem, name_of_log
 from offline_bandit_env.bandit.problem import Instance, count_arms, largest_sigma
 from offline_bandit_env.bandit.scenarios import BANDIT_SCENARIOS
 from offline_bandit_env.checks import BiasBound, Floats, given_only
@@ -97,11 +97,12 @@ class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
             self._real_log = Recipe(*by_month, "bernoulli", in_time_order=True)
         self._bias_bound = bias_bound
         self._bias_scale = checks.real_number("bias_scale", bias_scale, 0)
-        self._bound_is_hindsight = resolved.bound_is_hindsight if bias_bound is None else "oracle" in str(bias_bound)
+        is_oracle = "oracle" in checks.bound_text(bias_bound)
+        self._bound_is_hindsight = resolved.bound_is_hindsight if bias_bound is None else is_oracle
         first, _ = self._draw(core.private_generator(0), 0)  # finds bad input now, and gives the number of arms
         check_size_options(given_only(n_arms=n_arms), first)
         given = _as_arguments(scenario) | overrides | given_only(bias_bound=bias_bound)
-        given |= {name: log_name(log) for name, log in logs.items()}
+        given |= {name: name_of_log(log) for name, log in logs.items()}
         given |= given_only(bias_scale=None if bias_scale == 1 else bias_scale, goal=None if goal == "max" else goal)
         if horizon is None:
             horizon = resolved.horizon or DEFAULT_HORIZON

@@ -62,7 +62,7 @@ def logged_problem(
     return instance, log, pool
 
 
-def log_name(source: object) -> str:
+def name_of_log(source: object) -> str:
     """What results and messages call a log: its path, or "the DataFrame"."""
     if isinstance(source, Log):
         return source.source

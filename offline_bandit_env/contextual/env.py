@@ -1,7 +1,7 @@
 """The Gymnasium environment with contexts, and its dynamics, whose state is the round's context."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -83,8 +83,7 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv[ContextualInstance]):
             held_out["offline_counts"] = own.pop("offline_counts")
         if own and scenario is not None:
             raise ValueError(f"{next(iter(own))} states a problem of your own, so it cannot be given beside a scenario")
-        # Without the arms' names, which may be such as "20% off".
-        bound_text = str([*bias_bound.values()] if isinstance(bias_bound, Mapping) else bias_bound)
+        bound_text = checks.bound_text(bias_bound)
         if "%" in bound_text:
             raise ValueError("with contexts, V bounds the distance between parameters, so it cannot be in percent")
         if scenario is None and not own:

@@ -273,7 +273,8 @@ def _try_steps(name: str, original: Any, moves: Container[object], n_states: int
         state, _ = env.reset(seed=None if walk else 0)
         starts.add(state)
         if getattr(env, "s", None) == state:  # where Gymnasium's keep the state, so that a short walk can go anywhere
-            state = env.s = int(rng.integers(n_states))
+            state = int(rng.integers(n_states))
+            env.s = state
         for action in rng.integers(n_actions, size=TRIAL_STEPS).tolist():
             next_state, reward, terminated, truncated, _ = env.step(action)
             if (state, action, next_state, reward, terminated) not in moves:
@@ -290,7 +291,8 @@ def _try_steps(name: str, original: Any, moves: Container[object], n_states: int
 def _check_ends(name: str, moves: list[_Move], initial: Floats) -> None:
     """Refuse a state that ends episodes, if one that starts as in `initial` can also go on from it."""
     goes_on = [move for move in moves if not move.terminated]
-    frontier = reached = {move.state for move in goes_on if initial[move.state] > 0}
+    reached = {move.state for move in goes_on if initial[move.state] > 0}
+    frontier = reached
     while frontier:
         frontier = {move.next_state for move in goes_on if move.state in frontier} - reached
         reached = reached | frontier

@@ -133,3 +133,9 @@ def test_bad_options(options, cause):
 
 def test_an_instance_may_have_no_log():
     assert make(scenario=Instance([1, 2])).reset(seed=0)[1]["offline_counts"].tolist() == [0, 0]
+
+
+def test_an_arm_named_oracle_is_no_hindsight():
+    instance = Instance([0, 1], [0, 1], 10, arms=["oracle", "sap"])
+    assert not make(scenario=instance, bias_bound={"oracle": 0.1}).unwrapped.problem_spec.bound_is_hindsight
+    assert make(scenario=instance, bias_bound={"sap": "oracle"}).unwrapped.problem_spec.bound_is_hindsight

@@ -10,7 +10,7 @@ from calibration import UNLIKE_LOGS, covered_share, looks_until_winner
 from scipy import integrate, optimize, stats
 
 from agents.bandit.evidence import Contrast, log_evidence
-from agents.live import Experiment, advise_bound
+from agents.live import Experiment, advise_bound, plan
 
 
 def daily(means, size=10_000):
@@ -163,3 +163,8 @@ def test_each_arm_gets_its_own_bound_with_sampling_noise_taken_out():
 def test_advice_needs_three_periods():
     with pytest.raises(ValueError, match="at least 3 periods; this log has 2"):
         advise_bound(daily([[1, 2], [1, 2]]), "day")
+
+
+def test_a_plan_names_an_old_log_that_has_no_rows(read):
+    with pytest.raises(ValueError, match="has no rows to plan from"):
+        plan(0.03, 0.01, offline_log=read("variant,visitors,clicks\n"))

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from helpers import found, make
 
+from agents.live import Experiment
 from offline_bandit_env import read_log
 
 LATE = {"exposed": "seen", "converted": "bought", "window": 7}
@@ -127,3 +128,9 @@ def test_inspect_shows_a_dated_log_whose_windows_are_all_open(cli, tmp_path):
     window = "--exposed", "exposed_at", "--converted", "bought", "--window", 7
     shown = json.loads(cli("inspect", tmp_path / "log.csv", *window, "--json").out)
     assert (shown["periods"], [arm["count"] for arm in shown["arms"].values()]) == ([], [0, 0])
+
+
+def test_the_read_out_calls_it_the_conversion_rate(read):
+    rows = "".join(f"{arm},2026-03-0{day} 09:00,2026-03-0{day} 10:00\n" for day in (1, 2, 9) for arm in "ab")
+    log = read(f"variant,seen,bought\n{rows}", exposed="seen", converted="bought", window=2)
+    assert Experiment(online_log=log).readout().metric == "the conversion rate"
