@@ -66,7 +66,10 @@ BIKE_REFERENCE = "ucbvi[noise_bonus=0.25,span_bonus=0.02]"  # the best setting f
 # value at which the agent plays as it did without it. Results and experiments share their version numbers.
 _DEFAULTS_BEFORE: dict[int, dict[str, dict[str, object]]] = {
     3: {"auto-ucb": {"rounds_left": False, "level_scale": 1.0, "ageing": 0.0, "new_arm_spread": 0.0}},
-    4: {name: {"rounds_left": False, "level_scale": 1.0} for name in ("ada-ucb", "ada-min-ucb")},
+    4: {
+        **{name: {"rounds_left": False, "level_scale": 1.0} for name in ("ada-ucb", "ada-min-ucb")},
+        "auto-ucbvi": {"rounds_left": False},
+    },
 }
 
 

@@ -6,6 +6,7 @@ import json
 import time
 from collections.abc import Mapping, Sequence
 
+import gymnasium as gym
 import numpy as np
 from _environment import ask_peers
 from _tables import share_with_margin, table, with_interval, write_part
@@ -20,6 +21,8 @@ from offline_bandit_env.suites import LOG_AGES
 
 TUNING_SEED = 7
 AGENTS = ["auto-ucbvi", "min-ucbvi", "min-ucbvi[discount=true]", "warm-ucbvi", "offline-vi", "ucbvi", "psrl"]
+TAXI_AGENTS = ["auto-ucbvi", "auto-ucbvi[rounds_left=false]", "warm-ucbvi", "offline-vi", "ucbvi"]
+TAXI_RUNS = 20
 RLBERRY = ("rlberry==0.7.3", "rlberry-scool==0.7.3", "numba")
 
 
@@ -89,6 +92,26 @@ def _share(result: SuiteResult, agent: str, kept: np.ndarray) -> str:
     return with_interval(share_of(result.regret[agent][kept], result.regret[result.reference][kept], months))
 
 
+def taxi_sections() -> list[str]:
+    results: dict[str, Result] = {}
+    for weather in ("Dry", "Rainy"):
+        online = gym.make("Taxi-v4", is_rainy=weather == "Rainy")
+        dry = gym.make("Taxi-v4")
+        env = OfflineBiasedMDPEnv(transitions=online, offline_transitions=dry, episode_length=40, horizon=2000)
+        results[weather] = benchmark(env, {f"`{agent}`": agent for agent in TAXI_AGENTS}, TAXI_RUNS, jobs=-1)
+
+    def text(agent: str, weather: str) -> str:
+        regret = estimate(results[weather].regret[agent])
+        return f"{regret.mean:,.1f} ±{regret.high - regret.mean:,.1f}"
+
+    return [
+        "This is Gymnasium's Taxi, with the default log of the dry Taxi, H = 40 and T = 2,000. That is fewer steps "
+        "than its 3,000 pairs of a state and an action. Each figure is a mean regret, with its 95% margin, from "
+        f"{TAXI_RUNS} runs. No baseline is tuned.",
+        table("Agent", results["Dry"].regret, list(results), text),
+    ]
+
+
 def print_peer() -> None:
     env = OfflineBiasedMDPEnv("riverswim")
     instance = env.instance
@@ -113,4 +136,4 @@ if __name__ == "__main__":
     if options.what == "peer":
         print_peer()
     else:
-        write_part("mdps.py", [*scenario_sections(options.runs), *suite_sections()])
+        write_part("mdps.py", [*scenario_sections(options.runs), *suite_sections(), *taxi_sections()])

@@ -22,6 +22,7 @@ from agents.tabular.ucbvi import Bonus, BonusAgent, online_and_offline, pooled, 
 PAIR_DRIFTS = (0.0, 1 / 300, 1 / 100, 1 / 30, 1 / 10, 1 / 3, 1.0, 5.0)
 REPLACED_SHARES = (0.0, 0.2)
 HYPOTHESES = len(REPLACED_SHARES), len(PAIR_DRIFTS)
+REPAYING_STEPS = 3.0  # with fewer steps left than this for each pair, optimism fades fast
 
 
 class AutoVIState(NamedTuple):
@@ -32,6 +33,9 @@ class AutoVIState(NamedTuple):
     posterior: Floats  # by replaced share and drift
     offline_weights: Floats  # w of each pair
     trust: float  # at step t, κ is at most this over √t
+    horizon: float  # infinite without `rounds_left`
+    optimism: Floats  # of length 1: the share of the bonus that a plan keeps
+    typical_reward: Floats  # of length 1: the average of the sampled pairs' mean rewards
 
 
 def _log_predictive(state: AutoVIState, pair: int, drift: float, reward: float, next_state: int) -> float:
@@ -98,10 +102,29 @@ def _weigh_log(state: AutoVIState, t: int, rng: Generator) -> None:
         state.offline_weights[pair] = 1 / (1 + state.tables.offline.visits[pair] * mean_drift)
 
 
+def _before_plan(state: AutoVIState, t: int, rng: Generator) -> None:
+    """Optimism follows the steps left for each pair. A run past its horizon may overrun by as much again."""
+    _weigh_log(state, t, rng)
+    budget = (abs(state.horizon - t) + 1) / (REPAYING_STEPS * len(state.offline_weights))
+    state.optimism[0] = 1 - math.exp(-budget * budget)
+    total = state.prior.mean  # which counts as one pair
+    sampled = 1
+    for pair in range(len(state.offline_weights)):
+        online, offline = online_and_offline(state.tables, pair)
+        sums = pooled(online, offline, state.offline_weights[pair])
+        if sums.visits > 0:
+            total += sums.rewards / sums.visits
+            sampled += 1
+    state.typical_reward[0] = total / sampled
+
+
 def _weighted_value(state: AutoVIState, pair: int, span: float) -> float:
-    """U(w)."""
+    """U(w), with a share of its bonus. With no optimism, an untried pair has the typical reward and the lowest W."""
     online, offline = online_and_offline(state.tables, pair)
-    return upper_value(state.tables, state.bonus, pooled(online, offline, state.offline_weights[pair]), span)
+    sums = pooled(online, offline, state.offline_weights[pair])
+    optimism = state.optimism[0]
+    value = upper_value(state.tables, Bonus(optimism * state.bonus.noise, optimism * state.bonus.span), sums, span)
+    return value if sums.visits > 0 else float(optimism * value + (1 - optimism) * state.typical_reward[0])
 
 
 @dataclass(kw_only=True, eq=False)
@@ -114,14 +137,16 @@ class AutoUCBVI(BonusAgent[AutoVIState]):
     Args:
         trust: A positive limit that makes the log fade, so that the agent explores again. At step t, the effective
             sample size of a pair's log is at most `trust` divided by √t. `math.inf` removes the limit.
+        rounds_left: Whether to explore only as far as the steps left of the env's `horizon` can repay.
     """
 
     noise_bonus: float = option(1.4, may_be_zero=True)
     span_bonus: float = option(0.02, may_be_zero=True)
     trust: float = option(6000.0, high=math.inf)
+    rounds_left: bool = True
 
     def to_policy(self) -> Policy[AutoVIState]:
-        return planning.tabular_policy(self._init, _weighted_value, _update, _weigh_log)
+        return planning.tabular_policy(self._init, _weighted_value, _update, _before_plan)
 
     def _init(self, info: Info, rng: Generator) -> AutoVIState:
         tables = planning.init_tables(info, reads_log=True)
@@ -134,4 +159,7 @@ class AutoUCBVI(BonusAgent[AutoVIState]):
             posterior=np.zeros(HYPOTHESES),
             offline_weights=np.zeros(n_pairs),
             trust=float(self.trust),
+            horizon=float(info.get("horizon", math.inf)) if self.rounds_left else math.inf,
+            optimism=np.ones(1),
+            typical_reward=np.zeros(1),
         )

@@ -75,6 +75,13 @@ def test_a_version_2_result_gets_the_options_that_came_later(tmp_path):
     assert result.replay("ada-ucb").regret[-1] == pytest.approx(result.regret["ada-ucb"].max())
 
 
+def test_a_version_3_result_of_auto_ucbvi_explores_to_the_end():
+    result = load_result(SAMPLES / "result-v3-auto-ucbvi.json")
+    replays = [result.replay("auto-ucbvi", run) for run in range(2)]
+    assert [replay.regret[-1] for replay in replays] == pytest.approx(result.regret["auto-ucbvi"])
+    assert not replays[0].agent.rounds_left
+
+
 def test_a_result_on_the_earlier_riverswim_opens_and_is_not_replayed_on_todays():
     result = load_result(SAMPLES / "result-v3-riverswim.json")
     assert result.regret["min-ucbvi"].tolist() == [0, 0]  # so the regret would not tell the two chains apart

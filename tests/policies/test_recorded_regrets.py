@@ -23,6 +23,7 @@ AGENTS = [
     f"ada-min-ucb[guard=true,anytime=true,{UNTUNED}]",
     f"auto-ucb[{FIRST}]",
     f"auto-ucb[anytime=true,{FIRST}]",
+    "auto-ucbvi[rounds_left=false]",
 ]
 ENVS = {
     "mixed": OfflineBiasedBanditEnv("mixed", horizon=150),

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from helpers import TABULAR, indices_after, make_mdp, reset_info
 
-from agents import make_agent
+from agents import AutoUCBVI, make_agent
 from agents.benchmark import benchmark, load_result
 from agents.studies import load_sweep, run_suite
 from offline_bandit_env import MDPInstance
@@ -105,11 +105,72 @@ def test_psrl_draws_from_the_posterior():
 def test_auto_ucbvi_drops_the_log_of_a_pair_that_changed_and_keeps_the_rest():
     info = as_one_step_mdp(reset_info([1000] * 10, [0] * 10, [math.inf] * 10))
     steps = [(0, arm, reward + 3 * (arm == 0), 0) for arm in range(10) for reward in (-1, 1) * 50]
-    values = np.array(first_values("auto-ucbvi", info, steps, noise_bonus=1))
+    values = np.array(first_values("auto-ucbvi", info, steps, noise_bonus=1, rounds_left=False))
     # With 100 online samples and w offline ones, arm 0 has the value 300/(100 + w) + 1/√(100 + w).
     assert values[0] == pytest.approx(300 / 100.2 + 100.2**-0.5, abs=3e-4)
     effective_sizes = values[1:] ** -2 - 100
     assert (effective_sizes > 10).all()
+
+
+@pytest.mark.parametrize(
+    ("given", "options", "share"),
+    [
+        # It is step 4, and there are 4 pairs. So 12 steps are left, then 4, and then the run is 3 past its horizon.
+        ({"horizon": 15}, {}, 1 - math.exp(-1)),
+        ({"horizon": 7}, {}, 1 - math.exp(-1 / 9)),
+        ({"horizon": 1}, {}, 1 - math.exp(-1 / 9)),
+        ({"horizon": 1000}, {}, 1),
+        ({"horizon": 7}, {"rounds_left": False}, 1),
+        ({}, {}, 1),
+    ],
+)
+def test_auto_ucbvi_keeps_the_share_of_its_optimism_that_the_steps_left_repay(given, options, share):
+    info = two_step_info(np.zeros((2, 2, 2)), np.zeros((2, 2))) | given
+    steps = [(0, 0, 1.0, 1), (1, 0, 2.0, 1), (1, 1, 0.0, 1)]
+    # The typical reward is (5 + 1 + 2 + 0)/4 = 2, and the highest is 10. At the last step, state 0 has an untried pair.
+    untried = 2 + 8 * share
+    lowest = 2 + share * 2 * 0.3
+    span = untried - lowest
+    expected = [lowest + 1 + share * (2 * 0.3 + span), lowest + untried + share * span]
+    assert first_values("auto-ucbvi", info, steps, noise_bonus=2, span_bonus=1, **options) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("is_rainy", [False, True])
+@pytest.mark.slow
+def test_auto_ucbvi_does_not_explore_a_taxi_that_has_more_pairs_than_steps(is_rainy):
+    taxis = {"transitions": gym.make("Taxi-v4", is_rainy=is_rainy), "offline_transitions": gym.make("Taxi-v4")}
+    regret = benchmark(make_mdp(**taxis, episode_length=40, horizon=2000), ["auto-ucbvi", "ucbvi"], runs=2).regret
+    assert regret["auto-ucbvi"].mean() < 0.1 * regret["ucbvi"].mean()
+
+
+def test_a_loop_that_plays_past_the_horizon_explores_again():
+    rewards = [[0.5, 1, 0, 0]]
+    log = {"offline_rewards": rewards, "offline_counts": [[100, 0, 100, 100]]}
+    env = make_mdp(transitions=np.ones((1, 4, 1)), rewards=rewards, **log, episode_length=1, sigma=0, horizon=3)
+    agent = make_agent("auto-ucbvi")
+    agent.reset(env.reset(seed=0)[1], seed=0)
+    actions = []
+    for _ in range(30):
+        observation = env.reset()[0]
+        actions.append(agent.act(observation))
+        next_observation, reward, terminated, _, _ = env.step(actions[-1])
+        agent.observe(observation, actions[-1], reward, next_observation, terminated)
+    assert (actions[:5], actions[-5:]) == ([0] * 5, [1] * 5)
+
+
+class ToldOfThirtySteps(AutoUCBVI):
+    def _init(self, info, rng):
+        return super()._init({**info, "horizon": 30}, rng)
+
+
+@pytest.mark.slow
+def test_both_loops_agree_past_the_horizon():
+    env = make_mdp(scenario="mdp-broken", n_states=4, episode_length=4, horizon=200)
+    agents = {"outlasted": ToldOfThirtySteps(), "told": "auto-ucbvi"}
+    compiled, stepped = (benchmark(each, agents, runs=2) for each in (env, gym.Wrapper(env)))
+    assert (set(compiled.loops.values()), set(stepped.loops.values())) == ({"compiled"}, {"gymnasium"})
+    assert compiled.to_frame().drop("loop").equals(stepped.to_frame().drop("loop"))
+    assert (compiled.regret["outlasted"] != compiled.regret["told"]).all()
 
 
 @pytest.mark.slow
