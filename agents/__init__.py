@@ -9,6 +9,7 @@ from agents.bandit.monotone import ArtificialReplay, MonUCB
 from agents.bandit.thompson import AnchorThompson, PowerThompson, RobustThompson, Thompson, WarmThompson
 from agents.bandit.top_two import AutoTopTwo
 from agents.bandit.ucb import HUCB1, UCB1, UCBS, MinUCB, PureUCB
+from agents.chooser import LogChooser
 from agents.core import Agent
 from agents.custom import State, index_policy, joint_policy
 from agents.learners import learner
@@ -44,6 +45,7 @@ __all__ = [
     "LinThompson",
     "LinUCB",
     "LogBelief",
+    "LogChooser",
     "MinUCB",
     "MinUCBVI",
     "MonUCB",

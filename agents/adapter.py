@@ -31,6 +31,7 @@ _ADVICE = {
     "bandit": "a bandit without contexts. Use a K-armed agent, such as auto-ucb or ucb1",
     "contextual": "a contextual bandit. Use a linear agent, such as auto-lin-ucb, or a K-armed one, such as ucb1",
     "mdp": "an MDP. Use a tabular agent, such as auto-ucbvi, a learner, or a class of your own with observe()",
+    "control": "OfflineBiasedEnv-v0. Use a learner, such as sac or dqn, or a class of your own with observe()",
 }
 LATE_REWARD = (
     "act() was called several times before update(), and the reward is put down to the last context. Where rewards "

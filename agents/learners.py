@@ -7,15 +7,18 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 from agents.adapter import check_parameters
 
 if TYPE_CHECKING:
-    from gymnasium import Env
+    from gymnasium import Env, Space
 
 
 class Learner:
     """The base of every learner. Its attributes are its options."""
 
-    def learn(self, env: "Env[Any, int]", steps: int, seed: int) -> None:
+    def learn(self, env: "Env[Any, Any]", steps: int, seed: int) -> None:
         """Play one run."""
         raise NotImplementedError
+
+    def check_actions(self, space: "Space[Any]") -> None:
+        """Refuse an action space that it cannot play."""
 
     def _refuse(self, *arguments: object, **keywords: object) -> NoReturn:
         raise ValueError(f"{type(self).__name__} is a learner, which owns its loop; give it to benchmark()")
@@ -38,7 +41,7 @@ class _DecoratedLearner(Learner):
             )
         vars(self).update(defaults | options)
 
-    def learn(self, env: "Env[Any, int]", steps: int, seed: int) -> None:
+    def learn(self, env: "Env[Any, Any]", steps: int, seed: int) -> None:
         type(self)._function(env, steps, seed, **vars(self))  # noqa: SLF001
 
 
@@ -52,6 +55,8 @@ def learner(function: Callable[..., object], /) -> type[Learner]:
         function: Called once per run, as `function(env, steps, seed)`. It must take `steps` steps, after which the env
             stops it with an exception. `env` is an ordinary episodic env with the offline log in the info of every
             `reset`, in which each round of a bandit is an episode. `seed` is the run's seed, which is below 2³².
+            `env.record(name, value)` adds a point to a curve of your own, and `env.evaluate(policy, episodes=10)`
+            records the return of `policy(observation)` on a copy.
 
     Example:
         >>> from agents import learner

@@ -56,10 +56,13 @@ POLICIES: dict[str, type[PolicyAgent[Any]]] = {
 # These need torch, so they are loaded by name and are not among `agent_names()`.
 LEARNERS = {
     "dqn": "DQN of Stable-Baselines3, with log=ignore, prefill, finetune, balanced or auto",
+    "sac": "SAC of Stable-Baselines3, for continuous actions, with the same uses of the log",
+    "off-policy": "sac or dqn, as the env's actions need",
     "ppo": "PPO of Stable-Baselines3, with log=ignore or clone",
 }
 SUITE_AGENTS = "auto-ucb,robust-thompson,ada-min-ucb,min-ucb,warm-thompson"  # a suite's default
 IDENTIFIERS = "auto-top-two,lucb,lucb-h"
+CONTROL_AGENTS = "off-policy[log=auto],off-policy[log=prefill]"
 BIKE_AGENTS = "auto-ucbvi,ucbvi,warm-ucbvi,offline-vi"
 BIKE_REFERENCE = "ucbvi[noise_bonus=0.25,span_bonus=0.02]"  # the best setting for that suite
 # By the format version in which they changed, the defaults before it. An option that came with that version has the
@@ -91,7 +94,7 @@ def make_agent(name: str, /, **options: object) -> PolicyAgent[Any]:
     """Make a built-in agent from its name. Call its `reset` before the first `act`.
 
     Args:
-        name: One of `agent_names()`, such as "auto-ucb". The learners "dqn" and "ppo" run only in a benchmark.
+        name: One of `agent_names()`, such as "auto-ucb". Learners, such as "dqn", run only in a benchmark.
         **options: The agent's options, which are the arguments of its class.
     """
     if name in list(LEARNERS):

@@ -1,6 +1,7 @@
-"""Gymnasium environments for bandits and Markov decision processes (MDPs) with a possibly biased offline log.
+"""Gymnasium environments with a possibly biased offline log: bandits, Markov decision processes, and any other env.
 
-Importing this package registers "OfflineBiasedBandit-v0", "OfflineBiasedContextualBandit-v0" and "OfflineBiasedMDP-v0".
+Importing this package registers "OfflineBiasedBandit-v0", "OfflineBiasedContextualBandit-v0", "OfflineBiasedMDP-v0" and
+"OfflineBiasedEnv-v0".
 """
 
 from offline_bandit_env import theory, wrappers
@@ -10,6 +11,9 @@ from offline_bandit_env.bandit.problem import Instance
 from offline_bandit_env.contextual.data import ContextualData
 from offline_bandit_env.contextual.env import OfflineBiasedContextualBanditEnv
 from offline_bandit_env.contextual.problem import ContextualInstance
+from offline_bandit_env.control.data import ControlData
+from offline_bandit_env.control.env import OfflineBiasedEnv
+from offline_bandit_env.control.problem import ControlInstance
 from offline_bandit_env.data import Transitions
 from offline_bandit_env.logs import read_log
 from offline_bandit_env.logs.log import Log
@@ -22,12 +26,15 @@ from offline_bandit_env.scenarios import scenario_names
 __all__ = [
     "ContextualData",
     "ContextualInstance",
+    "ControlData",
+    "ControlInstance",
     "Instance",
     "Log",
     "MDPData",
     "MDPInstance",
     "OfflineBiasedBanditEnv",
     "OfflineBiasedContextualBanditEnv",
+    "OfflineBiasedEnv",
     "OfflineBiasedMDPEnv",
     "OfflineData",
     "Transitions",

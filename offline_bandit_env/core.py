@@ -1,12 +1,13 @@
 """What every env is made of: a spec, a draw for each run, and two functions of dynamics that the engine compiles."""
 
+import copy
 import hashlib
 import operator
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, Protocol, Self, TypeAlias, cast
+from typing import Any, Generic, NamedTuple, Protocol, Self, SupportsFloat, TypeAlias, cast
 
 import gymnasium
 import numpy as np
@@ -15,7 +16,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from typing_extensions import TypeVar
 
-from offline_bandit_env.checks import MAX_HORIZON, Floats, Integers, unknown_name, whole_number
+from offline_bandit_env.checks import MAX_HORIZON, Floats, Integers, import_object, unknown_name, whole_number
 from offline_bandit_env.rendering import Scene
 
 Info: TypeAlias = dict[str, Any]
@@ -30,6 +31,7 @@ Source: TypeAlias = InstanceT | Callable[[Generator], InstanceT]  # an instance,
 MAX_NAMED_ACTIONS = 50  # of which a result keeps the pulls
 MAX_COPIED_NUMBERS = 10_000  # of an array in the info of a run's later episodes
 MAX_RESET_SEED = 2**128
+RETURNS = ("mean_return", "final_return")  # the metrics of an env with episodes
 NOT_RECORDED = "your own"  # stands in a result's settings for an argument that is a table
 
 
@@ -37,11 +39,12 @@ class ProblemSpec(NamedTuple):
     """All that a benchmark needs to know of an env."""
 
     env_id: str
-    kind: str  # "bandit", "contextual" or "mdp", as in the reset info
-    action_names: Sequence[str]
-    sizes: Mapping[str, int]  # for results; each name starts with "n_", and one is "n_arms"
+    kind: str  # "bandit", "contextual", "mdp" or "control", as in the reset info
+    action_names: Sequence[str]  # none if the env has no `Dynamics`, and so no regret of a step
+    sizes: Mapping[str, int]  # for results; each name starts with "n_", and "n_arms" counts any named actions
     state_size: int  # the numbers in a state
     default_agents: str
+    default_runs: int = 100
     metrics: tuple[str, ...] = ("regret", "best_arm_share")  # "simple_regret" needs `Draw.means`
     episodic: bool = False  # whether `step` ends episodes, of which a run then has many
     observes_rewards: bool = False  # whether the observation is statistics of the rewards, in place of the state
@@ -77,8 +80,9 @@ class Draw(NamedTuple, Generic[ParamsT]):
     info: Info  # all that an agent may know; the last axis of its "offline_counts" is the action
     instance: Truth
     params: ParamsT  # the truth, as a named tuple of arrays and numbers
-    dynamics: Dynamics[ParamsT]
+    dynamics: Dynamics[ParamsT] | None  # None if the env has a `step` of its own
     means: Floats | None = None  # each action's true mean reward, if that does not depend on the state
+    reference_return: float | None = None  # which regret is measured from, if there are no dynamics
 
 
 class Streams(NamedTuple):
@@ -127,7 +131,11 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
         self._noise = noise_generator()
         self._t: int | None = None
         self._run_seed: int | None = None  # within `one_run`
-        self.action_space = cast(gymnasium.Space[int], gymnasium.spaces.Discrete(self._n_actions))
+        self._keeps_problem = self._episodic
+        self._has_ended = False
+        self._episode_regret = 0.0
+        if self._n_actions:
+            self.action_space = cast(gymnasium.Space[int], gymnasium.spaces.Discrete(self._n_actions))
 
     @property
     def instance(self) -> TruthT_co:
@@ -155,6 +163,11 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
         return self._regret
 
     @property
+    def episode_return(self) -> float:
+        """The rewards of this episode so far, as they were inside all wrappers."""
+        return self._episode_return
+
+    @property
     def calls(self) -> int:
         """Those of `reset` and `step`, by which a benchmark sees that someone else has used the env."""
         return self._calls
@@ -173,13 +186,25 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
         """The problem of a run, leaving the env as it is. `own` is an instance to play in place of the scenario."""
         raise NotImplementedError
 
+    def user_code(self) -> list[object]:
+        """The user's functions that a run depends on."""
+        scenario = self.given_arguments.get("scenario")
+        scenario = import_object("scenario", scenario) if isinstance(scenario, str) and ":" in scenario else scenario
+        return [scenario if callable(scenario) else None]
+
+    def for_evaluation(self) -> Self:
+        """A copy whose resets keep this run's problem."""
+        twin = copy.copy(self)
+        vars(twin).update(_keeps_problem=True, current_draw=copy.deepcopy(self.current_draw))
+        return twin
+
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Observation, Info]:
         """Start an episode. The info has all that an agent may know, with the log as its "offline_data".
 
         Args:
-            seed: It fixes the noise, and the new problem and log that a bandit draws. An MDP keeps those.
-            options: In a bandit, `{"instance": instance}` plays that instance as it is, for this episode alone. In an
-                MDP, `{"problem_seed": seed}` draws another MDP and log, which the env then keeps.
+            seed: It fixes the noise, and the new problem and log that a bandit draws. Other envs keep those.
+            options: In a bandit, `{"instance": instance}` plays that instance as it is, for this episode alone.
+                Elsewhere, `{"problem_seed": seed}` draws another problem and log, which the env then keeps.
         """
         seed = None if seed is None else whole_number("seed", seed, 0, MAX_RESET_SEED)
         self._calls += 1
@@ -190,12 +215,12 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
         starts_run = self._t is None or seed is not None or option is not None or not self._episodic
         if starts_run:
             self._start_run(int.from_bytes(self.np_random.bytes(16)) if seed is None else seed, option)
-        self.current_draw.dynamics.initial(self.current_draw.params, self._noise, self._run_state)
-        self._has_ended = False
-        self._episode_regret = 0.0
-        return self._observe_run(), copied(self.current_draw.info, shares_large=not starts_run)
+        self._episode_return = 0.0
+        observation, own_info = self._start_episode(seed, options)
+        info = copied(self.current_draw.info, shares_large=not starts_run)
+        return observation, own_info | info if own_info else info
 
-    def step(self, action: int) -> tuple[Observation, float, bool, bool, Info]:
+    def step(self, action: int) -> tuple[Observation, SupportsFloat, bool, bool, Info]:
         """Take one action. The info's "regret" and "cumulative_regret" are for evaluation, and not for the agent.
 
         Args:
@@ -212,11 +237,13 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
         if not 0 <= action < self._n_actions:
             raise ValueError(f"action {action} is out of range: the arms are 0 to {self._n_actions - 1}")
         draw = self.current_draw
+        assert draw.dynamics
         reward, terminated, regret = draw.dynamics.step(draw.params, self._run_state, action, self._noise)
         self._calls += 1
         self._t += 1
         self._action = action
-        self._reward = reward
+        self._reward: SupportsFloat = reward
+        self._episode_return += reward
         self._regret += regret
         self._episode_regret += regret
         self._run_counts[action] += 1
@@ -287,10 +314,10 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
 
     def _start_run(self, seed: int, option: object) -> None:
         streams = Streams.of(seed)
-        if not self._episodic:
-            self._set_problem(self.draw_problem(streams, option))
-        elif option is None:
+        if self._keeps_problem and option is None:
             self._set_problem(self.current_draw)
+        elif not self._episodic:
+            self._set_problem(self.draw_problem(streams, option))
         else:
             self._set_problem(self.draw_problem(Streams.of(whole_number("problem_seed", option, 0, MAX_RESET_SEED))))
         streams.restart(self._noise)
@@ -299,6 +326,14 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
         self._run_totals = [0.0] * self._n_actions
         self._t = 0
         self._regret = 0.0
+
+    def _start_episode(self, seed: int | None, options: Info | None) -> tuple[Observation, Info]:
+        """Its first observation, and any info of its own."""
+        assert self.current_draw.dynamics
+        self.current_draw.dynamics.initial(self.current_draw.params, self._noise, self._run_state)
+        self._has_ended = False
+        self._episode_regret = 0.0
+        return self._observe_run(), {}
 
     def _check_sizes(self, instance: Truth) -> None:
         if instance.sizes != self._instance.sizes:
@@ -323,6 +358,14 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
 
     def _observe_run(self) -> Observation:
         return self._run_state.copy()
+
+
+def never_ends(steps: int) -> str:
+    """The error of a run that has no return."""
+    remedy = (
+        "Give a longer horizon, or the online env a shorter time limit, as gym.make(id, max_episode_steps=...) does"
+    )
+    return f"no episode ended within {steps:,} steps, and a return is that of a whole episode. {remedy}"
 
 
 def drawn(source: Source[InstanceT], rng: Generator) -> InstanceT:

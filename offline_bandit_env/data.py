@@ -1,7 +1,8 @@
 """What the offline logs of all envs share: their form as transitions, and subsamples of one that is too large."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import Space
@@ -14,18 +15,19 @@ from offline_bandit_env.core import GymEnv, offline_env_in
 
 MAX_LISTED = 10**7
 NO_CONTEXT = np.ones(1, dtype=np.float32)  # what a learner sees of a bandit with no contexts
-_are_equal = partial(np.array_equal, equal_nan=True)
+Batch: TypeAlias = Any  # an array or, for a Dict or a Tuple space, a dict or a tuple of batches
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Transitions:
     """An offline log as arrays with one row per step, as reinforcement learning libraries take it.
 
-    The rows of an episode are consecutive, and a bandit's pull is an episode of one step. `len()` counts the rows.
+    The rows of an episode are consecutive, and a bandit's pull is an episode of one step. `len()` counts the rows. For
+    a `Dict` or a `Tuple` space, the observations or the actions are a dict or a tuple of such arrays.
 
     Attributes:
         observations: The observation before each step, in the observation space of the env that a `learner` gets.
-        actions: The number of the action that was taken.
+        actions: The action that was taken.
         rewards: The reward of the step.
         next_observations: The observation after the step.
         terminated: Whether the episode ended with this step.
@@ -33,19 +35,19 @@ class Transitions:
         propensities: The probability with which the logging policy chose the action, or NaN if it is unknown.
     """
 
-    observations: NDArray[np.number]
-    actions: Integers
+    observations: Batch
+    actions: Batch
     rewards: Floats
-    next_observations: NDArray[np.number]
+    next_observations: Batch
     terminated: Flags
     truncated: Flags
     propensities: Floats
 
     def __len__(self) -> int:
-        return len(self.actions)
+        return len(self.rewards)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Transitions) and all(map(_are_equal, vars(self).values(), vars(other).values()))
+        return isinstance(other, Transitions) and _are_equal(vars(self), vars(other))
 
     def __repr__(self) -> str:
         return f"Transitions({len(self):,} rows)"
@@ -65,10 +67,41 @@ class Dataset:
         return self._listed(max_rows)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, type(self)) and all(map(_are_equal, self.contents, other.contents))
+        return isinstance(other, type(self)) and _are_equal(self.contents, other.contents)
 
     def _listed(self, max_rows: int | None) -> Transitions:
         raise NotImplementedError
+
+
+def mapped(function: Callable[..., object], first: Batch, *others: Batch) -> Batch:
+    """The function of the batches' arrays, part by part."""
+    if isinstance(first, Mapping):
+        return {key: mapped(function, first[key], *(other[key] for other in others)) for key in first}
+    if isinstance(first, tuple):
+        return tuple(mapped(function, *parts) for parts in zip(first, *others, strict=True))
+    return function(first, *others)
+
+
+def leaves(batch: Batch) -> list[Any]:
+    """Its arrays."""
+    found: list[object] = []
+    mapped(found.append, batch)
+    return found
+
+
+def stacked(rows: Sequence[Batch]) -> Batch:
+    """Some values of a space as one batch."""
+    return mapped(lambda *parts: np.array(parts), *rows) if len(rows) else np.empty(0)
+
+
+def concatenated(episodes: Sequence[Transitions]) -> Transitions:
+    """End to end."""
+    return Transitions(**mapped(lambda *parts: np.concatenate(parts), *map(vars, episodes)))
+
+
+def _are_equal(one: Batch, other: Batch) -> bool:
+    pairs = zip(leaves(one), leaves(other), strict=False)
+    return len(leaves(one)) == len(leaves(other)) and all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
 
 
 def learner_space(env: GymEnv) -> Space[object]:
@@ -87,7 +120,7 @@ def pull_transitions(contexts: Floats | None, actions: Integers, rewards: Floats
 
 def rows_of(transitions: Transitions, rows: NDArray[np.generic] | slice) -> Transitions:
     """A copy of some of its rows."""
-    return Transitions(**{name: array[rows].copy() for name, array in vars(transitions).items()})
+    return Transitions(**mapped(lambda array: array[rows].copy(), vars(transitions)))
 
 
 def episode_starts(ends: Flags) -> Integers:

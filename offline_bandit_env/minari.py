@@ -15,9 +15,17 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Discrete, MultiDiscrete
 
-from offline_bandit_env.checks import whole_number
+from offline_bandit_env.checks import unknown_name, whole_number
 from offline_bandit_env.core import GymEnv, OfflineEnv, offline_env_in
-from offline_bandit_env.data import MAX_LISTED, Transitions, episode_starts, learner_space, rows_of
+from offline_bandit_env.data import (
+    MAX_LISTED,
+    Transitions,
+    concatenated,
+    episode_starts,
+    learner_space,
+    mapped,
+    rows_of,
+)
 
 if TYPE_CHECKING:
     from minari import EpisodeData, MinariDataset
@@ -32,17 +40,14 @@ def to_minari(env: GymEnv, dataset_id: str, *, max_rows: int | None = None) -> "
     Each step's info holds its "propensity". An export that fails leaves nothing. This needs the extra `minari`.
 
     Args:
-        env: Any of the three envs. A bandit gives the log of its latest reset, or that of the seed 0 before any reset.
+        env: One of ours. A bandit gives the log of its latest reset, or that of the seed 0 before any reset.
         dataset_id: A name that ends in a version, such as "shop/last-season-v0". It must not exist yet.
         max_rows: The most rows to save, as a random subsample of whole episodes. The limit is 100,000 episodes.
     """
-    try:
+    with _needing_the_extra():
         import minari
         from minari.data_collector import EpisodeBuffer
         from minari.storage import get_dataset_path
-    except ModuleNotFoundError as error:
-        advice = 'to_minari needs the extra "minari": in the project\'s folder, run  pip install ".[minari]"'
-        raise ModuleNotFoundError(advice, name=error.name) from error
     from rich.console import Console
     from rich.progress import Progress
 
@@ -70,6 +75,15 @@ def to_minari(env: GymEnv, dataset_id: str, *, max_rows: int | None = None) -> "
             action_space=inner.action_space,
             description=f"The offline log of {inner.problem_spec.env_id}",
         )
+
+
+@contextmanager
+def _needing_the_extra() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        advice = 'Minari needs the extra "minari": in the project\'s folder, run  pip install ".[minari]"'
+        raise ModuleNotFoundError(advice, name=error.name) from error
 
 
 @contextmanager
@@ -108,8 +122,11 @@ def _listed(value: object) -> object:
 
 
 def _minari_fields(episode: Transitions) -> dict[str, object]:
+    seen = mapped(
+        lambda before, after: np.concatenate([before, after[-1:]]), episode.observations, episode.next_observations
+    )
     return {
-        "observations": np.concatenate([episode.observations, episode.next_observations[-1:]]),
+        "observations": seen,
         "actions": episode.actions,
         "rewards": episode.rewards,
         "terminations": episode.terminated,
@@ -124,7 +141,7 @@ def is_minari_dataset(log: object) -> TypeGuard["MinariDataset"]:
 
 
 def from_minari(dataset: "MinariDataset", n_actions: int, n_states: int | None = None) -> Transitions:
-    """Its episodes end to end. Its spaces must be those of an env of these sizes."""
+    """For an env of these sizes, whose spaces it must have."""
     declared = [("actions", dataset.action_space, n_actions)]
     space = dataset.observation_space
     if n_states and isinstance(space, Discrete | MultiDiscrete):  # a Box says nothing of the number of states
@@ -132,22 +149,36 @@ def from_minari(dataset: "MinariDataset", n_actions: int, n_states: int | None =
     for name, found, size in declared:
         if not isinstance(found, Discrete) or (found.start, found.n) != (0, size):
             raise ValueError(f"the Minari dataset's space of {name} is {found}, and this env's is {Discrete(size)}")
-    whole_number("the steps of the Minari dataset", dataset.total_steps, 1, MAX_LISTED)
-    episodes = [_arrays_of(episode) for episode in dataset.iterate_episodes()]
-    return Transitions(**{name: np.concatenate([arrays[name] for arrays in episodes]) for name in episodes[0]})
-
-
-def _arrays_of(episode: "EpisodeData") -> dict[str, np.ndarray]:
-    if not isinstance(episode.observations, np.ndarray):
+    log = transitions_of(dataset)
+    if not isinstance(log.observations, np.ndarray):
         raise ValueError("the Minari dataset's observations must be states, or rows of (step, state)")
+    return log
+
+
+def load_minari(dataset_id: str) -> "MinariDataset":
+    """One that is on this machine."""
+    with _needing_the_extra():
+        import minari
+    if dataset_id not in minari.list_local_datasets():
+        raise unknown_name("local Minari dataset", dataset_id, minari.list_local_datasets())
+    return minari.load_dataset(dataset_id)
+
+
+def transitions_of(dataset: "MinariDataset") -> Transitions:
+    """Its episodes end to end."""
+    whole_number("the steps of the Minari dataset", dataset.total_steps, 1, MAX_LISTED)
+    return concatenated([_episode_of(episode) for episode in dataset.iterate_episodes()])
+
+
+def _episode_of(episode: "EpisodeData") -> Transitions:
     is_last = np.arange(len(episode)) == len(episode) - 1
     propensities = (episode.infos or {}).get("propensity", np.full(len(episode), np.nan))
-    return {
-        "observations": episode.observations[:-1],
-        "actions": episode.actions,
-        "rewards": episode.rewards,
-        "next_observations": episode.observations[1:],
-        "terminated": episode.terminations,
-        "truncated": is_last & ~episode.terminations,
-        "propensities": propensities[-len(episode) :],  # an episode's first info is that of its reset
-    }
+    return Transitions(
+        observations=mapped(lambda rows: rows[:-1], episode.observations),
+        actions=episode.actions,
+        rewards=episode.rewards,
+        next_observations=mapped(lambda rows: rows[1:], episode.observations),
+        terminated=episode.terminations,
+        truncated=is_last & ~episode.terminations,
+        propensities=propensities[-len(episode) :],  # an episode's first info is that of its reset
+    )

@@ -14,6 +14,7 @@ from offline_bandit_env.checks import given_only, import_object, takes, unknown_
 from offline_bandit_env.core import InstanceT, OfflineEnv, Source, Truth, drawn
 
 BANDIT_ID = "OfflineBiasedBandit-v0"  # the env where nothing names another
+CONTROL_ID = "OfflineBiasedEnv-v0"
 DEFAULT_HORIZON = 10_000
 _Edit: TypeAlias = Callable[..., InstanceT] | None
 
@@ -103,14 +104,19 @@ def load_scenario(scenario: object) -> object:
 
 def make_env(scenario: object = None, **arguments: object) -> OfflineEnv:
     """The env of a scenario of any kind. Arguments of None are left out."""
-    env = _env_of(load_scenario(scenario))
     given = given_only(**arguments)
+    env = _ENVS[CONTROL_ID] if "online_env" in given else _env_of(load_scenario(scenario))
     if str(given.get("goal")) == "max":
         del given["goal"]
     unknown = [name for name in given if name not in inspect.signature(env.env_class).parameters]
     if unknown:
         raise ValueError(f"{unknown[0]} is not for a scenario of {env.env_id}")
     return env.env_class(scenario, **given)
+
+
+def is_control(scenario: object, online_env: object) -> bool:
+    """Whether `make_env` makes the env over any other, whose log is no table."""
+    return online_env is not None or _env_of(load_scenario(scenario) or "mixed").env_id == CONTROL_ID
 
 
 def arguments_for(function: Callable[..., object], arguments: Mapping[str, object]) -> dict[str, Any]:

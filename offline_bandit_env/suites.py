@@ -1,4 +1,4 @@
-"""Suites of real tasks. In each, one site or time is the truth, and others are the periods of the log."""
+"""Suites of tasks. In one of real data, one site or time is the truth, and others are the periods of the log."""
 
 import calendar
 import textwrap
@@ -21,6 +21,13 @@ MIN_SAMPLES = 30
 MAX_SITES = 400  # of one problem
 MAX_NOTE_LENGTH = 400
 LOG_AGES = (1, 3, 6)  # of the bike tasks, in months
+CONTROL_SUITES = ("control", "pendulum", "cartpole")  # the whole, and its halves
+CONTROL_SHIFTS = {
+    "pendulum-gravity": (0, 0.2, 0.4),
+    "pendulum-torque": (0.25, 1),
+    "cartpole-length": (0, 1.6, 1.7),
+    "cartpole-force": (0.25, 1),
+}
 _SPLITS = {"after June": 6, "after September": 9}
 _Site: TypeAlias = dict[str, tuple[float, float, float]]  # by arm: n, the mean and the sd
 
@@ -59,6 +66,16 @@ def bike_tasks() -> list[Task]:
                 site = f"{days}, log of {calendar.month_name[month - age]}"
                 tasks.append(Task(calendar.month_name[month], site, DEPOT_SIGMA, arguments))
     return tasks
+
+
+def control_tasks(suite: str) -> list[Task]:
+    """The classic-control scenarios over several shifts. Their regrets are of like size."""
+    return [
+        Task(scenario, f"shift {shift:g}", 1.0, {"scenario": scenario, "shift": shift})
+        for scenario, shifts in CONTROL_SHIFTS.items()
+        for shift in shifts
+        if suite == "control" or scenario.startswith(suite)
+    ]
 
 
 def table_tasks(source: object, ordered: bool, sheet: str | None = None, decimal: str | None = None) -> list[Task]:

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable
 
 from _environment import ROOT
 
-from agents.benchmark import Result
-from agents.benchmark.records import estimate
+from agents.benchmark.records import Runs, estimate
 from agents.studies import Score
 
 LEADERBOARD = ROOT / "docs" / "leaderboard.md"
@@ -22,7 +21,7 @@ def with_interval(score: Score) -> str:
     return f"{score.ratio:.2f} ({score.low:.2f} to {score.high:.2f})"
 
 
-def share_with_margin(result: Result, agent: str, reference: str) -> str:
+def share_with_margin(result: Runs, agent: str, reference: str) -> str:
     """The ratio of two mean regrets, with its paired 95% margin by the delta method."""
     own = result.regret[agent]
     base = result.regret[reference]

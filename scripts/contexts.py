@@ -51,7 +51,7 @@ def export(env: OfflineBiasedContextualBanditEnv, seeds: Sequence[int], folder: 
         for arm in range(len(env.instance.arms)):
             first, info = env.reset(seed=seed)
             steps = [env.step(arm) for _ in range(env.horizon)]
-            by_arm.append([(step[1], step[4]["regret"]) for step in steps])
+            by_arm.append([(float(step[1]), step[4]["regret"]) for step in steps])
         (rewards, regrets), log = np.transpose(by_arm), info["offline_data"]
         online: dict[str, Any] = {
             "contexts": [first, *(step[0] for step in steps[:-1])],

@@ -13,12 +13,12 @@ import gymnasium
 from _environment import ROOT
 from _tables import table, write_part
 from joblib import Parallel, delayed
-from stable_baselines3 import DQN, PPO
+from stable_baselines3 import DQN, PPO, SAC
 
 from agents import learner
 from agents.benchmark import benchmark
 from agents.benchmark.lineup import AgentSpec
-from agents.benchmark.records import Estimate, estimate
+from agents.benchmark.records import estimate
 from offline_bandit_env.core import GymEnv, Info
 from offline_bandit_env.scenarios import make_env
 
@@ -28,17 +28,11 @@ TABULAR = ["auto-ucbvi", "ucbvi", "warm-ucbvi"]
 LINEAR = ["auto-lin-ucb", "lin-ucb", "warm-lin-ucb"]
 TUNED_ON_DIGITS = ["dqn[learning_rate=0.006,exploration_fraction=0.1,exploration_final_eps=0.02]", "ppo[n_steps=64]"]
 ON_OTHER_LOGS = ["dqn[log=prefill]", "dqn[log=auto]", "auto-lin-ucb", "warm-lin-ucb"]
-EXAMPLE_PAGES = ["agents/learners.md", "tutorials/rl.md"]
 
 
 class Problem(NamedTuple):
     arguments: dict[str, object]
     agents: list[str]
-
-
-class Measured(NamedTuple):
-    regret: Estimate
-    seconds: float  # of processor time, for one run
 
 
 PROBLEMS = {
@@ -53,20 +47,11 @@ OTHER_LOGS = {
 }
 
 
-def measure(arguments: dict[str, object], agent: AgentSpec, runs: int) -> Measured:
-    benchmark(make_env(**arguments, horizon=10), {"agent": agent}, 1)  # loads or compiles it
-    start = time.process_time()
-    regret = benchmark(make_env(**arguments), {"agent": agent}, runs).regret["agent"]
-    measured = Measured(estimate(regret), (time.process_time() - start) / runs)
-    print(arguments, agent, text_of(measured), file=sys.stderr, flush=True)
-    return measured
-
-
-def text_of(measured: Measured | None) -> str:
-    if measured is None:
-        return ""
-    regret = measured.regret
-    return f"{regret.mean:,.0f} ±{regret.high - regret.mean:,.0f} ({measured.seconds:.2g} s)"
+def measure(arguments: dict[str, object], agent: AgentSpec, runs: int) -> str:
+    regret = estimate(benchmark(make_env(**arguments), {"agent": agent}, runs).regret["agent"])
+    text = f"{regret.mean:,.0f} ±{regret.high - regret.mean:,.0f}"
+    print(arguments, agent, text, file=sys.stderr, flush=True)
+    return text
 
 
 def table_of(problems: dict[str, Problem], runs: int) -> str:
@@ -74,7 +59,7 @@ def table_of(problems: dict[str, Problem], runs: int) -> str:
     work = (delayed(measure)(problems[name].arguments, agent, runs) for name, agent in cells)
     measured = dict(zip(cells, Parallel(-1, batch_size=1)(work), strict=True))
     rows = {f"`{agent}`": agent for _, agent in cells}
-    return table("Agent", rows, list(problems), lambda row, name: text_of(measured.get((name, rows[row]))))
+    return table("Agent", rows, list(problems), lambda row, name: measured.get((name, rows[row]), ""))
 
 
 @learner
@@ -83,47 +68,52 @@ def stock_ppo(env: GymEnv, steps: int, seed: int) -> None:
 
 
 def print_examples(runs: int) -> None:
-    pages = "".join((ROOT / "docs" / name).read_text(encoding="utf-8") for name in EXAMPLE_PAGES)
-    examples: dict[str, tuple[str, AgentSpec]] = {
-        "stock_ppo": ("mdp-tight", stock_ppo),
-        "my_dqn": ("digits", "my_dqn:my_dqn"),
-    }
+    page = (ROOT / "docs/agents/learners.md").read_text(encoding="utf-8")
+    examples: dict[str, tuple[str, AgentSpec]] = {"stock_ppo": ("mdp-tight", stock_ppo)}
     if importlib.util.find_spec("d3rlpy"):
         examples["d3rlpy_dqn"] = "digits", "my_d3rlpy:d3rlpy_dqn"
     with tempfile.TemporaryDirectory() as folder:
-        for name, code in re.findall(r'```python title="(.+?)"\n(.*?)```', pages, re.DOTALL):
+        for name, code in re.findall(r'```python title="(.+?)"\n(.*?)```', page, re.DOTALL):
             Path(folder, name).write_text(code, encoding="utf-8")
         sys.path.append(folder)
         for name, (scenario, agent) in examples.items():
-            print(f"| `{name}` | `{scenario}` | {text_of(measure({'scenario': scenario}, agent, runs))} |", flush=True)
+            print(f"| `{name}` | `{scenario}` | {measure({'scenario': scenario}, agent, runs)} |", flush=True)
 
 
-class _Stopwatch(gymnasium.Wrapper[object, int, object, int]):
+class _Stopwatch(gymnasium.Wrapper[object, object, object, object]):
     """Adds up the time spent inside the env."""
 
     seconds = 0.0
 
-    def step(self, action: int) -> tuple[object, SupportsFloat, bool, bool, Info]:
-        start = time.perf_counter()
+    def step(self, action: object) -> tuple[object, SupportsFloat, bool, bool, Info]:
+        start = time.process_time()
         outcome = self.env.step(action)
-        self.seconds += time.perf_counter() - start
+        self.seconds += time.process_time() - start
         return outcome
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[object, Info]:
-        start = time.perf_counter()
+        start = time.process_time()
         outcome = self.env.reset(seed=seed, options=options)
-        self.seconds += time.perf_counter() - start
+        self.seconds += time.process_time() - start
         return outcome
 
 
-@learner
-def print_share_of_the_env(env: GymEnv, steps: int, seed: int) -> None:
-    stopwatch = _Stopwatch(env)
-    model = DQN("MlpPolicy", stopwatch, seed=seed)
-    start = time.perf_counter()
-    model.learn(steps)
-    share = stopwatch.seconds / (time.perf_counter() - start - stopwatch.seconds)
-    print(f"The learner's env, with the problem's own steps, adds {share:.1%} to the time of a stock DQN.")
+def print_share_of_the_env(scenario: str, algorithm: type[DQN | SAC], horizon: int) -> None:
+    """All that a run takes but the algorithm's own work, as a share of that work."""
+    learning = []
+
+    @learner
+    def timed(env: GymEnv, steps: int, seed: int) -> None:
+        start = time.process_time()
+        stopwatch = _Stopwatch(env)
+        algorithm("MlpPolicy", stopwatch, seed=seed).learn(steps)
+        learning.append(time.process_time() - start - stopwatch.seconds)
+
+    env = make_env(scenario, horizon=horizon)
+    start = time.process_time()
+    benchmark(env, [timed], 1)
+    share = (time.process_time() - start) / sum(learning) - 1
+    print(f"On {scenario}, the log, the env's steps and the measuring add {share:.1%} to a stock {algorithm.__name__}.")
 
 
 if __name__ == "__main__":
@@ -132,9 +122,7 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=10)
     options = parser.parse_args()
     if options.what == "tables":
-        caption = (
-            f"Each figure is the mean regret of {options.runs} runs with its 95% margin, and a run's processor time."
-        )
+        caption = f"Each figure is the mean regret of {options.runs} runs with its 95% margin."
         write_part(
             "learners.py",
             [
@@ -147,4 +135,5 @@ if __name__ == "__main__":
     else:
         print_examples(options.runs)
         for scenario in ("tight", "digits", "mdp-tight"):
-            benchmark(make_env(scenario, horizon=5000), [print_share_of_the_env], 1)
+            print_share_of_the_env(scenario, DQN, 5000)
+        print_share_of_the_env("pendulum-gravity", SAC, 3000)

@@ -27,6 +27,7 @@ NOT_CALLED = {
     "Agent",
     "ArmReadout",
     "ContextualData",
+    "ControlData",
     "Log",
     "MDPData",
     "Plan",

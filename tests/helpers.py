@@ -34,6 +34,30 @@ def make_mdp(**arguments):
     return gym.make(MDP_ID, **arguments)
 
 
+def make_control(**arguments):
+    return gym.make("offline_bandit_env:OfflineBiasedEnv-v0", **arguments)
+
+
+class Corridor(gym.Env):
+    """Action 1 moves on, and action 0 stays. Each step pays `reward`, and the episode ends at the cell `length`."""
+
+    def __init__(self, length=4, reward=-1.0):
+        self.observation_space = gym.spaces.Box(0, np.inf, (1,))
+        self.action_space = gym.spaces.Discrete(2)
+        self.length = length
+        self.reward = reward
+        self.cell = np.zeros(1, dtype=np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell[0] = 0
+        return self.cell, {}
+
+    def step(self, action):
+        self.cell += action
+        return self.cell, self.reward, bool(self.cell[0] >= self.length), False, {}
+
+
 def two_arms():
     """Each pull of arm 1 loses 1."""
     return make(online_means=[1, 0], horizon=10)

@@ -27,7 +27,6 @@ from agents.registry import POLICIES
 from agents.storage import to_json
 from offline_bandit_env.checks import Integers, plain, whole_number
 from offline_bandit_env.core import GymEnv, OfflineEnv, Streams, Wrapper, is_bare, offline_env_in, wrappers_of
-from offline_bandit_env.scenarios import load_scenario
 from offline_bandit_env.wrappers import ChangingMeans, DelayedRewards
 
 MAX_RUNS = 1_000_000
@@ -60,7 +59,7 @@ class Cell:
         self,
         env: GymEnv | Callable[[], GymEnv],
         agents: Mapping[str, Entrant],
-        runs: int = 100,
+        runs: int | None = None,
         seed: int = 0,
         batch: int = 1,
         identify: bool = False,
@@ -71,12 +70,13 @@ class Cell:
         self._env = env
         self.agents = agents
         self.name = name  # for errors
+        played = self.env()
+        runs = offline_env_in(played).problem_spec.default_runs if runs is None else runs
         self.seeds = run_seeds(seed, runs)
         self.run_settings = {"runs": int(runs), "seed": int(seed), "batch": whole_number("batch", batch, 1, MAX_BATCH)}
         check_switch("identify", identify)
         if identify:
             self.run_settings["identify"] = True
-        played = self.env()
         self.blank = self._blank(played)
         self.schedule = Schedule(self.blank.rounds, int(batch), bool(identify))
         self.compiled = [label for label in agents if not reason_not_to_compile(played, agents[label].example)]
@@ -135,6 +135,8 @@ class Cell:
             raise ValueError(f"identify seeks the best arm, but in {spec.env_id} that depends on the observation")
         for label, entrant in self.agents.items():
             check_plays(entrant.example, spec.kind)
+            if isinstance(entrant.example, Learner):
+                type(entrant.example).check_actions(entrant.example, env.action_space)
             if self.run_settings["batch"] > 1 and isinstance(entrant.example, Learner):
                 raise ValueError(f"batch is not for {label}, as a learner decides for itself when it learns")
         kinds = [type(entrant.example) for entrant in self.agents.values()]
@@ -277,8 +279,7 @@ def _wrapper_settings(env: GymEnv) -> dict[str, list[str]]:
 
 
 def _code_of(env: GymEnv) -> list[object]:
-    scenario = load_scenario(offline_env_in(env).given_arguments.get("scenario"))
-    return [type(env.unwrapped), scenario if callable(scenario) else None, *map(_wrapper_contents, wrappers_of(env))]
+    return [type(env.unwrapped), *offline_env_in(env).user_code(), *map(_wrapper_contents, wrappers_of(env))]
 
 
 def _wrapper_contents(wrapper: Wrapper) -> object:

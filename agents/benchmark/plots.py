@@ -1,4 +1,4 @@
-"""Figures of results: the regret curves, where the pulls went, and the final regret against a setting."""
+"""Figures of results: the curves, where the pulls went, and the final figure against a setting."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,35 +9,52 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import StrMethodFormatter
 
-from agents.benchmark.records import Entry, Estimate, Runs, estimate
-from agents.benchmark.tables import subject
+from agents.benchmark.records import Entry, Estimate, Runs, estimate, main_metric
+from agents.benchmark.tables import step_word, subject
 from agents.reporting.plots import COLOURS, add_legend, colour_of, draw_band, finish_axes, new_figure, shortened
 from agents.reporting.wording import describe
+from offline_bandit_env.scenarios import CONTROL_ID
 
 LARGE = (8.0, 4.5)  # inches
 SMALL = (5.6, 4.2)  # two fit side by side on a page
 OTHERS = "#BBBBBB"
 STRIP_HEIGHT = 0.88  # the rest of a row is a gap
 MAX_PLOTS_PER_SETTING = 6
+CURVE_TITLES = {"regret": "Cumulative regret", "return": "Return of an episode"}
+METRIC_TITLES = {"regret": "Final regret", "mean_return": "Mean return"}
 
 
-def regret_figure(result: Runs, size: tuple[float, float] = LARGE) -> Figure:
-    """All agents' regret curves, with the legend in the order of their ends."""
+def curve_names(result: Runs) -> list[str]:
+    """Those worth a figure, the main one first. A regret that is measured from a return adds nothing to its curve."""
+    names = dict.fromkeys(name for record in result.records.values() for name in record.curves)
+    return [name for name in names if name != "regret" or result.env_id != CONTROL_ID]
+
+
+def curve_figure(result: Runs, name: str | None = None, size: tuple[float, float] = LARGE) -> Figure:
+    """The agents' curves of that name, or their main ones, with the legend in the order of their ends."""
+    name = name or curve_names(result)[0]
     figure = new_figure(*size)
     axes = figure.subplots()
-    lines = draw_curves(axes, result)
-    axes.set_ylim(bottom=0)
-    finish_axes(axes, f"{subject(result)}: mean of {len(result.seeds):,} runs, 95% band", "Round", "Cumulative regret")
-    worst_first = sorted(lines, key=lambda label: -result.regret[label].mean())
-    add_legend(figure, {label: lines[label] for label in worst_first}, columns=0 if size == LARGE else 2)
+    lines = draw_curves(axes, result, name)
+    lines = dict(sorted(lines.items(), key=lambda entry: -result.curve(entry[0], name)[0][-1]))
+    if name == "regret":
+        axes.set_ylim(bottom=0)
+    elif name in ("return", "evaluation_return") and result.settings.get("reference_return") is not None:
+        lines["The reference"] = axes.axhline(
+            result.settings["reference_return"], color="0.3", linewidth=1, linestyle=":"
+        )
+    title = f"{subject(result)}: mean of {len(result.seeds):,} runs, 95% band"
+    finish_axes(axes, title, step_word(result).capitalize(), CURVE_TITLES.get(name, shortened(name)))
+    add_legend(figure, lines, columns=0 if size == LARGE else 2)
     return figure
 
 
-def draw_curves(axes: Axes, result: Runs) -> dict[str, Line2D]:
-    """Each agent's cumulative regret, with its band. Returns the lines by label."""
+def draw_curves(axes: Axes, result: Runs, name: str = "regret") -> dict[str, Line2D]:
+    """The curve of each agent that has it, with its band. Returns the lines by label."""
     lines = {
-        label: draw_band(axes, result.rounds, result.curve(label), position)
-        for position, label in enumerate(result.regret)
+        label: draw_band(axes, result.rounds, result.curve(label, name), position)
+        for position, (label, record) in enumerate(result.records.items())
+        if name in record.curves
     }
     _format_rounds(axes)
     axes.set_xlim(left=0)
@@ -64,7 +81,8 @@ def pulls_figure(result: Runs) -> Figure:
             areas[name] = axes.fill_between(edges, heights[layer], heights[layer + 1], step="pre", color=colour, lw=0)
     axes.set_yticks(bottoms + STRIP_HEIGHT / 2, [shortened(label, 28) for label in result.records], parse_math=False)
     axes.set(xlim=(0, edges[-1]), ylim=(0, bottoms[0] + STRIP_HEIGHT))
-    finish_axes(axes, "Share of pulls; each strip runs from 0 to 100%", "Round", "")
+    step = step_word(result)
+    finish_axes(axes, f"Share of the {step}s; each strip runs from 0 to 100%", step.capitalize(), "")
     axes.grid(False, axis="y")
     _format_rounds(axes)
     add_legend(figure, dict(reversed(areas.items())))
@@ -91,11 +109,12 @@ def _trend_figure(entries: Sequence[Entry], key: str) -> Figure:
     values = sorted(by_value) if numeric else list(by_value)
     x = np.array(values if numeric else range(len(values)))
     agents = list(entries[0].result.records)
+    metric = shared_metric(entries)
     figure = new_figure(*SMALL)
     axes = figure.subplots()
     lines = {}
     for position, agent in enumerate(agents):
-        mean, _, low, high = np.array([_mean_regret(by_value[value], agent) for value in values]).T
+        mean, _, low, high = np.array([_mean_over(by_value[value], agent, metric) for value in values]).T
         if numeric:
             lines[agent] = draw_band(axes, x, (mean, low, high), position, marker="o")
         else:  # names have no order for a line to follow
@@ -106,16 +125,22 @@ def _trend_figure(entries: Sequence[Entry], key: str) -> Figure:
         axes.set_xlim(-0.5, len(x) - 0.5)
     elif x[0] > 0 and x[-1] > 50 * x[0]:
         axes.set_xscale("log")
-    axes.set_ylim(bottom=0)
-    finish_axes(axes, "", key, "Final regret, 95% interval")
+    if entries[0].result.env_id != CONTROL_ID:  # or else it may be below 0
+        axes.set_ylim(bottom=0)
+    finish_axes(axes, "", key, f"{METRIC_TITLES[metric]}, 95% interval")
     add_legend(figure, lines, columns=2)
     return figure
 
 
-def _mean_regret(cells: Sequence[Runs], agent: str) -> Estimate:
+def shared_metric(entries: Sequence[Entry]) -> str:
+    """The main one that all of them have."""
+    return "regret" if all(main_metric(entry.result) == "regret" for entry in entries) else "mean_return"
+
+
+def _mean_over(cells: Sequence[Runs], agent: str, metric: str) -> Estimate:
     """Cells share their seeds, so averaging run by run keeps the interval right."""
     runs = min(len(cell.seeds) for cell in cells)
-    return estimate(np.mean([cell.regret[agent][:runs] for cell in cells], axis=0))
+    return estimate(np.mean([cell.records[agent].metrics[metric][:runs] for cell in cells], axis=0))
 
 
 def _format_rounds(axes: Axes) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from offline_bandit_env.checks import Floats, Integers, unknown_name
+from offline_bandit_env.core import RETURNS
 
 RUN_SETTINGS = ("runs", "seed", "batch", "identify")  # the rest of a result's settings are the env's
 
@@ -25,13 +26,17 @@ class Estimate(NamedTuple):
 class Curve(NamedTuple):
     """What is kept of some runs' curves, so that memory does not grow with their number."""
 
-    mean: Floats  # one value per checkpoint
+    mean: Floats  # one value per checkpoint; NaN if no run has one
     standard_error: Floats  # NaN for one run
+    runs: Floats  # those that have a value there
 
     @classmethod
     def of(cls, curves: Floats) -> "Curve":
         """From one row per run."""
-        return cls(curves.mean(axis=0), np.sqrt(curves.var(axis=0) / (len(curves) - 1 or math.nan)))
+        runs = (~np.isnan(curves)).sum(axis=0).astype(float)
+        with np.errstate(invalid="ignore"):
+            mean = np.nansum(curves, axis=0) / runs
+            return cls(mean, np.sqrt(np.nansum((curves - mean) ** 2, axis=0) / runs / (runs - 1)), runs)
 
 
 class AgentRecord(NamedTuple):
@@ -52,7 +57,8 @@ class AgentRecord(NamedTuple):
 
     def has_run(self, other: "AgentRecord", run: int) -> bool:
         """Whether its first run has the same metrics as that run of the other."""
-        return all(values[0] == other.metrics[name][run] for name, values in self.metrics.items())
+        pairs = [(values[0], other.metrics[name][run]) for name, values in self.metrics.items()]
+        return all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,8 +81,18 @@ class Runs:
 
     @property
     def regret(self) -> dict[str, Floats]:
-        """The final cumulative pseudo-regret by agent label, with one value per run."""
+        """The final cumulative pseudo-regret, or the reference return less `mean_return`, by agent label and run."""
         return {label: self._metric(label, "regret") for label in self.records}
+
+    @property
+    def mean_return(self) -> dict[str, Floats]:
+        """The area under each run's learning curve, by agent label: each step carries its episode's return."""
+        return {label: self._metric(label, "mean_return") for label in self.records}
+
+    @property
+    def final_return(self) -> dict[str, Floats]:
+        """As `mean_return`, over the last tenth of each run."""
+        return {label: self._metric(label, "final_return") for label in self.records}
 
     @property
     def simple_regret(self) -> dict[str, Floats]:
@@ -96,14 +112,18 @@ class Runs:
         """The loop that ran each agent, by label, which is "compiled" or the slower "gymnasium"."""
         return {label: record.loop for label, record in self.records.items()}
 
-    def curve(self, agent: str) -> tuple[Floats, Floats, Floats]:
-        """Return an agent's mean cumulative regret at `rounds`, and the two ends of its pointwise 95% interval.
+    def curve(self, agent: str, name: str | None = None) -> tuple[Floats, Floats, Floats]:
+        """Return the mean of an agent's curves at `rounds`, and the two ends of its pointwise 95% interval.
 
         Args:
             agent: The agent's label.
+            name: "regret", "return", or a curve that a learner recorded. None means the first of these that it has.
         """
-        mean, standard_error = self._record(agent).curves["regret"]
-        margin = stdtrit(len(self.seeds) - 1, 0.975) * standard_error
+        curves = self._record(agent).curves
+        if name is not None and name not in curves:
+            raise unknown_name("curve", name, curves)
+        mean, standard_error, runs = curves[name or next(iter(curves))]
+        margin = stdtrit(runs - 1, 0.975) * standard_error
         return mean, mean - margin, mean + margin
 
     def pulls(self, agent: str) -> dict[str, Floats]:
@@ -113,20 +133,24 @@ class Runs:
         """
         return dict(zip(self.pull_columns, np.asarray(self._full_record(agent).mean_pulls).T, strict=True))
 
-    def compare(self, agent: str, other: str, metric: str = "regret") -> Estimate:
+    def compare(self, agent: str, other: str, metric: str | None = None) -> Estimate:
         """Return the paired difference of two agents: its `mean`, `standard_error` and 95% interval, `low` to `high`.
 
         Args:
             agent: The label of one agent. For regret, a negative difference favours it.
             other: The label of the agent whose values are subtracted.
-            metric: One of the env's, such as "simple_regret" or "best_arm_share", or "stopping_time" with `identify`.
+            metric: One of the env's, such as "final_return", "simple_regret" or "best_arm_share", or "stopping_time"
+                with `identify`. None means "regret", or "mean_return" if there is none.
         """
+        metric = metric or main_metric(self)
         return estimate(self._metric(agent, metric) - self._metric(other, metric))
 
     def _metric(self, agent: str, name: str) -> Floats:
         metrics = self._record(agent).metrics
         if name == "stopping_time" and name not in metrics:
             raise ValueError("only a benchmark with identify=True has stopping times")
+        if name == "regret" and name not in metrics:
+            raise ValueError("there is no regret, as the env has no reference_return; take mean_return")
         if name not in metrics:
             raise unknown_name("metric", name, metrics)
         return metrics[name]
@@ -143,6 +167,11 @@ class Runs:
         return record
 
 
+def main_metric(result: Runs) -> str:
+    """That by which the agents are compared."""
+    return "regret" if all("regret" in record.metrics for record in result.records.values()) else "mean_return"
+
+
 def joined_notes(*notes: str | None) -> str | None:
     """As one remark on an agent."""
     return ", and ".join(filter(None, notes)) or None
@@ -150,18 +179,20 @@ def joined_notes(*notes: str | None) -> str | None:
 
 def summary_by_agent(result: Runs) -> dict[str, dict[str, Any]]:
     """The rows of `Result.to_frame`, the best first. A metric with no columns of its own gets one for its mean."""
-    goal = "stopping_time" if result.settings.get("identify") else "regret"
-    ranked = sorted(result.records.items(), key=lambda entry: entry[1].metrics[goal].mean())
+    metric = main_metric(result)
+    goal = "stopping_time" if result.settings.get("identify") else metric
+    ranked = sorted(result.records.items(), key=lambda entry: entry[1].metrics[goal].mean(), reverse=goal in RETURNS)
+    name = metric.removeprefix("mean_")
     rows = {}
     for label, record in ranked:
-        regret = estimate(record.metrics["regret"])
+        found = estimate(record.metrics[metric])
         difference = result.compare(label, ranked[0][0])
         means = {name: float(values.mean()) for name, values in record.metrics.items()}
         row = {
-            "mean_regret": regret.mean,
-            "standard_error": regret.standard_error,
-            "low": regret.low,
-            "high": regret.high,
+            f"mean_{name}": found.mean,
+            "standard_error": found.standard_error,
+            "low": found.low,
+            "high": found.high,
             "difference": difference.mean,
             "difference_low": difference.low,
             "difference_high": difference.high,
@@ -169,8 +200,8 @@ def summary_by_agent(result: Runs) -> dict[str, dict[str, Any]]:
             "runs_with_dropped_log": record.runs_with_dropped_log,
             "level": record.level,
             "loop": record.loop,
-            "median_regret": float(np.median(record.metrics["regret"])),
-            "p95_regret": float(np.quantile(record.metrics["regret"], 0.95)),
+            f"median_{name}": float(np.median(record.metrics[metric])),
+            f"p95_{name}": float(np.quantile(record.metrics[metric], 0.95)),
             "simple_regret": means.get("simple_regret"),
             "note": record.note,
             **(_identification(record.metrics) if result.settings.get("identify") else {}),
@@ -216,10 +247,13 @@ def joined(earlier: Runs, later: Runs) -> Runs:
     sizes = len(earlier.seeds), len(later.seeds)
     for label, first in earlier.records.items():
         second = records[label]
+        shared = first.curves.keys() & second.curves.keys()  # a learner may record a curve in some runs only
         records[label] = first._replace(
             metrics={name: np.concatenate([values, second.metrics[name]]) for name, values in first.metrics.items()},
             runs_with_dropped_log=first.runs_with_dropped_log + second.runs_with_dropped_log,
-            curves={name: _pooled(curve, second.curves[name], *sizes) for name, curve in first.curves.items()},
+            curves=first.curves
+            | second.curves
+            | {name: _pooled(first.curves[name], second.curves[name]) for name in shared},
             mean_pulls=np.average(np.array([first.mean_pulls, second.mean_pulls]), axis=0, weights=sizes),
         )
     seeds = range((earlier.seeds or later.seeds)[0], later.seeds[-1] + 1)
@@ -227,13 +261,15 @@ def joined(earlier: Runs, later: Runs) -> Runs:
     return replace(later, seeds=seeds, records=records, invalid_arms=invalid_arms)
 
 
-def _pooled(first: Curve, second: Curve, n_first: int, n_second: int) -> Curve:
+def _pooled(first: Curve, second: Curve) -> Curve:
     """By the law of total variance."""
-    runs = n_first + n_second
-    step = second.mean - first.mean
-    within = sum(n * (n - 1) * part.standard_error**2 for part, n in [(first, n_first), (second, n_second)] if n > 1)
-    squares = within + step**2 * (n_first * n_second / runs)
-    return Curve(first.mean + step * (n_second / runs), np.sqrt(squares / (runs * (runs - 1))))
+    runs = first.runs + second.runs
+    start = np.where(first.runs > 0, first.mean, second.mean)
+    step = np.nan_to_num(second.mean - start)
+    within = sum(np.nan_to_num(part.runs * (part.runs - 1) * part.standard_error**2) for part in (first, second))
+    with np.errstate(invalid="ignore"):
+        squares = within + step**2 * (first.runs * second.runs / runs)
+        return Curve(start + step * (second.runs / runs), np.sqrt(squares / (runs * (runs - 1))), runs)
 
 
 def estimate(values: Floats) -> Estimate:

@@ -1,22 +1,25 @@
 """One run of a result, played again and kept round by round."""
 
+import copy
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, SupportsFloat
+from typing import TYPE_CHECKING, SupportsFloat, cast
 
 import gymnasium
 import numpy as np
 
 from agents.adapter import PolicyAgent
 from agents.benchmark.lineup import TURN, Entrant
-from agents.benchmark.records import RUN_SETTINGS, AgentRecord, Runs
+from agents.benchmark.records import RUN_SETTINGS, AgentRecord, Runs, main_metric
 from agents.core import Agent, Floats, Integers
 from agents.engine.gym_loop import run_gym_loop
 from agents.engine.metrics import Place, Schedule, regret_so_far
 from agents.registry import LEARNERS, POLICIES, spec_text
+from offline_bandit_env.checks import given_only
 from offline_bandit_env.core import NOT_RECORDED, GymEnv, Info, Observation, OfflineEnv, Truth, offline_env_in
+from offline_bandit_env.data import Batch, stacked
 from offline_bandit_env.scenarios import ALL_SCENARIOS, make_env
 
 if TYPE_CHECKING:
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
 MAX_ROUNDS = 10**6
 MAX_INDICES = 10**7
 MAX_POINTS = 2000  # of a line in the plot
+_OWN_PARTS = {"offline_log", "online_log", "wrappers", "online_env", "offline_env", "logging_policy"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +41,9 @@ class Replay:
     seed: int  #: The seed of the run.
     agent: Agent = field(repr=False)  #: The agent, as the run left it.
     instance: Truth = field(repr=False)  #: The true problem at the start of the run.
-    actions: Integers = field(repr=False)  #: The number of the action in each round.
+    actions: Batch = field(repr=False)  #: The action in each round.
     rewards: Floats = field(repr=False)  #: The reward in each round.
-    regret: Floats = field(repr=False)  #: The cumulative regret after each round.
+    regret: Floats = field(repr=False)  #: The cumulative regret after each round; NaN on `OfflineBiasedEnv`.
     indices: Floats | None = field(repr=False)  # one row per round; None if the agent has none
     action_names: Sequence[str] = field(repr=False)
     true_means: Floats | None = field(repr=False)  # at the start; None if they depend on the state
@@ -47,12 +51,16 @@ class Replay:
 
     def plot(self) -> "Figure":
         """Return a Matplotlib figure of the pulls, the mean rewards and the agent's index (its score) per arm."""
-        return _figure(self)
+        return _figure(self) if self.action_names else _rewards_figure(self)
 
     def to_frame(self) -> "pl.DataFrame":
         """Return a Polars frame of each round's arm, reward and cumulative regret, and any state and indices."""
         import polars as pl
 
+        if not self.action_names:
+            return pl.DataFrame(
+                {"step": np.arange(len(self.rewards)) + 1, "action": self.actions, "reward": self.rewards}
+            )
         columns = {
             "round": np.arange(len(self.actions)) + 1,
             **self.states,
@@ -73,6 +81,7 @@ class _Recorder(gymnasium.Wrapper[Observation, int, Observation, int]):
         self.indices: list[Floats] = []
         self.states: defaultdict[str, list[int]] = defaultdict(list)  # in which each action was taken
         self._inner = offline_env_in(env)
+        self._spec = self._inner.problem_spec
         self._entrant = entrant
 
     def new_agent(self, seed: int) -> Agent:
@@ -83,16 +92,17 @@ class _Recorder(gymnasium.Wrapper[Observation, int, Observation, int]):
         self._observation, info = self.env.reset(seed=seed, options=options)
         if not self.regret:  # and not a later episode
             self.first_draw = self._inner.current_draw
-            self._state_names = self._inner.problem_spec.state_names
         return self._observation, info
 
     def step(self, action: int) -> tuple[Observation, SupportsFloat, bool, bool, Info]:
-        if self._state_names and np.shape(self._observation) == (len(self._state_names),):  # or else it is wrapped
-            for name, value in zip(self._state_names, self._observation, strict=True):
+        if self._spec.state_names and np.shape(self._observation) == (
+            len(self._spec.state_names),
+        ):  # or else it is wrapped
+            for name, value in zip(self._spec.state_names, self._observation, strict=True):
                 self.states[name].append(value)
         self._observation, reward, terminated, truncated, info = self.env.step(action)
-        self.pulls += info.get("arrived", [(action, float(reward))])
-        self.regret.append(regret_so_far(self._inner, info))
+        self.pulls += info.get("arrived", [(copy.deepcopy(action), float(reward))])
+        self.regret.append(regret_so_far(self._inner, info) if self._spec.action_names else math.nan)
         if isinstance(self.agent, PolicyAgent):
             self.indices.append(self.agent.indices.copy())
         return self._observation, reward, terminated, truncated, info
@@ -101,7 +111,7 @@ class _Recorder(gymnasium.Wrapper[Observation, int, Observation, int]):
 def replay_run(result: Runs, label: str, run: int, env: GymEnv, entrant: Entrant) -> Replay:
     """Refused unless it has the stored regret."""
     horizon = result.settings["horizon"]
-    if horizon > MAX_ROUNDS or horizon * result.settings["n_arms"] > MAX_INDICES:
+    if horizon > MAX_ROUNDS or horizon * result.settings.get("n_arms", 1) > MAX_INDICES:
         raise ValueError(f"a replay keeps up to {MAX_ROUNDS:,} rounds and {MAX_INDICES:,} rounds times arms")
     inner = getattr(env, "unwrapped", None)
     if not isinstance(inner, OfflineEnv) or inner.horizon != horizon:
@@ -111,11 +121,13 @@ def replay_run(result: Runs, label: str, run: int, env: GymEnv, entrant: Entrant
     place = Place(label)
     schedule = Schedule(result.rounds[-1:], result.settings["batch"], result.settings.get("identify", False))
     with TURN, place.named_in_errors():
-        run_gym_loop(recorder, entrant.example, recorder.new_agent, schedule, [result.seeds[run]], place)
-    stored = result.regret[label][run]
-    if not math.isclose(recorder.regret[-1], stored):
+        metrics = run_gym_loop(recorder, entrant.example, recorder.new_agent, schedule, [result.seeds[run]], place)
+    metric = main_metric(result)
+    stored = result.records[label].metrics[metric][run]
+    (now,) = metrics.by_name()[metric]
+    if not math.isclose(now, stored, abs_tol=1e-9):
         raise ValueError(
-            f"run {run} of {label} had a regret of {stored:g}, and now has {recorder.regret[-1]:g}. The env, the agent "
+            f"run {run} of {label} had a {metric} of {stored:g}, and now has {now:g}. The env, the agent "
             "or the release is not the one that made this result, or the agent does not follow its seed"
         )
     return Replay(
@@ -124,7 +136,7 @@ def replay_run(result: Runs, label: str, run: int, env: GymEnv, entrant: Entrant
         seed=result.seeds[run],
         agent=recorder.agent,
         instance=recorder.first_draw.instance,
-        actions=np.array([action for action, _ in recorder.pulls]),
+        actions=stacked([action for action, _ in recorder.pulls]),
         rewards=np.array([reward for _, reward in recorder.pulls]),
         regret=np.array(recorder.regret),
         indices=None if np.isnan(recorder.indices).all() else np.array(recorder.indices),
@@ -137,7 +149,7 @@ def replay_run(result: Runs, label: str, run: int, env: GymEnv, entrant: Entrant
 def rebuilt_env(settings: Mapping[str, object]) -> OfflineEnv:
     """A stored result is data, so nothing that it names is imported or opened."""
     arguments = {name: value for name, value in settings.items() if name not in RUN_SETTINGS}
-    has_own_parts = arguments.keys() & {"offline_log", "online_log", "wrappers"} or NOT_RECORDED in arguments.values()
+    has_own_parts = arguments.keys() & _OWN_PARTS or NOT_RECORDED in arguments.values()
     if has_own_parts or arguments.get("scenario") not in [None, *ALL_SCENARIOS]:
         raise ValueError("this result was made with your own logs, scenario or wrappers, so give that env as env=")
     return make_env(**arguments)
@@ -147,7 +159,16 @@ def rebuilt_agent(label: str, record: AgentRecord) -> str:
     """Its text, with every option that it had."""
     if record.policy is None or record.policy not in [*POLICIES, *LEARNERS]:
         raise ValueError(f"{label!r} was not stored as a built-in agent, so give that agent as agent=")
-    return spec_text(record.policy, record.options)
+    return spec_text(record.policy, given_only(**record.options))
+
+
+def _rewards_figure(replay: Replay) -> "Figure":
+    from agents.reporting.plots import finish_axes, new_figure, shortened  # slow to load
+
+    axes = new_figure(8.5, 3).subplots()
+    axes.plot(np.arange(len(replay.rewards)) + 1, replay.rewards, linewidth=0.8)
+    finish_axes(axes, f"{shortened(replay.label)}, run {replay.run}", "Step", "Reward")
+    return cast("Figure", axes.figure)
 
 
 def _figure(replay: Replay) -> "Figure":

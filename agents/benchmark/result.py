@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from agents.benchmark.jobs import Cell
 from agents.benchmark.lineup import AgentSpec, Entrant
-from agents.benchmark.records import Runs, summary_by_agent
+from agents.benchmark.records import Runs, main_metric, summary_by_agent
 from agents.benchmark.replay import Replay, rebuilt_agent, rebuilt_env, replay_run
 from agents.benchmark.store import FILE_NAME, read_runs
 from agents.benchmark.tables import result_report
 from agents.storage import find_latest
-from offline_bandit_env.checks import whole_number
+from offline_bandit_env.checks import unknown_name, whole_number
 from offline_bandit_env.core import GymEnv
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Result(Runs):
     def to_frame(self) -> "pl.DataFrame":
         """Return a Polars frame with a row for each agent, the best first.
 
-        Its "difference" is the paired one in regret from the best agent, and its "level" the exploration term.
+        Its "difference" is that of `compare` from the best agent, and its "level" the exploration term.
         """
         import polars as pl
 
@@ -50,28 +50,34 @@ class Result(Runs):
             [{"agent": label} | row for label, row in summary_by_agent(self).items()], schema_overrides=types
         )
 
-    def plot(self) -> "Figure":
-        """Return a Matplotlib figure of the mean regret curves, with their 95% confidence bands."""
-        from agents.benchmark.plots import regret_figure  # Matplotlib is slow to load
+    def plot(self, name: str | None = None) -> "Figure":
+        """Return a Matplotlib figure of the agents' mean curves, with their 95% confidence bands.
 
-        return regret_figure(self)
+        Args:
+            name: As in `Result.curve`. None means the regret or, on `OfflineBiasedEnv`, the return.
+        """
+        from agents.benchmark.plots import curve_figure, curve_names  # Matplotlib is slow to load
+
+        if name is not None and name not in curve_names(self):
+            raise unknown_name("curve", name, curve_names(self))
+        return curve_figure(self, name)
 
     def replay(
         self, label: str, run: int | None = None, *, env: GymEnv | None = None, agent: AgentSpec | None = None
     ) -> Replay:
-        """Play one run again, and record it round by round. It is refused unless it has the stored regret.
+        """Play one run again, and record it round by round. It is refused unless it has the stored outcome.
 
         Args:
             label: The agent's label.
-            run: The number of the run, counted from 0. None means the run with the largest regret.
+            run: The number of the run, counted from 0. None means the worst run.
             env: The env to play. A loaded result needs it if the problem was your own. None means the original.
             agent: The agent to play. A loaded result needs it if the agent was your own. None means the original.
         """
         record = self._record(label)
         if not record.replays:
             raise ValueError(f"there is no replay, as {label} {record.note}")
-        regret = self.regret[label]
-        run = int(regret.argmax()) if run is None else whole_number("run", run, 0, len(regret) - 1)
+        losses = self.regret[label] if main_metric(self) == "regret" else -self.mean_return[label]
+        run = int(losses.argmax()) if run is None else whole_number("run", run, 0, len(losses) - 1)
         if env is None:
             env = self.cell.env() if self.cell else rebuilt_env(self.settings)
         if agent is None and self.cell:

@@ -173,7 +173,7 @@ def check_jobs(jobs: int) -> int:
 def benchmark(
     env: GymEnv,
     agents: Lineup,
-    runs: int = 100,
+    runs: int | None = None,
     seed: int = 0,
     jobs: int = 1,
     *,
@@ -191,7 +191,7 @@ def benchmark(
         env: One of this package's envs, which may be wrapped.
         agents: A list, a dict by label, or one string with commas. An agent is an object to copy, a class, a function
             that makes one, or a text such as "min-ucb[level=log-t]", "module:Class", or "rl:DIR" for a trained network.
-        runs: The number of runs per agent, each of which lasts for the env's horizon.
+        runs: The number of runs per agent, each of the env's horizon. None means 100, or 5 on `OfflineBiasedEnv`.
         seed: The seed from which those of the runs are derived. Different values share no run.
         jobs: The number of processes, or -1 for one per core. It does not change the results.
         batch: The number of rounds between deliveries of the rewards to the agents. Only bandits allow more than 1.

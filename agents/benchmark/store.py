@@ -20,6 +20,7 @@ from agents.benchmark.records import AgentRecord, Curve, Runs, joined_notes
 from agents.benchmark.tensorboard import CurveWriter
 from agents.registry import earlier_defaults
 from offline_bandit_env.checks import Floats
+from offline_bandit_env.core import RETURNS
 
 FORMAT = "offline-bandit-result"
 FORMAT_VERSION = 4
@@ -172,9 +173,12 @@ def upgrade(document: dict[str, Any]) -> dict[str, Any]:
             metrics = {name: stored.pop(name, None) for name in ("regret", "best_arm_share", "simple_regret")}
             stored["metrics"] = {name: values for name, values in metrics.items() if values is not None}
         if version < 4:
-            stored["curves"] = {"regret": {name: stored.pop(f"curve_{name}") for name in Curve._fields}}
+            curve = {name: stored.pop(f"curve_{name}") for name in ("mean", "standard_error")}
+            stored["curves"] = {"regret": curve | {"runs": [len(document["seeds"])] * len(document["rounds"])}}
             note = stored["note"] or ""
             stored["hindsight"] = None if "an unknown problem" in note else "is hindsight" in note
+            if (stored["policy"], stored["options"].get("log")) == ("dqn", "auto"):
+                stored |= {"replays": False, "note": joined_notes(note, "judged the log by an earlier rule")}
             if settings.get("scenario") == "riverswim":
                 earlier = "played an earlier riverswim, with other transitions and the optimal return 4.85"
                 stored |= {"replays": False, "note": joined_notes(note, earlier)}
@@ -200,11 +204,14 @@ def _check_whole(runs: Runs, is_partial: bool) -> None:
         raise ValueError("its agents, seeds or rounds do not fit its settings")
     for label, record in runs.records.items():
         shapes: list[tuple[Floats, tuple[int, ...]]] = [(values, (n_runs,)) for values in record.metrics.values()]
-        shapes += [(curve.mean, (points,)) for curve in record.curves.values()]
+        shapes += [(values, (points,)) for curve in record.curves.values() for values in curve]
         if record.mean_pulls is not None:
             shapes.append((record.mean_pulls, (points, len(runs.pull_columns))))
-        errors = [(curve.standard_error, (points,)) for curve in record.curves.values()]  # NaN for one run
-        if not record.metrics or any(array.shape != shape for array, shape in [*shapes, *errors]):
+        if not record.metrics or any(array.shape != shape for array, shape in shapes):
             raise ValueError(f"the arrays of {label!r} do not fit {n_runs:,} runs and {points:,} points of a curve")
-        if not all(np.isfinite(array).all() for array, _ in shapes):
+        numbers = [
+            values for name, values in record.metrics.items() if name not in RETURNS
+        ]  # no episode may have ended
+        numbers += [curve.mean[curve.runs != 0] for curve in record.curves.values()]
+        if not all(np.isfinite(array).all() for array in [*numbers, record.mean_pulls] if array is not None):
             raise ValueError(f"a number of {label!r} is missing")

@@ -6,14 +6,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import PurePath
 
-from agents.benchmark.records import Entry, Runs, summary_by_agent
+from agents.benchmark.records import Entry, Runs, main_metric, summary_by_agent
 from agents.reporting.exports import latex_table, latex_text
 from agents.reporting.report import Note, Report, Section, Table, notes
 from agents.reporting.wording import interval, number
+from offline_bandit_env.control.scenarios import CONTROL_SCENARIOS
+from offline_bandit_env.core import RETURNS
 
 HINDSIGHT_MARKS = {False: "", True: " (hindsight)", None: " (hindsight?)"}  # after a label or a number
 _LATEX_NOTES = (
-    r"Mean regret $\pm$ its 95\% margin. Bold: the lowest.",
+    r"Mean {} $\pm$ its 95\% margin. Bold: the best.",
     r"$\dagger$ Ties with it, by the paired 95\% interval.",
 )
 _INVALID_NOTE = r"$\ast$ Some true shift exceeds the bias bound $V$."
@@ -38,21 +40,39 @@ def agents_table(rows: Sequence[dict[str, str] | Note]) -> Table:
 def regret_rows(result: Runs) -> Iterator[dict[str, str]]:
     """Each agent's formatted cells by heading, the best agent first."""
     rows = summary_by_agent(result)
-    scale = max(row["mean_regret"] for row in rows.values())
+    name = measured(result)
+    scale = max(abs(row[f"mean_{name}"]) for row in rows.values())
     simple_scale = 10 * max(row["simple_regret"] or 0 for row in rows.values())
+    return_scale = max(abs(row.get("mean_return", 0)) for row in rows.values())
     for rank, (label, row) in enumerate(rows.items()):
         difference = _with_interval(row, "difference", partial(number, scale=scale, sign="+"))
         cells = {
             "Agent": label + HINDSIGHT_MARKS[result.records[label].hindsight],
-            "Regret": number(row["mean_regret"], scale),
+            "Regret" if name == "regret" else "Mean return": number(row[f"mean_{name}"], scale),
             "95% interval": interval(row["low"], row["high"], partial(number, scale=scale)),
             "Paired difference from the best": difference if rank else "best",
             "On best arm": "" if row["best_arm_share"] is None else f"{row['best_arm_share']:.1%}",
-            "Median": number(row["median_regret"], scale),
-            "95th percentile": number(row["p95_regret"], scale),
+            "Median": number(row[f"median_{name}"], scale),
+            "95th percentile": number(row["p95_regret"], scale) if name == "regret" else "",
+            **{name.replace("_", " ").capitalize(): number(row[name], return_scale) for name in RETURNS if name in row},
             "Simple regret": "" if row["simple_regret"] is None else number(row["simple_regret"], simple_scale),
         }
         yield {heading: cell for heading, cell in cells.items() if cell or heading == "Agent"}
+
+
+def measured(result: Runs) -> str:
+    """The word for what is compared: regret, or return if there is none."""
+    return main_metric(result).removeprefix("mean_")
+
+
+def step_word(result: Runs) -> str:
+    """A bandit has rounds, and any other env steps."""
+    return "round" if "Bandit" in result.env_id else "step"
+
+
+def action_word(result: Runs) -> str:
+    """A bandit has arms, and any other env actions."""
+    return "arm" if "Bandit" in result.env_id else "action"
 
 
 def _stopping_rows(result: Runs) -> Iterator[dict[str, str]]:
@@ -84,6 +104,10 @@ def footnotes(result: Runs) -> list[str]:
             remarks.append(f"{label} found V contradicted and dropped an arm's log in {runs}")
     if result.settings.get("identify"):
         remarks.append("A run that did not stop counts with the horizon. An error is a stop on any arm but the best")
+    if (reference := result.settings.get("reference_return")) is not None:
+        remarks.append(f"Regret is the reference return, {reference:,g}, less the mean return")
+        if result.settings.get("scenario") in CONTROL_SCENARIOS:
+            remarks.append("A scenario's own reference is a controller that is told the true physics, in hindsight")
     if result.settings.get("wrappers"):
         labels_by_fact["Wrappers"] = result.settings["wrappers"]
     return [f"{fact}: {', '.join(labels)}" for fact, labels in labels_by_fact.items()] + remarks
@@ -95,13 +119,18 @@ def invalid_bound(result: Runs) -> str | None:
     if not arms:
         return None
     bound = "V or V′, in some state," if "n_states" in result.settings else "V"
-    return f"the true shift exceeds {bound} on {len(arms)} of {result.settings['n_arms']} arms ({', '.join(arms[:10])})"
+    how_many = f"{len(arms)} of {result.settings['n_arms']} {action_word(result)}s"
+    return f"the true shift exceeds {bound} on {how_many} ({', '.join(arms[:10])})"
 
 
 def subject(result: Runs) -> str:
     """The name of the scenario or the log that was played."""
     settings = result.settings
     name = str(settings.get("scenario") or PurePath(settings.get("online_log", "Given means")).name)
+    if "online_env" in settings:
+        name = "your own env" if "<" in settings["online_env"] else settings["online_env"]  # a lambda has no name
+    if "shift" in settings:
+        name += f", shift {settings['shift']:g}"
     return f"{name}, lower is better" if settings.get("goal") == "min" else name
 
 
@@ -118,7 +147,9 @@ def latex_regret_table(entries: Sequence[Entry]) -> str:
         if result.invalid_arms:
             names[-1] += r"$^\ast$"
     cells = [_latex_cells(result) for result in results]
-    remarks = [*_LATEX_NOTES, _INVALID_NOTE] if any(result.invalid_arms for result in results) else _LATEX_NOTES
+    remarks = [note.format(measured(results[0])) for note in _LATEX_NOTES]
+    if any(result.invalid_arms for result in results):
+        remarks.append(_INVALID_NOTE)
     if len(results) >= len(agents):
         rows = [[*keys, *agents], *([*names, *row] for names, row in zip(settings, cells, strict=True))]
         return latex_table(rows, len(keys), remarks)
@@ -128,29 +159,31 @@ def latex_regret_table(entries: Sequence[Entry]) -> str:
 
 def _latex_cells(result: Runs) -> Iterator[str]:
     rows = summary_by_agent(result)
-    means = [row["mean_regret"] for row in rows.values()]
+    column = f"mean_{measured(result)}"
+    means = [row[column] for row in rows.values()]
+    scale = max(map(abs, means))
     for label, record in result.records.items():
         row = rows[label]
-        mean = number(row["mean_regret"], max(means)).replace(",", "{,}")
-        margin = number(row["high"] - row["mean_regret"], max(means)).replace(",", "{,}")
-        if row["mean_regret"] == means[0]:
+        mean = number(row[column], scale).replace(",", "{,}")
+        margin = number(row["high"] - row[column], scale).replace(",", "{,}")
+        if row[column] == means[0]:
             mean = rf"\mathbf{{{mean}}}"
-        elif row["difference_low"] <= 0:
+        elif row["difference_low"] <= 0 <= row["difference_high"]:
             mean = rf"{{}}^\dagger {mean}"
-        yield (f"${mean}$" if math.isnan(row["high"]) else rf"${mean} \pm {margin}$") + HINDSIGHT_MARKS[
-            record.hindsight
-        ]
+        figure = f"${mean}$" if math.isnan(row["high"]) else rf"${mean} \pm {margin}$"
+        yield figure + HINDSIGHT_MARKS[record.hindsight]
 
 
 def _title(result: Runs) -> str:
     settings = result.settings
     batches = f" in batches of {settings['batch']:,}" if settings["batch"] > 1 else ""
-    rounds = f"{settings['horizon']:,} rounds{batches}"
+    rounds = f"{settings['horizon']:,} {step_word(result)}s{batches}"
     runs = f"{settings['runs']:,} paired runs"
     if result.partial:
         runs = f"PARTIAL: {len(result.seeds):,} of {runs}"
-    sizes = [f"{settings[name]:,} {name.removeprefix('n_')}" for name in sorted(settings) if name.startswith("n_")]
-    return f"{subject(result)}: {', '.join(sizes)}, {rounds}, {runs}"
+    words = {name: name.removeprefix("n_").replace("arm", action_word(result)) for name in sorted(settings)}
+    sizes = [f"{settings[name]:,} {word}" for name, word in words.items() if name.startswith("n_")]
+    return f"{subject(result)}: {', '.join([*sizes, rounds, runs])}"
 
 
 def _with_interval(row: Mapping[str, float], name: str, text: Callable[[float], str]) -> str:

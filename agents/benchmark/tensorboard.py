@@ -4,10 +4,11 @@ Events are written with TensorBoard's own encoder, which is slow to load, but ne
 """
 
 import io
+import math
 import os
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import SupportsFloat
 
@@ -18,16 +19,22 @@ from gymnasium.utils import RecordConstructorArgs
 from agents.benchmark.records import Entry, Runs
 from agents.reporting.wording import describe
 from agents.storage import file_name, naming_in_errors, new_run_folder, to_json, write_atomically
-from offline_bandit_env.core import Info
+from offline_bandit_env.core import Info, offline_env_in
 
-MEAN = "regret/mean"
-# TensorBoard sorts tags as if "_" were "/", and these must come after the mean.
-LOW = "regret_uncertainty/low"
-HIGH = "regret_uncertainty/high"
+# The mean and its interval. TensorBoard sorts tags as if "_" were "/", and the interval must come after the mean.
+_TAGS = ("{}/mean", "{}_uncertainty/low", "{}_uncertainty/high")
 MAX_CELLS_WITH_CURVES = 100  # a larger sweep has only the final regret, which is all that HParams shows
 # Settings that are words, or as often words as numbers.
 _TEXT_COLUMNS = {"agent", "agent.level", "agent.log", "scenario", "reward_law", "goal"}
-_TEXT_COLUMNS |= {"offline_log", "online_log", "bias_bound", "transition_bound"}
+_TEXT_COLUMNS |= {
+    "offline_log",
+    "online_log",
+    "bias_bound",
+    "transition_bound",
+    "online_env",
+    "offline_env",
+    "logging_policy",
+}
 
 
 class _EventFile:
@@ -75,14 +82,20 @@ class CurveWriter:
             folder = self._folder / file_name(label, taken)
             if not any(folder.glob("events.*")):
                 options = {f"agent.{name}": value for name, value in record.options.items()}
-                self._files[label] = _first_file(folder, {"agent": label} | result.settings | options)
+                self._files[label] = _first_file(folder, {"agent": label} | result.settings | options, record.curves)
             elif only_missing:
                 continue
             events = self._files.setdefault(label, _EventFile(folder))
             events.add(step=1, session_log={"status": "START"})  # or the earlier curve would be joined to this one
-            points = list(zip(result.rounds.tolist(), *result.curve(label), strict=True))
-            for t, mean, low, high in points[-1:] if last_point_only else points:
-                events.add_scalars({MEAN: mean, LOW: low, HIGH: high} if len(result.seeds) > 1 else {MEAN: mean}, t)
+            curves = {name: result.curve(label, name) for name in record.curves}
+            points = list(enumerate(result.rounds.tolist()))
+            for place, t in points[-1:] if last_point_only else points:
+                values = {
+                    tag.format(name): edge[place]
+                    for name in curves
+                    for tag, edge in zip(_TAGS, curves[name], strict=True)
+                }
+                events.add_scalars({tag: value for tag, value in values.items() if not math.isnan(value)}, t)
             events.flush()
 
 
@@ -93,7 +106,7 @@ def write_cells(folder: Path, entries: Sequence[Entry]) -> None:
         CurveWriter(cell_folder).write(result, only_missing=True, last_point_only=len(entries) > MAX_CELLS_WITH_CURVES)
 
 
-def _first_file(folder: Path, settings: Mapping[str, object]) -> _EventFile:
+def _first_file(folder: Path, settings: Mapping[str, object], curves: Iterable[str]) -> _EventFile:
     """With the run's row in HParams, and its chart in Custom Scalars, whose own helper would import TensorFlow."""
     from tensorboard.plugins.custom_scalar import layout_pb2, metadata
     from tensorboard.plugins.hparams.summary_v2 import hparams_pb
@@ -102,9 +115,12 @@ def _first_file(folder: Path, settings: Mapping[str, object]) -> _EventFile:
     events = _EventFile(folder)
     trial = f"{folder.name} {uuid.uuid4().hex[:6]}"  # HParams averages all rows that share an id
     events.add(summary=hparams_pb(dict(map(_hparam, settings, settings.values())), trial_id=trial))
-    band = {"series": [{"value": MEAN, "lower": LOW, "upper": HIGH}]}
-    chart = {"title": "Mean cumulative regret, 95% band", "margin": band}
-    tensor = make_tensor_proto(layout_pb2.Layout(category=[{"title": "Regret", "chart": [chart]}]).SerializeToString())
+    categories = []
+    for name in curves:
+        tags = dict(zip(("value", "lower", "upper"), (tag.format(name) for tag in _TAGS), strict=True))
+        chart = {"title": f"Mean {name}, 95% band", "margin": {"series": [tags]}}
+        categories.append({"title": name.capitalize(), "chart": [chart]})
+    tensor = make_tensor_proto(layout_pb2.Layout(category=categories).SerializeToString())
     value = {"tag": metadata.CONFIG_SUMMARY_TAG, "tensor": tensor, "metadata": metadata.create_summary_metadata()}
     events.add(summary={"value": [value]})
     return events
@@ -121,7 +137,8 @@ def _hparam(name: str, value: object) -> tuple[str, str | float]:
 class RegretLogger(gymnasium.Wrapper[ObsType, ActType, ObsType, ActType], RecordConstructorArgs):
     """A Gymnasium wrapper that logs regret to TensorBoard, for your own training loop.
 
-    It writes each finished episode's regret as "episode/regret", against the number of steps so far.
+    It writes each finished episode's regret as "episode/regret", against the number of steps so far. On
+    `OfflineBiasedEnv`, it writes the return as "episode/return".
 
     Args:
         env: One of this package's envs, which may be wrapped.
@@ -143,7 +160,10 @@ class RegretLogger(gymnasium.Wrapper[ObsType, ActType, ObsType, ActType], Record
         if terminated or truncated:
             # Opened late, because a vector env makes a spare copy that never steps.
             self._events = self._events or _EventFile(new_run_folder(self._folder))
-            self._events.add_scalars({"episode/regret": info["cumulative_regret"]}, self._steps)
+            if "cumulative_regret" in info:
+                self._events.add_scalars({"episode/regret": info["cumulative_regret"]}, self._steps)
+            else:
+                self._events.add_scalars({"episode/return": offline_env_in(self).episode_return}, self._steps)
             self._events.flush()
         return observation, reward, terminated, truncated, info
 

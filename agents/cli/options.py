@@ -16,6 +16,7 @@ Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on t
 AGENTS_HELP = "Between commas: name, name[option=value], module:Class or rl:DIR."
 Agents = Annotated[str, typer.Option(help=AGENTS_HELP)]
 RunCount = Annotated[int, typer.Option(help="Episodes for each agent, on paired seeds.")]
+RunsThatSuit = Annotated[int | None, typer.Option(help="Paired runs of each agent; 100, or 5 on a Gymnasium env.")]
 ArmCount = Annotated[int | None, typer.Option("--n-arms", help="Arms of a random scenario; 4 by default.")]
 Bound = Annotated[
     str | None,

@@ -8,17 +8,18 @@ import typer
 
 from agents.cli import options
 from agents.cli.logs import Reader, reads_whole_logs
-from agents.cli.options import ArmCount, Bound, Jobs, Json, RunCount, Seed, parse_bound
+from agents.cli.options import ArmCount, Bound, Jobs, Json, Seed, parse_bound
 from agents.cli.output import json_document, say, show, warn
 from agents.registry import IDENTIFIERS, LEARNERS, POLICIES
 from agents.reporting.report import Report, Section, Table
 from agents.reporting.wording import NO_BOUND
 from offline_bandit_env.bandit.scenarios import BANDIT_SCENARIOS
 from offline_bandit_env.contextual.scenarios import CONTEXTUAL_SCENARIOS
+from offline_bandit_env.control.scenarios import CONTROL_SCENARIOS
 from offline_bandit_env.core import OfflineEnv
 from offline_bandit_env.logs.log import goal_for
 from offline_bandit_env.mdp.scenarios import MDP_SCENARIOS
-from offline_bandit_env.scenarios import make_env
+from offline_bandit_env.scenarios import is_control, make_env
 
 if TYPE_CHECKING:
     from agents.benchmark import Result
@@ -26,7 +27,10 @@ if TYPE_CHECKING:
 
 _DRAWING_MODULES = "agents.benchmark.pages", "matplotlib.backends.backend_pdf", "jinja2"  # which are slow to load
 LogNoise = Annotated[float | None, typer.Option(help="For digits: the share of the log's labels that are wrong.")]
-LogEpsilon = Annotated[float | None, typer.Option(help="For digits and MDPs: the log's share of random actions.")]
+LogEpsilon = Annotated[float | None, typer.Option(help="The share of random actions in a simulated log.")]
+OnlineEnv = Annotated[str | None, typer.Option(metavar="ID", help="Any Gymnasium env to play, or module:function.")]
+OfflineEnvName = Annotated[str | None, typer.Option(metavar="ID", help="The env to simulate the log on.")]
+LoggingPolicy = Annotated[str | None, typer.Option(help="module:function of (observation, rng); by default random.")]
 OnlineLog = Annotated[Path | None, typer.Option(metavar="FILE", help="The log to resample online rewards from.")]
 
 
@@ -37,8 +41,9 @@ def list_names(json: Json = False) -> None:
     lists["scenarios"] = {name: scenario.summary for name, scenario in BANDIT_SCENARIOS.items()}
     lists["contextual_scenarios"] = {name: scenario.summary for name, scenario in CONTEXTUAL_SCENARIOS.items()}
     lists["mdp_scenarios"] = {name: scenario.summary for name, scenario in MDP_SCENARIOS.items()}
+    lists["control_scenarios"] = {name: scenario.summary for name, scenario in CONTROL_SCENARIOS.items()}
     headings = [("Agent", "Rule"), ("Learner", "Rule")]
-    headings += [(kind, "Instance") for kind in ("Scenario", "With contexts", "With states")]
+    headings += [(kind, "Instance") for kind in ("Scenario", "With contexts", "With states", "Classic control")]
     tables = [Table(pair, [*rows.items()], text_columns=2) for pair, rows in zip(headings, lists.values(), strict=True)]
     with json_document(json) as document:
         document.update(lists)
@@ -49,10 +54,16 @@ def list_names(json: Json = False) -> None:
 def run(
     context: typer.Context,
     scenario: Annotated[str | None, typer.Option(help="A name from `list`, or module:function.")] = None,
-    offline: options.OfflineLog = None,
+    offline: Annotated[Path | None, typer.Option(metavar="FILE", help="The old log, or a Minari id.")] = None,
     online: OnlineLog = None,
+    online_env: OnlineEnv = None,
+    offline_env: OfflineEnvName = None,
+    logging_policy: LoggingPolicy = None,
+    offline_episodes: Annotated[int | None, typer.Option(help="The episodes of a simulated log.")] = None,
+    reference_return: Annotated[float | None, typer.Option(help="The return to measure regret from.")] = None,
+    shift: Annotated[float | None, typer.Option(help="The size of a classic-control scenario's shift.")] = None,
     agents: Annotated[str | None, typer.Option(help=f"{options.AGENTS_HELP} By default, those that suit.")] = None,
-    runs: RunCount = 100,
+    runs: options.RunsThatSuit = None,
     horizon: Annotated[int | None, typer.Option(help="Rounds in a run; by default the scenario's.")] = None,
     bias_bound: Bound = None,
     n_arms: ArmCount = None,
@@ -69,14 +80,16 @@ def run(
     sigma: options.Sigma = None,
     json: Json = False,
 ) -> None:
-    """Compare agents on a scenario, or on your own two logs."""
+    """Compare agents on a scenario, on your own two logs, or on any Gymnasium env."""
     from agents.benchmark.jobs import Cell
     from agents.benchmark.lineup import entrants
     from agents.benchmark.records import summary_by_agent
 
     with json_document(json) as document:
         given = {"horizon": horizon, "n_arms": n_arms, "log_noise": log_noise, "log_epsilon": log_epsilon}
-        env = env_of(scenario, offline, online, read, bias_bound, goal, sigma=sigma, **given)
+        given |= {"offline_episodes": offline_episodes, "reference_return": reference_return, "shift": shift}
+        envs = {"online_env": online_env, "offline_env": offline_env, "logging_policy": logging_policy}
+        env = env_of(scenario, offline, online, read, bias_bound, goal, sigma=sigma, **given, **envs)
         if agents is None:
             agents = IDENTIFIERS if identify else env.problem_spec.default_agents
         cell = Cell(env, entrants(agents), runs, seed, batch, identify, stored=out is not None)
@@ -127,6 +140,10 @@ def env_of(
     **arguments: object,
 ) -> OfflineEnv:
     """From a scenario's name or from two logs. The other keywords are the env's."""
+    if offline and is_control(scenario, arguments.get("online_env")):
+        return make_env(
+            scenario, offline_log=offline.as_posix(), online_log=online, bias_bound=bound, goal=goal, **arguments
+        )
     if offline and not online:
         raise ValueError("--offline needs --online, the log that online rewards come from. With one log, use advise")
     old, new = read.pair(offline, online)

@@ -43,11 +43,13 @@ def demo(
 @reads_logs
 def suite(
     file: Annotated[Path | None, typer.Argument(help=_SITES_HELP)] = None,
-    tasks: Annotated[str | None, typer.Option(metavar="flights|bikes", help="Shipped tasks; bikes are MDPs.")] = None,
+    tasks: Annotated[
+        str | None, typer.Option(help="flights, bikes, control, or its halves pendulum and cartpole.")
+    ] = None,
     agents: options.Agents = SUITE_AGENTS,
     reference: Annotated[str, typer.Option(help="The agent whose regret counts as 1.")] = "ada-ucb",
     horizon: Annotated[int | None, typer.Option(help="Rounds in a run; by default 10,000, or a site's total.")] = None,
-    runs: RunCount = 100,
+    runs: options.RunsThatSuit = None,
     seed: Seed = 0,
     ordered: Annotated[bool, typer.Option("--ordered", help="A site's log holds only the earlier sites.")] = False,
     bias_bound: Annotated[str | None, typer.Option(metavar="V", help="V as given, or oracle; else as advised.")] = None,

@@ -15,6 +15,7 @@ from agents.core import Agent, Floats, Integers, Policy, StateT, Transition
 from agents.engine.compiler import NotCompilableError, Stream, compile_for, not_inlined
 from agents.engine.fingerprint import is_ours
 from agents.engine.metrics import Metrics, Place, Schedule
+from agents.engine.returns import Returns, add_episode
 from agents.engine.streaks import Ceilings, Line, shortcut_for
 from agents.learners import Learner
 from agents.matrices import assign
@@ -58,14 +59,17 @@ class LoopState(NamedTuple):
     noise: Generator
     env_state: Floats
     checkpoints: Integers
-    # These five are rows of the `Metrics`.
+    # These six are rows of the `Metrics`.
     curve: Floats
+    returns: Returns
     pulls: Floats
     columns: Integers
     action_counts: Floats
     reward_totals: Floats
     # Each of these has length 1.
     regret: Floats
+    episode_return: Floats
+    episode_start: Integers  # in the run's steps
     suboptimal_steps: Integers
     reached: Integers  # the checkpoints so far
     round: Integers  # for errors
@@ -110,6 +114,7 @@ class CompiledLoop(Generic[StateT]):
         held += spec.state_size * int(np.sum(draw.info["offline_counts"]))
         held += 10 * sum(value.size for value in draw.params if isinstance(value, np.ndarray))
         self._together = min(PREPARED_RUNS, 1 + PREPARED_NUMBERS // held)
+        assert draw.dynamics  # the env is bare
         self._initial = draw.dynamics.initial
         state, loop = self._prepare(place.seed, draw, self._metrics(1), 0)
         play = run_block(self._policy, draw.dynamics, batch > 1, schedule.identify)
@@ -185,11 +190,14 @@ class CompiledLoop(Generic[StateT]):
             env_state=np.zeros(self._state_size),
             checkpoints=self._schedule.checkpoints,
             curve=metrics.curves[run],
+            returns=metrics.returns_of(run),
             pulls=metrics.pulls,
             columns=metrics.columns[run],
             action_counts=metrics.action_counts[run],
             reward_totals=metrics.reward_totals[run],
             regret=np.zeros(1),
+            episode_return=np.zeros(1),
+            episode_start=np.zeros(1, dtype=np.int64),
             suboptimal_steps=metrics.suboptimal_steps[run : run + 1],
             reached=np.zeros(1, dtype=np.int64),
             round=np.zeros(1, dtype=np.int64),
@@ -264,7 +272,7 @@ def _until_end(advance: Advance[StateT], has_stopped: Callable[[StateT], bool]) 
             if t == loop.checkpoints[reached]:
                 _record_checkpoint(loop, reached)
                 reached += 1
-        loop.reached[0] = reached
+                loop.reached[0] = reached
         return t
 
     return play
@@ -289,7 +297,9 @@ def _step_by_step(
         reward, terminated, regret = step(loop.params, loop.env_state, action, loop.noise)
         _record_step(loop, action, reward, regret)
         update(state, Transition(observation, action, float(reward), loop.env_state, terminated, propensity))
+        loop.episode_return[0] += reward
         if terminated:
+            _record_episode(loop, t + 1)
             initial(loop.params, loop.noise, loop.env_state)
         return 1
 
@@ -382,6 +392,12 @@ def _record_step(loop: LoopState, action: int, reward: float, regret: float) -> 
     loop.reward_totals[action] += reward
     loop.regret[0] += regret
     loop.suboptimal_steps[0] += regret != 0
+
+
+def _record_episode(loop: LoopState, t: int) -> None:
+    add_episode(loop.returns, loop.checkpoints, loop.reached[0], loop.episode_start[0], t, loop.episode_return[0])
+    loop.episode_return[0] = 0.0
+    loop.episode_start[0] = t
 
 
 def _record_checkpoint(loop: LoopState, checkpoint: int) -> None:

@@ -91,7 +91,7 @@ def _play(agent: Agent, run: MeasuredRun, schedule: Schedule) -> None:
             run.stop(info)
             return
         if (terminated or truncated) and t < run.horizon:
-            latest, _ = run.env.reset()
+            latest, _ = run.reset()
         if ends_batch or not run.spec.observes_rewards:  # or else it waits with the rewards
             observation = latest
 

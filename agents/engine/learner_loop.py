@@ -3,21 +3,29 @@
 import copy
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from itertools import islice
+from statistics import fmean
 from typing import NoReturn, SupportsFloat
 
 import gymnasium
 import numpy as np
 from gymnasium.vector import SyncVectorEnv
 
+from agents.adapter import check_parameters
 from agents.engine.metrics import MeasuredRun
 from agents.learners import Learner
+from offline_bandit_env.checks import real_number, whole_number
 from offline_bandit_env.core import GymEnv, Info, Wrapper, copied, offline_env_in, wrappers_of
 from offline_bandit_env.data import NO_CONTEXT, learner_space
 
 # Of a run's steps, so many may lie in abandoned episodes. A checker, or each call of a library's `learn`, leaves a few.
 MAX_ABANDONED_SHARE = 0.1
 MAX_ABANDONED_OF_A_SHORT_RUN = 20
+EVALUATION_SEEDS = 2**64  # above those of all runs
+MAX_EVALUATION_EPISODES = 10**6
+MAX_POINT = 1e38  # TensorBoard keeps single precision
 FIRST_REPORT_SECONDS = 2.0
 REPORT_SECONDS = 15.0
 _last_report = -REPORT_SECONDS  # of this process, so that many short runs do not each print a line
@@ -27,7 +35,7 @@ class _RunIsOver(BaseException):
     """Stops a learner that would go on, as PPO does to fill its rollout. No `except Exception` catches it."""
 
 
-class LearnerEnv(gymnasium.Env[object, int]):
+class LearnerEnv(gymnasium.Env[object, object]):
     """An episodic env of one run's problem. It is no wrapper, so that `unwrapped` leads nowhere."""
 
     def __init__(self, run: MeasuredRun, seed: int) -> None:
@@ -40,7 +48,8 @@ class LearnerEnv(gymnasium.Env[object, int]):
         self._inner = offline_env_in(run.env)
         self._calls = self._inner.calls
         self._abandoned_steps = 0
-        self._episode_start = 0  # in the run's steps
+        self._last_reset = 0  # in the run's steps
+        self._episode_info: Info = {}  # the online env's own, such as an action mask
         self._wrappers: list[Wrapper] = []  # the learner's own, of the last reset
         self._info = run.first_info  # as it must be behind those
         self._observation = run.first_observation
@@ -53,17 +62,23 @@ class LearnerEnv(gymnasium.Env[object, int]):
         if wrappers != self._wrappers:
             self._wrappers = wrappers
             self._info = self._run.log.info(wrappers)
-        if self._run.spec.episodic and self._run.steps > self._episode_start:
+        if self._run.spec.episodic and self._run.steps > self._last_reset:
             self._check_sole_use()
             self._count_if_abandoned()
-            self._observation, _ = self._run.env.reset()
-            self._calls = self._inner.calls
-        self._episode_start = self._run.steps
+            # Or else a learner could drop the episodes that start badly, which have no regret of their own to show it.
+            goes_on = self._is_under_way and self._run.spec.kind == "control"
+            if not goes_on:
+                self._observation, info = self._run.reset()
+                self._keep_info(info)
+                self._calls = self._inner.calls
+        self._last_reset = self._run.steps
         self._is_under_way = True
-        return self._seen(self._observation), copied(self._info, shares_large=seed is None)
+        info = copied(self._info, shares_large=seed is None)
+        info.update(self._episode_info)
+        return self._seen(self._observation), info
 
-    def step(self, action: int) -> tuple[object, SupportsFloat, bool, bool, Info]:
-        """Take one of the run's steps. The info is empty."""
+    def step(self, action: object) -> tuple[object, SupportsFloat, bool, bool, Info]:
+        """Take one of the run's steps. The info is empty, unless it is an online env's own."""
         run = self._run
         if run.steps == run.horizon:
             raise _RunIsOver
@@ -82,7 +97,42 @@ class LearnerEnv(gymnasium.Env[object, int]):
             self._is_under_way = False
             return self._seen(before), reward, True, False, {}
         self._is_under_way = not (terminated or truncated)
-        return self._seen(self._observation), reward, terminated, truncated, {}
+        self._keep_info(info)
+        return self._seen(self._observation), reward, terminated, truncated, dict(self._episode_info)
+
+    def record(self, name: str, value: SupportsFloat) -> None:
+        """Add a point to a curve of the learner's own, at the run's current step."""
+        if not isinstance(name, str) or not name.strip() or name in ("regret", "return"):
+            raise ValueError(f"a curve's name is a text other than 'regret' and 'return', not {name!r:.80}")
+        number = value.item() if hasattr(value, "item") else value  # of NumPy or torch
+        self._run.record(name, real_number(f"a point of the curve {name!r}", number, -MAX_POINT, MAX_POINT))
+
+    def evaluate(self, policy: Callable[[object], object], episodes: int = 10) -> None:
+        """Record the mean return of `policy(observation)` on a copy of the env, always from the same seed."""
+        check_parameters("the policy to evaluate", policy, "observation")
+        episodes = whole_number("episodes", episodes, 1, MAX_EVALUATION_EPISODES)
+        twin = self._inner.for_evaluation()
+        with closing(twin):
+            env = copy.deepcopy(self._run.env, {id(self._inner): twin})  # the wrappers, around the twin
+            self.record("evaluation_return", fmean(islice(self._returns_of(policy, env), episodes)))
+
+    def _returns_of(self, policy: Callable[[object], object], env: GymEnv) -> Iterator[float]:
+        """Of one episode after another. One that does not end is cut at the horizon."""
+        inner = offline_env_in(env)
+        observation, _ = env.reset(seed=EVALUATION_SEEDS + self._run.place.seed)
+        while True:
+            before = inner.episode_return  # a bandit's rounds share one episode
+            for _ in range(self._run.horizon if self._run.spec.episodic else 1):
+                observation, _, terminated, truncated, _ = env.step(policy(self._seen(observation)))
+                if terminated or truncated:
+                    break
+            yield inner.episode_return - before
+            if terminated or truncated or self._run.spec.episodic:
+                observation, _ = env.reset()
+
+    def _keep_info(self, info: Info) -> None:
+        if self._run.spec.kind == "control":
+            self._episode_info = {name: value for name, value in info.items() if name != "offline_data"}
 
     def __reduce__(self) -> NoReturn:
         raise ValueError("a learner's env cannot be copied or sent to another process, as every step must be counted")
@@ -91,7 +141,7 @@ class LearnerEnv(gymnasium.Env[object, int]):
         if self._inner.calls != self._calls:
             raise ValueError(
                 "the env that was given to benchmark was reset or stepped from outside, which spoils the run. For "
-                "evaluation, make another with gym.make"
+                "evaluation, call env.evaluate(policy), or make another with gym.make"
             )
 
     def _count_if_abandoned(self) -> None:
@@ -99,10 +149,10 @@ class LearnerEnv(gymnasium.Env[object, int]):
         run = self._run
         if not self._is_under_way or run.steps == run.horizon:
             return
-        self._abandoned_steps += run.steps - self._episode_start
+        self._abandoned_steps += run.steps - self._last_reset
         if self._abandoned_steps > max(MAX_ABANDONED_SHARE * run.horizon, MAX_ABANDONED_OF_A_SHORT_RUN):
             raise ValueError(
-                f"the learner reset episodes before they had ended, which hides regret. They hold "
+                f"the learner reset episodes before they had ended, which hides what they earn. They hold "
                 f"{self._abandoned_steps:,} of the run's {run.horizon:,} steps, and the limit is a tenth"
             )
 

@@ -1,6 +1,7 @@
 """What every loop measures of its runs, and how an error in one is reported."""
 
 import traceback
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, SupportsFloat
@@ -9,8 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agents.core import NO_ACTION, Floats, Integers
+from agents.engine import returns
 from agents.engine.fingerprint import is_users_module
+from agents.engine.returns import Returns, add_episode
 from agents.engine.wrapped_log import WrappedLog
+from offline_bandit_env.checks import real_number, whole_number
 from offline_bandit_env.core import (
     MAX_NAMED_ACTIONS,
     Draw,
@@ -20,8 +24,11 @@ from offline_bandit_env.core import (
     ParamsT,
     ProblemSpec,
     Truth,
+    never_ends,
     offline_env_in,
 )
+
+MAX_RECORDED_CURVES = 100
 
 
 class Schedule(NamedTuple):
@@ -48,10 +55,12 @@ class Metrics:
 
     def __init__(self, env: OfflineEnv, runs: int, schedule: Schedule) -> None:
         self.spec = env.problem_spec
-        self._schedule = schedule
+        self.schedule = schedule
         checkpoints = len(schedule.checkpoints)
         n_actions = len(self.spec.action_names)
-        self.curves = np.empty((runs, checkpoints))  # cumulative regret
+        self.curves = np.empty((runs, checkpoints))  # the regret so far
+        self.returns = Returns(*np.zeros((2, runs, checkpoints)))
+        self.recorded: dict[str, Floats] = {}  # a learner's own curves; NaN where it added no point
         self.pulls = np.zeros((checkpoints, len(pull_columns(self.spec))))  # of all runs together
         self.columns: Integers = np.tile(np.arange(n_actions), (runs, 1))  # each action's in `pulls`
         self.action_counts = np.zeros((runs, n_actions))
@@ -82,7 +91,7 @@ class Metrics:
 
     def stop(self, run: int, steps: int, regret: float) -> None:
         """The agent has stopped, so its regret and its pulls stand still. Its `action_counts` must be up to date."""
-        later = self._schedule.checkpoints > steps
+        later = self.schedule.checkpoints > steps
         self.steps[run] = steps
         self.has_stopped[run] = True
         self.curves[run, later] = regret
@@ -90,12 +99,19 @@ class Metrics:
 
     def by_name(self) -> dict[str, Floats]:
         """The metrics that the env's spec names, with one value per run."""
-        names = [*self.spec.metrics, *(IDENTIFICATION if self._schedule.identify else ())]
+        names = [*self.spec.metrics, *(IDENTIFICATION if self.schedule.identify else ())]
         return {name: METRICS[name](self).astype(float) for name in names}
 
     def curves_by_name(self) -> dict[str, Floats]:
         """The metrics that are kept at each checkpoint, with one row per run."""
-        return {"regret": self.curves}
+        curves = {"regret": self.curves} if "regret" in self.spec.metrics else {}
+        if "mean_return" in self.spec.metrics:
+            curves["return"] = returns.learning_curves(self.returns)
+        return curves | {name: returns.filled_forward(points) for name, points in self.recorded.items()}
+
+    def returns_of(self, run: int) -> Returns:
+        """Its rows."""
+        return Returns(self.returns.totals[run], self.returns.steps[run])
 
 
 def _simple_regret(runs: Metrics) -> Floats:
@@ -113,6 +129,8 @@ def _simple_regret(runs: Metrics) -> Floats:
 # Each gives one value per run. An env names those that it has in its `ProblemSpec`.
 METRICS: dict[str, Callable[[Metrics], NDArray[np.generic]]] = {
     "regret": lambda runs: runs.curves[:, -1],
+    "mean_return": lambda runs: returns.mean_so_far(runs.returns)[:, -1],
+    "final_return": lambda runs: returns.final_returns(runs.returns, runs.schedule.checkpoints),
     "best_arm_share": lambda runs: (runs.steps - runs.suboptimal_steps) / runs.steps,
     "simple_regret": _simple_regret,
     "stopping_time": lambda runs: runs.steps,
@@ -164,36 +182,67 @@ class MeasuredRun:
         self.spec = self._inner.problem_spec
         self.horizon = checkpoints[-1]
         self.steps = 0
+        self.episode_start = 0  # in the run's steps
         self.first_observation, info = env.reset(seed=place.seed)
         self.log = WrappedLog(env, info)
         self.first_info = self.log.info()
         metrics.start_run(run, self._inner.current_draw)
 
-    def step(self, action: int) -> tuple[object, SupportsFloat, bool, bool, Info]:
+    def reset(self) -> tuple[object, Info]:
+        """Start the next episode."""
+        self.episode_start = self.steps
+        return self.env.reset()
+
+    def step(self, action: object) -> tuple[object, SupportsFloat, bool, bool, Info]:
         """As the env's."""
         observation, reward, terminated, truncated, info = self.env.step(action)
         self.log.check_step(observation, action, None if "arrived" in info else reward)
         self.steps += 1
         metrics = self._metrics
-        metrics.suboptimal_steps[self._run] += info["regret"] != 0
+        if terminated or truncated:
+            self._end_episode()
+        if self.spec.action_names:
+            metrics.suboptimal_steps[self._run] += info["regret"] != 0
         if self.steps == self._checkpoints[self._reached]:
-            metrics.curves[self._run, self._reached] = regret_so_far(self._inner, info)
-            metrics.pulls[self._reached] += np.bincount(metrics.columns[self._run], self._inner.pull_statistics()[0])
+            if self.spec.action_names:
+                pulls = np.bincount(metrics.columns[self._run], self._inner.pull_statistics()[0])
+                metrics.curves[self._run, self._reached] = regret_so_far(self._inner, info)
+                metrics.pulls[self._reached] += pulls
             self._reached += 1
         if self.steps == self.horizon:
             self._note_totals()
-        elif (terminated or truncated) and not self.spec.episodic:
-            when = f"at round {self.steps:,} of {self.horizon:,}"
-            raise ValueError(f"a wrapper ended the episode {when}; set the env's horizon instead")
         return observation, reward, terminated, truncated, info
+
+    def record(self, name: str, value: float) -> None:
+        """A point of a learner's own curve, which counts at the next checkpoint."""
+        metrics = self._metrics
+        if name not in metrics.recorded:
+            whole_number("the number of recorded curves", len(metrics.recorded) + 1, 1, MAX_RECORDED_CURVES)
+            metrics.recorded[name] = np.full_like(metrics.curves, np.nan)
+        metrics.recorded[name][self._run, bisect_left(self._checkpoints, self.steps)] = value
 
     def stop(self, info: Info) -> None:
         """The agent has stopped, after the step that gave this info."""
         self._note_totals()
         self._metrics.stop(self._run, self.steps, regret_so_far(self._inner, info))
 
+    def _end_episode(self) -> None:
+        if self.spec.episodic:
+            episode = self.episode_start, self.steps, real_number("an episode's return", self._inner.episode_return)
+            add_episode(
+                self._metrics.returns_of(self._run), self._metrics.schedule.checkpoints, self._reached, *episode
+            )
+        elif self.steps < self.horizon:
+            when = f"at round {self.steps:,} of {self.horizon:,}"
+            raise ValueError(f"a wrapper ended the episode {when}; set the env's horizon instead")
+
     def _note_totals(self) -> None:
         metrics = self._metrics
+        if not self.spec.action_names:
+            if not metrics.returns.steps[self._run].any():
+                raise ValueError(never_ends(self.horizon))
+            reference = self._inner.current_draw.reference_return or 0
+            metrics.curves[self._run] = reference - returns.mean_so_far(metrics.returns)[self._run]
         metrics.note_truth(self._run, self._inner.current_draw)
         metrics.action_counts[self._run], metrics.reward_totals[self._run] = self._inner.pull_statistics()
 

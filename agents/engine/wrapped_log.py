@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any, NoReturn, SupportsFloat
 
 import gymnasium
@@ -13,8 +14,8 @@ from gymnasium import ActionWrapper, ObservationWrapper, RewardWrapper
 from gymnasium.wrappers import NormalizeReward, StickyAction
 
 from offline_bandit_env import Transitions
-from offline_bandit_env.checks import Floats
-from offline_bandit_env.core import GymEnv, Info, Observation, Wrapper, offline_env_in, wrappers_of
+from offline_bandit_env.core import GymEnv, Info, Wrapper, offline_env_in, wrappers_of
+from offline_bandit_env.data import Batch, leaves, mapped, stacked
 
 PARTS = ("observation", "action", "reward")  # each is the method by which a wrapper of that kind changes it
 SUMMARIES = ("offline_sample_means", "offline_transition_counts")
@@ -56,7 +57,7 @@ class WrappedLog:
             info["offline_data"] = _Data(info["offline_data"], reader)
         return _Info(info, reader, knows_sigma=units is not None)
 
-    def check_step(self, observation: object, action: int, reward: SupportsFloat | None) -> None:
+    def check_step(self, observation: object, action: object, reward: SupportsFloat | None) -> None:
         """Given the step as the agent saw it. A reward that is delayed is None."""
         if not self._watched:
             return
@@ -66,7 +67,7 @@ class WrappedLog:
             own = self._inner.latest_outcome(part)
             if own is seen and not self._changers[part]:  # the usual case, which must cost next to nothing
                 continue
-            if not _is_same(_Reader(self._changers, set()).converted(part, np.array([own])), seen):
+            if not _is_same(_Reader(self._changers, set()).converted(part, stacked([own])), seen):
                 _refuse("a wrapper", part)
 
 
@@ -85,7 +86,10 @@ def _changers(wrappers: Sequence[Wrapper], part: str) -> list[Wrapper]:
 
 def _is_same(own: Any, seen: Any) -> bool:
     """A wrapper may have stored it in single precision."""
-    return np.array_equal(np.asarray(own, "f4").ravel(), np.asarray(seen, "f4").ravel())
+    first, second = (
+        np.concatenate([np.asarray(part, "f4").ravel() for part in leaves(value)]) for value in (own, seen)
+    )
+    return np.array_equal(first, second)
 
 
 def _refuse(name: str, part: str) -> NoReturn:
@@ -97,7 +101,7 @@ def _refuse(name: str, part: str) -> NoReturn:
 
 def _reward_units(info: Info, changers: list[Wrapper]) -> Info | None:
     """The entries that change with the rewards' units. None unless the wrappers only scale and shift the rewards."""
-    if not changers:
+    if not changers or "sigma" not in info:
         return {}
     lowest, highest = info.get("reward_range", (0, 1))
     with suppress(Exception), np.errstate(all="raise"):  # a wrapper may refuse to be copied, or these made-up rewards
@@ -115,19 +119,20 @@ def _reward_units(info: Info, changers: list[Wrapper]) -> Info | None:
     return None
 
 
-def _converted(wrapper: Wrapper, part: str, rows: Observation) -> Floats:
+def _converted(wrapper: Wrapper, part: str, rows: Batch) -> Batch:
     """Refused unless the wrapper applies one fixed function, as running statistics and stacked frames do not."""
     base = ObservationWrapper if part == "observation" else RewardWrapper
     if type(wrapper).step is not base.step:
         _refuse(type(wrapper).__name__, part)
 
-    def convert(rows: Observation) -> Floats:
-        return np.array([getattr(wrapper, part)(row) for row in rows.copy()])
+    def convert(most: int | None) -> Batch:
+        own = mapped(lambda array: array[:most].copy(), rows)
+        return stacked([getattr(wrapper, part)(mapped(itemgetter(row), own)) for row in range(len(leaves(own)[0]))])
 
-    first = convert(rows[:ROWS_TRIED_TWICE])
-    if first.dtype == object or not np.array_equal(first, convert(rows[:ROWS_TRIED_TWICE])):
+    pairs = zip(leaves(convert(ROWS_TRIED_TWICE)), leaves(convert(ROWS_TRIED_TWICE)), strict=True)
+    if any(first.dtype == object or not np.array_equal(first, second) for first, second in pairs):
         _refuse(type(wrapper).__name__, part)
-    return convert(rows)
+    return convert(None)
 
 
 class _Reader:

@@ -53,7 +53,7 @@ def finish_axes(axes: Axes, title: str, x_label: str, y_label: str) -> None:
     """Add the labels, and the style that all plots share."""
     axes.set_title(title, loc="left", fontsize=11, parse_math=False)
     axes.set_xlabel(x_label, parse_math=False)
-    axes.set_ylabel(y_label)
+    axes.set_ylabel(y_label, parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
 

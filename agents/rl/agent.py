@@ -43,6 +43,8 @@ class SB3Agent:
         horizon: The horizon that the model was trained for. With None, it is read from the model's env, if it has one.
     """
 
+    plays = ("bandit", "contextual", "mdp")
+
     def __init__(
         self, model: BaseAlgorithm | BasePolicy, *, deterministic: bool = False, horizon: int | None = None
     ) -> None:

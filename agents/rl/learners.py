@@ -1,31 +1,35 @@
-"""The DQN and the PPO of Stable-Baselines3 as learners, each with its usual ways of using a log."""
+"""The DQN, the SAC and the PPO of Stable-Baselines3 as learners, each with its usual ways of using a log."""
 
+import copy
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
-import torch
-from gymnasium.wrappers import TransformReward
-from stable_baselines3 import DQN, PPO
-from stable_baselines3.common.buffers import ReplayBuffer
+from gymnasium import Space, spaces
+from gymnasium.wrappers import FlattenObservation, TransformReward
+from stable_baselines3 import DQN, PPO, SAC
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.utils import LinearSchedule
-from stable_baselines3.common.vec_env import VecNormalize
 
-from agents.adapter import check_options, option
+from agents.adapter import check_option, check_options, option
 from agents.learners import Learner
-from agents.rl.log_check import LogCheck
-from agents.rl.reward_scale import reward_scale, sample_size
+from agents.rl import from_log
+from agents.rl.auto import DQNWithRival, SACWithRival, WithRival
+from agents.rl.reward_scale import control_scale, reward_scale, sample_size
 from offline_bandit_env import Transitions
 from offline_bandit_env.checks import unknown_name, whole_number
 from offline_bandit_env.core import GymEnv
 
+ModelT = TypeVar("ModelT", bound=BaseAlgorithm)
 MAX_WHOLE = 10**9
-LEAST_SCALED_NOISE = 0.05  # of scaled rewards; a network's own errors are about as large
+DISCOUNT = 0.98  # where episodes differ in length
 MAX_BUFFER = 10**6  # of online steps
 LIMITS = {"width": 4096, "batch_size": 10_000, "n_steps": 10**6}  # beyond which memory runs out
+OFF_POLICY_USES = ("ignore", "prefill", "finetune", "balanced", "auto")
 
 
 class _Problem(NamedTuple):
@@ -34,32 +38,55 @@ class _Problem(NamedTuple):
     env: GymEnv
     steps: int
     log: Transitions | None  # None if it is of no use
-    sigma: float
+    is_control: bool
 
 
 @dataclass(kw_only=True, eq=False)
 class NetworkLearner(Learner):
-    """The options that both learners have."""
+    """The options that all three learners have."""
 
+    action_spaces: ClassVar[tuple[type, ...]]
+    reward_sizes: ClassVar[tuple[float, float]] = (0.1, 0.1)  # the Huber loss overlooks errors far above 1
     log: str = "ignore"
     learning_rate: float = option(0.0015, high=1)
     batch_size: int = 128
     width: int = 64
     offline_steps: int = 1000
     max_rows: int = 100_000
+    gamma: float | None = None
+
+    def check_actions(self, space: Space[Any]) -> None:
+        """Stable-Baselines3 also needs actions that count from 0, and a Box with bounds."""
+        is_unbounded = isinstance(space, spaces.Box) and not space.is_bounded()
+        if not isinstance(space, self.action_spaces) or is_unbounded or np.any(getattr(space, "start", 0)):
+            name = next(name for name, kind in LEARNER_CLASSES.items() if isinstance(self, kind))
+            raise ValueError(
+                f"{name} cannot play the actions {space}. sac plays a Box with bounds, dqn a Discrete from 0, "
+                "off-policy either, and ppo also a MultiDiscrete or a MultiBinary"
+            )
 
     def _check(self, uses_of_the_log: tuple[str, ...], **whole_numbers: int) -> None:
         if self.log not in uses_of_the_log:
             raise unknown_name("log", self.log, uses_of_the_log)
         check_options(self)
+        if self.gamma is not None:
+            check_option("gamma", self.gamma, 1, may_be_zero=True)
         least = {"batch_size": 2, "width": 1, "offline_steps": 0, "max_rows": 1} | whole_numbers
         for name, low in least.items():
             setattr(self, name, whole_number(name, getattr(self, name), low, LIMITS.get(name, MAX_WHOLE)))
 
-    def _network(self) -> dict[str, object]:
-        return {"net_arch": [self.width] * 2, "optimizer_kwargs": {"fused": True}}  # fused is faster on a CPU too
+    def _model(self, algorithm: type[ModelT], problem: _Problem, seed: int, **settings: Any) -> ModelT:
+        # Elsewhere regret is undiscounted, and the observation holds the step.
+        gamma = (DISCOUNT if problem.is_control else 1.0) if self.gamma is None else self.gamma
+        network = {"net_arch": [self.width] * 2, "optimizer_kwargs": {"fused": True}}  # fused is faster on a CPU too
+        settings = {"learning_rate": self.learning_rate, "batch_size": self.batch_size, "gamma": gamma} | settings
+        model = algorithm("MlpPolicy", problem.env, policy_kwargs=network, seed=seed, device="cpu", **settings)
+        model.set_logger(Logger(None, []))  # or it makes a folder for each run
+        return model
 
     def _problem(self, env: GymEnv, steps: int) -> _Problem:
+        if not _suits_a_network(env.observation_space):
+            env = FlattenObservation(env)
         _, info = env.reset()
         log = None if self.log == "ignore" else (info["offline_data"].transitions(self.max_rows) or None)
         sample = log
@@ -67,13 +94,46 @@ class NetworkLearner(Learner):
         if log is None and random_steps:
             sample = _random_steps(env, random_steps)
             steps -= random_steps
-        scale = reward_scale(info, sample)
+        is_control = info["kind"] == "control"
+        scale = control_scale(sample, self.reward_sizes) if is_control else reward_scale(info, sample)
         return _Problem(
             env=TransformReward(env, lambda reward: float(scale(reward))),
             steps=steps,
             log=None if log is None else replace(log, rewards=scale(log.rewards)),
-            sigma=max(info["sigma"] / scale.unit, LEAST_SCALED_NOISE),
+            is_control=is_control,
         )
+
+    def _learn_off_policy(self, problem: _Problem, new_model: Callable[..., DQN | SAC], auto: type[WithRival]) -> None:
+        """`new_model` takes a subclass of its algorithm, or None, and the log that it is to start from, or None."""
+        log = problem.log
+        model = new_model(None, log)
+        if log is not None and self.log == "auto":
+            # Where a log has the steps of a policy, they show too little of the other actions for their values.
+            is_clone = problem.is_control and from_log.finds_policy(model, log, self.offline_steps)
+            rival = model if is_clone else new_model(None, log)
+            if not is_clone:
+                from_log.pretrain(rival, log, self.offline_steps)
+            model = new_model(auto, None)
+            assert isinstance(model, WithRival)
+            model.set_rival(rival, log, learns=not is_clone)
+        elif log is not None:
+            buffer = from_log.pretrain(model, log, self.offline_steps)
+            if self.log == "finetune":
+                buffer.reset()
+            elif self.log == "balanced":
+                online = copy.deepcopy(buffer)
+                online.reset()
+                model.replay_buffer = from_log.BalancedBuffer(online, buffer)
+        model.learn(problem.steps)
+
+
+def _suits_a_network(space: Space[Any]) -> bool:
+    is_vector = isinstance(space, spaces.Box | spaces.MultiDiscrete) and len(space.shape) == 1
+    return (is_vector or isinstance(space, spaces.Discrete)) and not np.any(getattr(space, "start", 0))
+
+
+def _buffer_size(problem: _Problem, log: Transitions | None) -> int:
+    return min(problem.steps, MAX_BUFFER) + (0 if log is None else len(log)) + 1
 
 
 def _random_steps(env: GymEnv, steps: int) -> Transitions:
@@ -87,30 +147,11 @@ def _random_steps(env: GymEnv, steps: int) -> Transitions:
     return Transitions(*map(np.array, zip(*rows, strict=True)))
 
 
-def fill(buffer: ReplayBuffer, log: Transitions) -> None:
-    """Add every row of the log. A truncated episode still has a future, so only a terminated one is done."""
-    rows = zip(log.observations, log.next_observations, log.actions[:, None], log.rewards, log.terminated, strict=True)
-    for observation, next_observation, action, reward, done in rows:
-        buffer.add(observation, next_observation, action, reward, done, [{}])
-
-
-class BalancedBuffer(ReplayBuffer):
-    """Draws half of each batch from the buffer `offline`, as Ball and others (2023) do."""
-
-    offline: ReplayBuffer
-
-    def sample(self, batch_size: int, env: VecNormalize | None = None) -> ReplayBufferSamples:
-        """One batch."""
-        online = super().sample(batch_size - batch_size // 2, env)
-        offline = self.offline.sample(batch_size // 2, env)
-        parts = zip(online[:5], offline[:5], strict=True)  # the last field is for returns over several steps
-        return ReplayBufferSamples(*map(torch.cat, parts))
-
-
 @dataclass(kw_only=True, eq=False)
 class DQNLearner(NetworkLearner):
     """The learner `dqn`."""
 
+    action_spaces = (spaces.Discrete,)
     online_steps: int = 2000  # of the gradient, and at most one for each step of the env
     target_steps: int = 50  # of the gradient, between updates of the target network
     exploration_fraction: float = option(0.05, high=1)
@@ -118,60 +159,74 @@ class DQNLearner(NetworkLearner):
     warm_eps: float = option(0.02, high=1, may_be_zero=True)  # where ε starts after training on the log
 
     def __post_init__(self) -> None:
-        self._check(("ignore", "prefill", "finetune", "balanced", "auto"), online_steps=1, target_steps=1)
+        self._check(OFF_POLICY_USES, online_steps=1, target_steps=1)
 
     def learn(self, env: GymEnv, steps: int, seed: int) -> None:
         """Train on the log, if it is to be used, and then online."""
-        env, steps, log, sigma = self._problem(env, steps)
-        model = self._model(env, steps, seed, log)
-        if log is not None:
-            self._pretrain(model, log)
-        check = LogCheck(model, log, sigma) if log is not None and self.log == "auto" else None
-        model.learn(steps, check)
-        if check and check.has_failed:  # what the network learnt from the log would linger, so it starts afresh
-            self._model(env, steps, seed, None).learn(steps - model.num_timesteps)
+        problem = self._problem(env, steps)
+        self._learn_off_policy(problem, partial(self._dqn, problem, seed), DQNWithRival)
 
-    def _model(self, env: GymEnv, steps: int, seed: int, log: Transitions | None) -> DQN:
-        train_freq = max(1, steps // self.online_steps)
-        return DQN(
-            "MlpPolicy",
-            env,
+    def _dqn(self, problem: _Problem, seed: int, subclass: type[DQN] | None, log: Transitions | None) -> DQN:
+        train_freq = max(1, problem.steps // self.online_steps)
+        return self._model(
+            subclass or DQN,
+            problem,
+            seed,
             learning_rate=LinearSchedule(self.learning_rate, self.learning_rate / 10, 1.0),
-            buffer_size=min(steps, MAX_BUFFER) + (0 if log is None else len(log)) + 1,
+            buffer_size=_buffer_size(problem, log),
             learning_starts=0,
-            batch_size=self.batch_size,
-            gamma=1.0,  # regret is undiscounted, and the observation holds the step
             train_freq=train_freq,
             target_update_interval=self.target_steps * train_freq,
             exploration_fraction=self.exploration_fraction,
             exploration_initial_eps=1.0 if log is None else self.warm_eps,
             exploration_final_eps=self.exploration_final_eps,
-            policy_kwargs=self._network(),
-            seed=seed,
-            device="cpu",
         )
 
-    def _pretrain(self, model: DQN, log: Transitions) -> None:
-        """Leaves the model with the buffer that it is to have online."""
-        buffer = model.replay_buffer
-        assert buffer is not None
-        fill(buffer, log)
-        model.set_logger(Logger(None, []))
-        for done in range(0, self.offline_steps, self.target_steps):
-            model.train(min(self.target_steps, self.offline_steps - done), self.batch_size)
-            model.q_net_target.load_state_dict(model.q_net.state_dict())
-        if self.log == "finetune":
-            buffer.reset()
-        elif self.log == "balanced":
-            balanced = BalancedBuffer(buffer.buffer_size, model.observation_space, model.action_space, model.device)
-            balanced.offline = buffer
-            model.replay_buffer = balanced
+
+@dataclass(kw_only=True, eq=False)
+class SACLearner(NetworkLearner):
+    """The learner `sac`."""
+
+    action_spaces = (spaces.Box,)
+    reward_sizes = (0.5, 10.0)  # its entropy term adapts to these
+    learning_rate: float = option(0.003, high=1)
+    gradient_steps: int = 2  # for each step of the env
+    tau: float = option(0.02, high=1)
+
+    def __post_init__(self) -> None:
+        self._check(OFF_POLICY_USES, gradient_steps=1)
+
+    def learn(self, env: GymEnv, steps: int, seed: int) -> None:
+        """Train on the log, if it is to be used, and then online."""
+        problem = self._problem(env, steps)
+        self._learn_off_policy(problem, partial(self._sac, problem, seed), SACWithRival)
+
+    def _sac(self, problem: _Problem, seed: int, subclass: type[SAC] | None, log: Transitions | None) -> SAC:
+        settings = {"gradient_steps": self.gradient_steps, "tau": self.tau, "buffer_size": _buffer_size(problem, log)}
+        return self._model(subclass or SAC, problem, seed, learning_starts=0, **settings)
+
+
+@dataclass(kw_only=True, eq=False)
+class OffPolicyLearner(NetworkLearner):
+    """The learner `off-policy`, which is `sac` or `dqn` as the actions need. Its options are those that they share."""
+
+    action_spaces = (spaces.Box, spaces.Discrete)
+
+    def __post_init__(self) -> None:
+        self._check(OFF_POLICY_USES)
+
+    def learn(self, env: GymEnv, steps: int, seed: int) -> None:
+        """As that learner does, whose own default stands wherever an option is left at its default."""
+        given = {name: value for name, value in vars(self).items() if value != getattr(OffPolicyLearner, name)}
+        learner = SACLearner if isinstance(env.action_space, spaces.Box) else DQNLearner
+        learner(**given).learn(env, steps, seed)
 
 
 @dataclass(kw_only=True, eq=False)
 class PPOLearner(NetworkLearner):
     """The learner `ppo`."""
 
+    action_spaces = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
     learning_rate: float = option(0.01, high=1)
     offline_steps: int = 300
     n_steps: int = 128
@@ -184,36 +239,25 @@ class PPOLearner(NetworkLearner):
 
     def learn(self, env: GymEnv, steps: int, seed: int) -> None:
         """Imitate the log, if it is to be used, and then train online."""
-        env, steps, log, _ = self._problem(env, steps)
-        model = PPO(
-            "MlpPolicy",
-            env,
-            learning_rate=self.learning_rate,
+        problem = self._problem(env, steps)
+        model = self._model(
+            PPO,
+            problem,
+            seed,
             n_steps=self.n_steps,
             batch_size=min(self.batch_size, self.n_steps),
             n_epochs=self.n_epochs,
-            gamma=1.0,
             gae_lambda=self.gae_lambda,
             ent_coef=self.ent_coef,
-            policy_kwargs=self._network(),
-            seed=seed,
-            device="cpu",
         )
-        if log is not None:
-            self._clone(model, log, np.random.default_rng(seed))
-        model.learn(steps)
-
-    def _clone(self, model: PPO, log: Transitions, rng: np.random.Generator) -> None:
-        """Behaviour cloning: raise the likelihood of the log's actions."""
-        observations = torch.as_tensor(log.observations)
-        actions = torch.as_tensor(log.actions)
-        optimiser = torch.optim.Adam(model.policy.parameters(), self.learning_rate)
-        for _ in range(self.offline_steps):
-            rows = rng.integers(len(log), size=self.batch_size)
-            _, log_likelihoods, _ = model.policy.evaluate_actions(observations[rows], actions[rows])
-            optimiser.zero_grad()
-            torch.autograd.backward(-log_likelihoods.mean())
-            optimiser.step()
+        if problem.log is not None:
+            from_log.clone(model, problem.log, self.offline_steps, self.learning_rate)
+        model.learn(problem.steps)
 
 
-LEARNER_CLASSES: dict[str, type[Learner]] = {"dqn": DQNLearner, "ppo": PPOLearner}
+LEARNER_CLASSES: dict[str, type[Learner]] = {
+    "dqn": DQNLearner,
+    "sac": SACLearner,
+    "off-policy": OffPolicyLearner,
+    "ppo": PPOLearner,
+}

@@ -10,6 +10,7 @@ from offline_bandit_env.checks import Flags, Floats, Integers
 from offline_bandit_env.core import Info
 
 FAR = 3  # how many times further below the highest reward a penalty lies than the usual ones do
+RAREST_REWARDS = 0.1  # rarer ones are scaled as if this share of the steps had one
 NOISY_RANGE = 16  # in a range of at most so many σ, a penalty hides no difference that the noise does not
 
 
@@ -28,7 +29,7 @@ class RewardScale(NamedTuple):
 def sample_size(info: Info) -> int:
     """The random steps that the scale needs where there is no log."""
     if info["kind"] != "mdp":
-        return 0 if info["reward_law"] == "bernoulli" else 10
+        return 0 if info.get("reward_law") == "bernoulli" else 10
     return 100 if np.ptp(info["reward_range"]) > NOISY_RANGE * info["sigma"] else 0
 
 
@@ -43,6 +44,15 @@ def reward_scale(info: Info, sample: Transitions | None) -> RewardScale:
     lowest, highest = info["reward_range"]
     robust = _without_penalties(info, sample) if sample else None
     return robust or RewardScale((lowest + highest) / 2, (highest - lowest) or 1.0)
+
+
+def control_scale(sample: Transitions | None, suitable_sizes: tuple[float, float]) -> RewardScale:
+    """For any other env. Its rewards are only multiplied, and only as far as their usual size does not suit."""
+    sizes = abs(sample.rewards[sample.rewards != 0]) if sample else np.empty(0)
+    if sample is None or not len(sizes):
+        return RewardScale(0.0, 1.0)
+    size = sizes.mean() * max(len(sizes) / len(sample), RAREST_REWARDS)
+    return RewardScale(0.0, float(size / np.clip(size, *suitable_sizes)))
 
 
 def _without_penalties(info: Info, sample: Transitions) -> RewardScale | None:

@@ -98,8 +98,8 @@ class Training:
         spec = env.problem_spec
         network = network or ("shared" if spec.kind == "bandit" else "mlp")
         policy = _policy_class(algorithm, network)
-        if spec.kind == "mdp":
-            raise ValueError("train makes a frozen network for a bandit. In an MDP, run the learner dqn or ppo")
+        if spec.episodic:
+            raise ValueError("train makes a frozen network for a bandit. In an MDP, run the learner dqn, sac or ppo")
         if spec.kind == "contextual" and network == "shared":
             raise ValueError("the shared network reads statistics of each arm, so contexts need the network mlp")
         self._steps = whole_number("steps", steps, 1, MAX_TRAINING_STEPS)

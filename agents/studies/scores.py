@@ -14,6 +14,7 @@ from agents.reporting.exports import write_csv, write_page
 from agents.reporting.report import Note, Plot, Report, Section, Table, notes
 from agents.reporting.wording import WHAT_REGRET_IS, describe, describe_versions, interval
 from offline_bandit_env.checks import Floats, unknown_name
+from offline_bandit_env.suites import CONTROL_SUITES
 
 if TYPE_CHECKING:
     import polars as pl
@@ -104,7 +105,7 @@ def share_of(regret: Floats, reference: Floats, problems: Sequence[str], *, sign
     if n_problems < FEW_PROBLEMS:
         groupings.append((regret, reference))
     # Leaving out the only group with any regret would give the logarithm of 0.
-    logarithmic = not signed and all(np.count_nonzero(own) > 1 for own, _ in groupings)
+    logarithmic = not signed and all(np.count_nonzero(own) > 1 and own.min() >= 0 for own, _ in groupings)
     error = max(_jackknife_error(own, base, logarithmic) for own, base in groupings)
     degrees = max(_degrees_of_freedom(base) for _, base in groupings)
     margin = float(stdtrit(degrees, 0.975)) * error
@@ -134,7 +135,8 @@ def suite_report(result: SuiteResult) -> Report:
     rounds = f"{horizons[0]:,} to {horizons[-1]:,}" if len(horizons) > 1 else f"{horizons[0]:,}"
     hindsight = ", V from hindsight" if settings["hindsight"] else ""
     tasks = f"{len(result.tasks):,} tasks" if len(result.tasks) > 1 else "1 task"
-    title = f"{settings['suite']}: {tasks}, {rounds} rounds, {settings['runs']:,} paired runs each{hindsight}"
+    unit = "rounds" if settings["source"] in ("flights", "table") else "steps"
+    title = f"{settings['suite']}: {tasks}, {rounds} {unit}, {settings['runs']:,} paired runs each{hindsight}"
     headings = ("Agent", "Score", "95% interval", "Paired difference from the best", "Tasks lost")
     table = Table(headings, list(_rows(result)), best_first=True)
     return Report(title, [Section("", [table, *notes(_footnotes(result), "footnote")])])
@@ -157,13 +159,16 @@ def _footnotes(result: SuiteResult) -> Iterator[str]:
     settings = result.settings
     reference = result.reference
     yield f"A score is the agent's total regret over that of {reference}. A task is lost if its regret is higher."
-    yield f"Agents that need V, a bound on the log's bias, get {_bound_given(settings)}"
+    if not _is_control(result):
+        yield f"Agents that need V, a bound on the log's bias, get {_bound_given(settings)}"
     problems = len({problem for problem, _ in result.tasks})
     few = f"tasks too, as there are fewer than {FEW_PROBLEMS} problems. It is only rough"
     groups = few if problems < FEW_PROBLEMS else f"the {problems:,} problems"
     yield f"The interval comes from a jackknife over {groups}."
     if settings["source"] == "bikes":
         yield "A problem is a month. The demand is real, from 2011. The depot and its costs are invented."
+    elif _is_control(result):
+        yield "A problem is a scenario. Regret is the return lost against a controller that knows the physics."
     else:
         binary = settings["tasks_of_0_and_1"]
         rewards = f"Rewards are 0 or 1 in {binary:,} of the {len(result.tasks):,} tasks, and normal in the others."
@@ -171,6 +176,10 @@ def _footnotes(result: SuiteResult) -> Iterator[str]:
         yield "A task's true means are sample means, whose noise looks like drift."
     for entry in settings["notes"]:
         yield f"In {entry['tasks']:,} of the tasks, {entry['agent']} {entry['note']}."
+
+
+def _is_control(result: SuiteResult) -> bool:
+    return result.settings["source"] in CONTROL_SUITES
 
 
 def _bound_given(settings: dict[str, Any]) -> str:
@@ -189,7 +198,8 @@ def write_suite_outputs(folder: Path, result: SuiteResult, versions: Mapping[str
     """Write report.html and tasks.csv."""
     write_csv(folder / "tasks.csv", task_rows(result))
     summary = suite_report(result)
-    units = Note(f"{WHAT_REGRET_IS} It is added up over the tasks in units of each task's reward standard deviation.")
+    unit = "" if _is_control(result) else " in units of each task's reward standard deviation"
+    units = Note(f"{WHAT_REGRET_IS} It is added up over the tasks{unit}.")
     dots = Note(
         "Each dot is one task, and tasks.csv has its numbers. A dot to the right of the line is a task on which the "
         f"agent lost to {result.reference}."

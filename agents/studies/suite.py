@@ -4,6 +4,7 @@ import math
 import os
 import warnings
 from collections import Counter
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -19,15 +20,20 @@ from agents.benchmark.runner import Study, check_jobs, keeping_on_error
 from agents.benchmark.store import held_store
 from agents.engine.fingerprint import fingerprint
 from agents.live.advice import MIN_PERIODS, advise_bound
-from agents.registry import BIKE_AGENTS, BIKE_REFERENCE, SUITE_AGENTS
+from agents.registry import BIKE_AGENTS, BIKE_REFERENCE, CONTROL_AGENTS, SUITE_AGENTS
 from agents.studies.scores import SuiteResult, write_suite_outputs
 from offline_bandit_env.bandit.given_log import name_of_log
 from offline_bandit_env.checks import BiasBound, bound_text, given_only, plain, unknown_name
 from offline_bandit_env.scenarios import make_env
-from offline_bandit_env.suites import bike_tasks, flights_tasks, table_tasks
+from offline_bandit_env.suites import CONTROL_SUITES, Task, bike_tasks, control_tasks, flights_tasks, table_tasks
 
 REFERENCE = "ada-ucb"
-SHIPPED = {"flights": flights_tasks, "bikes": bike_tasks}
+SHIPPED: dict[str, Callable[[], list[Task]]] = {
+    "flights": flights_tasks,
+    "bikes": bike_tasks,
+    **{name: partial(control_tasks, name) for name in CONTROL_SUITES},
+}
+_OWN_LINEUPS = {"bikes": (BIKE_AGENTS, BIKE_REFERENCE)} | dict.fromkeys(CONTROL_SUITES, (CONTROL_AGENTS, "off-policy"))
 
 
 def run_suite(
@@ -37,7 +43,7 @@ def run_suite(
     tasks: str | None = None,
     reference: str = REFERENCE,
     horizon: int | None = None,
-    runs: int = 100,
+    runs: int | None = None,
     seed: int = 0,
     ordered: bool = False,
     bias_bound: BiasBound | None = None,
@@ -57,9 +63,10 @@ def run_suite(
     Args:
         table: A file or a data frame with the columns "problem", "site", "arm", "n", "mean" and "sd", or a `Log` whose
             periods are the sites. With None, a built-in suite is played.
-        tasks: The built-in suite: "flights", the default, or "bikes", whose default agents and reference are tabular.
+        tasks: The built-in suite: "flights", the default, "bikes", "control", or its halves "pendulum" and "cartpole".
+            Each has its own default agents and reference.
         reference: The label or name of the agent that the scores are relative to. It joins `agents` if it is not there.
-        horizon: The rounds of a run. None means 10,000 for the flights, 3,000 for the bikes, or a site's own total.
+        horizon: The rounds of a run. None means 10,000 for the flights, or the task's own.
         ordered: Whether a site's log holds only the earlier sites, as in a backtest, and not all others of its problem.
         bias_bound: The bias bound V for the agents that read it, in any form that the env takes. None means that of
             `advise_bound` for each task's log, or no bound for the bikes and for a log of under three periods.
@@ -69,16 +76,16 @@ def run_suite(
         scheduler: The address of a Dask scheduler, to use in place of local processes.
         out: A folder for the report and the finished tasks, which a later call reuses. With None, nothing is kept.
     """
-    run_seeds(seed, runs)
+    run_seeds(seed, 1 if runs is None else runs)
     check_jobs(jobs)
     if table is not None and tasks is not None:
         raise ValueError(f"give a table of your own or the tasks {tasks!r}, not both")
     if tasks not in (None, *SHIPPED):
         raise unknown_name("tasks", tasks, SHIPPED)
     source = (tasks or "flights") if table is None else "table"
-    if source == "bikes":
-        agents = BIKE_AGENTS if agents == SUITE_AGENTS else agents
-        reference = BIKE_REFERENCE if reference == REFERENCE else reference
+    own_agents, own_reference = _OWN_LINEUPS.get(source, (SUITE_AGENTS, REFERENCE))
+    agents = own_agents if agents == SUITE_AGENTS else agents
+    reference = own_reference if reference == REFERENCE else reference
     specs = labelled(agents)
     specs.setdefault(reference, reference)
     lineup = entrants(specs)
@@ -86,7 +93,7 @@ def run_suite(
     given = given_only(horizon=horizon, bias_bound=bias_bound, goal=goal)
     if source == "bikes" and str(bias_bound) == "oracle":
         given["transition_bound"] = "oracle"
-    if not any(may_read_bound(entrant.example) for entrant in lineup.values()):
+    if source not in CONTROL_SUITES and not any(may_read_bound(entrant.example) for entrant in lineup.values()):
         given.setdefault("bias_bound", math.inf)  # spares the advice
     cells = []
     for task in played:
@@ -94,7 +101,12 @@ def run_suite(
         # Each task has seeds of its own, so that luck averages out over the suite.
         own_seed = int(fingerprint([int(seed), task.problem, task.site])[:8], 16)
         name = f"the task {task.site!r} of {task.problem!r}"
-        cells.append(Cell(env, lineup, runs, own_seed, name=name, stored=bool(out)))
+        try:
+            cells.append(Cell(env, lineup, runs, own_seed, name=name, stored=bool(out)))
+        except ValueError as error:
+            if source == "control":
+                error.add_note(f"That was in {name}. The tasks pendulum and cartpole are the suite's two halves.")
+            raise
     with held_store(Path(out)) if out else nullcontext() as store:
         study = Study(cells, store)
         study.play(jobs, scheduler, "Tasks" if progress else "")
@@ -103,7 +115,7 @@ def run_suite(
         settings = {
             "suite": source.title() if table is None else Path(name_of_log(table)).name,
             "source": source,
-            "runs": int(runs),
+            "runs": len(cells[0].seeds),
             "seed": int(seed),
             "ordered": table is None or bool(ordered),
             "horizons": sorted({result.settings["horizon"] for result in results}),

@@ -32,7 +32,7 @@ from offline_bandit_env.checks import plain, unknown_name, whole_number
 from offline_bandit_env.core import OfflineEnv
 from offline_bandit_env.logs.log import goal_for
 from offline_bandit_env.logs.options import WHOLE_LOG_OPTIONS
-from offline_bandit_env.scenarios import ALL_SCENARIOS, load_scenario, make_env
+from offline_bandit_env.scenarios import ALL_SCENARIOS, is_control, load_scenario, make_env
 
 if TYPE_CHECKING:
     import polars as pl
@@ -146,8 +146,8 @@ def _cells(document: dict[str, Any], folder: Path) -> tuple[dict[Cell, dict[str,
         specs = dict(zip(labels, labels, strict=True))
         for key, (label, name) in options.items():
             specs[label] = _with_option(specs[label], name, arguments.pop(key))
-        arguments |= {key: str((folder / str(arguments[key])).absolute()) for key in LOG_KEYS if key in arguments}
         try:
+            arguments |= {key: str((folder / str(arguments[key])).absolute()) for key in _log_files(arguments)}
             agents = {label: entrant(spec) for label, spec in specs.items()}
             if failure := _failure_of_own_scenario(arguments):
                 failures.append(f"{describe(varied) or 'The cell'}: {failure}")
@@ -194,12 +194,18 @@ def _with_option(spec: str, name: str, value: object) -> str:
     return f"{spec[:-1]},{name}={value}]" if spec.endswith("]") else f"{spec}[{name}={value}]"
 
 
+def _log_files(arguments: dict[str, Any]) -> list[str]:
+    """The keys that name files. The log of a Gymnasium env is the id of a Minari dataset."""
+    keys = [key for key in LOG_KEYS if key in arguments]
+    return [] if keys and is_control(arguments.get("scenario"), arguments.get("online_env")) else keys
+
+
 def _env(arguments: dict[str, Any]) -> OfflineEnv:
     for key in ("online_means", "offline_means"):
         if not isinstance(arguments.get(key, []), list):
             raise ValueError(f"a list is crossed, so write {key} = [[...]] with one value per arm")
     reading = {key: arguments[key] for key in WHOLE_LOG_OPTIONS if key in arguments}
-    paths = {key: Path(arguments[key]) for key in LOG_KEYS if key in arguments}
+    paths = {key: Path(arguments[key]) for key in _log_files(arguments)}
     logs = {key: _read(path, path.stat().st_mtime_ns, to_json(reading)) for key, path in paths.items()}
     if reading and not logs:
         raise ValueError(f"{', '.join(reading)} is for reading a log, and there is none")

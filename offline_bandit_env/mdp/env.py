@@ -113,7 +113,7 @@ class OfflineBiasedMDPEnv(OfflineEnv[MDPInstance]):
             sizes={"n_arms": len(self._instance.arms), "n_states": len(self._instance.initial)},
             state_size=2,
             default_agents="auto-ucbvi,min-ucbvi,ucbvi,psrl,warm-ucbvi,offline-vi",
-            metrics=("regret",),  # all actions tie in a state with no way out, so a share of best ones would mislead
+            metrics=("regret", *core.RETURNS),  # no share of best actions, as all tie in a state with no way out
             episodic=True,
             bound_is_hindsight=self._instance.has_oracle_bound,
             state_names=("step", "state"),

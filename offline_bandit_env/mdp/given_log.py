@@ -113,7 +113,7 @@ def _log_of(given: object, online: Model) -> _Walks:
         given = {heading: np.asarray(given[heading]).tolist() for heading in given.columns}
     if not isinstance(given, Mapping):
         raise ValueError(_FORMS)
-    headings = _used_headings(given, layers)
+    headings = used_headings(given, layers)
     rows = listed_rows(len(shaped("the log's rewards", given[headings["rewards"]], ("rows",))), None)
     columns = {name: _column(name, given[heading], rows) for name, heading in headings.items()}
     if "done" in columns:
@@ -128,14 +128,14 @@ def _read_file(path: str | os.PathLike[str], layers: int) -> tuple[dict[str, Flo
     from offline_bandit_env.logs.tables import LINE, open_table  # Polars is slow to load
 
     with open_table(path, FIELDS) as table:
-        headings = _used_headings(table.columns.values(), layers).values()
+        headings = used_headings(table.columns.values(), layers).values()
         keys = {key: key for key, heading in table.columns.items() if heading in headings}
         rows = table.numbers(table.cells(list(keys)), keys)
     columns = {table.columns[key]: rows[key].to_numpy() for key in keys}
     return columns, rows[LINE].to_numpy().astype(np.int64), table.at
 
 
-def _used_headings(headings: Iterable[HeadingT], layers: int) -> dict[str, HeadingT]:
+def used_headings(headings: Iterable[HeadingT], layers: int) -> dict[str, HeadingT]:
     """By field. Another column is left out, unless it may be a misspelt one, or the ends or steps that are needed."""
     used: dict[str, HeadingT] = {}
     unknown = []

@@ -203,7 +203,8 @@ class _Move(NamedTuple):
 def _read_toy_text(name: str, source: object, has_initial: bool, sizes: dict[str, int]) -> GivenModel:
     table = table_of(source)
     if not isinstance(table, Mapping):
-        raise ValueError(f"{name} is an env with no table P, such as FrozenLake, CliffWalking and Taxi have")
+        remedy = "Give any other env to OfflineBiasedEnv-v0"
+        raise ValueError(f"{name} is an env with no table P, such as FrozenLake, CliffWalking and Taxi have. {remedy}")
     chances = _chances_of(name, table)
     model = _toy_model(name, table, chances, sizes)
     given = GivenModel(model, sigma=0.0, check_ends=partial(_check_ends, name, list(chances)))

@@ -113,3 +113,17 @@ def test_bad_replays():
         result.replay("uniform", env=make())
     with pytest.raises(ValueError, match="up to 1,000,000 rounds"):
         benchmark(make(horizon=10**6 + 1), ["min-ucb"], runs=1).replay("min-ucb")
+
+
+def test_a_stored_result_with_no_regret_opens():
+    result = load_result(SAMPLES / "result-v4-control.json")
+    assert result.mean_return["pushing"].tolist() == [10, 10]  # CartPole falls in ten steps on both seeds
+    assert result.curve("pushing", "odd seed")[0][-1] == 0.5
+
+
+def test_a_version_3_run_of_the_earlier_auto_dqn_is_not_replayed(tmp_path):
+    document = json.loads((SAMPLES / "result-v3-ada-ucb.json").read_text())
+    document["agents"]["ada-ucb"] |= {"policy": "dqn", "options": {"log": "auto"}}
+    (tmp_path / "result.json").write_text(json.dumps(document))
+    with pytest.raises(ValueError, match="judged the log by an earlier rule"):
+        load_result(tmp_path).replay("ada-ucb")

@@ -64,12 +64,10 @@ def test_a_bandits_rewards_may_lie_far_from_zero(log):
 
 
 def test_auto_keeps_a_right_log_under_a_time_limit():
-    # The values are large, so a truncated step that was valued at 0 would look like a great shortfall.
+    # The log's episodes earn far more than two steps can, which is no shortfall.
     tables = {"transitions": np.ones((1, 2, 1)), "rewards": [[0, 1]], "offline_rewards": [[0, 1]]}
-    env = make_mdp(**tables, episode_length=10, sigma=0.1, offline_episodes=50, horizon=100, max_episode_steps=2)
-    options = f"{QUICK},target_steps=20"
-    regret = benchmark(env, {log: f"dqn[log={log},{options}]" for log in ("auto", "prefill")}, runs=3).regret
-    assert regret["auto"].tolist() == regret["prefill"].tolist()
+    env = make_mdp(**tables, episode_length=10, sigma=0.1, offline_episodes=50, horizon=78, max_episode_steps=2)
+    assert regret_of(env, f"dqn[log=auto,{QUICK},target_steps=20,exploration_final_eps=0]") == 0
 
 
 @learner

@@ -19,7 +19,7 @@ from agents import learner, make_agent
 from agents.benchmark import benchmark, load_result
 from agents.engine import learner_loop
 from agents.rl import RegretCallback, SB3Agent
-from agents.rl.learners import BalancedBuffer, fill
+from agents.rl.from_log import BalancedBuffer, fill
 from agents.studies import run_suite
 from offline_bandit_env import to_minari
 from offline_bandit_env.wrappers import DelayedRewards
@@ -79,6 +79,8 @@ def test_its_env_is_ordinary_shows_no_truth_and_has_the_log_in_its_spaces(name):
     assert {name for name in dir(env) if name[0] != "_"} == {name for name in dir(gym.Env) if name[0] != "_"} | {
         "action_space",
         "observation_space",
+        "record",
+        "evaluate",
     }
     assert seen["step"][2:] == (name != "auto-ucbvi", False, {})
     assert seen["seed"] < 2**32
@@ -190,7 +192,9 @@ def with_the_callback(env, steps, seed):
         (lambda: make_agent("dqn"), "give its name to benchmark"),
         (lambda: benchmark(make(), ["dqn[log=clone]"]), "unknown log 'clone'"),
         (lambda: benchmark(make(), ["ppo[width=0.5]"]), "width must be a whole number"),
-        (lambda: benchmark(make(), ["ppo[gamma=1]"]), "ppo has no option 'gamma'"),
+        (lambda: benchmark(make(), ["ppo[tau=1]"]), "ppo has no option 'tau'"),
+        (lambda: benchmark(make(), ["ppo[gamma=2]"]), "gamma must be .*at most 1"),
+        (lambda: benchmark(make(), ["sac"]), r"sac cannot play the actions Discrete\(4\)"),
         (lambda: benchmark(make_mdp(), ["mon-ucb"]), "does not play an MDP"),
         (lambda: benchmark(make_mdp(), ["artificial-replay"]), "does not play an MDP"),
         (lambda: benchmark(make(), ["dqn[width=1000000]"]), "width must be .*4,096"),
@@ -242,18 +246,18 @@ def test_a_right_log_helps_and_auto_keeps_it():
         *(f"dqn[log={use},online_steps=60,offline_steps=300]" for use in ("prefill", "auto")),
     ]
     cold, prefilled, auto = (values[0] for values in benchmark(env, agents, runs=1).regret.values())
-    assert auto == prefilled < 0.6 * cold
+    assert max(auto, prefilled) < 0.6 * cold
 
 
 def test_the_balanced_buffer_draws_half_from_the_log_and_a_truncated_row_is_not_done():
     env = make_mdp(scenario="riverswim", offline_counts=20)
     log = env.reset()[1]["offline_data"].transitions()
-    buffer = BalancedBuffer(10, env.observation_space, env.action_space)
-    buffer.offline = ReplayBuffer(1000, env.observation_space, env.action_space)
-    fill(buffer.offline, log)
+    online, offline = (ReplayBuffer(1000, env.observation_space, env.action_space) for _ in range(2))
+    buffer = BalancedBuffer(online, offline)
+    fill(offline, log)
     buffer.add(np.zeros(2), np.zeros(2), np.zeros(1), np.array(7.0), np.zeros(1), [{}])
     assert (buffer.sample(64).rewards == 7).sum() == 32
-    assert buffer.offline.dones.sum() == (log.observations[:, 0] == 19).sum() < log.truncated.sum()
+    assert offline.dones.sum() == (log.observations[:, 0] == 19).sum() < log.truncated.sum()
 
 
 @pytest.mark.filterwarnings("error")

@@ -1,0 +1,128 @@
+"""Who takes the next step: a policy from the log, or a learner that ignores the log."""
+
+import math
+from typing import TYPE_CHECKING, NamedTuple, SupportsFloat
+
+import numpy as np
+
+from agents.core import Flags, Floats
+
+if TYPE_CHECKING:
+    from offline_bandit_env import Transitions
+
+CONTRADICTION = 3.0  # standard errors
+ALLOWANCE = 2.0  # standard deviations of a return
+# The first trial comes after so many steps, before which a network has learnt little, or after so many episodes.
+FIRST_TRIAL_STEPS = 300
+FIRST_TRIAL_EPISODES = 40
+LEAST_SPREAD = 0.05  # of a return's size, as a deterministic log would make any shortfall certain
+
+
+class _Record(NamedTuple):
+    """What a policy earned in some episodes."""
+
+    rewards: Floats  # the mean at each step of an episode, which is 0 once it has terminated
+    spread: float  # the standard deviation of a return
+    episodes: int
+    is_cut: bool  # whether the longest one had not terminated, so that nothing is known of later steps
+
+    @classmethod
+    def of(cls, rewards: Floats, terminated: Flags, is_last: Flags) -> "_Record":
+        starts = np.flatnonzero(np.append(True, is_last[:-1]))
+        lengths = np.diff(starts, append=len(rewards))
+        totals = np.bincount(np.arange(len(rewards)) - starts.repeat(lengths), rewards)
+        cut_lengths = np.sort(lengths[~terminated[starts + lengths - 1]])
+        means = totals / (len(starts) - cut_lengths.searchsorted(np.arange(len(totals)), side="right"))
+        spread = max(np.add.reduceat(rewards, starts).std(), LEAST_SPREAD * abs(means).sum())
+        return cls(means, float(spread), len(starts), len(means) in cut_lengths)
+
+    def expected(self, step: int, terminated: bool, reward: float) -> float:
+        """Of a step that earned `reward`, with all that its end forgoes."""
+        if step >= len(self.rewards):
+            return reward if self.is_cut else 0.0
+        return float(self.rewards[step:].sum() if terminated else self.rewards[step])
+
+
+class LogChooser:
+    """Chooses, step by step, between a policy that was trained on the log and a learner that starts from nothing.
+
+    It judges both by what they earn online, and needs nothing of the spaces or of the library. The log's policy acts
+    first. The learner gets a trial each time that the steps have doubled, and at once if the log's policy earns
+    clearly less than the log did. A trial lasts until the learner has fallen too far behind the log's policy, so it
+    never ends for a learner that is the better one. Let the learner learn from every step, whoever takes it.
+
+    Args:
+        log: The offline log, as `transitions()` gives it, with rewards in the units that `observe` gets.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> from agents import LogChooser
+        >>> env = gym.make("offline_bandit_env:OfflineBiasedEnv-v0", online_env="Pendulum-v1", offline_episodes=5)
+        >>> chooser = LogChooser(env.reset()[1]["offline_data"].transitions())
+        >>> chooser.observe(-5.0, terminated=False, truncated=False)
+        >>> chooser.follows_log
+        True
+        >>> chooser.observe(-5000.0, terminated=False, truncated=False)
+        >>> chooser.follows_log
+        False
+    """
+
+    def __init__(self, log: "Transitions") -> None:
+        self._follows_log = len(log) > 0
+        self._is_contradicted = False
+        self._steps = 0
+        self._episode_steps = 0
+        self._next_trial = 0
+        self._promise = _Record.of(log.rewards, log.terminated, log.terminated | log.truncated) if len(log) else None
+        self._begin_turn(self._promise, 0.0)
+
+    @property
+    def follows_log(self) -> bool:
+        """Whether the log's policy should take the next step. With an empty log, it never should."""
+        return self._follows_log
+
+    @property
+    def is_contradicted(self) -> bool:
+        """Whether the log's policy has earned clearly less than the log did. The learner should then explore afresh."""
+        return self._is_contradicted
+
+    def observe(self, reward: SupportsFloat, terminated: bool, truncated: bool) -> None:
+        """Learn from one step, whoever took it.
+
+        Args:
+            reward: The step's reward.
+            terminated: Whether the step ended the episode.
+            truncated: Whether a time limit ended the episode there.
+        """
+        has_ended = bool(terminated or truncated)
+        step = self._episode_steps
+        self._steps += 1
+        self._episode_steps = 0 if has_ended else step + 1
+        # The rest of an episode that the other one began says nothing of either.
+        if self._standard is None or self._promise is None or (step > 0 and not self._episodes):
+            return
+        self._episodes += step == 0
+        self._shortfall += self._standard.expected(step, terminated, float(reward)) - float(reward)
+        if not self._follows_log:
+            if self._shortfall > self._allowance:
+                self._follows_log = True
+                self._next_trial = 2 * self._steps
+                self._begin_turn(self._promise, 0.0)
+            return
+        self._rows.append((float(reward), bool(terminated), has_ended))
+        error = self._promise.spread * math.sqrt(self._episodes * (1 + self._episodes / self._promise.episodes))
+        is_contradicted = self._shortfall > CONTRADICTION * error
+        has_settled = self._steps >= FIRST_TRIAL_STEPS or self._episodes >= FIRST_TRIAL_EPISODES
+        if is_contradicted or (has_ended and has_settled and self._steps >= self._next_trial):
+            earned = _Record.of(*map(np.array, zip(*self._rows, strict=True)))
+            self._is_contradicted |= is_contradicted
+            self._follows_log = False
+            # What the log's policy fell short by is room for the learner to gain, so it may spend as much on learning.
+            self._begin_turn(earned, ALLOWANCE * self._promise.spread + max(self._shortfall, 0))
+
+    def _begin_turn(self, standard: _Record | None, allowance: float) -> None:
+        self._standard = standard  # which the one who acts is held to
+        self._allowance = allowance
+        self._shortfall = 0.0
+        self._episodes = 0
+        self._rows: list[tuple[float, bool, bool]] = []

@@ -1,0 +1,1 @@
+"""Any Gymnasium env, with a log from a shifted one."""

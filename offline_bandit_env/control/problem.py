@@ -1,0 +1,96 @@
+"""One problem on any Gymnasium env."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, TypeAlias
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.wrappers import TimeLimit
+from numpy.random import Generator
+
+from offline_bandit_env.checks import import_object, real_number, takes, whole_number
+from offline_bandit_env.core import GymEnv, wrappers_of
+from offline_bandit_env.data import MAX_LISTED
+
+EnvMaker: TypeAlias = str | EnvSpec | Callable[[], GymEnv]
+LoggingPolicy: TypeAlias = Callable[[Any, Generator], object]  # (observation, rng): an action
+SIMULATION = ("offline_env", "logging_policy", "offline_episodes", "log_epsilon")  # the arguments of a simulated log
+
+
+@dataclass(frozen=True, eq=False)
+class ControlInstance:
+    """One problem of `OfflineBiasedEnv`: a Gymnasium env, and the source of its log.
+
+    Give it to the env as `scenario`, or read it from `env.unwrapped.instance`. Each argument is also an attribute.
+    With none of the five on the log, there is no log.
+
+    Args:
+        online_env: The env to play, as an id, an `EnvSpec`, "module:function", or a function that makes a new one.
+        offline_env: The env on which the log is simulated, in the same forms. None means the online one.
+        logging_policy: A function `policy(observation, rng)`, or "module:function". With None, actions are random.
+        offline_episodes: The number of episodes to simulate. None means 50.
+        log_epsilon: The probability of a random action in place of the logging policy's. None means 0.
+        offline_log: In place of those four, a Minari dataset or its id, `Transitions`, or a dict of arrays.
+        reference_return: The return of an episode that regret is measured from. With None, there is no regret.
+    """
+
+    online_env: EnvMaker
+    _: KW_ONLY
+    offline_env: EnvMaker | None = None
+    logging_policy: LoggingPolicy | str | None = None
+    offline_episodes: int | None = None
+    log_epsilon: float | None = None
+    offline_log: object = None
+    reference_return: float | None = None
+
+    invalid_arms: ClassVar[tuple[str, ...]] = ()
+    sizes: ClassVar[dict[str, int]] = {}
+
+    def __post_init__(self) -> None:
+        if self.offline_log is not None and self.simulates_log:
+            raise ValueError(f"give offline_log, or any of {', '.join(SIMULATION)} to simulate one; not both")
+        if self.offline_episodes is not None:
+            whole_number("offline_episodes", self.offline_episodes, 0, MAX_LISTED)
+        if self.log_epsilon is not None:
+            real_number("log_epsilon", self.log_epsilon, 0, 1)
+        if self.reference_return is not None:
+            real_number("reference_return", self.reference_return)
+
+    @property
+    def simulates_log(self) -> bool:
+        """Whether any argument asks for a simulated log."""
+        return any(getattr(self, name) is not None for name in SIMULATION)
+
+
+def new_env(name: str, maker: object, render_mode: str | None = None) -> GymEnv:
+    """`name` is that of the argument which gave `maker`."""
+    if isinstance(maker, str) and ":" in maker and maker.partition(":")[2].isidentifier():
+        maker = import_object(name, maker)
+    if isinstance(maker, str | EnvSpec):
+        try:
+            return gymnasium.make(maker, render_mode=render_mode) if render_mode else gymnasium.make(maker)
+        except gymnasium.error.Error as error:
+            raise ValueError(f"cannot make the {name}: {error}") from error
+    env = maker() if callable(maker) and takes(maker, 0) else None
+    if not isinstance(env, gymnasium.Env):
+        form = "an id, or a function that makes a new env for each run, such as lambda: gym.make('CartPole-v1')"
+        raise ValueError(f"{name} must be {form}, not {maker!r:.80}")
+    if render_mode and env.render_mode != render_mode:
+        raise ValueError(f"a function makes the {name}, so give the render_mode there")
+    return env
+
+
+def policy_of(instance: ControlInstance) -> LoggingPolicy | None:
+    """The logging policy as a function."""
+    policy = instance.logging_policy
+    loaded: LoggingPolicy | None = import_object("logging_policy", policy) if isinstance(policy, str) else policy
+    if loaded is not None and not takes(loaded, 2):
+        raise ValueError(f"logging_policy must be a function of (observation, rng), which {policy!r:.80} is not")
+    return loaded
+
+
+def time_limit(env: GymEnv) -> int | None:
+    """The most steps that its wrappers allow an episode."""
+    limits = [vars(wrapper)["_max_episode_steps"] for wrapper in wrappers_of(env) if isinstance(wrapper, TimeLimit)]
+    return min(limits, default=None)
