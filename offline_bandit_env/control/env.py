@@ -86,20 +86,21 @@ class OfflineBiasedEnv(OfflineEnv[ControlInstance]):
         if shift is not None and resolved not in CONTROL_SCENARIOS.values():
             raise ValueError("shift is for the built-in scenarios; for a shift of your own, give offline_env")
         self._source = resolved.source({"shift": shift}, partial(_changed, changes))
-        streams = Streams.of(whole_number("problem_seed", problem_seed, 0, core.MAX_RESET_SEED))
+        problem_seed = whole_number("problem_seed", problem_seed, 0, core.MAX_RESET_SEED)
         first = core.drawn(self._source, Streams.of(problem_seed).rng)
         self._spaces = _spaces_of(first)
-        given = (
-            given_only(scenario=scenario, shift=shift) | changes | given_only(reference_return=first.reference_return)
-        )
+        given = given_only(scenario=scenario, shift=shift) | changes
         given = {name: getattr(value, "id", value) for name, value in given.items()}  # of an EnvSpec or a dataset
+        given |= given_only(reference_return=first.reference_return)
         if not isinstance(given.get("offline_log", ""), str):
             given["offline_log"] = core.NOT_RECORDED
-        super().__init__(first, resolved.horizon or DEFAULT_HORIZON if horizon is None else horizon, given, render_mode)
+        if horizon is None:
+            horizon = resolved.horizon or DEFAULT_HORIZON
+        super().__init__(first, horizon, given, render_mode)
         self.observation_space, self.action_space = self._spaces
         self.render_mode = self._online.render_mode
         self.metadata = self._online.metadata | {"render_modes": [self.render_mode] if self.render_mode else []}
-        self._set_problem(self.draw_problem(streams))
+        self._set_problem(self.draw_problem(Streams.of(problem_seed)))
         self._check_episodes_end()
         self.close()  # an env that is not open can be sent to a worker
 
@@ -181,9 +182,9 @@ class OfflineBiasedEnv(OfflineEnv[ControlInstance]):
         return new_env("online_env", self._instance.online_env, self.render_mode)
 
     def _option(self, options: object) -> object:
-        return super()._option(
-            given_only(problem_seed=options.get("problem_seed")) if isinstance(options, dict) else options
-        )
+        if isinstance(options, dict):  # the others are the online env's
+            options = {"problem_seed": options.get("problem_seed")}
+        return super()._option(options)
 
     def _set_problem(self, draw: Draw[Any]) -> None:
         if draw.instance is not self._instance:
@@ -222,10 +223,8 @@ def _changed(changes: Info, instance: ControlInstance) -> ControlInstance:
 
 
 def _spaces_of(instance: ControlInstance) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
-    with (
-        closing(new_env("online_env", instance.online_env)) as one,
-        closing(new_env("online_env", instance.online_env)) as other,
-    ):
+    make = partial(new_env, "online_env", instance.online_env)
+    with closing(make()) as one, closing(make()) as other:
         if one.unwrapped is other.unwrapped:
             raise ValueError("online_env must make a new env at each call, as the log and each run need their own")
         data.check_loggable("observation", one.observation_space)

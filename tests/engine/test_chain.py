@@ -50,7 +50,9 @@ def test_a_stopped_benchmark_goes_on_and_gets_tensorboard_and_a_report(tmp_path,
 
     stored, whole = load_result(folder), benchmark(ChainEnv(), agents, runs=8)
     assert (stored.env_id, stored.regret["slow"].tolist()) == ("Chain-v0", whole.regret["slow"].tolist())
-    assert "chain: 2 actions, 4 states, 200 steps, 8 paired runs" in (folder / "report.html").read_text(encoding="utf-8")
+    assert "chain: 2 actions, 4 states, 200 steps, 8 paired runs" in (folder / "report.html").read_text(
+        encoding="utf-8"
+    )
     last = EventAccumulator(str(folder / "tensorboard/slow")).Reload().Scalars("regret/mean")[-1]
     assert (last.step, last.value) == (200, pytest.approx(whole.regret["slow"].mean()))
 
