@@ -15,7 +15,8 @@ ALLOWANCE = 2.0  # standard deviations of a return
 # The first trial comes after so many steps, before which a network has learnt little, or after so many episodes.
 FIRST_TRIAL_STEPS = 300
 FIRST_TRIAL_EPISODES = 40
-LEAST_SPREAD = 0.05  # of a return's size, as a deterministic log would make any shortfall certain
+# The spread of the log's returns counts as at least this share of their size, or as one over the number of episodes.
+LEAST_SPREAD = 0.05
 
 
 class _Record(NamedTuple):
@@ -33,7 +34,8 @@ class _Record(NamedTuple):
         totals = np.bincount(np.arange(len(rewards)) - starts.repeat(lengths), rewards)
         cut_lengths = np.sort(lengths[~terminated[starts + lengths - 1]])
         means = totals / (len(starts) - cut_lengths.searchsorted(np.arange(len(totals)), side="right"))
-        spread = max(np.add.reduceat(rewards, starts).std(), LEAST_SPREAD * abs(means).sum())
+        least_spread = max(LEAST_SPREAD, 1 / len(starts)) * abs(means).sum()
+        spread = max(np.add.reduceat(rewards, starts).std(), least_spread)
         return cls(means, float(spread), len(starts), len(means) in cut_lengths)
 
     def expected(self, step: int, terminated: bool, reward: float) -> float:
@@ -68,13 +70,16 @@ class LogChooser:
     """
 
     def __init__(self, log: "Transitions") -> None:
-        self._follows_log = len(log) > 0
+        if not hasattr(log, "rewards"):
+            raise ValueError(f"LogChooser needs the arrays of info['offline_data'].transitions(), not {log!r:.80}")
+        self._promise = _Record.of(log.rewards, log.terminated, log.terminated | log.truncated) if len(log) else None
+        self._follows_log = False
         self._is_contradicted = False
         self._steps = 0
         self._episode_steps = 0
-        self._next_trial = 0
-        self._promise = _Record.of(log.rewards, log.terminated, log.terminated | log.truncated) if len(log) else None
-        self._begin_turn(self._promise, 0.0)
+        self._episode_shortfall = 0.0  # against the log
+        if self._promise:
+            self._begin_turn(True, self._promise)
 
     @property
     def follows_log(self) -> bool:
@@ -94,35 +99,48 @@ class LogChooser:
             terminated: Whether the step ended the episode.
             truncated: Whether a time limit ended the episode there.
         """
+        if self._promise is None:
+            return
         has_ended = bool(terminated or truncated)
+        reward = float(reward)
         step = self._episode_steps
         self._steps += 1
         self._episode_steps = 0 if has_ended else step + 1
-        # The rest of an episode that the other one began says nothing of either.
-        if self._standard is None or self._promise is None or (step > 0 and not self._episodes):
+        if step == 0:
+            self._episodes += 1
+            self._episode_shortfall = 0.0
+        if self._episodes == 0:  # the rest of an episode that the other one began says nothing of either
             return
-        self._episodes += step == 0
-        self._shortfall += self._standard.expected(step, terminated, float(reward)) - float(reward)
-        if not self._follows_log:
-            if self._shortfall > self._allowance:
-                self._follows_log = True
-                self._next_trial = 2 * self._steps
-                self._begin_turn(self._promise, 0.0)
-            return
-        self._rows.append((float(reward), bool(terminated), has_ended))
-        error = self._promise.spread * math.sqrt(self._episodes * (1 + self._episodes / self._promise.episodes))
+        self._shortfall += self._standard.expected(step, terminated, reward) - reward
+        self._episode_shortfall += self._promise.expected(step, terminated, reward) - reward
+        if self._follows_log:
+            self._rows.append((reward, bool(terminated), has_ended))
+            self._judge_log(self._promise, has_ended)
+        else:
+            self._judge_learner(self._promise, has_ended)
+
+    def _judge_log(self, promise: _Record, has_ended: bool) -> None:
+        error = promise.spread * math.sqrt(self._episodes * (1 + self._episodes / promise.episodes))
         is_contradicted = self._shortfall > CONTRADICTION * error
         has_settled = self._steps >= FIRST_TRIAL_STEPS or self._episodes >= FIRST_TRIAL_EPISODES
-        if is_contradicted or (has_ended and has_settled and self._steps >= self._next_trial):
-            earned = _Record.of(*map(np.array, zip(*self._rows, strict=True)))
+        if is_contradicted or (has_ended and has_settled and self._steps >= self._next_change):
             self._is_contradicted |= is_contradicted
-            self._follows_log = False
+            self._was_cut_off = self._episodes == 1 and not has_ended
             # What the log's policy fell short by is room for the learner to gain, so it may spend as much on learning.
-            self._begin_turn(earned, ALLOWANCE * self._promise.spread + max(self._shortfall, 0))
+            self._allowance = ALLOWANCE * promise.spread + max(self._shortfall, 0)
+            self._begin_turn(False, _Record.of(*map(np.array, zip(*self._rows, strict=True))))
 
-    def _begin_turn(self, standard: _Record | None, allowance: float) -> None:
+    def _judge_learner(self, promise: _Record, has_ended: bool) -> None:
+        # A part of one episode may have been a bad start, and is too little to hold the learner to.
+        does_no_better = has_ended and self._episode_shortfall > CONTRADICTION * promise.spread
+        deserves_another_turn = self._was_cut_off and does_no_better and self._steps >= self._next_change
+        if self._shortfall > self._allowance or deserves_another_turn:
+            self._begin_turn(True, promise)
+
+    def _begin_turn(self, follows_log: bool, standard: _Record) -> None:
+        self._follows_log = follows_log
         self._standard = standard  # which the one who acts is held to
-        self._allowance = allowance
+        self._next_change = 2 * self._steps  # after which the one who rests may get a turn
         self._shortfall = 0.0
         self._episodes = 0
         self._rows: list[tuple[float, bool, bool]] = []

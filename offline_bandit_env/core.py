@@ -47,6 +47,7 @@ class ProblemSpec(NamedTuple):
     default_runs: int = 100
     metrics: tuple[str, ...] = ("regret", "best_arm_share")  # "simple_regret" needs `Draw.means`
     episodic: bool = False  # whether `step` ends episodes, of which a run then has many
+    has_time_limit: bool = True  # whether every policy's episodes end
     observes_rewards: bool = False  # whether the observation is statistics of the rewards, in place of the state
     ranks_actions: bool = False  # whether pulls are reported by the rank of `Draw.means`, in place of the name
     bound_is_hindsight: bool = False  # whether a bound comes from the true shifts, which no real experiment knows
@@ -362,9 +363,7 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
 
 def never_ends(steps: int) -> str:
     """The error of a run that has no return."""
-    remedy = (
-        "Give a longer horizon, or the online env a shorter time limit, as gym.make(id, max_episode_steps=...) does"
-    )
+    remedy = "Give a longer horizon, or a time limit, as in online_env=lambda: gym.make(id, max_episode_steps=200)"
     return f"no episode ended within {steps:,} steps, and a return is that of a whole episode. {remedy}"
 
 

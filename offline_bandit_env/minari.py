@@ -60,6 +60,8 @@ def to_minari(env: GymEnv, dataset_id: str, *, max_rows: int | None = None) -> "
     if not folder.is_absolute():
         raise ValueError("Minari needs MINARI_DATASETS_PATH to be an absolute path")
     log = inner.current_draw.info["offline_data"].transitions(max_rows)
+    if not len(log):
+        raise ValueError("the env's log is empty")
     starts = episode_starts(log.terminated | log.truncated)
     whole_number("the log's episodes, which max_rows can make fewer,", len(starts), 1, MAX_EPISODES)
     episodes = np.split(np.arange(len(log)), starts[1:])
@@ -73,6 +75,7 @@ def to_minari(env: GymEnv, dataset_id: str, *, max_rows: int | None = None) -> "
             env=env_spec,
             observation_space=learner_space(inner),
             action_space=inner.action_space,
+            jpeg_encoding=False,  # which would change the images
             description=f"The offline log of {inner.problem_spec.env_id}",
         )
 

@@ -105,7 +105,7 @@ def load_scenario(scenario: object) -> object:
 def make_env(scenario: object = None, **arguments: object) -> OfflineEnv:
     """The env of a scenario of any kind. Arguments of None are left out."""
     given = given_only(**arguments)
-    env = _ENVS[CONTROL_ID] if "online_env" in given else _env_of(load_scenario(scenario))
+    env = _ENVS[CONTROL_ID] if given.keys() & {"online_env", "offline_env"} else _env_of(load_scenario(scenario))
     if str(given.get("goal")) == "max":
         del given["goal"]
     unknown = [name for name in given if name not in inspect.signature(env.env_class).parameters]

@@ -112,7 +112,7 @@ def _cells_section(entries: Sequence[Entry]) -> Section:
 
 def _how_to_read(result: Runs) -> Note:
     if result.env_id == CONTROL_ID:
-        return Note(f"{_WHAT_RETURNS_ARE} {_PAIRED}")
+        return Note(f"{_WHAT_RETURNS_ARE} Regret, where a table has it, is better when lower. {_PAIRED}")
     further = _WHAT_SIMPLE_REGRET_IS if tables.step_word(result) == "round" else _WHAT_RETURNS_ARE
     return Note(f"{WHAT_REGRET_IS} {_PAIRED} {further}")
 

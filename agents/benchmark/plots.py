@@ -21,7 +21,7 @@ OTHERS = "#BBBBBB"
 STRIP_HEIGHT = 0.88  # the rest of a row is a gap
 MAX_PLOTS_PER_SETTING = 6
 CURVE_TITLES = {"regret": "Cumulative regret", "return": "Return of an episode"}
-METRIC_TITLES = {"regret": "Final regret", "mean_return": "Mean return"}
+METRIC_TITLES = {"regret": "Regret", "mean_return": "Mean return"}
 
 
 def curve_names(result: Runs) -> list[str]:

@@ -183,6 +183,7 @@ def summary_by_agent(result: Runs) -> dict[str, dict[str, Any]]:
     goal = "stopping_time" if result.settings.get("identify") else metric
     ranked = sorted(result.records.items(), key=lambda entry: entry[1].metrics[goal].mean(), reverse=goal in RETURNS)
     name = metric.removeprefix("mean_")
+    bad_tail = 95 if metric == "regret" else 5
     rows = {}
     for label, record in ranked:
         found = estimate(record.metrics[metric])
@@ -201,7 +202,7 @@ def summary_by_agent(result: Runs) -> dict[str, dict[str, Any]]:
             "level": record.level,
             "loop": record.loop,
             f"median_{name}": float(np.median(record.metrics[metric])),
-            f"p95_{name}": float(np.quantile(record.metrics[metric], 0.95)),
+            f"p{bad_tail}_{name}": float(np.percentile(record.metrics[metric], bad_tail)),
             "simple_regret": means.get("simple_regret"),
             "note": record.note,
             **(_identification(record.metrics) if result.settings.get("identify") else {}),

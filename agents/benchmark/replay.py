@@ -15,7 +15,7 @@ from agents.benchmark.lineup import TURN, Entrant
 from agents.benchmark.records import RUN_SETTINGS, AgentRecord, Runs, main_metric
 from agents.core import Agent, Floats, Integers
 from agents.engine.gym_loop import run_gym_loop
-from agents.engine.metrics import Place, Schedule, regret_so_far
+from agents.engine.metrics import Place, Schedule, is_delayed, regret_so_far
 from agents.registry import LEARNERS, POLICIES, spec_text
 from offline_bandit_env.checks import given_only
 from offline_bandit_env.core import NOT_RECORDED, GymEnv, Info, Observation, OfflineEnv, Truth, offline_env_in
@@ -101,7 +101,7 @@ class _Recorder(gymnasium.Wrapper[Observation, int, Observation, int]):
             for name, value in zip(self._spec.state_names, self._observation, strict=True):
                 self.states[name].append(value)
         self._observation, reward, terminated, truncated, info = self.env.step(action)
-        self.pulls += info.get("arrived", [(copy.deepcopy(action), float(reward))])
+        self.pulls += info["arrived"] if is_delayed(self._spec, info) else [(copy.deepcopy(action), float(reward))]
         self.regret.append(regret_so_far(self._inner, info) if self._spec.action_names else math.nan)
         if isinstance(self.agent, PolicyAgent):
             self.indices.append(self.agent.indices.copy())

@@ -107,7 +107,7 @@ def footnotes(result: Runs) -> list[str]:
     if (reference := result.settings.get("reference_return")) is not None:
         remarks.append(f"Regret is the reference return, {reference:,g}, less the mean return")
         if result.settings.get("scenario") in CONTROL_SCENARIOS:
-            remarks.append("A scenario's own reference is a controller that is told the true physics, in hindsight")
+            remarks.append("A scenario's default reference is a controller that is told the true physics, in hindsight")
     if result.settings.get("wrappers"):
         labels_by_fact["Wrappers"] = result.settings["wrappers"]
     return [f"{fact}: {', '.join(labels)}" for fact, labels in labels_by_fact.items()] + remarks

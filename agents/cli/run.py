@@ -64,7 +64,7 @@ def run(
     shift: Annotated[float | None, typer.Option(help="The size of a classic-control scenario's shift.")] = None,
     agents: Annotated[str | None, typer.Option(help=f"{options.AGENTS_HELP} By default, those that suit.")] = None,
     runs: options.RunsThatSuit = None,
-    horizon: Annotated[int | None, typer.Option(help="Rounds in a run; by default the scenario's.")] = None,
+    horizon: Annotated[int | None, typer.Option(help="Steps in a run; by default the scenario's.")] = None,
     bias_bound: Bound = None,
     n_arms: ArmCount = None,
     log_noise: LogNoise = None,
@@ -145,7 +145,8 @@ def env_of(
             scenario, offline_log=offline.as_posix(), online_log=online, bias_bound=bound, goal=goal, **arguments
         )
     if offline and not online:
-        raise ValueError("--offline needs --online, the log that online rewards come from. With one log, use advise")
+        others = "With one log, use advise, and with a Minari dataset give --online-env"
+        raise ValueError(f"--offline needs --online, the log that online rewards come from. {others}")
     old, new = read.pair(offline, online)
     arguments.update(bias_bound=parse_bound(bound), goal=goal_for(goal, new, old))
     env = make_env(scenario, offline_log=old, online_log=new, **arguments)

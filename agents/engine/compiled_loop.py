@@ -231,6 +231,8 @@ def reason_not_to_compile(env: GymEnv, agent: Agent) -> str | None:
     """The compiled loop bypasses `step`, `act` and `update`, so it serves only where those are ours."""
     if isinstance(agent, Learner):
         return "a learner, which owns its loop"
+    if offline_env_in(env).problem_spec.kind == "control":
+        return "the online env is not compiled"
     if not is_bare(env):
         return "the env is wrapped or subclassed"
     if not isinstance(agent, PolicyAgent):

@@ -73,6 +73,8 @@ def _play(agent: Agent, run: MeasuredRun, schedule: Schedule) -> None:
     observe = getattr(agent, "observe", None) if run.spec.episodic else None
     if observe is None and not hasattr(agent, "update"):
         raise ValueError("the agent has observe(), which is for an MDP; in a bandit it needs update(action, reward)")
+    if observe is None and run.spec.kind == "control":
+        raise ValueError("here an agent needs observe(observation, action, reward, next_observation, terminated)")
     pending: deque[tuple[int, float]] = deque()
     for t in range(1, run.horizon + 1):
         run.place.round = t

@@ -13,17 +13,17 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import SyncVectorEnv
 
-from agents.adapter import check_parameters
-from agents.engine.metrics import MeasuredRun
+from agents.adapter import check_parameters, seeded_globally
+from agents.engine.metrics import MeasuredRun, is_delayed
 from agents.learners import Learner
-from offline_bandit_env.checks import real_number, whole_number
+from offline_bandit_env.checks import whole_number
 from offline_bandit_env.core import GymEnv, Info, Wrapper, copied, offline_env_in, wrappers_of
 from offline_bandit_env.data import NO_CONTEXT, learner_space
 
 # Of a run's steps, so many may lie in abandoned episodes. A checker, or each call of a library's `learn`, leaves a few.
 MAX_ABANDONED_SHARE = 0.1
 MAX_ABANDONED_OF_A_SHORT_RUN = 20
-EVALUATION_SEEDS = 2**64  # above those of all runs
+EVALUATION_OFFSET = 2**30  # from a run's seed, and far more than the number of runs
 MAX_EVALUATION_EPISODES = 10**6
 MAX_POINT = 1e38  # TensorBoard keeps single precision
 FIRST_REPORT_SECONDS = 2.0
@@ -64,10 +64,10 @@ class LearnerEnv(gymnasium.Env[object, object]):
             self._info = self._run.log.info(wrappers)
         if self._run.spec.episodic and self._run.steps > self._last_reset:
             self._check_sole_use()
-            self._count_if_abandoned()
             # Or else a learner could drop the episodes that start badly, which have no regret of their own to show it.
             goes_on = self._is_under_way and self._run.spec.kind == "control"
             if not goes_on:
+                self._count_if_abandoned()
                 self._observation, info = self._run.reset()
                 self._keep_info(info)
                 self._calls = self._inner.calls
@@ -89,7 +89,7 @@ class LearnerEnv(gymnasium.Env[object, object]):
         before = self._observation
         self._observation, reward, terminated, truncated, info = run.step(action)
         self._calls = self._inner.calls
-        if "arrived" in info:
+        if is_delayed(run.spec, info):
             raise ValueError("a learner takes each reward as that of its step, so it cannot play delayed rewards")
         if run.place.is_watched and time.monotonic() > self._report_at:
             self._report()
@@ -104,22 +104,27 @@ class LearnerEnv(gymnasium.Env[object, object]):
         """Add a point to a curve of the learner's own, at the run's current step."""
         if not isinstance(name, str) or not name.strip() or name in ("regret", "return"):
             raise ValueError(f"a curve's name is a text other than 'regret' and 'return', not {name!r:.80}")
-        number = value.item() if hasattr(value, "item") else value  # of NumPy or torch
-        self._run.record(name, real_number(f"a point of the curve {name!r}", number, -MAX_POINT, MAX_POINT))
+        try:
+            number = float(value.item() if hasattr(value, "item") else value)  # of NumPy or torch
+        except (TypeError, ValueError, RuntimeError):
+            raise ValueError(f"a point of the curve {name!r} must be one number, not {value!r:.80}") from None
+        if abs(number) < MAX_POINT:  # a loss that has diverged must not end the benchmark
+            self._run.record(name, number)
 
     def evaluate(self, policy: Callable[[object], object], episodes: int = 10) -> None:
         """Record the mean return of `policy(observation)` on a copy of the env, always from the same seed."""
         check_parameters("the policy to evaluate", policy, "observation")
         episodes = whole_number("episodes", episodes, 1, MAX_EVALUATION_EPISODES)
         twin = self._inner.for_evaluation()
-        with closing(twin):
+        seed = (self._run.place.seed + EVALUATION_OFFSET) % 2**32
+        with closing(twin), seeded_globally(seed):
             env = copy.deepcopy(self._run.env, {id(self._inner): twin})  # the wrappers, around the twin
-            self.record("evaluation_return", fmean(islice(self._returns_of(policy, env), episodes)))
+            self.record("evaluation_return", fmean(islice(self._returns_of(policy, env, seed), episodes)))
 
-    def _returns_of(self, policy: Callable[[object], object], env: GymEnv) -> Iterator[float]:
+    def _returns_of(self, policy: Callable[[object], object], env: GymEnv, seed: int) -> Iterator[float]:
         """Of one episode after another. One that does not end is cut at the horizon."""
         inner = offline_env_in(env)
-        observation, _ = env.reset(seed=EVALUATION_SEEDS + self._run.place.seed)
+        observation, _ = env.reset(seed=seed)
         while True:
             before = inner.episode_return  # a bandit's rounds share one episode
             for _ in range(self._run.horizon if self._run.spec.episodic else 1):
@@ -152,7 +157,7 @@ class LearnerEnv(gymnasium.Env[object, object]):
         self._abandoned_steps += run.steps - self._last_reset
         if self._abandoned_steps > max(MAX_ABANDONED_SHARE * run.horizon, MAX_ABANDONED_OF_A_SHORT_RUN):
             raise ValueError(
-                f"the learner reset episodes before they had ended, which hides what they earn. They hold "
+                f"the learner reset episodes before they had ended, which hides regret. They hold "
                 f"{self._abandoned_steps:,} of the run's {run.horizon:,} steps, and the limit is a tenth"
             )
 

@@ -196,7 +196,7 @@ class MeasuredRun:
     def step(self, action: object) -> tuple[object, SupportsFloat, bool, bool, Info]:
         """As the env's."""
         observation, reward, terminated, truncated, info = self.env.step(action)
-        self.log.check_step(observation, action, None if "arrived" in info else reward)
+        self.log.check_step(observation, action, None if is_delayed(self.spec, info) else reward)
         self.steps += 1
         metrics = self._metrics
         if terminated or truncated:
@@ -239,12 +239,19 @@ class MeasuredRun:
     def _note_totals(self) -> None:
         metrics = self._metrics
         if not self.spec.action_names:
-            if not metrics.returns.steps[self._run].any():
-                raise ValueError(never_ends(self.horizon))
+            # A policy that is stuck for good would have the return of its episodes before.
+            cut = self.horizon - int(metrics.returns.steps[self._run].sum())
+            if cut == self.horizon or (2 * cut > self.horizon and not self.spec.has_time_limit):
+                raise ValueError(never_ends(cut))
             reference = self._inner.current_draw.reference_return or 0
             metrics.curves[self._run] = reference - returns.mean_so_far(metrics.returns)[self._run]
         metrics.note_truth(self._run, self._inner.current_draw)
         metrics.action_counts[self._run], metrics.reward_totals[self._run] = self._inner.pull_statistics()
+
+
+def is_delayed(spec: ProblemSpec, info: Info) -> bool:
+    """Whether a step's info lists the rewards that have arrived. An online env may use that word as it likes."""
+    return "arrived" in info and not spec.episodic
 
 
 def regret_so_far(env: OfflineEnv, info: Info) -> float:

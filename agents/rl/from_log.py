@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium.spaces import Discrete
 from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
@@ -68,6 +69,8 @@ def clone(model: DQN | SAC | PPO, log: Transitions, steps: int, rate: float = CL
     """Behaviour cloning. SAC's absolute error finds the median action, which a log's random actions do not move."""
     observations = torch.as_tensor(log.observations)
     actions = torch.as_tensor(_own_actions(model, log))
+    if not isinstance(model.action_space, Discrete):
+        actions = actions.reshape(len(log), -1).float()
     rng = np.random.default_rng(model.seed)
     optimiser = torch.optim.Adam(model.policy.parameters(), rate)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 1.0 if isinstance(model, PPO) else 0.0, steps)
@@ -97,7 +100,7 @@ def _cloning_loss(model: DQN | SAC | PPO, observations: Tensor, actions: Tensor)
         return -model.policy.evaluate_actions(observations, actions)[1].mean()
     if isinstance(model, DQN):
         return torch.nn.functional.cross_entropy(model.q_net(observations), actions.long())
-    return torch.nn.functional.l1_loss(model.actor(observations, deterministic=True), actions.flatten(1).float())
+    return torch.nn.functional.l1_loss(model.actor(observations, deterministic=True), actions)
 
 
 def _own_actions(model: DQN | SAC | PPO, log: Transitions) -> np.ndarray:

@@ -21,7 +21,7 @@ from agents.rl import from_log
 from agents.rl.auto import DQNWithRival, SACWithRival, WithRival
 from agents.rl.reward_scale import control_scale, reward_scale, sample_size
 from offline_bandit_env import Transitions
-from offline_bandit_env.checks import unknown_name, whole_number
+from offline_bandit_env.checks import given_only, unknown_name, whole_number
 from offline_bandit_env.core import GymEnv
 
 ModelT = TypeVar("ModelT", bound=BaseAlgorithm)
@@ -57,12 +57,12 @@ class NetworkLearner(Learner):
 
     def check_actions(self, space: Space[Any]) -> None:
         """Stable-Baselines3 also needs actions that count from 0, and a Box with bounds."""
-        is_unbounded = isinstance(space, spaces.Box) and not space.is_bounded()
-        if not isinstance(space, self.action_spaces) or is_unbounded or np.any(getattr(space, "start", 0)):
+        is_usable = space.is_bounded() if isinstance(space, spaces.Box) else len(space.shape or ()) < 2
+        if not (isinstance(space, self.action_spaces) and is_usable) or np.any(getattr(space, "start", 0)):
             name = next(name for name, kind in LEARNER_CLASSES.items() if isinstance(self, kind))
             raise ValueError(
                 f"{name} cannot play the actions {space}. sac plays a Box with bounds, dqn a Discrete from 0, "
-                "off-policy either, and ppo also a MultiDiscrete or a MultiBinary"
+                "off-policy either, and ppo also a flat MultiDiscrete or MultiBinary"
             )
 
     def _check(self, uses_of_the_log: tuple[str, ...], **whole_numbers: int) -> None:
@@ -105,26 +105,31 @@ class NetworkLearner(Learner):
 
     def _learn_off_policy(self, problem: _Problem, new_model: Callable[..., DQN | SAC], auto: type[WithRival]) -> None:
         """`new_model` takes a subclass of its algorithm, or None, and the log that it is to start from, or None."""
-        log = problem.log
-        model = new_model(None, log)
-        if log is not None and self.log == "auto":
-            # Where a log has the steps of a policy, they show too little of the other actions for their values.
-            is_clone = problem.is_control and from_log.finds_policy(model, log, self.offline_steps)
-            rival = model if is_clone else new_model(None, log)
-            if not is_clone:
-                from_log.pretrain(rival, log, self.offline_steps)
+        if problem.log is not None and self.log == "auto":
+            rival, learns = self._rival(problem.log, problem.is_control, partial(new_model, None, problem.log))
             model = new_model(auto, None)
             assert isinstance(model, WithRival)
-            model.set_rival(rival, log, learns=not is_clone)
-        elif log is not None:
-            buffer = from_log.pretrain(model, log, self.offline_steps)
+            model.set_rival(rival, problem.log, learns)
+            model.learn(problem.steps)
+            return
+        model = new_model(None, problem.log)
+        if problem.log is not None:
+            online = copy.deepcopy(model.replay_buffer) if self.log == "balanced" else None  # while it is empty
+            buffer = from_log.pretrain(model, problem.log, self.offline_steps)
             if self.log == "finetune":
                 buffer.reset()
-            elif self.log == "balanced":
-                online = copy.deepcopy(buffer)
-                online.reset()
+            elif online:
                 model.replay_buffer = from_log.BalancedBuffer(online, buffer)
         model.learn(problem.steps)
+
+    def _rival(self, log: Transitions, may_clone: bool, new_model: Callable[[], DQN | SAC]) -> tuple[DQN | SAC, bool]:
+        """The policy from the log, and whether it goes on learning."""
+        # Where a log has the steps of a policy, they show too little of the other actions for their values.
+        if may_clone and from_log.finds_policy(clone := new_model(), log, self.offline_steps):
+            return clone, False
+        model = new_model()
+        from_log.pretrain(model, log, self.offline_steps)
+        return model, True
 
 
 def _suits_a_network(space: Space[Any]) -> bool:
@@ -211,15 +216,15 @@ class OffPolicyLearner(NetworkLearner):
     """The learner `off-policy`, which is `sac` or `dqn` as the actions need. Its options are those that they share."""
 
     action_spaces = (spaces.Box, spaces.Discrete)
+    learning_rate: float | None = None  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
         self._check(OFF_POLICY_USES)
 
     def learn(self, env: GymEnv, steps: int, seed: int) -> None:
-        """As that learner does, whose own default stands wherever an option is left at its default."""
-        given = {name: value for name, value in vars(self).items() if value != getattr(OffPolicyLearner, name)}
+        """As that learner does. With None, the learning rate is its own."""
         learner = SACLearner if isinstance(env.action_space, spaces.Box) else DQNLearner
-        learner(**given).learn(env, steps, seed)
+        learner(**given_only(**vars(self))).learn(env, steps, seed)
 
 
 @dataclass(kw_only=True, eq=False)

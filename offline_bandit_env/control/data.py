@@ -65,11 +65,13 @@ def episodes_of(
         seed = None
         steps = []
         for _ in range(most_steps):
-            action = policy(seen[-1], rng) if policy and rng.random() >= epsilon else env.action_space.sample()
+            action = policy(_copy(seen[-1]), rng) if policy and rng.random() >= epsilon else env.action_space.sample()
             try:
                 observation, reward, terminated, truncated, _ = env.step(action)
-            except Exception:  # an env seldom says what is wrong with an action
-                in_space("logging_policy's action", stacked([action]), env.action_space, 1)
+            except Exception as error:  # an env seldom says what is wrong with an action
+                if not env.action_space.contains(action):
+                    fault = f"logging_policy gave {action!r:.80}, not of {env.action_space}"
+                    raise ValueError(f"{fault}: {error}") from error
                 raise
             seen.append(_copy(observation))
             steps.append((_copy(action), float(reward), bool(terminated), bool(truncated and not terminated)))

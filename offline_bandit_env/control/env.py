@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from itertools import islice
 from typing import Any, Self, SupportsFloat
 
+import gymnasium
 import numpy as np
 from gymnasium import spaces
 
@@ -46,7 +47,7 @@ class OfflineBiasedEnv(OfflineEnv[ControlInstance]):
         shift: How far a built-in scenario's physics have moved since the log. 0 is no shift.
         horizon: The number of steps in a benchmark's run, over all its episodes. None means 10,000, or the scenario's.
         problem_seed: The seed of a simulated log. A benchmark gives each run its own.
-        render_mode: One of the online env's. A function that makes that env must give it the same.
+        render_mode: One of the online env's. A function that makes that env gets it, if it has such a parameter.
 
     Example:
         >>> import gymnasium as gym
@@ -76,6 +77,9 @@ class OfflineBiasedEnv(OfflineEnv[ControlInstance]):
         render_mode: str | None = None,
     ) -> None:
         changes = arguments_for(ControlInstance, locals())
+        for name in changes.keys() & {"online_env", "offline_env"}:
+            if isinstance(changes[name], str):  # a worker does not know the ids that a script has registered
+                changes[name] = gymnasium.registry.get(changes[name], changes[name])
         if online_env is not None and scenario is not None:
             raise ValueError("give a scenario or online_env, not both")
         if online_env is None and scenario is None:
@@ -88,7 +92,7 @@ class OfflineBiasedEnv(OfflineEnv[ControlInstance]):
         self._source = resolved.source({"shift": shift}, partial(_changed, changes))
         problem_seed = whole_number("problem_seed", problem_seed, 0, core.MAX_RESET_SEED)
         first = core.drawn(self._source, Streams.of(problem_seed).rng)
-        self._spaces = _spaces_of(first)
+        self._spaces, self._time_limit = _spaces_and_limit(first)
         given = given_only(scenario=scenario, shift=shift) | changes
         given = {name: getattr(value, "id", value) for name, value in given.items()}  # of an EnvSpec or a dataset
         given |= given_only(reference_return=first.reference_return)
@@ -108,18 +112,21 @@ class OfflineBiasedEnv(OfflineEnv[ControlInstance]):
     def problem_spec(self) -> ProblemSpec:
         """The metrics and default agents of this env."""
         actions = self._spaces[1]
-        name = "sac" if isinstance(actions, spaces.Box) else "dqn"
-        is_off_policy = isinstance(actions, spaces.Box | spaces.Discrete)
+        agents = "ppo[log=clone],ppo"
+        if isinstance(actions, spaces.Box | spaces.Discrete):
+            agents = "{0}[log=auto],{0}[log=prefill],{0}".format("sac" if isinstance(actions, spaces.Box) else "dqn")
+        has_log = self._instance.simulates_log or self._instance.offline_log is not None
         return ProblemSpec(
             env_id=CONTROL_ID,
             kind="control",
             action_names=(),
             sizes={},
             state_size=1,
-            default_agents=f"{name}[log=auto],{name}[log=prefill],{name}" if is_off_policy else "ppo[log=clone],ppo",
+            default_agents=agents if has_log else agents.split(",")[-1],
             default_runs=5,
             metrics=core.RETURNS if self._instance.reference_return is None else ("regret", *core.RETURNS),
             episodic=True,
+            has_time_limit=self._time_limit is not None,
         )
 
     def draw_problem(self, streams: Streams, own: None = None) -> Draw[tuple[()]]:
@@ -201,8 +208,7 @@ class OfflineBiasedEnv(OfflineEnv[ControlInstance]):
 
     def _check_episodes_end(self) -> None:
         """By its time limit, by the log, or else by random actions. A return is that of a whole episode."""
-        limit = time_limit(self._online)
-        if limit and limit <= self._horizon:
+        if self._time_limit and self._time_limit <= self._horizon:
             return
         log = self.current_draw.info["offline_data"].transitions()
         lengths = np.diff(episode_starts(log.terminated | log.truncated), append=len(log))
@@ -222,14 +228,14 @@ def _changed(changes: Info, instance: ControlInstance) -> ControlInstance:
     return replace(instance, **changes)
 
 
-def _spaces_of(instance: ControlInstance) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
+def _spaces_and_limit(instance: ControlInstance) -> tuple[tuple[spaces.Space[Any], ...], int | None]:
     make = partial(new_env, "online_env", instance.online_env)
     with closing(make()) as one, closing(make()) as other:
         if one.unwrapped is other.unwrapped:
             raise ValueError("online_env must make a new env at each call, as the log and each run need their own")
         data.check_loggable("observation", one.observation_space)
         data.check_loggable("action", one.action_space)
-        return one.observation_space, one.action_space
+        return (one.observation_space, one.action_space), time_limit(one)
 
 
 scenarios.register(CONTROL_ID, OfflineBiasedEnv, ControlInstance, CONTROL_SCENARIOS)

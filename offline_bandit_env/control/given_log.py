@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from offline_bandit_env import data
-from offline_bandit_env.checks import MAX_MAGNITUDE, Flags, floats, shaped
+from offline_bandit_env.checks import MAX_MAGNITUDE, Flags, floats
 from offline_bandit_env.control.problem import time_limit
 from offline_bandit_env.core import GymEnv
 from offline_bandit_env.data import Batch, Transitions, leaves, mapped, stacked
@@ -21,7 +21,7 @@ _FLAGS = spaces.Discrete(2)
 def read_given_log(given: object, online: GymEnv) -> Transitions:
     """A user's log, in the online env's types."""
     columns = _columns_of(given, online)
-    rows = data.listed_rows(len(shaped("the log's rewards", columns["rewards"], ("rows",))), None)
+    rows = data.listed_rows(floats("the log's rewards", columns["rewards"]).size, None)
     terminated, truncated, done = (
         in_space(f"log's {name} flag", columns.get(name, np.zeros(rows)), _FLAGS, rows) == 1
         for name in ("terminated", "truncated", "done")
@@ -88,7 +88,9 @@ def in_space(name: str, values: Batch, space: Space[object], rows: int) -> Batch
     fits = np.isfinite(typed) & (typed >= low) & (typed <= high) & ((typed == array) | (typed.dtype.kind == "f"))
     if not fits.all():
         row = np.argwhere(~fits)[0, 0]
-        raise ValueError(f"in row {row:,}, the {name} is {array[row]!s:.80}, which lies outside {space}")
+        raise ValueError(
+            f"in row {row:,}, the {name} is {array[row]!s:.80}, which lies outside {space}; clip or correct it"
+        )
     return typed
 
 

@@ -9,9 +9,10 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import TimeLimit
 from numpy.random import Generator
 
-from offline_bandit_env.checks import import_object, real_number, takes, whole_number
+from offline_bandit_env.checks import given_only, import_object, real_number, takes, whole_number
 from offline_bandit_env.core import GymEnv, wrappers_of
 from offline_bandit_env.data import MAX_LISTED
+from offline_bandit_env.scenarios import arguments_for
 
 EnvMaker: TypeAlias = str | EnvSpec | Callable[[], GymEnv]
 LoggingPolicy: TypeAlias = Callable[[Any, Generator], object]  # (observation, rng): an action
@@ -67,17 +68,18 @@ def new_env(name: str, maker: object, render_mode: str | None = None) -> GymEnv:
     """`name` is that of the argument which gave `maker`."""
     if isinstance(maker, str) and ":" in maker and maker.partition(":")[2].isidentifier():
         maker = import_object(name, maker)
+    options = given_only(render_mode=render_mode)
     if isinstance(maker, str | EnvSpec):
         try:
-            return gymnasium.make(maker, render_mode=render_mode) if render_mode else gymnasium.make(maker)
-        except gymnasium.error.Error as error:
+            return gymnasium.make(maker, **options)
+        except (gymnasium.error.Error, ImportError) as error:
             raise ValueError(f"cannot make the {name}: {error}") from error
-    env = maker() if callable(maker) and takes(maker, 0) else None
+    env = maker(**arguments_for(maker, options)) if callable(maker) and takes(maker, 0) else None
     if not isinstance(env, gymnasium.Env):
         form = "an id, or a function that makes a new env for each run, such as lambda: gym.make('CartPole-v1')"
         raise ValueError(f"{name} must be {form}, not {maker!r:.80}")
     if render_mode and env.render_mode != render_mode:
-        raise ValueError(f"a function makes the {name}, so give the render_mode there")
+        raise ValueError(f"a function makes the {name}, and has no parameter render_mode, so give the mode there")
     return env
 
 

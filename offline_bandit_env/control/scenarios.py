@@ -23,9 +23,9 @@ REFERENCE_EPISODES = 100
 STARTS_PER_EPISODE = 40
 
 
-def _pendulum(gravity: float = 1, torque: float = 1) -> GymEnv:
+def _pendulum(gravity: float = 1, torque: float = 1, render_mode: str | None = None) -> GymEnv:
     """With these factors on Gymnasium's own values."""
-    env = gymnasium.make("Pendulum-v1", g=gravity * GRAVITY)
+    env = gymnasium.make("Pendulum-v1", g=gravity * GRAVITY, render_mode=render_mode)
     return env if torque == 1 else TransformAction(env, partial(_scaled_torque, torque), None)
 
 
@@ -45,9 +45,9 @@ def _swing_up(observation: Floats, rng: Generator, gravity: float = 1, torque: f
     return np.array([min(max(wanted / (torque or 1), -MAX_TORQUE), MAX_TORQUE)], dtype=np.float32)
 
 
-def _cartpole(length: float = 1, force: float = 1) -> GymEnv:
+def _cartpole(length: float = 1, force: float = 1, render_mode: str | None = None) -> GymEnv:
     """With these factors on Gymnasium's own values."""
-    env = gymnasium.make("CartPole-v1")
+    env = gymnasium.make("CartPole-v1", render_mode=render_mode)
     physics = vars(env.unwrapped)
     physics["length"] *= length
     physics["polemass_length"] *= length  # which CartPole works out only once

@@ -153,7 +153,7 @@ def used_headings(headings: Iterable[HeadingT], layers: int) -> dict[str, Headin
         if not is_complete or difflib.get_close_matches(str(heading).lower(), _SPELLINGS.keys() - {*used, "done"}):
             raise unknown_name("offline_log key", heading, _SPELLINGS)
     if missing:
-        raise ValueError(f"the log has no {missing[0]}; {_FORMS}")
+        raise ValueError(f"the log has no {missing[0]}; it needs {', '.join(NEEDED)}")
     return used
 
 

@@ -1,6 +1,7 @@
 import itertools
 import json
 import sys
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -90,6 +91,8 @@ def test_returns_by_hand_and_tables_rank_by_them():
         _ = result.regret
     with pytest.raises(ValueError, match="no episode ended within 10 steps"):
         benchmark(env, [scripted(actions="0")])
+    with pytest.raises(ValueError, match="no episode ended within 8 steps"):
+        benchmark(env, [scripted(actions="1100000000")])
 
 
 @learner
@@ -105,14 +108,21 @@ def choosy(env, steps, seed):
             observation, _, _, truncated, _ = env.step(POLICIES["Pendulum-v1"](observation))
 
 
+@learner
+def restless(env, steps, seed):
+    while True:
+        env.step(POLICIES["Pendulum-v1"](env.reset()[0]))
+
+
 def test_no_learner_gains_by_resetting_early():
     env = make_control(online_env="Pendulum-v1", horizon=1000)
-    returns = benchmark(env, {"choosy": choosy, "honest": fixed(name="Pendulum-v1")}, runs=3).mean_return
-    assert returns["choosy"].tolist() == returns["honest"].tolist()
+    returns = benchmark(env, [choosy, restless, fixed(name="Pendulum-v1")], runs=3).mean_return
+    assert returns["choosy"].tolist() == returns["restless"].tolist() == returns["fixed"].tolist()
 
 
-def test_a_class_with_observe_plays_in_workers_and_replays():
-    env = make_control(online_env=lambda: gym.make("CartPole-v1"), horizon=300)
+def test_a_class_with_observe_plays_in_workers_and_replays(monkeypatch):
+    monkeypatch.setitem(gym.registry, "Own-v0", replace(gym.spec("CartPole-v1"), id="Own-v0"))  # as no worker has it
+    env = make_control(online_env="Own-v0", horizon=300)
     result = benchmark(env, [Leaning, fixed], runs=3, jobs=2)
     assert result.mean_return["Leaning"].tolist() == result.mean_return["fixed"].tolist()
     replay = result.replay("Leaning")
@@ -135,6 +145,29 @@ def test_a_learner_gets_the_online_envs_info():
     assert benchmark(make_control(online_env="Taxi-v4", horizon=1000), [masked], runs=1).mean_return["masked"] >= -200
 
 
+class OldFashioned(Corridor):
+    """It draws from the global generator, takes only small seeds, and says when it has arrived."""
+
+    def reset(self, *, seed=None, options=None):
+        np.random.RandomState(seed)
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        observation, _, terminated, truncated, _ = super().step(action)
+        return observation, np.random.random(), terminated, truncated, {"arrived": terminated}  # noqa: NPY002
+
+
+def test_an_envs_own_habits_disturb_neither_the_run_nor_its_evaluation():
+    @learner
+    def evaluates(env, steps, seed):
+        env.evaluate(lambda observation: 1)
+        scripted().learn(env, steps, seed)
+
+    result = benchmark(make_control(online_env=OldFashioned, horizon=12), [evaluates, scripted], runs=1)
+    assert result.mean_return["evaluates"] == result.mean_return["scripted"]
+    assert len(result.replay("scripted").rewards) == 12
+
+
 def test_an_mdp_has_returns_in_both_loops():
     tables = {"transitions": np.ones((1, 2, 1)), "rewards": [[1, 3]], "offline_rewards": [[1, 3]]}
     env = make_mdp(**tables, episode_length=4, sigma=0, horizon=42)
@@ -153,6 +186,7 @@ def recording(env, steps, seed):
     for step in range(steps):
         if step == 4:
             env.record("cost $", np.float32(seed % 2))
+        env.record("cost $", float("nan"))
         if seed % 2:
             env.record("odd", step)
         env.reset()
@@ -215,7 +249,7 @@ def test_evaluating_changes_no_step_of_a_run(env):
     ("mistake", "cause"),
     [
         (lambda env: env.record("regret", 1), "other than 'regret'"),
-        (lambda env: env.record("loss", float("nan")), "a point of the curve 'loss' must be a number"),
+        (lambda env: env.record("loss", np.ones(2)), "a point of the curve 'loss' must be one number"),
         (lambda env: [env.record(str(name), 0) for name in range(101)], "recorded curves must be .*100"),
         (lambda env: env.evaluate(lambda: 0), r"a function of \(observation\)"),
     ],

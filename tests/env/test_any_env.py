@@ -38,6 +38,9 @@ class Sampling(gym.Env):
         return self.observation_space.sample(), 1.0, self.steps == 3, False, {}
 
 
+IMAGES = partial(Sampling, spaces.Box(0, 255, (32, 32, 3), np.uint8))
+
+
 def log_of(env, **options):
     return env.reset(options=options)[1]["offline_data"].transitions()
 
@@ -90,7 +93,7 @@ def test_the_log_is_of_the_source_env_and_the_logging_policy():
 
 
 @pytest.mark.filterwarnings("ignore:JSON cannot hold")
-@pytest.mark.parametrize("online", ["CartPole-v1", "Pendulum-v1", "Blackjack-v1", Sampling])
+@pytest.mark.parametrize("online", ["CartPole-v1", "Pendulum-v1", "Blackjack-v1", Sampling, IMAGES])
 def test_a_log_goes_to_minari_and_back_the_same(online, tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     env = make_control(online_env=online, offline_episodes=3)
@@ -163,7 +166,9 @@ ONE_ENV = Corridor()
         ({"online_env": ONE_ENV}, "a function that makes a new env"),
         ({"online_env": lambda: ONE_ENV}, "must make a new env at each call"),
         ({"online_env": Corridor, "logging_policy": lambda observation: 0}, r"a function of \(observation, rng\)"),
-        ({"online_env": "CartPole-v1", "logging_policy": lambda *_: 5}, "logging_policy's action is 5, which lies"),
+        ({"online_env": "CartPole-v1", "logging_policy": lambda *_: 5}, "logging_policy gave 5, not of Discrete"),
+        ({"online_env": "Pendulum-v1", "logging_policy": lambda *_: 0.5}, "logging_policy gave 0.5, not of Box"),
+        ({"online_env": "Pendulum-v1", "logging_policy": lambda *_: [3.0]}, "in row 0, .* clip or correct it"),
         ({"online_env": Corridor, "offline_episodes": 10**7}, "the steps of the log's episodes must be"),
         ({"online_env": Corridor, "offline_log": ..., "log_epsilon": 0.1}, "give offline_log, or any of"),
         ({"online_env": Corridor, "offline_log": 3}, "offline_log must be a Minari dataset"),
@@ -177,6 +182,24 @@ ONE_ENV = Corridor()
 def test_mistakes_are_named(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         make_control(**{name: cartpole_log() if value is ... else value for name, value in arguments.items()})
+
+
+def test_a_logging_policy_cannot_change_the_log():
+    def centring(observation, rng):
+        observation -= 9
+        return 1
+
+    log = log_of(make_control(online_env=Corridor, logging_policy=centring, offline_episodes=1))
+    assert log.observations.ravel().tolist() == [0, 1, 2, 3]
+
+
+def test_a_scenario_passes_its_render_mode_on():
+    assert (
+        make_control(scenario="cartpole-force", offline_episodes=0, render_mode="rgb_array").render_mode == "rgb_array"
+    )
+    lake = make_control(online_env="FrozenLake-v1", render_mode="ansi")
+    lake.reset()
+    assert "FHFH" in lake.render()
 
 
 def test_a_family_draws_its_online_env_with_its_log():

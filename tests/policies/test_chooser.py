@@ -39,7 +39,7 @@ def test_a_better_learner_keeps_the_floor():
 
 def test_a_wrong_log_is_given_up_within_its_first_episode():
     # Three standard errors are 3·2·√1.01 = 6.03, and each step falls short by 2.
-    changes, chooser = turns(LOG, -1, 0, 5000)
+    changes, chooser = turns(LOG, -1, 0.5, 5000)
     assert (changes, chooser.is_contradicted) == ([4], True)
 
 
@@ -68,3 +68,18 @@ def test_short_episodes_bring_the_first_trial_forward_and_an_empty_log_is_never_
     assert turns(log_of([[0], [1]] * 50, True), 0.5, 0.5, 100, length=1)[0] == [40]
     changes, chooser = turns(log_of([]), 1, 0, 1000)
     assert (changes, chooser.follows_log) == ([], False)
+
+
+def test_a_policy_that_was_cut_off_by_one_bad_start_gets_another_turn():
+    chooser = LogChooser(LOG)
+    follows = []
+    for step in range(1, 41):
+        of_the_log = -6 if step == 1 else 1
+        chooser.observe(of_the_log if chooser.follows_log else 0, False, step % 10 == 0)
+        follows.append(chooser.follows_log)
+    assert follows == [False] * 19 + [True] * 21  # the learner's first whole episode falls short by 10
+
+
+def test_one_logged_episode_says_little_of_the_spread():
+    # Three standard errors are 3·10·√2, and the episode falls short by 20.
+    assert turns(log_of([[1] * 10]), -1, 0, 10)[0] == []

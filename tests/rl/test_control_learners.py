@@ -94,3 +94,27 @@ def test_a_stored_run_of_a_learner_replays(tmp_path):
     env = make_control(scenario="cartpole-force", offline_episodes=2, horizon=40)
     benchmark(env, ["dqn[width=8]"], runs=1, out=tmp_path)
     assert load_result(tmp_path).replay("dqn[width=8]").rewards.tolist() == [1] * 40
+
+
+@pytest.mark.parametrize(
+    ("agent", "space"),
+    [
+        ("ppo[log=clone", gym.spaces.MultiBinary(3)),
+        ("ppo[log=clone", gym.spaces.Box(-1, 2, (2, 2))),
+        ("sac[log=auto", gym.spaces.Box(-1, 1, ())),
+    ],
+)
+def test_a_log_is_cloned_in_every_space_that_a_learner_takes(agent, space):
+    def walk():
+        return gym.wrappers.TransformAction(Corridor(2), lambda action: 1, space)
+
+    env = make_control(online_env=walk, offline_episodes=10, horizon=4)
+    assert returns(env, f"{agent},offline_steps=2,width=4]")[0] == -2
+
+
+@pytest.mark.parametrize(("options", "rate"), [("", 0.003), ("[learning_rate=0.0015]", 0.0015)])
+def test_off_policy_has_the_rate_that_it_is_given_or_else_that_of_sac(options, rate, monkeypatch):
+    rates = set()
+    monkeypatch.setattr(SAC, "train", lambda model, **_: rates.add(model.learning_rate))
+    returns(make_control(online_env=Dial, horizon=3), f"off-policy{options}")
+    assert rates == {rate}
