@@ -37,12 +37,13 @@ def curve_figure(result: Runs, name: str | None = None, size: tuple[float, float
     axes = figure.subplots()
     lines = draw_curves(axes, result, name)
     lines = dict(sorted(lines.items(), key=lambda entry: -result.curve(entry[0], name)[0][-1]))
+    if name in ("return", "evaluation_return") and result.settings.get("reference_return") is not None:
+        lines["The reference"] = axes.axhline(result.settings["reference_return"], color="0.3", linestyle=":")
+    means = np.concatenate([line.get_ydata() for line in lines.values()])
     if name == "regret":
         axes.set_ylim(bottom=0)
-    elif name in ("return", "evaluation_return") and result.settings.get("reference_return") is not None:
-        lines["The reference"] = axes.axhline(
-            result.settings["reference_return"], color="0.3", linewidth=1, linestyle=":"
-        )
+    elif margin := (np.nanmax(means) - np.nanmin(means)) / 4:  # the band of a few runs would flatten the means
+        axes.set_ylim(np.nanmin(means) - margin, np.nanmax(means) + margin)
     title = f"{subject(result)}: mean of {len(result.seeds):,} runs, 95% band"
     finish_axes(axes, title, step_word(result).capitalize(), CURVE_TITLES.get(name, shortened(name)))
     add_legend(figure, lines, columns=0 if size == LARGE else 2)

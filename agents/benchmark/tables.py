@@ -128,7 +128,7 @@ def subject(result: Runs) -> str:
     settings = result.settings
     name = str(settings.get("scenario") or PurePath(settings.get("online_log", "Given means")).name)
     if "online_env" in settings:
-        name = "your own env" if "<" in settings["online_env"] else settings["online_env"]  # a lambda has no name
+        name = "your own env" if "<" in settings["online_env"] else settings["online_env"].removeprefix("__main__:")
     if "shift" in settings:
         name += f", shift {settings['shift']:g}"
     return f"{name}, lower is better" if settings.get("goal") == "min" else name
