@@ -50,8 +50,8 @@ class LogChooser:
 
     It judges both by what they earn online, and needs nothing of the spaces or of the library. The log's policy acts
     first. The learner gets a trial each time that the steps have doubled, and at once if the log's policy earns
-    clearly less than the log did. A trial lasts until the learner has fallen too far behind the log's policy, so it
-    never ends for a learner that is the better one. Let the learner learn from every step, whoever takes it.
+    clearly less than the log did. A trial lasts until the learner has fallen too far behind the log's policy, so a
+    better learner usually goes on for good. Let the learner learn from every step, whoever takes it.
 
     Args:
         log: The offline log, as `transitions()` gives it, with rewards in the units that `observe` gets.
@@ -75,6 +75,8 @@ class LogChooser:
         self._promise = _Record.of(log.rewards, log.terminated, log.terminated | log.truncated) if len(log) else None
         self._follows_log = False
         self._is_contradicted = False
+        self._was_cut_off = False  # whether the last turn of the log's policy ended within its first episode
+        self._allowance = 0.0  # the shortfall that ends the learner's turn
         self._steps = 0
         self._episode_steps = 0
         self._episode_shortfall = 0.0  # against the log

@@ -249,12 +249,11 @@ def joined(earlier: Runs, later: Runs) -> Runs:
     for label, first in earlier.records.items():
         second = records[label]
         shared = first.curves.keys() & second.curves.keys()  # a learner may record a curve in some runs only
+        pooled = {name: _pooled(first.curves[name], second.curves[name]) for name in shared}
         records[label] = first._replace(
             metrics={name: np.concatenate([values, second.metrics[name]]) for name, values in first.metrics.items()},
             runs_with_dropped_log=first.runs_with_dropped_log + second.runs_with_dropped_log,
-            curves=first.curves
-            | second.curves
-            | {name: _pooled(first.curves[name], second.curves[name]) for name in shared},
+            curves=first.curves | second.curves | pooled,
             mean_pulls=np.average(np.array([first.mean_pulls, second.mean_pulls]), axis=0, weights=sizes),
         )
     seeds = range((earlier.seeds or later.seeds)[0], later.seeds[-1] + 1)

@@ -57,12 +57,11 @@ class Replay:
         """Return a Polars frame of each round's arm, reward and cumulative regret, and any state and indices."""
         import polars as pl
 
+        steps = np.arange(len(self.rewards)) + 1
         if not self.action_names:
-            return pl.DataFrame(
-                {"step": np.arange(len(self.rewards)) + 1, "action": self.actions, "reward": self.rewards}
-            )
+            return pl.DataFrame({"step": steps, "action": self.actions, "reward": self.rewards})
         columns = {
-            "round": np.arange(len(self.actions)) + 1,
+            "round": steps,
             **self.states,
             "arm": pl.Series(self.action_names).gather(self.actions),
             "reward": self.rewards,
@@ -95,10 +94,9 @@ class _Recorder(gymnasium.Wrapper[Observation, int, Observation, int]):
         return self._observation, info
 
     def step(self, action: int) -> tuple[Observation, SupportsFloat, bool, bool, Info]:
-        if self._spec.state_names and np.shape(self._observation) == (
-            len(self._spec.state_names),
-        ):  # or else it is wrapped
-            for name, value in zip(self._spec.state_names, self._observation, strict=True):
+        names = self._spec.state_names
+        if names and np.shape(self._observation) == (len(names),):  # or else it is wrapped
+            for name, value in zip(names, self._observation, strict=True):
                 self.states[name].append(value)
         self._observation, reward, terminated, truncated, info = self.env.step(action)
         self.pulls += info["arrived"] if is_delayed(self._spec, info) else [(copy.deepcopy(action), float(reward))]

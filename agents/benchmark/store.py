@@ -209,9 +209,8 @@ def _check_whole(runs: Runs, is_partial: bool) -> None:
             shapes.append((record.mean_pulls, (points, len(runs.pull_columns))))
         if not record.metrics or any(array.shape != shape for array, shape in shapes):
             raise ValueError(f"the arrays of {label!r} do not fit {n_runs:,} runs and {points:,} points of a curve")
-        numbers = [
-            values for name, values in record.metrics.items() if name not in RETURNS
-        ]  # no episode may have ended
+        # A run in which no episode ended has no return.
+        numbers = [values for name, values in record.metrics.items() if name not in RETURNS]
         numbers += [curve.mean[curve.runs != 0] for curve in record.curves.values()]
         if not all(np.isfinite(array).all() for array in [*numbers, record.mean_pulls] if array is not None):
             raise ValueError(f"a number of {label!r} is missing")

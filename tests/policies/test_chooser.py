@@ -33,7 +33,7 @@ def test_a_worse_learner_gets_short_trials_at_doubling_intervals():
     assert not chooser.is_contradicted
 
 
-def test_a_better_learner_keeps_the_floor():
+def test_a_better_learner_goes_on_for_good():
     assert turns(LOG, 1, 1.01, 5000)[0] == [300]
 
 
