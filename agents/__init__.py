@@ -1,7 +1,7 @@
 """Agents for bandits and Markov decision processes (MDPs) that can warm start from an offline log."""
 
 from agents.bandit.adaptive import AdaMinUCB, AdaUCB
-from agents.bandit.auto import AutoUCB, LogBelief
+from agents.bandit.auto import AutoUCB
 from agents.bandit.greedy import ArrowCB, EpsilonGreedy, OfflineGreedy, Uniform
 from agents.bandit.kl_ucb import KLUCBTransfer
 from agents.bandit.lucb import LUCB, LUCBH
@@ -10,11 +10,11 @@ from agents.bandit.thompson import AnchorThompson, PowerThompson, RobustThompson
 from agents.bandit.top_two import AutoTopTwo
 from agents.bandit.ucb import HUCB1, UCB1, UCBS, MinUCB, PureUCB
 from agents.chooser import LogChooser
-from agents.core import Agent
+from agents.core import Agent, LogBelief
 from agents.custom import State, index_policy, joint_policy
 from agents.learners import learner
 from agents.linear.arrow import LinArrowCB
-from agents.linear.ucb import AutoLinUCB, LinMinUCB, LinThompson, LinUCB, WarmLinUCB
+from agents.linear.ucb import AutoLinUCB, LinGreedy, LinMinUCB, LinThompson, LinUCB, WarmLinUCB
 from agents.registry import agent_names, make_agent
 from agents.tabular.auto import AutoUCBVI
 from agents.tabular.psrl import PSRL
@@ -41,6 +41,7 @@ __all__ = [
     "EpsilonGreedy",
     "KLUCBTransfer",
     "LinArrowCB",
+    "LinGreedy",
     "LinMinUCB",
     "LinThompson",
     "LinUCB",

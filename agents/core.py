@@ -67,6 +67,16 @@ class Transition(NamedTuple):
     propensity: float  # the probability with which the policy chose the action; NaN if it does not say
 
 
+class LogBelief(NamedTuple):
+    """What an `auto` policy has inferred about the offline log. Drifts and shift are in the reward's units."""
+
+    arm_drift: float  #: The standard deviation of an arm's own drift. For `AutoUCB`, it is that between periods.
+    common_drift: float  #: That of the drift that all arms share. It is NaN but for `AutoUCB` with several periods.
+    shift: float  #: The change since the log that is common to all arms, positive for a rise. NaN but for `AutoUCB`.
+    trust: float  #: The posterior probability that the log is still informative, allowing for the drift.
+    worth: Floats  #: The log's effective sample size, in the shape of the info's "offline_counts".
+
+
 class ObservationReader(NamedTuple):
     """Turns what a caller gives `act` into the array that `select` takes. The compiled loop needs none."""
 

@@ -1,5 +1,6 @@
 """Stored files: numbered folders, format versions, and writes that a crash cannot leave half done."""
 
+import dataclasses
 import json
 import os
 import re
@@ -8,7 +9,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from offline_bandit_env.checks import plain
+from agents.registry import make_agent
+from offline_bandit_env.checks import parse_spec, plain, spec_text
+
+# By the format version in which they changed, the defaults before it. An option that came with that version has the
+# value at which the agent plays as it did without it. Results and experiments share their version numbers.
+_DEFAULTS_BEFORE: dict[int, dict[str, dict[str, object]]] = {
+    3: {"auto-ucb": {"rounds_left": False, "level_scale": 1.0, "ageing": 0.0, "new_arm_spread": 0.0}},
+    4: {
+        **{name: {"rounds_left": False, "level_scale": 1.0} for name in ("ada-ucb", "ada-min-ucb")},
+        **{name: {"beta": 1.5} for name in ("auto-lin-ucb", "lin-min-ucb", "lin-ucb", "warm-lin-ucb")},
+        "auto-ucbvi": {"rounds_left": False},
+    },
+}
 
 
 def numbered_runs(folder: Path) -> dict[int, Path]:
@@ -94,3 +107,25 @@ def remove_partial_files(folder: Path) -> None:
 def to_json(value: object) -> str:
     """Strict JSON, by way of `plain`."""
     return json.dumps(plain(value), allow_nan=False)
+
+
+def resolved_spec(spec: str) -> str:
+    """A built-in policy's text with all its options in order, which no later change of a default can move."""
+    name, options = parse_spec(spec)
+    resolved = dataclasses.asdict(make_agent(name, **options))
+    return spec_text(name, dict(sorted(resolved.items())))
+
+
+def upgraded_spec(spec: str, version: int) -> str:
+    """The resolved text of the policy that `spec` named in a document of that format version."""
+    name, options = parse_spec(spec)
+    return resolved_spec(spec_text(name, earlier_defaults(name, version) | options))
+
+
+def earlier_defaults(name: str, version: int) -> dict[str, object]:
+    """The agent's defaults in that format version, where they differ from today's."""
+    defaults: dict[str, object] = {}
+    for changed_in, before in _DEFAULTS_BEFORE.items():
+        if version < changed_in:
+            defaults = before.get(name, {}) | defaults
+    return defaults

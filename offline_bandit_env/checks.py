@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
+from functools import partial
 from numbers import Real
 from typing import Any, Protocol, Self, TypeAlias, TypeGuard, TypeVar
 
@@ -89,8 +90,35 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> ValueError:
     return ValueError(f"unknown {kind} {name!r}; choose from {', '.join(listed) or 'none'}")
 
 
-def import_object(kind: str, path: str) -> Any:
-    """The object that "module:name" points to."""
+def parse_spec(spec: str) -> tuple[str, dict[str, object]]:
+    """The name and the options of an agent or a function, from `name[option=value,option=value]`."""
+    match = re.fullmatch(r"([^\[\]]+)(?:\[([^\[\]]*)\])?", spec.strip(", "))
+    if not match:
+        raise ValueError(f"cannot read {spec!r}; write name or name[option=value,option=value]")
+    return match[1].strip(), dict(_option(text, spec) for text in (match[2] or "").split(",") if text)
+
+
+def spec_text(name: str, options: Mapping[str, object]) -> str:
+    """The inverse of `parse_spec`."""
+    pairs = [f"{key}={str(value).lower() if isinstance(value, bool) else value}" for key, value in options.items()]
+    return f"{name}[{','.join(pairs)}]" if pairs else name
+
+
+def _option(text: str, spec: str) -> tuple[str, object]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise ValueError(f"cannot read {text!r} in {spec!r}; write option=value")
+    if value.lower() in ("true", "false"):
+        return key, value.lower() == "true"
+    try:
+        return key, int(value) if value.lstrip("-").isdigit() else float(value)
+    except ValueError:
+        return key, value.strip("'\"")
+
+
+def import_object(kind: str, text: str) -> Any:
+    """The object that "module:name" points to. That of "module:name[option=value]" is called with those options."""
+    path, options = parse_spec(text)
     module, _, name = path.partition(":")
     try:
         found = importlib.import_module(module)
@@ -98,7 +126,14 @@ def import_object(kind: str, path: str) -> Any:
         raise ValueError(f"cannot load the {kind} {path!r}: {error}") from error
     if not hasattr(found, name):  # its repr has the file, which shows when another module took the name
         raise ValueError(f"cannot load the {kind} {path!r}: {found!r} has no attribute {name!r}")
-    return getattr(found, name)
+    function = getattr(found, name)
+    if not options:
+        return function
+    try:
+        inspect.signature(function).bind_partial(**options)
+    except TypeError as error:
+        raise ValueError(f"the {kind} {text!r} does not take those options: {error}") from None
+    return partial(function, **options)
 
 
 def takes(function: object, n_arguments: int) -> bool:

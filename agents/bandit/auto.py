@@ -18,7 +18,7 @@ from agents.bandit.arms import Arms, bandit_policy, init_arms
 from agents.bandit.history import fit_history, from_scale, periods_in, reward_unit, to_scale
 from agents.bandit.kl_ucb import upper_bound
 from agents.bandit.ucb import scaled_formula
-from agents.core import Flags, Floats, Info, Integers, Policy, best_action
+from agents.core import Flags, Floats, Info, Integers, LogBelief, Policy, best_action
 
 PRIOR_TRUST = 0.85  # the probability that the log holds, before any online reward
 # Without a useful log, arms lie this many times as far apart as the log's, and at least this share of σ.
@@ -33,16 +33,6 @@ EVIDENT_SHIFT = 3.0  # in standard errors
 MAX_LOG_ODDS = 3.2
 COMMITMENT = 0.02  # a chosen arm is kept until its pulls have grown by this share
 MANY_ARMS = 20  # from here on, the posterior and the other arms' indices are kept until t has grown by that share too
-
-
-class LogBelief(NamedTuple):
-    """What `AutoUCB` has inferred about the bias of the offline log. Drifts and shift are in the reward's units."""
-
-    arm_drift: float  #: The standard deviation of an arm's own drift between periods; with one period, the prior's.
-    common_drift: float  #: That of the drift that all arms share, or NaN if the log has only one period.
-    shift: float  #: The estimated change since the log that is common to all arms; positive if the means have risen.
-    trust: float  #: The posterior probability that the log is still informative, allowing for the drift.
-    worth: Floats  #: The log's effective sample size per arm, for a comparison between arms.
 
 
 class Hypothesis(NamedTuple):

@@ -20,8 +20,8 @@ import numpy as np
 from agents.adapter import can_play_many, seeded_globally
 from agents.core import Agent
 from agents.engine.fingerprint import Survey, given_seed, is_ours
-from agents.registry import LEARNERS, make_agent, parse_spec, with_options
-from offline_bandit_env.checks import import_object, takes
+from agents.registry import LEARNERS, make_agent, with_options
+from offline_bandit_env.checks import import_object, parse_spec, takes
 from offline_bandit_env.core import GymEnv
 
 AgentSpec: TypeAlias = str | Agent | Callable[[], Agent]

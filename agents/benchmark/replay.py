@@ -16,8 +16,8 @@ from agents.benchmark.records import RUN_SETTINGS, AgentRecord, Runs, main_metri
 from agents.core import Agent, Floats, Integers
 from agents.engine.gym_loop import run_gym_loop
 from agents.engine.metrics import Place, Schedule, is_delayed, regret_so_far
-from agents.registry import LEARNERS, POLICIES, spec_text
-from offline_bandit_env.checks import given_only
+from agents.registry import LEARNERS, POLICIES
+from offline_bandit_env.checks import given_only, spec_text
 from offline_bandit_env.core import NOT_RECORDED, GymEnv, Info, Observation, OfflineEnv, Truth, offline_env_in
 from offline_bandit_env.data import Batch, stacked
 from offline_bandit_env.scenarios import ALL_SCENARIOS, make_env

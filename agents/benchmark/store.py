@@ -18,7 +18,7 @@ from agents import storage
 from agents.benchmark.jobs import Cell
 from agents.benchmark.records import AgentRecord, Curve, Runs, joined_notes
 from agents.benchmark.tensorboard import CurveWriter
-from agents.registry import earlier_defaults
+from agents.storage import earlier_defaults
 from offline_bandit_env.checks import Floats
 from offline_bandit_env.core import RETURNS
 

@@ -40,6 +40,17 @@ def _assign(target: Floats, source: Floats) -> None:
         target[place] = source[place]
 
 
+def _moments(values: Floats) -> tuple[float, float, float]:
+    total = 0.0
+    for value in values:
+        total += value
+    mean = total / len(values)
+    squares = 0.0
+    for value in values:
+        squares += (value - mean) * (value - mean)
+    return mean, math.sqrt(squares / len(values)), max(values) - min(values)
+
+
 def _log_normal_cdf(x: float) -> float:
     if x > -30:
         return math.log(math.erfc(-x / math.sqrt(2)) / 2)
@@ -53,5 +64,6 @@ LOOPS: dict[object, object] = {
     matrices.add_multiple: _add_multiple,
     matrices.add_outer: _add_outer,
     matrices.assign: _assign,
+    matrices.moments: _moments,
     matrices.log_normal_cdf: _log_normal_cdf,
 }

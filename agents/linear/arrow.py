@@ -11,17 +11,16 @@ import numpy as np
 from numpy.random import Generator
 
 from agents.adapter import PolicyAgent, option
-from agents.bandit.arms import init_arms, update_baseline
+from agents.bandit.arms import init_arms
 from agents.bandit.greedy import online_weights
 from agents.core import Floats, Info, Integers, Policy, Transition, context_reader, random_action
-from agents.linear.ridge import Fits, init_fits, learn, mean, set_context
+from agents.linear.ridge import Fits, Trust, init_fits, learn, mean, set_context
 
 TIE = 1e-9  # in units of σ: means this close differ by rounding alone
 
 
 class LinArrowState(NamedTuple):
     fits: Fits  # one for each learner
-    online_weights: Floats  # λ
     scores: Floats  # the importance-weighted earnings
     exploited_arm: Integers  # of length 1: the best learner's greedy arm in the last round
     epsilon: float
@@ -63,9 +62,7 @@ def _update(state: LinArrowState, transition: Transition) -> None:
     for learner in range(len(state.scores)):
         if _greedy_arm(state, learner, arm) == arm:
             state.scores[learner] += (reward - fits.baseline.mean[0]) / propensity
-        if state.online_weights[learner] > 0:
-            learn(fits, learner, arm, reward, state.online_weights[learner] / propensity)
-    update_baseline(fits.baseline, reward)
+    learn(fits, transition.observation, arm, reward, 1 / propensity)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -87,8 +84,7 @@ class LinArrowCB(PolicyAgent[LinArrowState]):
         n_arms = len(arms.pulls)
         weights = online_weights(self.epsilon / (n_arms + self.epsilon))
         return LinArrowState(
-            fits=init_fits(info, arms, lambda _: (1 - weights).tolist()),
-            online_weights=weights,
+            fits=init_fits(info, arms, [Trust(1.0, 1 - weight, weight) for weight in weights]),
             scores=np.zeros(len(weights)),
             exploited_arm=np.zeros(1, dtype=np.int64),
             epsilon=float(self.epsilon),

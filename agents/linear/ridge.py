@@ -1,34 +1,47 @@
-"""Ridge regressions of each arm's reward on the context, which differ in how they weigh the log.
+"""Bayesian linear regressions of each arm's reward on the context, which differ in how far they trust the log.
 
-Here x is the context with a constant appended, which gives each arm an intercept. The regressions are of r − c, where r
-is a reward and c is the baseline of `bandit/arms.py`. So an arm's prior is centred on what the agent has been
-earning, and adding a constant to every reward changes no choice.
+They regress r − c on the features z of `scaling.py`, where r is a reward and c is the baseline of `bandit/arms.py`. So
+no choice depends on the unit or the zero of a feature or of the rewards. docs/agents/linear.md has the equations.
 
-For one arm, A = λI + Σxxᵀ and b = Σ(r − c)x over its online pulls, and G = Σxxᵀ and g = Σ(r − c)x over its log.
-σ is the noise of a reward, and λ = min(1, σ²). A fit with the discount D has P = A + DG, and estimates θ as
-P⁻¹(b + Dg). It keeps a root S of P⁻¹ = SSᵀ, which Potter's rule updates in O(d²) for d features. Unlike the inverse
-itself, that cannot round to a negative variance.
+A fit keeps a root S of its covariance SSᵀ, in units of the noise's variance, which Potter's rule updates in O(d²) for
+d features. Unlike the covariance itself, that cannot round to a negative variance.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from agents.bandit.arms import Arms, Baseline, init_baseline
+from agents.bandit.arms import Arms, Baseline, init_baseline, update_baseline
 from agents.core import Floats, Info
+from agents.linear.scaling import INTERCEPT, Scaling, extend_scaling, fit_scaling, init_scaling, scale
 from agents.matrices import add_multiple, add_outer, assign, dot, multiply, multiply_transposed
 
-# The constant that is appended to each context. It sets the width of the intercept's prior, which is narrow because the
-# baseline holds most of the intercept, and under a wider one a single unlucky reward can bury an arm.
-INTERCEPT = 0.5
-# From the eigenvalues of each arm's G to each fit's D, along the same eigenvectors.
-Discounts: TypeAlias = Callable[[Floats], Sequence[float | Floats]]
+SCALING_ROWS = 128  # with no log, the scaling is fitted again each time that the rewards have doubled, up to so many
+MAX_BYTES = 2 * 10**9  # of an agent's matrices
+WORKING_MATRICES = 3  # per arm, while the log is fitted
+
+
+class Trust(NamedTuple):
+    """How one fit counts the log."""
+
+    correlation: float  # κ, between a parameter in the log and online
+    offline_weight: float = 1.0  # of a logged row
+    online_weight: float = 1.0
+
+
+class EarlyRows(NamedTuple):
+    """The first online rewards, which are fitted again whenever the scaling is. There is no room for any with a log."""
+
+    contexts: Floats
+    arms: Floats
+    rewards: Floats
+    weights: Floats
 
 
 class Fits(NamedTuple):
-    """Several regressions for each arm. The first three arrays go by fit and arm.
+    """Several regressions for each arm. The first four arrays go by fit and arm, and the next three by fit.
 
     θ is linear in the rewards, so it is `reward_fits` − c·`unit_fits`, and nothing is refitted when c moves.
     """
@@ -36,33 +49,92 @@ class Fits(NamedTuple):
     roots: Floats  # S
     reward_fits: Floats  # the regression of r
     unit_fits: Floats  # the regression of a reward that is always 1
-    grams: Floats  # G, by arm
+    offline_shares: Floats  # of the log's information, that the prior keeps
+    online_weights: Floats
+    squared_errors: Floats  # Σe²/v, where e is the error in predicting an online reward, and v its relative variance
+    log_variances: Floats  # Σ ln v
+    grams: Floats  # G = Σzzᵀ over the log, by arm
     baseline: Baseline  # c
     sigma: float
-    features: Floats  # x, as `set_context` leaves it
-    scaled: Floats  # Sᵀx, as `variance` leaves it
-    gain: Floats  # SSᵀx
+    scaling: Scaling
+    early: EarlyRows
+    features: Floats  # z, as `set_context` leaves it
+    scaled: Floats  # Sᵀz, as `variance` leaves it
+    gain: Floats  # SSᵀz
 
 
 def set_context(fits: Fits, context: Floats) -> None:
-    """Set x for the functions below."""
-    assign(fits.features[:-1], context)
+    """Set z for the functions below."""
+    scale(fits.scaling, context, fits.features)
 
 
 def mean(fits: Fits, fit: int, arm: int) -> float:
-    """The predicted reward, c + x·θ."""
+    """The predicted reward, c + z·θ."""
     shrinkage = 1 - dot(fits.unit_fits[fit, arm], fits.features)
     return float(dot(fits.reward_fits[fit, arm], fits.features) + shrinkage * fits.baseline.mean[0])
 
 
 def variance(fits: Fits, fit: int, arm: int) -> float:
-    """The variance of that mean in units of σ², which is xᵀP⁻¹x."""
+    """The variance of that mean, in units of the noise's."""
     multiply_transposed(fits.roots[fit, arm], fits.features, fits.scaled)
     return dot(fits.scaled, fits.scaled)
 
 
-def learn(fits: Fits, fit: int, arm: int, reward: float, weight: float) -> tuple[float, float]:
-    """Count the reward `weight` times. Returns its residual, and that residual's variance over σ²."""
+def noise_variance(fits: Fits, fit: int) -> float:
+    """σ², or more if the fit's errors show it, as where the mean rewards are not linear or vary far more than σ."""
+    return float(max(fits.sigma * fits.sigma, fits.squared_errors[fit] / max(fits.baseline.n_rewards[0], 1.0)))
+
+
+def deviance(fits: Fits, fit: int) -> float:
+    """−2 ln of the likelihood that the fit gave the online rewards before it saw them, less a constant."""
+    noise = noise_variance(fits, fit)
+    noise_term = fits.baseline.n_rewards[0] * math.log(noise / (fits.sigma * fits.sigma))
+    return float(fits.squared_errors[fit] / noise + fits.log_variances[fit] + noise_term)
+
+
+def learn(fits: Fits, context: Floats, arm: int, reward: float, weight: float) -> None:
+    """Count the reward `weight` times."""
+    early = fits.early
+    row = int(fits.baseline.n_rewards[0])
+    if row < len(early.rewards):
+        assign(early.contexts[row], context)
+        early.arms[row] = arm
+        early.rewards[row] = reward
+        early.weights[row] = weight
+        if row & (row + 1) == 0:  # the rows so far are a power of two
+            _start_again(fits, row + 1)
+    _add_row(fits, context, arm, reward, weight)
+
+
+def _start_again(fits: Fits, n_rows: int) -> None:
+    """Scale by the first rows, and fit all but the last of them."""
+    early = fits.early
+    fit_scaling(fits.scaling, early.contexts[:n_rows])
+    for fit in range(len(fits.roots)):
+        fits.squared_errors[fit] = 0.0
+        fits.log_variances[fit] = 0.0
+        for arm in range(fits.roots.shape[1]):
+            for feature in range(len(fits.features)):
+                fits.reward_fits[fit, arm, feature] = 0.0
+                fits.unit_fits[fit, arm, feature] = 0.0
+                for other in range(len(fits.features)):
+                    fits.roots[fit, arm, feature, other] = 1.0 if other == feature else 0.0
+    fits.baseline.n_rewards[0] = 0
+    fits.baseline.mean[0] = early.rewards[0]  # as nothing could predict the first reward, it counts as no error
+    for row in range(n_rows - 1):
+        _add_row(fits, early.contexts[row], int(early.arms[row]), early.rewards[row], early.weights[row])
+
+
+def _add_row(fits: Fits, context: Floats, arm: int, reward: float, weight: float) -> None:
+    extend_scaling(fits.scaling, context)
+    set_context(fits, context)
+    for fit in range(len(fits.roots)):
+        if fits.online_weights[fit] > 0:
+            _add_to_fit(fits, fit, arm, reward, weight * fits.online_weights[fit])
+    update_baseline(fits.baseline, reward)
+
+
+def _add_to_fit(fits: Fits, fit: int, arm: int, reward: float, weight: float) -> None:
     reward_residual = reward - dot(fits.reward_fits[fit, arm], fits.features)
     unit_residual = 1 - dot(fits.unit_fits[fit, arm], fits.features)
     spread = 1 / weight + variance(fits, fit, arm)
@@ -70,49 +142,74 @@ def learn(fits: Fits, fit: int, arm: int, reward: float, weight: float) -> tuple
     add_multiple(fits.reward_fits[fit, arm], reward_residual / spread, fits.gain)
     add_multiple(fits.unit_fits[fit, arm], unit_residual / spread, fits.gain)
     add_outer(fits.roots[fit, arm], -1 / (spread + math.sqrt(spread / weight)), fits.gain, fits.scaled)
-    return reward_residual - unit_residual * fits.baseline.mean[0], spread
+    error = reward_residual - unit_residual * fits.baseline.mean[0]
+    fits.squared_errors[fit] += error * error / spread
+    fits.log_variances[fit] += math.log(spread)
 
 
-def init_fits(info: Info, arms: Arms, discounts_of: Discounts) -> Fits:
+def init_fits(info: Info, arms: Arms, trusts: Sequence[Trust]) -> Fits:
     """Fitted to the log, as far as `arms` holds one."""
-    grams, moments = _offline_statistics(info, arms)
+    n_arms = len(arms.pulls)
+    n_features = info["n_features"]
+    _check_memory(len(trusts), n_arms, n_features)
+    scaling, grams, moments = _offline_statistics(info, arms)
     eigenvalues, bases = np.linalg.eigh(grams)
     # Where the log has no extent, the eigenvalues and the moments hold only rounding errors.
     has_extent = eigenvalues > 1e-14 * eigenvalues[:, -1:]
     eigenvalues = eigenvalues * has_extent
-    discounts = np.array([np.broadcast_to(discount, eigenvalues.shape) for discount in discounts_of(eigenvalues)])
-    precisions = min(1.0, arms.sigma**2) + discounts * eigenvalues
+    correlations, offline_weights, online_weights = np.array(trusts, dtype=float).T[..., None, None]
+    # Along each eigenvector, by fit and arm: what turns the log's moments into the prior mean, and the prior variance.
+    gains = has_extent * correlations * offline_weights / (1 + offline_weights * eigenvalues)
+    variances = 1 - correlations**2 + correlations**2 / (1 + offline_weights * eigenvalues)
 
-    def solve(sums: Floats) -> Floats:
-        """P⁻¹D times each arm's vector, for each fit."""
-        along_bases = np.einsum("aij,ai->aj", bases, sums) * has_extent
-        return np.ascontiguousarray(np.einsum("aij,faj->fai", bases, discounts * along_bases / precisions))
+    def prior_mean(sums: Floats) -> Floats:
+        return np.ascontiguousarray(np.einsum("aij,faj->fai", bases, gains * np.einsum("aij,ai->aj", bases, sums)))
 
-    size = moments.shape[1]
+    room = 0 if arms.offline_counts.any() else SCALING_ROWS
     return Fits(
-        roots=np.ascontiguousarray(bases / np.sqrt(precisions)[:, :, None]),
-        reward_fits=solve(moments),
-        unit_fits=solve(grams[:, -1] / INTERCEPT),
+        roots=np.multiply(bases, np.sqrt(variances)[:, :, None], order="C"),
+        reward_fits=prior_mean(moments),
+        unit_fits=prior_mean(grams[:, -1] / INTERCEPT),
+        offline_shares=(1 / variances - 1).sum(axis=-1) / np.maximum(eigenvalues.sum(axis=-1), 1),
+        online_weights=online_weights.flatten(),
+        squared_errors=np.zeros(len(trusts)),
+        log_variances=np.zeros(len(trusts)),
         grams=grams,
         baseline=init_baseline(arms),
         sigma=arms.sigma,
-        features=np.full(size, INTERCEPT),
-        scaled=np.empty(size),
-        gain=np.empty(size),
+        scaling=scaling,
+        early=EarlyRows(np.zeros((room, n_features)), *np.zeros((3, room))),
+        features=np.full(n_features + 1, INTERCEPT),
+        scaled=np.empty(n_features + 1),
+        gain=np.empty(n_features + 1),
     )
 
 
-def _offline_statistics(info: Info, arms: Arms) -> tuple[Floats, Floats]:
-    """Σxxᵀ and Σrx over each arm's log."""
-    if not arms.offline_counts.any():
-        size = info["n_features"] + 1
-        return np.zeros((len(arms.pulls), size, size)), np.zeros((len(arms.pulls), size))
-    rows = info["offline_data"]
-    grams = []
-    moments = []
-    for arm in range(len(arms.pulls)):
-        own = np.flatnonzero(rows.actions == arm)
-        features = np.column_stack([rows.contexts.take(own, axis=0), np.full(len(own), INTERCEPT)])
-        grams.append(features.T @ features)
-        moments.append(rows.rewards[own] @ features)
-    return np.array(grams), np.array(moments)
+def _check_memory(n_fits: int, n_arms: int, n_features: int) -> None:
+    needed = 8 * (n_fits + WORKING_MATRICES) * n_arms * (n_features + 1) ** 2
+    if needed > MAX_BYTES:
+        raise ValueError(
+            f"this linear agent needs {needed / 1e9:.1f} GB for {n_arms} arms and {n_features:,} features, and the "
+            f"limit is {MAX_BYTES / 1e9:g} GB. Use fewer arms, or fewer features, such as principal components"
+        )
+
+
+def _offline_statistics(info: Info, arms: Arms) -> tuple[Scaling, Floats, Floats]:
+    """The scaling of the log's contexts, and Σzzᵀ and Σrz over each arm's rows."""
+    n_features = info["n_features"]
+    scaling = init_scaling(n_features)
+    grams = np.zeros((len(arms.pulls), n_features + 1, n_features + 1))
+    moments = np.zeros((len(arms.pulls), n_features + 1))
+    if arms.offline_counts.any():
+        rows = info["offline_data"]
+        columns = np.full((n_features + 1, len(rows.actions)), INTERCEPT)
+        columns[:-1] = rows.contexts.T
+        fit_scaling(scaling, columns[:-1].T)
+        columns[:-1] -= scaling.centres[:, None]
+        columns[:-1] *= scaling.factors[:, None]
+        for arm in np.flatnonzero(arms.offline_counts):
+            own = np.flatnonzero(rows.actions == arm)
+            features = columns.take(own, axis=1)
+            grams[arm] = features @ features.T
+            moments[arm] = features @ rows.rewards[own]
+    return scaling, grams, moments

@@ -1,11 +1,10 @@
-"""Index policies for rewards that are linear in the context x, with parameters θ for each arm.
+"""Index policies for rewards that are linear in the context, with parameters θ for each arm.
 
-`ridge.py` defines x, c, A, b, G, g and σ. Here P = A + G, and ‖x‖ in M is √(xᵀMx). V bounds the Euclidean distance
-between an arm's offline and online θ, and β is the option `beta`.
+`ridge.py` makes the fits. V bounds the Euclidean distance between an arm's offline and online θ, in the user's units.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple, TypeAlias
@@ -14,56 +13,87 @@ import numpy as np
 from numpy.random import Generator
 
 from agents.adapter import PolicyAgent, option
-from agents.bandit.arms import LogUse, init_arms, update_baseline
-from agents.core import Floats, Info, Integers, Policy, Transition, best_action, context_reader
-from agents.linear.ridge import Discounts, Fits, init_fits, learn, mean, set_context, variance
-from agents.matrices import dot, multiply
+from agents.bandit.arms import LogUse, init_arms
+from agents.core import Floats, Info, LogBelief, Policy, Transition, best_action, context_reader
+from agents.linear.ridge import Fits, Trust, deviance, init_fits, learn, mean, noise_variance, set_context, variance
+from agents.linear.scaling import INTERCEPT, SLOPES
+from agents.matrices import multiply
 
 ONLINE, POOLED = range(2)  # the fits of `lin-min-ucb`
-DRIFTS = 0.0, 0.03, 0.1, 0.3, 1.0, 3.0  # τ, in units of σ; one more fit of `auto-lin-ucb` ignores the log
+CORRELATIONS = 1.0, 0.997, 0.97, 0.85, 0.5, 0.0  # κ of each hypothesis of `auto-lin-ucb`
+LEAST_ODDS = 0.05  # against the likeliest hypothesis, of one that an index is worth computing for
+TIE_WIDTH = 1e-6  # the β of `lin-greedy`, by which a tie goes to the less known arm and not to a rounding error
 
 
 class LinearState(NamedTuple):
     fits: Fits
+    offline_counts: Floats
     bias_bound: Floats  # V; infinite for an arm with no log
     indices: Floats
     beta: float
-    deviances: Floats  # −2 ln of the likelihood that each fit gave the online rewards before it saw them
-    best_fit: Integers  # of length 1: that of the least deviance
+    odds: Floats  # of each fit against the likeliest, given the online rewards
 
 
 LinearIndex: TypeAlias = Callable[[LinearState, int, Generator], float]  # (state, arm, rng)
 
 
+def _standard_error(fits: Fits, fit: int, arm: int) -> float:
+    return math.sqrt(noise_variance(fits, fit) * variance(fits, fit, arm))
+
+
 def _upper_bound(state: LinearState, fit: int, arm: int) -> float:
-    fits = state.fits
-    return float(mean(fits, fit, arm) + state.beta * fits.sigma * math.sqrt(variance(fits, fit, arm)))
+    return float(mean(state.fits, fit, arm) + state.beta * _standard_error(state.fits, fit, arm))
 
 
 def ucb_index(state: LinearState, arm: int, rng: Generator) -> float:
-    """Li, Chu, Langford and Schapire (2010), Algorithm 1: c + x·A⁻¹b + βσ‖x‖ in A⁻¹, with P and b + g if pooled."""
-    return _upper_bound(state, state.best_fit[0], arm)
+    """Li, Chu, Langford and Schapire (2010), Algorithm 1: the estimate plus β standard errors."""
+    return _upper_bound(state, 0, arm)
 
 
 def thompson_index(state: LinearState, arm: int, rng: Generator) -> float:
-    """Agrawal and Goyal (2013): c + x·θ, for θ drawn from N(A⁻¹b, β²σ²A⁻¹)."""
-    spread = state.beta * state.fits.sigma * math.sqrt(variance(state.fits, 0, arm))
-    return float(mean(state.fits, 0, arm) + spread * rng.standard_normal())
+    """Agrawal and Goyal (2013): a draw from the posterior, widened by β."""
+    return float(mean(state.fits, 0, arm) + state.beta * _standard_error(state.fits, 0, arm) * rng.standard_normal())
 
 
 def min_index(state: LinearState, arm: int, rng: Generator) -> float:
-    """Ours: c + min(x·A⁻¹b + βσ‖x‖ in A⁻¹, x·P⁻¹(b + g) + βσ‖x‖ in P⁻¹ + V‖GP⁻¹x‖₂)."""
-    fits = state.fits
+    """Ours: the smaller of the online bound, and the pooled one plus the largest bias that the log can cause."""
     online = _upper_bound(state, ONLINE, arm)
     if math.isinf(state.bias_bound[arm]):
         return online
     pooled = _upper_bound(state, POOLED, arm)
     if pooled >= online:
         return online
+    return float(min(online, pooled + state.bias_bound[arm] * _exposure(state.fits, arm)))
+
+
+def _exposure(fits: Fits, arm: int) -> float:
+    """‖Σwx‖ over the log, where w is a row's weight in the pooled estimate and x its context. It follows `variance`."""
     multiply(fits.roots[POOLED, arm], fits.scaled, fits.gain)
-    multiply(fits.grams[arm], fits.gain, fits.scaled)
-    exposure = fits.scaled[:-1]  # the intercept is the agent's own, so no bias lies along it
-    return float(min(online, pooled + state.bias_bound[arm] * math.sqrt(dot(exposure, exposure))))
+    multiply(fits.grams[arm], fits.gain, fits.scaled)  # Σwz
+    total_weight = fits.scaled[-1] / INTERCEPT
+    squares = 0.0
+    for feature in range(len(fits.scaling.factors)):
+        factor = fits.scaling.factors[feature]
+        total = total_weight * fits.scaling.centres[feature] + (fits.scaled[feature] / factor if factor > 0 else 0.0)
+        squares += total * total
+    return math.sqrt(squares)
+
+
+def mixture_index(state: LinearState, arm: int, rng: Generator) -> float:
+    """Ours: the mean plus β standard deviations of the mixture of the fits' posteriors."""
+    fits = state.fits
+    total = 0.0
+    average = 0.0
+    squares = 0.0
+    for fit in range(len(state.odds)):
+        odds = state.odds[fit]
+        if odds >= LEAST_ODDS:
+            total += odds
+            deviation = mean(fits, fit, arm) - average
+            average += deviation * (odds / total)
+            between = (1 - odds / total) * deviation * deviation
+            squares += odds * (noise_variance(fits, fit) * variance(fits, fit, arm) + between)
+    return float(average + state.beta * math.sqrt(squares / total))
 
 
 @cache
@@ -78,25 +108,49 @@ def _largest_index(index: LinearIndex) -> Callable[[LinearState, Floats, int, Ge
 
 
 def _update(state: LinearState, transition: Transition) -> None:
-    fits = state.fits
-    set_context(fits, transition.observation)
-    best = 0
-    for fit in range(len(state.deviances)):
-        residual, spread = learn(fits, fit, transition.action, transition.reward, 1.0)
-        state.deviances[fit] += residual * residual / (spread * fits.sigma * fits.sigma) + math.log(spread)
-        if state.deviances[fit] < state.deviances[best]:
-            best = fit
-    state.best_fit[0] = best
-    update_baseline(fits.baseline, transition.reward)
+    learn(state.fits, transition.observation, transition.action, transition.reward, 1.0)
+
+
+def _update_with_odds(state: LinearState, transition: Transition) -> None:
+    """All fits are equally likely at first."""
+    _update(state, transition)
+    least = math.inf
+    for fit in range(len(state.odds)):
+        state.odds[fit] = deviance(state.fits, fit)
+        least = min(least, state.odds[fit])
+    for fit in range(len(state.odds)):
+        state.odds[fit] = math.exp((least - state.odds[fit]) / 2)
 
 
 def _indices(state: LinearState) -> Floats:
     return state.indices
 
 
-def _every_drift(eigenvalues: Floats) -> list[float | Floats]:
-    """D = (I + τ²G/σ²)⁻¹ makes the prior of θ normal about the log's estimate, with the covariance σ²G⁻¹ + τ²I."""
-    return [*(1 / (1 + drift**2 * eigenvalues) for drift in DRIFTS), 0.0]
+def _init(offline_use: LogUse, correlations: Sequence[float], beta: float, info: Info, rng: Generator) -> LinearState:
+    arms = init_arms(info, offline_use)
+    if offline_use == "bounds":
+        arms.offline_counts[np.isinf(arms.bias_bound)] = 0
+    if not arms.offline_counts.any():  # all fits would be the same
+        correlations = [0.0]
+    return LinearState(
+        fits=init_fits(info, arms, [Trust(correlation) for correlation in correlations]),
+        offline_counts=arms.offline_counts,
+        bias_bound=np.where(arms.offline_counts > 0, arms.bias_bound, np.inf),
+        indices=arms.indices,
+        beta=float(beta),
+        odds=np.ones(len(correlations)),
+    )
+
+
+def _policy(index: LinearIndex, beta: float, offline_use: LogUse, *correlations: float) -> Policy[LinearState]:
+    return Policy(
+        init=partial(_init, offline_use, correlations, beta),
+        select=_largest_index(index),
+        update=_update_with_odds if index is mixture_index else _update,
+        reader=context_reader,
+        indices=_indices,
+        reads_bound=offline_use == "bounds",
+    )
 
 
 @dataclass(kw_only=True, eq=False)
@@ -104,39 +158,31 @@ class LinUCB(PolicyAgent[LinearState]):
     """Contextual upper confidence bounds (UCB) from a linear model of the online rewards.
 
     Its name is "lin-ucb". It ignores the offline log, and fits a ridge regression of the reward on the context per arm.
-    This is Algorithm 1 of Li, Chu, Langford and Schapire (2010), with an intercept added and the rewards centred.
+    This is Algorithm 1 of Li, Chu, Langford and Schapire (2010), with an intercept, and with features and rewards
+    that it centres and scales itself.
 
     Args:
         beta: The width of the confidence bound, in standard errors of the estimated reward. It must be positive.
     """
 
     plays = ("contextual",)
-    beta: float = option(1.5)
+    beta: float = option(1.2)
 
     def to_policy(self) -> Policy[LinearState]:
-        return self._linear_policy(ucb_index, "ignores", lambda _: [0.0])
+        return _policy(ucb_index, self.beta, "ignores")
 
-    def _linear_policy(self, index: LinearIndex, offline_use: LogUse, discounts: Discounts) -> Policy[LinearState]:
-        return Policy(
-            init=partial(self._init, offline_use, discounts),
-            select=_largest_index(index),
-            update=_update,
-            reader=context_reader,
-            indices=_indices,
-            reads_bound=offline_use == "bounds",
-        )
 
-    def _init(self, offline_use: LogUse, discounts: Discounts, info: Info, rng: Generator) -> LinearState:
-        arms = init_arms(info, offline_use)
-        fits = init_fits(info, arms, discounts)
-        return LinearState(
-            fits=fits,
-            bias_bound=np.where(arms.offline_counts > 0, arms.bias_bound, np.inf),
-            indices=arms.indices,
-            beta=float(self.beta),
-            deviances=np.zeros(len(fits.roots)),
-            best_fit=np.zeros(1, dtype=np.int64),
-        )
+class LinGreedy(PolicyAgent[LinearState]):
+    """The best arm by a linear model of the online rewards, with no exploration.
+
+    Its name is "lin-greedy". It fits the regressions of `LinUCB`, and pulls the arm with the largest estimate. Where
+    the contexts are diverse, they explore enough by themselves.
+    """
+
+    plays = ("contextual",)
+
+    def to_policy(self) -> Policy[LinearState]:
+        return _policy(ucb_index, TIE_WIDTH, "ignores")
 
 
 class WarmLinUCB(LinUCB):
@@ -147,7 +193,7 @@ class WarmLinUCB(LinUCB):
     """
 
     def to_policy(self) -> Policy[LinearState]:
-        return self._linear_policy(ucb_index, "trusts", lambda _: [1.0])
+        return _policy(ucb_index, self.beta, "trusts", 1.0)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -161,7 +207,7 @@ class LinThompson(LinUCB):
     beta: float = option(1.0)
 
     def to_policy(self) -> Policy[LinearState]:
-        return self._linear_policy(thompson_index, "ignores", lambda _: [0.0])
+        return _policy(thompson_index, self.beta, "ignores")
 
 
 class LinMinUCB(LinUCB):
@@ -173,15 +219,34 @@ class LinMinUCB(LinUCB):
     """
 
     def to_policy(self) -> Policy[LinearState]:
-        return self._linear_policy(min_index, "bounds", lambda _: [0.0, 1.0])
+        return _policy(min_index, self.beta, "bounds", 0.0, 1.0)
 
 
+@dataclass(kw_only=True, eq=False)
 class AutoLinUCB(LinUCB):
     """lin-ucb that learns how far to trust the log, with no bias bound.
 
-    Its name is "auto-lin-ucb". It is our own, and has no proof. Of seven regressions per arm, which range from trusting
-    the log to ignoring it, it plays as `LinUCB` on the one that has predicted the online rewards best.
+    Its name is "auto-lin-ucb". It is our own, and has no proof. It has six regressions per arm, which range from
+    trusting the log to ignoring it, and averages them by how well each has predicted the online rewards.
     """
 
+    beta: float = option(0.8)
+
     def to_policy(self) -> Policy[LinearState]:
-        return self._linear_policy(ucb_index, "weighs", _every_drift)
+        return _policy(mixture_index, self.beta, "weighs", *CORRELATIONS)
+
+    def belief(self) -> LogBelief | None:
+        """Return what the agent has inferred about the offline log so far, or None if the log is empty."""
+        state = self._started()
+        if not state.offline_counts.any():
+            return None
+        posterior = state.odds / state.odds.sum()
+        noise = np.array([noise_variance(state.fits, fit) for fit in range(len(posterior))])
+        squared_drifts = 2 * (1 - np.array(CORRELATIONS)) * (SLOPES**2 + INTERCEPT**2) * noise
+        return LogBelief(
+            arm_drift=math.sqrt(posterior @ squared_drifts),
+            common_drift=math.nan,
+            shift=math.nan,
+            trust=float(posterior[:-1].sum()),
+            worth=state.offline_counts * (posterior @ state.fits.offline_shares),
+        )

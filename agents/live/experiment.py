@@ -13,14 +13,14 @@ from json.encoder import encode_basestring_ascii
 
 import numpy as np
 
-from agents.bandit.auto import LogBelief
+from agents.core import LogBelief
 from agents.live.analysis import AnalysisSet
 from agents.live.doubts import MOVED_SHARES, doubt_about_log, doubts_about_counts, moved_shares, names_of_checks
 from agents.live.settings import Settings, aim_and_agent, arms_in_play
 from agents.live.shares import belief_about_log, contradicted_arms, live_agent, next_shares, whole_pulls
 from agents.live.state import ExperimentState, load_state
 from agents.live.summary import Readout, make_readout
-from agents.registry import resolved_spec
+from agents.storage import resolved_spec
 from offline_bandit_env import Log, read_log
 from offline_bandit_env.checks import MAX_COUNT, BiasBound, real_number, unknown_name, whole_number
 from offline_bandit_env.logs.log import goal_for

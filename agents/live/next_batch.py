@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from agents.adapter import may_read_bound
-from agents.bandit.auto import AutoUCB, LogBelief
+from agents.bandit.auto import AutoUCB
 from agents.bandit.top_two import AutoTopTwo
+from agents.core import LogBelief
 from agents.live.doubts import STRAY_SHARE, doubts_about_counts
 from agents.live.experiment import Experiment
 from agents.live.reports import cap_in_words
 from agents.live.shares import horizon_of, live_agent
 from agents.live.summary import more_traffic
-from agents.registry import parse_spec
 from agents.reporting.report import Report, Section, Table, notes
 from agents.reporting.wording import NO_BOUND, amount, named, probability_text, quoted_arm
 from offline_bandit_env import Log
-from offline_bandit_env.checks import BiasBound
+from offline_bandit_env.checks import BiasBound, parse_spec
 from offline_bandit_env.logs.options import quoted
 
 

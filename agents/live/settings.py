@@ -6,10 +6,9 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from agents.registry import parse_spec, spec_text
 from agents.reporting.wording import named
 from offline_bandit_env import Log, checks
-from offline_bandit_env.checks import MAX_HORIZON, real_number, unknown_name, whole_number
+from offline_bandit_env.checks import MAX_HORIZON, parse_spec, real_number, spec_text, unknown_name, whole_number
 
 MAX_LIVE_ARMS = 1_000
 VERDICT_AGENT = "auto-top-two"

@@ -12,12 +12,13 @@ from numpy.random import Generator
 from agents.adapter import PolicyAgent, agent_generator, may_read_bound
 from agents.bandit.adaptive import AdaMinUCB, contradicts_bound
 from agents.bandit.arms import UNIT_CONTEXT, ArmsStateT, Select
-from agents.bandit.auto import AutoUCB, LogBelief, belief_of
+from agents.bandit.auto import AutoUCB, belief_of
+from agents.core import LogBelief
 from agents.live.analysis import AnalysisSet
 from agents.live.settings import GUARDED_AGENT
 from agents.live.statistics import reset_info
-from agents.registry import make_agent, parse_spec
-from offline_bandit_env.checks import Flags, Floats, Integers
+from agents.registry import make_agent
+from offline_bandit_env.checks import Flags, Floats, Integers, parse_spec
 
 MIN_SLICES = 2_000  # in which a batch is handed out
 SLICES_PER_ARM = 10  # if that gives more

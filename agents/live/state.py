@@ -12,8 +12,7 @@ from agents.live.analysis import AnalysisSet
 from agents.live.settings import VERDICT_AGENT, Settings, distinct_names
 from agents.live.shares import agent_shares, with_floor
 from agents.live.statistics import Statistics, capped, noise_variances
-from agents.registry import upgraded_spec
-from agents.storage import check_format, to_json
+from agents.storage import check_format, to_json, upgraded_spec
 from offline_bandit_env import Log, checks
 from offline_bandit_env.checks import BiasBound, Floats, unknown_name, whole_number
 from offline_bandit_env.logs.log import UNKNOWN_NOISE, UNNAMED_PULLS

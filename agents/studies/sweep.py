@@ -22,13 +22,12 @@ from agents.benchmark.records import RUN_SETTINGS, Entry, entry_rows, summary_by
 from agents.benchmark.runner import Study, check_jobs
 from agents.benchmark.store import held_store, read_runs
 from agents.benchmark.tensorboard import write_cells
-from agents.registry import parse_spec
 from agents.reporting.exports import csv_text
 from agents.reporting.report import Report, Section, notes
 from agents.reporting.wording import describe
 from agents.storage import to_json
 from offline_bandit_env import Log, read_log
-from offline_bandit_env.checks import plain, unknown_name, whole_number
+from offline_bandit_env.checks import parse_spec, plain, unknown_name, whole_number
 from offline_bandit_env.core import OfflineEnv
 from offline_bandit_env.logs.log import goal_for
 from offline_bandit_env.logs.options import WHOLE_LOG_OPTIONS

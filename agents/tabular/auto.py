@@ -13,7 +13,7 @@ import numpy as np
 from numpy.random import Generator
 
 from agents.adapter import option
-from agents.core import Floats, Info, Policy, Transition
+from agents.core import Floats, Info, LogBelief, Policy, Transition
 from agents.tabular import planning
 from agents.tabular.planning import RewardPrior, Tables
 from agents.tabular.ucbvi import Bonus, BonusAgent, online_and_offline, pooled, upper_value
@@ -88,7 +88,7 @@ def _update_posterior(state: AutoVIState) -> None:
         posterior[kind, place] /= total
 
 
-def _weigh_log(state: AutoVIState, t: int, rng: Generator) -> None:
+def _weigh_log(state: AutoVIState, t: int) -> None:
     """w = 1/(1 + m/κ), where 1/κ is the posterior mean of the pair's drift."""
     _update_posterior(state)
     # The guard. An agent that stays where the log is right sees nothing against it, so trust must fade with time.
@@ -104,7 +104,7 @@ def _weigh_log(state: AutoVIState, t: int, rng: Generator) -> None:
 
 def _before_plan(state: AutoVIState, t: int, rng: Generator) -> None:
     """Optimism follows the steps left for each pair. A run past its horizon may overrun by as much again."""
-    _weigh_log(state, t, rng)
+    _weigh_log(state, t)
     budget = (abs(state.horizon - t) + 1) / (REPAYING_STEPS * len(state.offline_weights))
     state.optimism[0] = 1 - math.exp(-budget * budget)
     total = state.prior.mean  # which counts as one pair
@@ -147,6 +147,24 @@ class AutoUCBVI(BonusAgent[AutoVIState]):
 
     def to_policy(self) -> Policy[AutoVIState]:
         return planning.tabular_policy(self._init, _weighted_value, _update, _before_plan)
+
+    def belief(self) -> LogBelief | None:
+        """Return what the agent has inferred about the offline log so far, or None if the log is empty."""
+        state = self._started()
+        visits = state.tables.offline.visits
+        if not visits.any():
+            return None
+        state = state._replace(posterior=state.posterior.copy(), offline_weights=state.offline_weights.copy())
+        _weigh_log(state, self._t)
+        by_drift = state.posterior.sum(axis=0)
+        worth = (visits * state.offline_weights).reshape(-1, *state.tables.action_values.shape[1:])
+        return LogBelief(
+            arm_drift=state.prior.sigma * math.sqrt(by_drift @ PAIR_DRIFTS),
+            common_drift=math.nan,
+            shift=math.nan,
+            trust=float(by_drift[:-1].sum()),
+            worth=worth[0] if len(worth) == 1 else worth,
+        )
 
     def _init(self, info: Info, rng: Generator) -> AutoVIState:
         tables = planning.init_tables(info, reads_log=True)

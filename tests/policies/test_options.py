@@ -1,7 +1,8 @@
 import pytest
 
 from agents import agent_names, make_agent
-from agents.registry import parse_spec, resolved_spec, upgraded_spec
+from agents.storage import resolved_spec, upgraded_spec
+from offline_bandit_env.checks import parse_spec
 
 
 @pytest.mark.parametrize("spec", [*agent_names(), "min-ucb[level=log-t,level_scale=1e-05]", " ada-ucb[anytime=True] "])
