@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeAlias
 
@@ -10,8 +10,8 @@ import gymnasium
 from numpy.random import Generator
 
 from offline_bandit_env import core
-from offline_bandit_env.checks import given_only, import_object, takes, unknown_name
-from offline_bandit_env.core import InstanceT, OfflineEnv, Source, Truth, drawn
+from offline_bandit_env.checks import given_only, import_object, real_number, takes, unknown_name
+from offline_bandit_env.core import Info, InstanceT, OfflineEnv, Source, Truth, drawn
 
 BANDIT_ID = "OfflineBiasedBandit-v0"  # the env where nothing names another
 CONTROL_ID = "OfflineBiasedEnv-v0"
@@ -44,6 +44,11 @@ class Scenario(Generic[InstanceT]):
 def family(summary: str, draw: Callable[..., InstanceT], *arguments: object, **keywords: object) -> Scenario[InstanceT]:
     """The scenario whose instances are `draw(*arguments, rng, **keywords)`."""
     return Scenario(summary, partial(draw, *arguments, **keywords), is_family=True)
+
+
+def bound_for(shift: float, slack: float) -> float:
+    """A family's V, without the rounding error of the product."""
+    return float(round(shift * slack, 15))
 
 
 class _Registered(NamedTuple):
@@ -80,11 +85,14 @@ def scenario_names(env: object = None) -> list[str]:
     return list(_ENVS[env_id].scenarios)
 
 
-def resolve(scenario: object, instance_class: type[InstanceT]) -> Scenario[InstanceT]:
-    """From a name, an instance, a function that draws one from a generator, or "module:function"."""
-    scenario = load_scenario(scenario)
+def resolve(scenario: object, instance_class: type[InstanceT], shift: Info) -> Scenario[InstanceT]:
+    """From a name, an instance, a function that draws one from a generator, or "module:function[option=value]".
+
+    `shift` has those of the env's arguments "shift" and "shift_kind" that were given.
+    """
+    scenario = load_scenario(scenario, shift)
     if isinstance(scenario, instance_class):
-        return Scenario("", lambda: scenario)
+        return Scenario("", _with_shift(lambda: scenario, shift))
     if callable(scenario):
         if not takes(scenario, 1):
             raise ValueError(f"a scenario is a function of one NumPy Generator, which {scenario!r} is not")
@@ -94,18 +102,28 @@ def resolve(scenario: object, instance_class: type[InstanceT]) -> Scenario[Insta
         raise unknown_name("scenario", scenario, env.scenarios)
     if scenario not in env.scenarios:
         raise ValueError(f"{scenario!r} is no scenario of this env; it is for {ALL_SCENARIOS[scenario].env_id}")
-    return env.scenarios[scenario]
+    return replace(env.scenarios[scenario], make=_with_shift(env.scenarios[scenario].make, shift))
 
 
-def load_scenario(scenario: object) -> object:
-    """What "module:function" points to; any other scenario as it is."""
-    return import_object("scenario", scenario) if isinstance(scenario, str) and ":" in scenario else scenario
+def load_scenario(scenario: object, arguments: Info) -> object:
+    """What "module:function" points to, or any other scenario as it is. A function gets the env's shift."""
+    loaded = import_object("scenario", scenario) if isinstance(scenario, str) and ":" in scenario else scenario
+    shift = given_only(shift=arguments.get("shift"), shift_kind=arguments.get("shift_kind"))
+    return _with_shift(loaded, shift) if callable(loaded) else loaded
+
+
+def _with_shift(make: Callable[..., InstanceT], shift: Info) -> Callable[..., InstanceT]:
+    for name in shift.keys() - arguments_for(make, shift).keys():
+        raise ValueError(f"{name} is for a simulated family, or your own function with that parameter; this is neither")
+    if "shift" in shift:
+        real_number("shift", shift["shift"], 0)
+    return partial(make, **shift) if shift else make
 
 
 def make_env(scenario: object = None, **arguments: object) -> OfflineEnv:
     """The env of a scenario of any kind. Arguments of None are left out."""
     given = given_only(**arguments)
-    env = _ENVS[CONTROL_ID] if given.keys() & {"online_env", "offline_env"} else _env_of(load_scenario(scenario))
+    env = _ENVS[CONTROL_ID] if given.keys() & {"online_env", "offline_env"} else _env_of(load_scenario(scenario, given))
     if str(given.get("goal")) == "max":
         del given["goal"]
     unknown = [name for name in given if name not in inspect.signature(env.env_class).parameters]
@@ -114,9 +132,9 @@ def make_env(scenario: object = None, **arguments: object) -> OfflineEnv:
     return env.env_class(scenario, **given)
 
 
-def is_control(scenario: object, online_env: object) -> bool:
+def is_control(scenario: object, arguments: Info) -> bool:
     """Whether `make_env` makes the env over any other, whose log is no table."""
-    return online_env is not None or _env_of(load_scenario(scenario) or "mixed").env_id == CONTROL_ID
+    return bool(arguments.get("online_env")) or _env_of(load_scenario(scenario, arguments)).env_id == CONTROL_ID
 
 
 def arguments_for(function: Callable[..., object], arguments: Mapping[str, object]) -> dict[str, Any]:

@@ -3,14 +3,17 @@
 import calendar
 import textwrap
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from offline_bandit_env.bandit.problem import pooled_means
 from offline_bandit_env.checks import MAX_HORIZON, Floats
-from offline_bandit_env.datasets import routes, split_route
+from offline_bandit_env.contextual.problem import ContextualInstance
+from offline_bandit_env.datasets import rentals, routes, split_route
 from offline_bandit_env.logs.log import Log
 from offline_bandit_env.logs.periods import sorted_by_time
 from offline_bandit_env.mdp.scenarios import DEPOT_HORIZON, DEPOT_SIGMA, depot
@@ -20,7 +23,10 @@ MIN_FLIGHTS = 60
 MIN_SAMPLES = 30
 MAX_SITES = 400  # of one problem
 MAX_NOTE_LENGTH = 400
+DOMAIN_HORIZON = 1000  # the most rows of a domain that come online
+DOMAIN_LOG_ROWS = 2000
 LOG_AGES = (1, 3, 6)  # of the bike tasks, in months
+LABELLED_SUITES = ("rentals", "domains")  # the second is a user's table
 CONTROL_SUITES = ("control", "pendulum", "cartpole")  # the whole, and its halves
 CONTROL_SHIFTS = {
     "pendulum-gravity": (0, 0.2, 0.4),
@@ -76,6 +82,27 @@ def control_tasks(suite: str) -> list[Task]:
         for shift in shifts
         if suite == "control" or scenario.startswith(suite)
     ]
+
+
+def rental_tasks() -> list[Task]:
+    """Name each hour's level of demand for bikes. Each month from February on comes online, after the earlier ones."""
+    return domain_tasks("demand", *rentals(), ordered=True)
+
+
+def domain_tasks(problem: str, features: Floats, labels: ArrayLike, domains: list[str], ordered: bool) -> list[Task]:
+    """Each domain in turn comes online. The log has one random arm for each of some rows of the others."""
+    sizes = Counter(domains)
+    if len(sizes) < 2:
+        raise ValueError(f"a suite needs at least two domains, but every row has {domains[0]!r}")
+    shared = {"scenario": ContextualInstance(features=features, labels=labels), "domains": domains, "ordered": ordered}
+    names = sorted_by_time(list(sizes))
+    tasks = []
+    for place in range(1 if ordered else 0, len(names)):
+        name = names[place]
+        others = sum(sizes[earlier] for earlier in names[:place]) if ordered else len(domains) - sizes[name]
+        own = {"online_domain": name, "offline_counts": min(others, DOMAIN_LOG_ROWS), "log_epsilon": 1.0}
+        tasks.append(Task(problem, name, 1.0, shared | own | {"horizon": min(sizes[name], DOMAIN_HORIZON)}))
+    return tasks
 
 
 def table_tasks(source: object, ordered: bool, sheet: str | None = None, decimal: str | None = None) -> list[Task]:

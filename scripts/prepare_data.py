@@ -29,12 +29,15 @@ def write_flights() -> None:
     by_time.agg(flights=pl.len(), on_time=on_time.sum()).sort(pl.all()).write_csv(DATASETS / "flights-by-time.csv")
 
 
-def write_bikes() -> None:
-    """The days with each demand, by month, kind of day and slot. An hour that the source lacks had no rentals."""
+def read_hours() -> pl.DataFrame:
     hours = pl.read_csv(str(distribution("ISLP").locate_file("ISLP/data/Bikeshare.csv")))
+    return hours.with_columns(month=(pl.date(2010, 12, 31) + pl.duration(days="day")).dt.month())
+
+
+def write_bikes(hours: pl.DataFrame) -> None:
+    """The days with each demand, by month, kind of day and slot. An hour that the source lacks had no rentals."""
     slot = (pl.col("hr") - FIRST_HOUR) // SLOT_HOURS
-    month = (pl.date(2010, 12, 31) + pl.duration(days="day")).dt.month()
-    days = hours.select("day", month=month, working_day="workingday").unique()
+    days = hours.select("day", "month", working_day="workingday").unique()
     rentals = hours.group_by("day", slot=slot).agg(pl.col("bikers").sum())
     slots = rentals.select("slot").unique().filter(pl.col("slot") >= 0)
     every_slot = days.join(slots, how="cross").join(rentals, on=["day", "slot"], how="left")
@@ -43,6 +46,13 @@ def write_bikes() -> None:
     table.sort(pl.all()).write_csv(DATASETS / "bikes.csv")
 
 
+def write_rentals(hours: pl.DataFrame) -> None:
+    names = {"hour": "hr", "working_day": "workingday", "temperature": "temp", "humidity": "hum", "wind": "windspeed"}
+    rain = pl.col("weathersit").str.contains("rain").cast(pl.Int8)
+    hours.select("month", **names, rain=rain, rentals="bikers").write_csv(DATASETS / "rentals.csv")
+
+
 if __name__ == "__main__":
     write_flights()
-    write_bikes()
+    write_bikes(read_hours())
+    write_rentals(read_hours())

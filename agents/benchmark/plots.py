@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import StrMethodFormatter
 
-from agents.benchmark.records import Entry, Estimate, Runs, estimate, main_metric
+from agents.benchmark.records import AgentRecord, Entry, Estimate, Runs, estimate, main_metric
 from agents.benchmark.tables import step_word, subject
+from agents.registry import LEARNERS, WITHOUT_LOG
 from agents.reporting.plots import COLOURS, add_legend, colour_of, draw_band, finish_axes, new_figure, shortened
 from agents.reporting.wording import describe
 from offline_bandit_env.scenarios import CONTROL_ID
@@ -20,6 +21,7 @@ SMALL = (5.6, 4.2)  # two fit side by side on a page
 OTHERS = "#BBBBBB"
 STRIP_HEIGHT = 0.88  # the rest of a row is a gap
 MAX_PLOTS_PER_SETTING = 6
+WIDE_RANGE = 20  # the ratio of the largest mean to the smallest, beyond which their axis is logarithmic
 CURVE_TITLES = {"regret": "Cumulative regret", "return": "Return of an episode"}
 METRIC_TITLES = {"regret": "Regret", "mean_return": "Mean return"}
 
@@ -116,7 +118,9 @@ def _trend_figure(entries: Sequence[Entry], key: str) -> Figure:
     lines = {}
     for position, agent in enumerate(agents):
         mean, _, low, high = np.array([_mean_over(by_value[value], agent, metric) for value in values]).T
-        if numeric:
+        if numeric and key == "shift" and _ignores_log(entries[0].result.records[agent]):
+            lines[f"{agent} (no log)"] = draw_band(axes, x, (mean, low, high), position)
+        elif numeric:
             lines[agent] = draw_band(axes, x, (mean, low, high), position, marker="o")
         else:  # names have no order for a line to follow
             offset = 0.5 * ((position + 0.5) / len(agents) - 0.5)
@@ -126,11 +130,20 @@ def _trend_figure(entries: Sequence[Entry], key: str) -> Figure:
         axes.set_xlim(-0.5, len(x) - 0.5)
     elif x[0] > 0 and x[-1] > 50 * x[0]:
         axes.set_xscale("log")
-    if entries[0].result.env_id != CONTROL_ID:  # or else it may be below 0
+    means = np.concatenate([line.get_ydata() for line in lines.values()])
+    if 0 < WIDE_RANGE * means.min() < means.max():  # one agent's collapse would flatten all others
+        axes.set_yscale("log")
+        axes.set_ylim(bottom=max(axes.get_ylim()[0], means.min() / 2))
+        axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
+    elif entries[0].result.env_id != CONTROL_ID:  # or else it may be below 0
         axes.set_ylim(bottom=0)
     finish_axes(axes, "", key, f"{METRIC_TITLES[metric]}, 95% interval")
     add_legend(figure, lines, columns=2)
     return figure
+
+
+def _ignores_log(record: AgentRecord) -> bool:
+    return record.policy in WITHOUT_LOG or (record.policy in LEARNERS and record.options.get("log") == "ignore")
 
 
 def shared_metric(entries: Sequence[Entry]) -> str:

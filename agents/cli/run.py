@@ -61,7 +61,8 @@ def run(
     logging_policy: LoggingPolicy = None,
     offline_episodes: Annotated[int | None, typer.Option(help="The episodes of a simulated log.")] = None,
     reference_return: Annotated[float | None, typer.Option(help="The return to measure regret from.")] = None,
-    shift: Annotated[float | None, typer.Option(help="The size of a classic-control scenario's shift.")] = None,
+    shift: Annotated[float | None, typer.Option(help="The size of a simulated scenario's shift; 0 is none.")] = None,
+    shift_kind: Annotated[str | None, typer.Option(help="What shifts in an MDP: both, rewards or transitions.")] = None,
     agents: Annotated[str | None, typer.Option(help=f"{options.AGENTS_HELP} By default, those that suit.")] = None,
     runs: options.RunsThatSuit = None,
     horizon: Annotated[int | None, typer.Option(help="Steps in a run; by default the scenario's.")] = None,
@@ -86,8 +87,9 @@ def run(
     from agents.benchmark.records import summary_by_agent
 
     with json_document(json) as document:
-        given = {"horizon": horizon, "n_arms": n_arms, "log_noise": log_noise, "log_epsilon": log_epsilon}
-        given |= {"offline_episodes": offline_episodes, "reference_return": reference_return, "shift": shift}
+        given: dict[str, object] = {"horizon": horizon, "n_arms": n_arms, "log_noise": log_noise}
+        given |= {"offline_episodes": offline_episodes, "reference_return": reference_return}
+        given |= {"log_epsilon": log_epsilon, "shift": shift, "shift_kind": shift_kind}
         envs = {"online_env": online_env, "offline_env": offline_env, "logging_policy": logging_policy}
         env = env_of(scenario, offline, online, read, bias_bound, goal, sigma=sigma, **given, **envs)
         if agents is None:
@@ -140,7 +142,7 @@ def env_of(
     **arguments: object,
 ) -> OfflineEnv:
     """From a scenario's name or from two logs. The other keywords are the env's."""
-    if offline and is_control(scenario, arguments.get("online_env")):
+    if offline and is_control(scenario, arguments):
         return make_env(
             scenario, offline_log=offline.as_posix(), online_log=online, bias_bound=bound, goal=goal, **arguments
         )

@@ -17,7 +17,7 @@ from agents.registry import SUITE_AGENTS
 from agents.storage import check_writable, new_run_folder
 from offline_bandit_env.logs.log import goal_for
 
-_SITES_HELP = "A table of problem, site, arm, n, mean and sd, or a log with periods as sites. By default, flights."
+_SITES_HELP = "A table with --domain and --label; one of problem, site, arm, n, mean and sd; or a log with periods."
 
 
 def demo(
@@ -44,8 +44,11 @@ def demo(
 def suite(
     file: Annotated[Path | None, typer.Argument(help=_SITES_HELP)] = None,
     tasks: Annotated[
-        str | None, typer.Option(help="flights, bikes, control, or its halves pendulum and cartpole.")
+        str | None,
+        typer.Option(help="flights, rentals, bikes, control, or its halves pendulum and cartpole."),
     ] = None,
+    domain: Annotated[str | None, typer.Option(metavar="COLUMN", help="Each row's site or time.")] = None,
+    label: Annotated[str | None, typer.Option(metavar="COLUMN", help="Each row's class, which earns 1.")] = None,
     agents: options.Agents = SUITE_AGENTS,
     reference: Annotated[str, typer.Option(help="The agent whose regret counts as 1.")] = "ada-ucb",
     horizon: Annotated[int | None, typer.Option(help="Rounds in a run; by default 10,000, or a site's total.")] = None,
@@ -67,9 +70,10 @@ def suite(
 
     play = partial(run_suite, tasks=tasks, reference=reference, horizon=horizon, runs=runs, seed=seed, ordered=ordered)
     with json_document(json) as document:
-        log = read(file) if file and _is_log(file, read) else None
+        play = partial(play, domain=domain, label=label)
+        log = read(file) if file and not (domain or label) and _is_log(file, read) else None
         if log and len(log.periods) < 2:
-            raise ValueError(f"{file} is no table of sites, and has no periods to take as sites. Give --period")
+            raise ValueError(f"{file} is no table of sites, and has no periods. Give --period, or --domain and --label")
         reading = {} if log else read.only("sheet", "decimal")
         play = partial(play, goal=goal_for(goal, log), bias_bound=options.parse_bound(bias_bound), **reading)
         with _keeping_cells(out):

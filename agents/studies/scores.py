@@ -14,7 +14,7 @@ from agents.reporting.exports import write_csv, write_page
 from agents.reporting.report import Note, Plot, Report, Section, Table, notes
 from agents.reporting.wording import WHAT_REGRET_IS, describe, describe_versions, interval
 from offline_bandit_env.checks import Floats, unknown_name
-from offline_bandit_env.suites import CONTROL_SUITES
+from offline_bandit_env.suites import CONTROL_SUITES, DOMAIN_LOG_ROWS, LABELLED_SUITES
 
 if TYPE_CHECKING:
     import polars as pl
@@ -135,7 +135,7 @@ def suite_report(result: SuiteResult) -> Report:
     rounds = f"{horizons[0]:,} to {horizons[-1]:,}" if len(horizons) > 1 else f"{horizons[0]:,}"
     hindsight = ", V from hindsight" if settings["hindsight"] else ""
     tasks = f"{len(result.tasks):,} tasks" if len(result.tasks) > 1 else "1 task"
-    unit = "rounds" if settings["source"] in ("flights", "table") else "steps"
+    unit = "steps" if settings["source"] in ("bikes", *CONTROL_SUITES) else "rounds"
     title = f"{settings['suite']}: {tasks}, {rounds} {unit}, {settings['runs']:,} paired runs each{hindsight}"
     headings = ("Agent", "Score", "95% interval", "Paired difference from the best", "Tasks lost")
     table = Table(headings, list(_rows(result)), best_first=True)
@@ -159,7 +159,7 @@ def _footnotes(result: SuiteResult) -> Iterator[str]:
     settings = result.settings
     reference = result.reference
     yield f"A score is the agent's total regret over that of {reference}. A task is lost if its regret is higher."
-    if not _is_control(result):
+    if not _is_control(result) and (settings["source"] not in LABELLED_SUITES or settings["bias_bound"] is not None):
         yield f"Agents that need V, a bound on the log's bias, get {_bound_given(settings)}"
     problems = len({problem for problem, _ in result.tasks})
     few = f"tasks too, as there are fewer than {FEW_PROBLEMS} problems. It is only rough"
@@ -167,6 +167,9 @@ def _footnotes(result: SuiteResult) -> Iterator[str]:
     yield f"The interval comes from a jackknife over {groups}."
     if settings["source"] == "bikes":
         yield "A problem is a month. The demand is real, from 2011. The depot and its costs are invented."
+    elif settings["source"] in LABELLED_SUITES:
+        others = f"up to {DOMAIN_LOG_ROWS:,} rows of the {'earlier' if settings['ordered'] else 'other'} domains"
+        yield f"A task is a domain, and regret counts mistakes. The log has one random arm for each of {others}."
     elif _is_control(result):
         yield "A problem is a scenario. Regret is the return lost against a controller that knows the physics."
     else:
@@ -198,7 +201,7 @@ def write_suite_outputs(folder: Path, result: SuiteResult, versions: Mapping[str
     """Write report.html and tasks.csv."""
     write_csv(folder / "tasks.csv", task_rows(result))
     summary = suite_report(result)
-    unit = "" if _is_control(result) else " in units of each task's reward standard deviation"
+    unit = "" if (result.reward_sds == 1).all() else " in units of each task's reward standard deviation"
     units = Note(f"{WHAT_REGRET_IS} It is added up over the tasks{unit}.")
     dots = Note(
         "Each dot is one task, and tasks.csv has its numbers. A dot to the right of the line is a task on which the "

@@ -20,20 +20,26 @@ from agents.benchmark.runner import Study, check_jobs, keeping_on_error
 from agents.benchmark.store import held_store
 from agents.engine.fingerprint import fingerprint
 from agents.live.advice import MIN_PERIODS, advise_bound
-from agents.registry import BIKE_AGENTS, BIKE_REFERENCE, CONTROL_AGENTS, SUITE_AGENTS
+from agents.registry import BIKE_AGENTS, BIKE_REFERENCE, CONTROL_AGENTS, SUITE_AGENTS, TABLE_AGENTS
 from agents.studies.scores import SuiteResult, write_suite_outputs
+from offline_bandit_env import suites
 from offline_bandit_env.bandit.given_log import name_of_log
 from offline_bandit_env.checks import BiasBound, bound_text, given_only, plain, unknown_name
 from offline_bandit_env.scenarios import make_env
-from offline_bandit_env.suites import CONTROL_SUITES, Task, bike_tasks, control_tasks, flights_tasks, table_tasks
+from offline_bandit_env.suites import CONTROL_SUITES, LABELLED_SUITES, Task
 
 REFERENCE = "ada-ucb"
 SHIPPED: dict[str, Callable[[], list[Task]]] = {
-    "flights": flights_tasks,
-    "bikes": bike_tasks,
-    **{name: partial(control_tasks, name) for name in CONTROL_SUITES},
+    "flights": suites.flights_tasks,
+    "bikes": suites.bike_tasks,
+    "rentals": suites.rental_tasks,
+    **{name: partial(suites.control_tasks, name) for name in CONTROL_SUITES},
 }
-_OWN_LINEUPS = {"bikes": (BIKE_AGENTS, BIKE_REFERENCE)} | dict.fromkeys(CONTROL_SUITES, (CONTROL_AGENTS, "off-policy"))
+_OWN_LINEUPS = {
+    "bikes": (BIKE_AGENTS, BIKE_REFERENCE),
+    **dict.fromkeys(LABELLED_SUITES, (TABLE_AGENTS, "lin-ucb")),
+    **dict.fromkeys(CONTROL_SUITES, (CONTROL_AGENTS, "off-policy")),
+}
 
 
 def run_suite(
@@ -54,6 +60,8 @@ def run_suite(
     scheduler: str | None = None,
     out: str | os.PathLike[str] | None = None,
     progress: bool = False,
+    domain: str | None = None,
+    label: str | None = None,
 ) -> SuiteResult:
     """Score agents on a suite of real tasks, or backtest them on your own history.
 
@@ -62,9 +70,9 @@ def run_suite(
 
     Args:
         table: A file or a data frame with the columns "problem", "site", "arm", "n", "mean" and "sd", or a `Log` whose
-            periods are the sites. With None, a built-in suite is played.
-        tasks: The built-in suite: "flights", the default, "bikes", "control", or its halves "pendulum" and "cartpole".
-            Each has its own default agents and reference.
+            periods are the sites. Or it is any table with a `domain` and a `label`. None plays a built-in suite.
+        tasks: The built-in suite: "flights", the default, "rentals", "bikes", "control", or its halves "pendulum" and
+            "cartpole". Each has its own default agents and reference.
         reference: The label or name of the agent that the scores are relative to. It joins `agents` if it is not there.
         horizon: The rounds of a run. None means 10,000 for the flights, or the task's own.
         ordered: Whether a site's log holds only the earlier sites, as in a backtest, and not all others of its problem.
@@ -75,21 +83,26 @@ def run_suite(
         decimal: The decimal mark in `table`, "." or ",". With None, it is inferred.
         scheduler: The address of a Dask scheduler, to use in place of local processes.
         out: A folder for the report and the finished tasks, which a later call reuses. With None, nothing is kept.
+        domain: The column of `table` that holds each row's site or time. Each of its values comes online in turn.
+        label: The column that names the arm which earns 1 in that row. All other columns are the features.
     """
     run_seeds(seed, 1 if runs is None else runs)
     check_jobs(jobs)
-    if table is not None and tasks is not None:
-        raise ValueError(f"give a table of your own or the tasks {tasks!r}, not both")
-    if tasks not in (None, *SHIPPED):
-        raise unknown_name("tasks", tasks, SHIPPED)
-    source = (tasks or "flights") if table is None else "table"
+    source = _source_of(table, tasks, domain, label)
     own_agents, own_reference = _OWN_LINEUPS.get(source, (SUITE_AGENTS, REFERENCE))
     agents = own_agents if agents == SUITE_AGENTS else agents
     reference = own_reference if reference == REFERENCE else reference
     specs = labelled(agents)
     specs.setdefault(reference, reference)
     lineup = entrants(specs)
-    played = SHIPPED[source]() if table is None else table_tasks(table, bool(ordered), sheet, decimal)
+    if table is None:
+        played = SHIPPED[source]()
+    elif domain is not None and label is not None:
+        from offline_bandit_env.contextual.domains import read_domains  # Polars is slow to load
+
+        played = suites.domain_tasks(label, *read_domains(table, domain, label, sheet, decimal), bool(ordered))
+    else:
+        played = suites.table_tasks(table, bool(ordered), sheet, decimal)
     given = given_only(horizon=horizon, bias_bound=bias_bound, goal=goal)
     if source == "bikes" and str(bias_bound) == "oracle":
         given["transition_bound"] = "oracle"
@@ -128,7 +141,7 @@ def run_suite(
             "notes": _agent_notes(results),
         }
         reward_sds = np.array([task.reward_sd for task in played])
-        regret = {label: np.array([each.regret[label].mean() for each in results]) / reward_sds for label in lineup}
+        regret = {agent: np.array([each.regret[agent].mean() for each in results]) / reward_sds for agent in lineup}
         if not regret[reference].any():
             raise ValueError(f"the reference, {reference}, has no regret on any task, so there is no share of it")
         result = SuiteResult([(task.problem, task.site) for task in played], regret, reference, settings, reward_sds)
@@ -136,6 +149,19 @@ def run_suite(
             with keeping_on_error(lambda: result):  # the scores outlive a full disk
                 write_suite_outputs(Path(out), result, results[0].versions)
     return result
+
+
+def _source_of(table: object, tasks: str | None, domain: str | None, label: str | None) -> str:
+    """The name of a built-in suite, "table" for one of sites, or "domains"."""
+    if table is not None and tasks is not None:
+        raise ValueError(f"give a table of your own or the tasks {tasks!r}, not both")
+    if tasks not in (None, *SHIPPED):
+        raise unknown_name("tasks", tasks, SHIPPED)
+    if domain is None and label is None:
+        return (tasks or "flights") if table is None else "table"
+    if table is None or domain is None or label is None:
+        raise ValueError("a suite on a labelled table needs the table, its domain column and its label column")
+    return "domains"
 
 
 def _with_advised_bound(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 MAX_CELLS = 100_000
 MAX_FILE_BYTES = 10**6
+SCENARIO_OPTION = "scenario."
 LOG_KEYS = ("offline_log", "online_log")
 
 
@@ -78,7 +79,9 @@ def run_sweep(file: Path, out: Path, jobs: int, scheduler: str | None, command: 
     try:
         whole_number("the file's size in bytes", file.stat().st_size, 0, MAX_FILE_BYTES)
         text = file.read_text(encoding="utf-8-sig")
-        cells, failures = _cells(tomllib.loads(text), file.parent)
+        # In TOML, `scenario` cannot be both a text and a table of options, so their keys are put in quotes.
+        document = tomllib.loads(re.sub(r"(?m)^[ \t]*(scenario\.\w+)(?=\s*=)", r'"\1"', text))
+        cells, failures = _cells(document, file.parent)
     except UnicodeDecodeError as error:
         raise ValueError(f"{file}: TOML must be saved as UTF-8; {error}") from error
     except ValueError as error:
@@ -146,6 +149,8 @@ def _cells(document: dict[str, Any], folder: Path) -> tuple[dict[Cell, dict[str,
         for key, (label, name) in options.items():
             specs[label] = _with_option(specs[label], name, arguments.pop(key))
         try:
+            for key in [key for key in arguments if key.startswith(SCENARIO_OPTION)]:
+                arguments["scenario"] = _with_scenario_option(arguments.get("scenario"), key, arguments.pop(key))
             arguments |= {key: str((folder / str(arguments[key])).absolute()) for key in _log_files(arguments)}
             agents = {label: entrant(spec) for label, spec in specs.items()}
             if failure := _failure_of_own_scenario(arguments):
@@ -159,7 +164,7 @@ def _cells(document: dict[str, Any], folder: Path) -> tuple[dict[Cell, dict[str,
 
 def _failure_of_own_scenario(arguments: dict[str, Any]) -> str | None:
     """A fault in a user's code costs only its cell."""
-    if callable(load_scenario(arguments.get("scenario"))):
+    if callable(load_scenario(arguments.get("scenario"), arguments)):
         try:
             _env(arguments)
         except Exception as error:
@@ -171,9 +176,9 @@ def _settings(document: dict[str, Any], labels: list[str]) -> tuple[dict[str, An
     """The value of each key, and for a key such as "min-ucb.level", the agent and the option that it sets."""
     env_keys = {name for env in ALL_SCENARIOS.values() for name in inspect.signature(env.env_class).parameters}
     known = ["agents", *RUN_SETTINGS, *sorted(env_keys), *WHOLE_LOG_OPTIONS]
-    settings = {key: value for key, value in document.items() if key in known}
+    settings = {key: value for key, value in document.items() if key in known or key.startswith(SCENARIO_OPTION)}
     options = {}
-    for label in [key for key in document if key not in known]:
+    for label in [key for key in document if key not in settings]:
         if not isinstance(document[label], dict):
             raise unknown_name("key", label, known)
         if label not in labels:
@@ -184,8 +189,14 @@ def _settings(document: dict[str, Any], labels: list[str]) -> tuple[dict[str, An
     return settings, options
 
 
+def _with_scenario_option(scenario: object, key: str, value: object) -> str:
+    if not isinstance(scenario, str) or ":" not in scenario:
+        raise ValueError(f"{key} is for a scenario of your own, module:function. A built-in one takes keys like shift")
+    return _with_option(scenario, key.removeprefix(SCENARIO_OPTION), value)
+
+
 def _with_option(spec: str, name: str, value: object) -> str:
-    """The text of an agent with one more option."""
+    """The text of an agent or a scenario with one more option."""
     if name in parse_spec(spec)[1]:
         raise ValueError(f"the option {name} of {spec} is given twice")
     if not isinstance(value, str | int | float) or re.search(r"[\[\],=]", f"{name}{value}"):
@@ -196,7 +207,7 @@ def _with_option(spec: str, name: str, value: object) -> str:
 def _log_files(arguments: dict[str, Any]) -> list[str]:
     """The keys that name files. The log of a Gymnasium env is the id of a Minari dataset."""
     keys = [key for key in LOG_KEYS if key in arguments]
-    return [] if keys and is_control(arguments.get("scenario"), arguments.get("online_env")) else keys
+    return [] if keys and is_control(arguments.get("scenario"), arguments) else keys
 
 
 def _env(arguments: dict[str, Any]) -> OfflineEnv:

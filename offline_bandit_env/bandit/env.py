@@ -47,6 +47,7 @@ class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
         n_arms: The number of arms K of a random scenario. None means 4.
         render_mode: "ansi" for text, "rgb_array" for an image, or None for no rendering.
         goal: "min" if a lower reward is better in your own logs. Each reward x is then played as 1 − x.
+        shift: The size of a random scenario's shift, in place of its own. V follows it, and 0 is no shift.
 
     Example:
         >>> import gymnasium as gym
@@ -73,6 +74,7 @@ class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
         n_arms: int | None = None,
         render_mode: str | None = None,
         goal: str = "max",
+        shift: float | None = None,
     ) -> None:
         overrides = arguments_for(Instance, locals() | {"bias_bound": None})  # V may depend on the log that is drawn
         logs = given_only(offline_log=offline_log, online_log=online_log)
@@ -88,7 +90,8 @@ class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
         problem = scenario
         if logs:
             problem, self._real_log, self._pool = logged_problem(offline_log, online_log, overrides, self._is_mirrored)
-        resolved = scenarios.resolve(Instance(**overrides) if problem is None else problem, Instance)
+        problem = Instance(**overrides) if problem is None else problem
+        resolved = scenarios.resolve(problem, Instance, given_only(shift=shift))
         edit = partial(_overridden, overrides) if overrides and scenario is not None else None
         self._source = resolved.source(_family_options(n_arms, overrides) if resolved.is_family else {}, edit)
         if resolved.is_recorded and offline_means is None and offline_counts is None:
@@ -101,7 +104,7 @@ class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
         self._bound_is_hindsight = resolved.bound_is_hindsight if bias_bound is None else is_oracle
         first, _ = self._draw(core.private_generator(0), 0)  # finds bad input now, and gives the number of arms
         check_size_options(given_only(n_arms=n_arms), first)
-        given = _as_arguments(scenario) | overrides | given_only(bias_bound=bias_bound)
+        given = _as_arguments(scenario) | overrides | given_only(bias_bound=bias_bound, shift=shift)
         given |= {name: name_of_log(log) for name, log in logs.items()}
         given |= given_only(bias_scale=None if bias_scale == 1 else bias_scale, goal=None if goal == "max" else goal)
         if horizon is None:

@@ -13,9 +13,10 @@ from offline_bandit_env.checks import Integers, whole_number
 from offline_bandit_env.core import replaced
 from offline_bandit_env.datasets import split_route
 from offline_bandit_env.distributions import DISTRIBUTIONS
-from offline_bandit_env.scenarios import Scenario, family
+from offline_bandit_env.scenarios import Scenario, bound_for, family
 
 SEASONS = 8
+SEASONAL_SHIFT = 0.3
 MIN_FLIGHTS_PER_HALF = 250
 LONGEST_LOOK = 1024  # the most rewards that the greedy policy draws at a time
 
@@ -24,20 +25,21 @@ class Bias(NamedTuple):
     """How a family's log differs from the truth."""
 
     summary: str
-    bound: float
-    max_shift: float = 0.0  # of uniform shifts
-    drop: float = 0.0  # in their place: of the best arm, while the others rise by 0.2
+    shift: float
+    slack: float = 1.0  # V over the shift
+    # The best arm drops by the shift, and the others rise by this share of it. With None, shifts are uniform up to it.
+    rise: float | None = None
     missing: float = 0.0  # the probability that an arm has no log
 
 
 _VALID = {
-    "aligned": Bias("No shift, V = 0", bound=0.0),
-    "tight": Bias("Shifts up to 0.1, V = 0.1", bound=0.1, max_shift=0.1),
-    "loose": Bias("Shifts up to 0.2, V = 0.6", bound=0.6, max_shift=0.2),
-    "misleading": Bias("Every shift goes against the best arm, V = 0.2", bound=0.2, drop=0.2),
-    "patchy": Bias("As tight, and half of the arms have no log", bound=0.1, max_shift=0.1, missing=0.5),
+    "aligned": Bias("No shift, V = 0", shift=0.0),
+    "tight": Bias("Shifts up to 0.1, V = 0.1", shift=0.1),
+    "loose": Bias("Shifts up to 0.2, V = 0.6", shift=0.2, slack=3),
+    "misleading": Bias("Every shift goes against the best arm, V = 0.2", shift=0.2, rise=1),
+    "patchy": Bias("As tight, and half of the arms have no log", shift=0.1, missing=0.5),
 }
-_INVALID = Bias("Shifts up to 0.4 against the best arm, yet V = 0.05", bound=0.05, drop=0.4)
+_INVALID = Bias("Shifts up to 0.4 against the best arm, yet V = 0.05", shift=0.4, slack=1 / 8, rise=0.5)
 
 
 @cache
@@ -49,31 +51,35 @@ def _offline_counts(rng: Generator, n_arms: int) -> Integers:
     return np.rint(10 ** rng.uniform(2, 4, n_arms)).astype(np.int64)
 
 
-def _shifted(biases: list[Bias], rng: Generator, n_arms: int, reward_law: str) -> Instance:
+def _shifted(biases: list[Bias], rng: Generator, n_arms: int, reward_law: str, shift: float | None = None) -> Instance:
     """With one of the `biases`, at random."""
     online = rng.random(n_arms)
     counts = _offline_counts(rng, n_arms)
     bias = biases[rng.integers(len(biases))] if len(biases) > 1 else biases[0]
-    if bias.drop:
-        shifts = np.where(online == online.max(), -bias.drop, 0.2)
-    else:
-        shifts = rng.uniform(-bias.max_shift, bias.max_shift, n_arms)
+    shift = bias.shift if shift is None else shift
+    if bias.rise is None:
+        shifts = rng.uniform(-shift, shift, n_arms)
         counts[rng.random(n_arms) < bias.missing] = 0
+    else:
+        shifts = np.where(online == online.max(), -shift, bias.rise * shift)
     low, high = DISTRIBUTIONS[reward_law].support
     offline = np.minimum(np.maximum(online + shifts, low), high)  # quicker than clip
-    bounds = np.full(n_arms, bias.bound)
+    bounds = np.full(n_arms, bound_for(shift, bias.slack))
     blank = _blank(n_arms, reward_law)
     return replaced(blank, online_means=online, offline_means=offline, offline_counts=counts, bias_bound=bounds)
 
 
-def _seasons(rng: Generator, n_arms: int, reward_law: str, breaks: bool = False) -> Instance:
+def _seasons(
+    rng: Generator, n_arms: int, reward_law: str, shift: float = SEASONAL_SHIFT, breaks: bool = False
+) -> Instance:
     """Each period, and then the online one, shifts all arms together and each arm by itself."""
     base, later_base = rng.random((2, n_arms))
     counts = _offline_counts(rng, n_arms)
-    drift = np.exp(rng.uniform(np.log(0.01), np.log(0.3)))
-    means = base + rng.normal(0, 0.3, (SEASONS + 1, 1)) + rng.normal(0, drift, (SEASONS + 1, n_arms))
+    scale = shift / SEASONAL_SHIFT
+    drift = scale * np.exp(rng.uniform(np.log(0.01), np.log(SEASONAL_SHIFT)))
+    means = base + rng.normal(0, shift, (SEASONS + 1, 1)) + rng.normal(0, drift, (SEASONS + 1, n_arms))
     if breaks:
-        means[-1] += later_base - base
+        means[-1] += scale * (later_base - base)
     means = means.clip(*DISTRIBUTIONS[reward_law].support)
     period_counts = (counts + np.arange(SEASONS)[:, None]) // SEASONS
     return replaced(
@@ -86,9 +92,10 @@ def _seasons(rng: Generator, n_arms: int, reward_law: str, breaks: bool = False)
     )
 
 
-def _unshifted(rng: Generator, n_arms: int, reward_law: str) -> Instance:
-    means = rng.random(n_arms)
-    return Instance(means, means, 250, 0.0, reward_law=reward_law)
+def _before_gathering(rng: Generator, n_arms: int, reward_law: str, shift: float = 0.0) -> Instance:
+    online = rng.random(n_arms)
+    offline = online + rng.uniform(-shift, shift, n_arms) if shift else online
+    return Instance(online, offline.clip(*DISTRIBUTIONS[reward_law].support), 250, shift, reward_law=reward_law)
 
 
 def _greedy_log(instance: Instance, rng: Generator) -> Instance:
@@ -150,7 +157,10 @@ BANDIT_SCENARIOS: dict[str, Scenario[Instance]] = {
     **{name: family(bias.summary, _shifted, [bias]) for name, bias in (_VALID | {"invalid": _INVALID}).items()},
     "mixed": family("One of aligned, tight, loose, misleading and patchy", _shifted, list(_VALID.values())),
     "adaptive-log": Scenario(
-        "No shift and V = 0, but a greedy policy gathered the log", _unshifted, is_family=True, gather=_greedy_log
+        "No shift and V = 0, but a greedy policy gathered the log",
+        _before_gathering,
+        is_family=True,
+        gather=_greedy_log,
     ),
     "seasons": family("A log of eight periods that drift, together and apart; no V", _seasons),
     "break": family("As seasons, but the online means are drawn afresh", _seasons, breaks=True),

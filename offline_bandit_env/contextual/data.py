@@ -1,4 +1,4 @@
-"""The log of a contextual bandit: given, simulated from parameters, or simulated on held-out rows of a table."""
+"""The log of a contextual bandit: given, or simulated from parameters."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -6,12 +6,11 @@ from functools import cached_property, partial
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from offline_bandit_env.checks import MAX_COUNT, ColumnNames, Floats, Integers, read_only, real_number, whole_number
-from offline_bandit_env.contextual.problem import ContextualInstance, Rows, RowSource, check_table_size
-from offline_bandit_env.core import replaced
-from offline_bandit_env.data import Dataset, Transitions, epsilon_greedy, pull_transitions, rows_of, sampled_episodes
+from offline_bandit_env.checks import ColumnNames, Floats, Integers, read_only
+from offline_bandit_env.contextual.problem import ContextualInstance, Rows, RowSource
+from offline_bandit_env.data import Dataset, Transitions, pull_transitions, rows_of, sampled_episodes
 
 
 class ContextualData(Dataset):
@@ -126,61 +125,3 @@ class _Design:
 
 def _drawn_again(make_design: Callable[[], _Design], fits: Floats, sigma: float) -> Rows:
     return make_design().rows_given(fits, sigma)
-
-
-def with_held_out_log(
-    table: ContextualInstance,
-    rng: Generator,
-    offline_counts: int | None = None,
-    log_noise: float = 0.0,
-    log_epsilon: float | None = None,
-    shipped_features: Callable[[], Floats] | None = None,
-) -> ContextualInstance:
-    """Give up `offline_counts` rows of a table for a log. With `shipped_features`, the log pickles without them."""
-    if table.features is None or table.means is None or table.offline_counts.any():
-        raise ValueError("offline_counts, log_noise or log_epsilon simulate a log, for a table of labels that has none")
-    n_rows, n_arms = table.means.shape
-    size = whole_number("offline_counts", n_rows // 4 if offline_counts is None else offline_counts, 0, MAX_COUNT)
-    check_table_size("the log", size * (n_arms if log_epsilon is None else 1), table.n_features)
-    offline, online = np.split(rng.permutation(n_rows), [min(size, n_rows // 2)])
-    if size and not len(offline):
-        raise ValueError("a table of one row has none to spare for a log")
-    offline = np.resize(offline, size)  # a log of over half the table repeats its rows
-    is_wrong = rng.random(size) < real_number("log_noise", log_noise, 0, 1)
-    old_means = table.means[offline]
-    old_means[is_wrong] = np.roll(old_means[is_wrong], 1, axis=1)
-    actions = None
-    propensities = None
-    if log_epsilon is not None:
-        is_best = old_means == old_means.max(axis=1, keepdims=True)
-        policy = epsilon_greedy(is_best, real_number("log_epsilon", log_epsilon, 0, 1))
-        actions = rng.multinomial(1, policy).argmax(axis=1)
-        propensities = policy[np.arange(size), actions]
-        old_means = old_means[np.arange(size), actions]
-    rewards = _rewards(table, old_means, rng)
-    log = partial(_held_out_rows, shipped_features or table.features.view, offline, actions, rewards)
-    return replaced(
-        table,
-        features=table.features[online],
-        means=table.means[online],
-        offline_counts=np.full(n_arms, size) if actions is None else np.bincount(actions, minlength=n_arms),
-        offline_log=log if shipped_features else log(),
-        offline_propensities=propensities,
-    )
-
-
-def _rewards(table: ContextualInstance, means: Floats, rng: Generator) -> NDArray[np.generic]:
-    if table.reward_law == "gaussian":
-        return rng.normal(means, table.sigma)
-    is_certain = ((means == 0) | (means == 1)).all()
-    return means.astype(bool) if is_certain else rng.random(means.shape) < means
-
-
-def _held_out_rows(
-    features: Callable[[], Floats], rows: Integers, actions: Integers | None, rewards: NDArray[np.generic]
-) -> Rows:
-    """Without `actions`, each context is logged with the reward of every arm."""
-    if actions is None:
-        actions = np.tile(np.arange(rewards.shape[1]), len(rows))
-        rows = rows.repeat(rewards.shape[1])
-    return Rows(features()[rows], actions, rewards.ravel().astype(float))

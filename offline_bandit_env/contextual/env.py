@@ -13,14 +13,16 @@ from numpy.typing import ArrayLike
 
 from offline_bandit_env import checks, core, scenarios
 from offline_bandit_env.checks import BiasBound, Floats, Integers, given_only
-from offline_bandit_env.contextual.data import data_of, with_held_out_log
-from offline_bandit_env.contextual.problem import MAX_FEATURE_VALUE, MAX_FEATURES, ContextualInstance
+from offline_bandit_env.contextual.data import data_of
+from offline_bandit_env.contextual.drawn_log import split_by_domain, with_drawn_log
+from offline_bandit_env.contextual.problem import MAX_FEATURES, ContextualInstance
 from offline_bandit_env.contextual.scenarios import CONTEXTUAL_SCENARIOS
 from offline_bandit_env.core import Draw, Dynamics, Info, OfflineEnv, ProblemSpec, Source, Streams
 from offline_bandit_env.scenarios import arguments_for, check_size_options
 
 CONTEXTUAL_ID = "OfflineBiasedContextualBandit-v0"
 CONTEXTUAL_HORIZON = 5_000
+USUAL_FEATURE_LIMIT = 1e6  # of the observation space, unless a table has larger values
 
 
 class World(NamedTuple):
@@ -46,12 +48,17 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv[ContextualInstance]):
     arguments that are explained neither there nor below are those of `OfflineBiasedBanditEnv`.
 
     Args:
-        offline_counts: For a table of labels with no log, the contexts of one that is simulated on held-out rows.
+        offline_counts: The log's size: its rows per arm if parameters simulate it, its contexts if a table of labels
+            does, or the rows that each reset draws from an `offline_log`.
         bias_bound: V on the distance between an arm's two parameter vectors, in the K-armed env's forms but percent.
         horizon: None means the scenario's own, the number of labelled rows that can appear online, or else 5,000.
         n_features: The number of features of a linear scenario. None means 5.
         log_noise: The probability that a label is wrong in a log that is simulated from a table of labels.
         log_epsilon: The ε of an ε-greedy logging policy for such a log. With None, it has every arm's reward.
+        domains: For each row of a table of labels, its domain, such as a site or a year.
+        online_domain: The domain whose rows come online. Each reset draws the log from the others.
+        ordered: Whether the log has only earlier domains: by their dates or numbers, or else in the table's order.
+        shift: The distance between an arm's two θ in a linear scenario, in place of its own. V follows it.
     """
 
     def __init__(
@@ -75,12 +82,16 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv[ContextualInstance]):
         log_noise: float | None = None,
         render_mode: str | None = None,
         log_epsilon: float | None = None,
+        domains: ArrayLike | None = None,
+        online_domain: object = None,
+        ordered: bool = False,
+        shift: float | None = None,
     ) -> None:
         own = arguments_for(ContextualInstance, locals() | {"sigma": None, "bias_bound": None})
         sizes = given_only(n_arms=n_arms, n_features=n_features)
-        held_out = given_only(log_noise=log_noise, log_epsilon=log_epsilon)
-        if offline_counts is not None and online_parameters is None:
-            held_out["offline_counts"] = own.pop("offline_counts")
+        drawing = given_only(log_noise=log_noise, log_epsilon=log_epsilon)
+        if offline_counts is not None and offline_parameters is None:
+            drawing["offline_counts"] = own.pop("offline_counts")
         if own and scenario is not None:
             raise ValueError(f"{next(iter(own))} states a problem of your own, so it cannot be given beside a scenario")
         bound_text = checks.bound_text(bias_bound)
@@ -88,9 +99,14 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv[ContextualInstance]):
             raise ValueError("with contexts, V bounds the distance between parameters, so it cannot be in percent")
         if scenario is None and not own:
             scenario = "linear-tight"
-        resolved = scenarios.resolve(ContextualInstance(**own) if own else scenario, ContextualInstance)
-        if held_out:
-            resolved = replace(resolved, gather=partial(resolved.gather or with_held_out_log, **held_out))
+        problem = ContextualInstance(**own) if own else scenario
+        resolved = scenarios.resolve(problem, ContextualInstance, given_only(shift=shift))
+        given = {"scenario": "your own problem" if own else scenario} | sizes | drawing | given_only(shift=shift)
+        if domains is not None or online_domain is not None or ordered:
+            drawing["split"] = split_by_domain(domains, online_domain, ordered)
+            given |= {"domains": core.NOT_RECORDED, "online_domain": str(online_domain), "ordered": bool(ordered)}
+        if drawing:
+            resolved = replace(resolved, gather=partial(resolved.gather or with_drawn_log, **drawing))
         self._source = resolved.source(sizes)
         self._sigma = None if sigma is None else checks.check_sigma(sigma)
         self._bias_bound = bias_bound
@@ -98,12 +114,15 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv[ContextualInstance]):
         self._bound_is_hindsight = resolved.bound_is_hindsight if bias_bound is None else "oracle" in bound_text
         first = self._draw_instance(core.private_generator(0))  # finds bad input now, and gives the sizes
         check_size_options(sizes, first)
-        given = {"scenario": "your own problem" if own else scenario} | sizes | held_out
         given |= given_only(sigma=sigma, bias_bound=bias_bound, bias_scale=None if bias_scale == 1 else bias_scale)
         if horizon is None:
             horizon = resolved.horizon or (CONTEXTUAL_HORIZON if first.means is None else len(first.means))
         super().__init__(first, horizon, given, render_mode)
-        self.observation_space = context_space(first.n_features)
+        features = problem.features if isinstance(problem, ContextualInstance) else first.features
+        is_large = features is not None and max(features.max(), -features.min()) > USUAL_FEATURE_LIMIT
+        self.observation_space = context_space(
+            first.n_features, checks.MAX_MAGNITUDE if is_large else USUAL_FEATURE_LIMIT
+        )
 
     @property
     def problem_spec(self) -> ProblemSpec:
@@ -114,7 +133,7 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv[ContextualInstance]):
             action_names=self._instance.arms,
             sizes=self._instance.sizes,
             state_size=self._instance.n_features,
-            default_agents="auto-lin-ucb,lin-min-ucb,lin-ucb,lin-thompson,warm-lin-ucb,lin-arrow-cb",
+            default_agents="auto-lin-ucb,lin-min-ucb,lin-ucb,lin-greedy,lin-thompson,warm-lin-ucb,lin-arrow-cb",
             bound_is_hindsight=self._bound_is_hindsight,
         )
 
@@ -142,10 +161,10 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv[ContextualInstance]):
         return "; true means in the next context", self.current_draw.params.means, self.current_draw.info | no_bound
 
 
-def context_space(n_features: int) -> Box:
+def context_space(n_features: int, limit: float = USUAL_FEATURE_LIMIT) -> Box:
     """The observation space: one context, with each feature within its limit."""
     shape = (checks.whole_number("n_features", n_features, 1, MAX_FEATURES),)
-    return Box(-MAX_FEATURE_VALUE, MAX_FEATURE_VALUE, shape, np.float64)
+    return Box(-limit, limit, shape, np.float64)
 
 
 def _world_of(instance: ContextualInstance, horizon: int, rng: Generator) -> World:

@@ -19,10 +19,9 @@ from offline_bandit_env.distributions import DISTRIBUTIONS
 from offline_bandit_env.minari import from_minari, is_minari_dataset
 
 MAX_CONTEXTUAL_ARMS = 100
-MAX_FEATURES = 200
-MAX_FEATURE_VALUE = 1e6
+MAX_FEATURES = 1024
 MAX_CONTEXTS = 10**6  # of a table or a log
-MAX_TABLE_ENTRIES = 2 * 10**7  # rows times features
+MAX_TABLE_ENTRIES = 10**8  # rows times features
 LABEL_SIGMA = 0.3  # about the error of a linear fit to labels
 _OFFLINE_PARTS = ("contexts", "actions", "rewards", "propensities")
 _HEADINGS = {"action": "actions", "reward": "rewards", "propensity": "propensities"}
@@ -220,7 +219,7 @@ def _feature_table(name: str, values: object, **sizes: int) -> Floats:
             )
     table = checks.shaped(name, values, ("rows", "features"), **sizes)
     check_table_size(name, *table.shape)
-    return checks.within(name, table, -MAX_FEATURE_VALUE, MAX_FEATURE_VALUE, checks.column_names(values))
+    return checks.within(name, table, -checks.MAX_MAGNITUDE, checks.MAX_MAGNITUDE, checks.column_names(values))
 
 
 def _columns_of(values: object) -> Mapping[Hashable, object]:
@@ -244,7 +243,7 @@ def _read_labels(labels: object, rows: int, arms: object) -> tuple[Floats, tuple
         if headings:
             means = read_only(means[:, np.argsort(_match_arms(headings, names))])
         return means, names, None
-    values = _names_by_row("labels", given.ravel().tolist(), rows)
+    values = names_by_row("labels", given.ravel().tolist(), rows)
     try:
         classes = sorted(set(values))
     except TypeError as error:
@@ -260,11 +259,11 @@ def _read_labels(labels: object, rows: int, arms: object) -> tuple[Floats, tuple
     return read_only(np.eye(n_arms)[[arm_of_label[value] for value in values]]), names, arm_of_label
 
 
-def _names_by_row(name: str, given: object, rows: int) -> list[Any]:
-    """Labels or actions, as they were written."""
+def names_by_row(name: str, given: object, rows: int) -> list[Any]:
+    """Labels, actions or domains, as they were written."""
     cells = np.asarray(given, dtype=object)
     if cells.shape != (rows,) or not all(isinstance(cell, Hashable) for cell in cells):
-        raise ValueError(f"{name} must be a flat list with one arm for each of {rows:,} contexts, not {given!r:.80}")
+        raise ValueError(f"{name} must be a flat list with one name for each of {rows:,} contexts, not {given!r:.80}")
     missing = [row for row, cell in enumerate(cells) if checks.is_missing(cell)]
     if missing:
         raise ValueError(f"{name}[{missing[0]}] is missing; drop such rows")
@@ -273,7 +272,7 @@ def _names_by_row(name: str, given: object, rows: int) -> list[Any]:
 
 def _match_arms(labels: Sequence[Hashable], names: tuple[str, ...]) -> list[int]:
     """The arm of each label: that of its name or, if `names` renames the labels, that of its position."""
-    named = [_arm_named(label, names) for label in labels]
+    named = [position_of(label, names) for label in labels]
     if None not in named:
         return [arm for arm in named if arm is not None]
     positions = list(range(len(labels)))
@@ -287,7 +286,8 @@ def _match_arms(labels: Sequence[Hashable], names: tuple[str, ...]) -> list[int]
     return positions
 
 
-def _arm_named(value: object, names: tuple[str, ...]) -> int | None:
+def position_of(value: object, names: tuple[str, ...]) -> int | None:
+    """That of a value's name, or None if it is not among `names`."""
     spellings = [str(value)]
     if isinstance(value, Real) and float(value).is_integer():  # a frame may have turned 7 into 7.0
         spellings += [f"{value:.0f}", f"{value:.1f}"]
@@ -331,9 +331,9 @@ def _logged_contexts(contexts: object, features: object, names: ColumnNames | No
 
 def _logged_actions(given: object, rows: int, names: tuple[str, ...], arm_of_label: _ArmOfLabel | None) -> Integers:
     """They are the arms' names. They may also be labels or, where no labels name the arms, the arms' positions."""
-    actions = _names_by_row("the log's actions", given, rows)
+    actions = names_by_row("the log's actions", given, rows)
     codes = arm_of_label or {arm: arm for arm in range(len(names))}
-    by_name = {action: _arm_named(action, names) for action in dict.fromkeys(actions)}
+    by_name = {action: position_of(action, names) for action in dict.fromkeys(actions)}
     by_code = {action: codes.get(action) for action in by_name}
     # Where only one reading fits every action, that is the one meant.
     reading, other = sorted([by_name, by_code], key=lambda arms: list(arms.values()).count(None))

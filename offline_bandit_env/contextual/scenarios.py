@@ -6,15 +6,15 @@ import numpy as np
 from numpy.random import Generator
 
 from offline_bandit_env.checks import Floats, whole_number
-from offline_bandit_env.contextual.data import with_held_out_log
+from offline_bandit_env.contextual.drawn_log import with_drawn_log
 from offline_bandit_env.contextual.problem import MAX_CONTEXTUAL_ARMS, MAX_FEATURES, ContextualInstance, Rows
 from offline_bandit_env.core import replaced
 from offline_bandit_env.datasets import digits, flights_by_time
-from offline_bandit_env.scenarios import Scenario, family
+from offline_bandit_env.scenarios import Scenario, bound_for, family
 
 
 def _linear(
-    shift: float, bound: float, rng: Generator, n_arms: int = 4, n_features: int = 5, inwards: bool = False
+    rng: Generator, shift: float, slack: float = 1, n_arms: int = 4, n_features: int = 5, inwards: bool = False
 ) -> ContextualInstance:
     n_arms = whole_number("n_arms", n_arms, 2, MAX_CONTEXTUAL_ARMS)
     n_features = whole_number("n_features", n_features, 1, MAX_FEATURES)
@@ -23,7 +23,7 @@ def _linear(
     if inwards:
         directions = online.mean(axis=0) - online
     offline = online + shift * directions / np.linalg.norm(directions, axis=1, keepdims=True)
-    return ContextualInstance(online, offline, counts, bound)
+    return ContextualInstance(online, offline, counts, bound_for(shift, slack))
 
 
 @cache
@@ -57,15 +57,15 @@ def _flights() -> ContextualInstance:
 
 
 CONTEXTUAL_SCENARIOS = {
-    "linear-aligned": family("Linear rewards; no shift, V = 0", _linear, 0.0, 0.0),
-    "linear-tight": family("Each arm's parameters shift by 0.2, V = 0.2", _linear, 0.2, 0.2),
-    "linear-loose": family("Each arm's parameters shift by 0.4, V = 1.2", _linear, 0.4, 1.2),
-    "linear-misleading": family("Each arm shifts by 1 towards the arms' mean, V = 1", _linear, 1.0, 1.0, inwards=True),
+    "linear-aligned": family("Linear rewards; no shift, V = 0", _linear, shift=0.0),
+    "linear-tight": family("Each arm's parameters shift by 0.2, V = 0.2", _linear, shift=0.2),
+    "linear-loose": family("Each arm's parameters shift by 0.4, V = 1.2", _linear, shift=0.4, slack=3),
+    "linear-misleading": family("Each arm shifts by 1 towards the arms' mean, V = 1", _linear, shift=1.0, inwards=True),
     "digits": Scenario(
         "Name the handwritten digit; log_noise spoils logged labels",
         _digits,
         horizon=1_300,
-        gather=partial(with_held_out_log, offline_counts=400, shipped_features=_digit_images),
+        gather=partial(with_drawn_log, offline_counts=400, shipped_features=_digit_images),
     ),
     "flights-by-time": Scenario(
         "Real on-time rates of five carriers, by time of day", _flights, horizon=5_000, bound_is_hindsight=True

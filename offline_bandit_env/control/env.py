@@ -86,10 +86,8 @@ class OfflineBiasedEnv(OfflineEnv[ControlInstance]):
             if offline_env is not None or offline_log is not None:
                 raise ValueError("a log needs the env that it is for: give online_env, or name a scenario")
             scenario = "pendulum-gravity"
-        resolved = scenarios.resolve(scenario or ControlInstance(**changes), ControlInstance)
-        if shift is not None and resolved not in CONTROL_SCENARIOS.values():
-            raise ValueError("shift is for the built-in scenarios; for a shift of your own, give offline_env")
-        self._source = resolved.source({"shift": shift}, partial(_changed, changes))
+        resolved = scenarios.resolve(scenario or ControlInstance(**changes), ControlInstance, given_only(shift=shift))
+        self._source = resolved.source({}, partial(_changed, changes))
         problem_seed = whole_number("problem_seed", problem_seed, 0, core.MAX_RESET_SEED)
         first = core.drawn(self._source, Streams.of(problem_seed).rng)
         self._spaces, self._time_limit = _spaces_and_limit(first)

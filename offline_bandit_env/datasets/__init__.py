@@ -1,5 +1,6 @@
 """The public tables that ship with the package."""
 
+import calendar
 import csv
 from collections import defaultdict
 from functools import cache
@@ -10,6 +11,8 @@ import numpy as np
 from offline_bandit_env.checks import Floats, Integers
 
 BIKE_SLOTS = 6  # of three hours, from 6:00
+RUSH_HOURS = 7, 8, 17, 18
+DEMAND_LEVELS = 50, 150, 300  # the rentals in an hour at which the next level begins
 
 
 @cache
@@ -57,6 +60,15 @@ def bike_demand() -> Floats:
     counts = np.zeros((12, 2, BIKE_SLOTS, demand.max() + 1))
     counts[month - 1, working_day, slot, demand] = days
     return np.asarray(counts / counts.sum(axis=-1, keepdims=True))
+
+
+def rentals() -> tuple[Floats, Integers, list[str]]:
+    """For each hour of the same data as `bike_demand`: its features, its level of demand, and its month."""
+    month, hour, is_working_day, *weather, rented = np.loadtxt(_lines("rentals.csv")[1:], delimiter=",").T
+    slots = np.eye(8)[hour.astype(int) // 3]
+    is_rush_hour = is_working_day * np.isin(hour, RUSH_HOURS)
+    features = np.column_stack([slots, is_working_day, is_rush_hour, *weather])
+    return features, np.digitize(rented, DEMAND_LEVELS), [calendar.month_name[int(number)] for number in month]
 
 
 @cache

@@ -46,6 +46,8 @@ class OfflineBiasedMDPEnv(OfflineEnv[MDPInstance]):
         n_states: The number of states of a random scenario. None means 10.
         n_arms: The number of actions of a random scenario. None means 4.
         problem_seed: The seed of a random scenario's MDP, and of the log. A benchmark gives each run its own.
+        shift: The share of a random scenario's offline MDP that is another one, from 0 to 1. Both bounds follow it.
+        shift_kind: What that shift changes: "rewards", "transitions" or, by default, "both".
     """
 
     def __init__(
@@ -73,11 +75,14 @@ class OfflineBiasedMDPEnv(OfflineEnv[MDPInstance]):
         n_arms: int | None = None,
         problem_seed: int = 0,
         render_mode: str | None = None,
+        shift: float | None = None,
+        shift_kind: str | None = None,
     ) -> None:
         changes = arguments_for(MDPInstance, locals() | {"transitions": None})
         sizes = given_only(n_states=n_states, n_arms=n_arms)
         given: Info = {name: value if np.isscalar(value) else core.NOT_RECORDED for name, value in changes.items()}
-        given |= sizes | given_only(bias_scale=None if bias_scale == 1 else bias_scale)
+        shifts = given_only(shift=shift, shift_kind=shift_kind)
+        given |= sizes | shifts | given_only(bias_scale=None if bias_scale == 1 else bias_scale)
         if transitions is not None:
             if scenario is not None:
                 raise ValueError("transitions state an MDP of your own, so they cannot be given beside a scenario")
@@ -88,7 +93,7 @@ class OfflineBiasedMDPEnv(OfflineEnv[MDPInstance]):
                 if name in changes:
                     raise ValueError(f"{name} needs the MDP that it belongs to: give transitions, or name a scenario")
             scenario = "mdp-loose"  # whose log helps a careful agent, and misleads one that trusts it
-        resolved = scenarios.resolve(scenario, MDPInstance)
+        resolved = scenarios.resolve(scenario, MDPInstance, shifts)
         bias_scale = real_number("bias_scale", bias_scale, 0)
         self._source = resolved.source(sizes, partial(_changed, changes, bias_scale))
         problem_seed = whole_number("problem_seed", problem_seed, 0, core.MAX_RESET_SEED)

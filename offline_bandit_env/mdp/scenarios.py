@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from offline_bandit_env.checks import MAX_ARMS, Floats, whole_number
+from offline_bandit_env.checks import MAX_ARMS, Floats, real_number, unknown_name, whole_number
 from offline_bandit_env.datasets import BIKE_SLOTS, bike_demand
 from offline_bandit_env.mdp.model import MAX_ENTRIES, check_size
 from offline_bandit_env.mdp.problem import MDPInstance
@@ -13,6 +13,7 @@ from offline_bandit_env.scenarios import Scenario, family
 
 EPISODE_LENGTH = 10
 SUCCESSORS = 3  # of each pair, in a random MDP
+SHIFT_KINDS = "both", "rewards", "transitions"
 RIVER_STATES = 6
 
 # A depot of our own invention, which meets the real demand for rental bikes.
@@ -35,22 +36,36 @@ def _random_tables(rng: Generator, n_states: int, n_actions: int) -> tuple[Float
     return transitions, rng.random((n_states, n_actions))
 
 
-def _mixed(share: float, rng: Generator, n_states: int = 10, n_arms: int = 4, changed_pairs: float = 1) -> MDPInstance:
-    """In some of its pairs, the log's MDP has a `share` of a second random MDP."""
+def _mixed(
+    rng: Generator,
+    shift: float,
+    shift_kind: str = "both",
+    n_states: int = 10,
+    n_arms: int = 4,
+    changed_pairs: float = 1,
+) -> MDPInstance:
+    """In some of its pairs, the log's MDP has the share `shift` of a second random MDP."""
+    if shift_kind not in SHIFT_KINDS:
+        raise unknown_name("shift_kind", shift_kind, SHIFT_KINDS)
+    shift = real_number("shift", shift, 0, 1)
+    reward_shift = 0.0 if shift_kind == "transitions" else shift
+    transition_shift = 0.0 if shift_kind == "rewards" else shift
     n_states = whole_number("n_states", n_states, 1, MAX_ENTRIES)
     n_arms = whole_number("n_arms", n_arms, 2, MAX_ARMS)
     check_size(1, EPISODE_LENGTH, n_states, n_arms)
     transitions, rewards = _random_tables(rng, n_states, n_arms)
     other_transitions, other_rewards = _random_tables(rng, n_states, n_arms)
-    shares = share * (rng.permutation(rewards.size) < changed_pairs * rewards.size).reshape(rewards.shape)
+    is_changed = (rng.permutation(rewards.size) < changed_pairs * rewards.size).reshape(rewards.shape)
+    reward_shares = reward_shift * is_changed
+    transition_shares = transition_shift * is_changed[..., None]
     return MDPInstance(
         transitions,
         rewards,
         episode_length=EPISODE_LENGTH,
-        offline_transitions=(1 - shares[..., None]) * transitions + shares[..., None] * other_transitions,
-        offline_rewards=(1 - shares) * rewards + shares * other_rewards,
-        bias_bound=share,
-        transition_bound=share,
+        offline_transitions=(1 - transition_shares) * transitions + transition_shares * other_transitions,
+        offline_rewards=(1 - reward_shares) * rewards + reward_shares * other_rewards,
+        bias_bound=reward_shift,
+        transition_bound=transition_shift,
         reward_range=(0, 1),
     )
 
@@ -116,13 +131,13 @@ def depot(month: int, log_month: int, working_day: bool, bound: float | str = np
 
 _BIKES = partial(depot, month=7, log_month=4, working_day=True, bound="oracle")
 MDP_SCENARIOS = {
-    "mdp-aligned": family("A random MDP; no shift, and both bounds are 0", _mixed, 0.0),
-    "mdp-tight": family("A tenth of the log's MDP is another one; both bounds are 0.1", _mixed, 0.1),
-    "mdp-loose": family("The same with 0.3", _mixed, 0.3),
+    "mdp-aligned": family("A random MDP; no shift, and both bounds are 0", _mixed, shift=0.0),
+    "mdp-tight": family("A tenth of the log's MDP is another one; both bounds are 0.1", _mixed, shift=0.1),
+    "mdp-loose": family("The same with 0.3", _mixed, shift=0.3),
     "mdp-patchy": family(
-        "A fifth of the pairs are wholly different; both bounds are 1", _mixed, 1.0, changed_pairs=0.2
+        "A fifth of the pairs are wholly different; both bounds are 1", _mixed, shift=1.0, changed_pairs=0.2
     ),
-    "mdp-broken": family("The log is of an unrelated MDP; both bounds are 1", _mixed, 1.0),
+    "mdp-broken": family("The log is of an unrelated MDP; both bounds are 1", _mixed, shift=1.0),
     "riverswim": Scenario("Swimming upstream pays, but did not in the log", _riverswim),
     "bikes": Scenario("Stock a depot for July's real demand, from April's", _BIKES, horizon=DEPOT_HORIZON),
 }
