@@ -1,6 +1,8 @@
 """Print the leaderboard's tables on contexts: our linear agents, Vowpal Wabbit and MABWiser on the same episodes."""
 
 import argparse
+import math
+import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -9,16 +11,19 @@ from typing import Any
 
 import numpy as np
 from _environment import ask_peers
-from _tables import table
+from _tables import table, write_part
+from scipy.stats import gmean
 
 from agents.benchmark import benchmark
 from agents.benchmark.jobs import run_seeds
 from agents.benchmark.records import estimate
 from offline_bandit_env import OfflineBiasedContextualBanditEnv
+from offline_bandit_env.contextual.domains import read_domains
+from offline_bandit_env.suites import Task, domain_tasks, rental_tasks
 
 OURS = "auto-lin-ucb"
-AGENTS = [OURS, "lin-min-ucb", "lin-ucb", "lin-thompson", "lin-thompson[beta=0.5]", "warm-lin-ucb", "lin-arrow-cb"]
-AGENTS += ["lin-arrow-cb[epsilon=0.05]", "auto-ucb"]
+AGENTS = [OURS, "lin-min-ucb", "lin-ucb", "lin-greedy", "lin-thompson", "lin-thompson[beta=0.5]", "warm-lin-ucb"]
+AGENTS += ["lin-arrow-cb", "lin-arrow-cb[epsilon=0.05]", "auto-ucb"]
 PROBLEMS: dict[str, dict[str, Any]] = {
     **{name: {"scenario": f"linear-{name}"} for name in ("aligned", "tight", "loose", "misleading")},
     "flights-by-time": {"scenario": "flights-by-time"},
@@ -26,6 +31,10 @@ PROBLEMS: dict[str, dict[str, Any]] = {
 }
 TABLES = list(PROBLEMS)[:5], list(PROBLEMS)[5:]  # the peers play the digits by other methods
 RUNS, PEER_RUNS, SHUFFLES, TUNING_RUNS = 500, 20, 30, 10
+TABLE_PEER_RUNS = 5
+WITHOUT_LOG = ["lin-greedy", "lin-thompson[beta=0.3]", *(f"lin-ucb[beta={beta}]" for beta in (0.5, 0.8, 1.2))]
+ORDERED = {"bank", "electricity", "occupancy"}
+TUNED_ON = {"heart", "posture"}
 
 
 def with_margin(values: Any) -> str:
@@ -44,7 +53,7 @@ def print_ours() -> None:
         print(table("Agent", AGENTS, names, lambda agent, name: with_margin(results[name].regret[agent])), end="\n\n")
 
 
-def export(env: OfflineBiasedContextualBanditEnv, seeds: Sequence[int], folder: Path, kind: str) -> None:
+def export(env: OfflineBiasedContextualBanditEnv, seeds: Sequence[int], folder: Path, kind: str, task: int = 0) -> None:
     """A round's context and noise do not depend on the arms pulled, so an episode for each arm gives all rewards."""
     for run, seed in enumerate(seeds):
         by_arm = []
@@ -59,7 +68,7 @@ def export(env: OfflineBiasedContextualBanditEnv, seeds: Sequence[int], folder: 
             "regrets": regrets,
         }
         logged = {f"log_{part}": getattr(log, part) for part in ("contexts", "actions", "rewards")}
-        np.savez(folder / f"{kind}-{run:03}", **online | logged)
+        np.savez(folder / f"{kind}-{run:03}-{task:03}", **online | logged)
 
 
 def print_peers(names: Sequence[str]) -> None:
@@ -90,11 +99,51 @@ def own_rate(env: OfflineBiasedContextualBanditEnv) -> float:
     return 200 * env.horizon / (time.perf_counter() - start)
 
 
+def row_of_table(tasks: list[Task]) -> dict[str, float]:
+    """The mean mistakes on a task. The peers are tuned on other seeds, and play the first few of our runs."""
+    envs = [OfflineBiasedContextualBanditEnv(**task.arguments) for task in tasks]
+    results = [benchmark(env, [OURS, "warm-lin-ucb", *WITHOUT_LOG], SHUFFLES, seed) for seed, env in enumerate(envs)]
+    regret = {agent: np.array([result.regret[agent] for result in results]) for agent in results[0].regret}
+    with tempfile.TemporaryDirectory() as folder:
+        for seed, env in enumerate(envs):
+            export(env, run_seeds(seed, SHUFFLES)[:TABLE_PEER_RUNS], Path(folder), "run", seed)
+            export(env, run_seeds(len(envs) + seed, math.ceil(TUNING_RUNS / len(envs))), Path(folder), "tuning", seed)
+        peers = ask_peers("contexts_peers.py", folder, "table")
+    best = min(regret[agent].mean() for agent in WITHOUT_LOG)
+    row = {"No log": best} | {f"`{agent}`": regret[agent].mean() for agent in (OURS, "warm-lin-ucb")}
+    print(tasks[0].site, row, regret[OURS][:, :TABLE_PEER_RUNS].mean(), peers, file=sys.stderr, flush=True)
+    return row | {peer: np.mean(found["regret"]) for peer, found in peers.items()}
+
+
+def write_tables(folder: Path) -> None:
+    """Each file of the folder has the columns domain and label."""
+    mistakes = {"`rentals`": row_of_table(rental_tasks())}
+    for file in sorted(folder.glob("*.csv")):
+        labelled = read_domains(file, "domain", "label", None, None)
+        mistakes[file.stem] = row_of_table(domain_tasks("label", *labelled, ordered=file.stem in ORDERED))
+    players = list(mistakes["`rentals`"])[1:]
+    shares = {name: {player: row[player] / row["No log"] for player in players} for name, row in mistakes.items()}
+    files = list(shares)[1:]
+    for name, group in {"Those tables": files, "Those not tuned on": set(files) - TUNED_ON}.items():
+        shares[f"**{name}**"] = {player: gmean([shares[file][player] for file in group]) for player in players}
+
+    def text(name: str, player: str) -> str:
+        if player in players:
+            return f"{shares[name][player]:.2f}"
+        return f"{mistakes[name]['No log']:.0f}" if name in mistakes else ""
+
+    write_part("contexts.py tables", [table("Table", shares, ["Mistakes with no log", *players], text)])
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["ours", "peers"])
-    if parser.parse_args().part == "ours":
+    parser.add_argument("part", choices=["ours", "peers", "tables"])
+    parser.add_argument("folder", type=Path, nargs="?", default=Path(), help="of the labelled tables")
+    given = parser.parse_args()
+    if given.part == "ours":
         print_ours()
+    elif given.part == "tables":
+        write_tables(given.folder)
     else:
         for problems in TABLES:
             print_peers(problems)

@@ -6,6 +6,7 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple, TypeAlias, TypedDict
@@ -17,6 +18,8 @@ from vowpalwabbit import Workspace
 
 Floats: TypeAlias = NDArray[np.float64]
 LEARNING_RATES = (0.03, 0.1, 0.3, 1, 3, 10)
+GAMMA_SCALES = (10, 100, 1000, 10_000)
+LOG_ROWS = (20, 200, 2000)
 FIRST_STAGE_EPISODES = 3
 
 
@@ -107,6 +110,16 @@ def lin_ucb(episode: Episode, alpha: float) -> Iterator[int]:
     return map(play_round, episode.contexts, episode.rewards)
 
 
+def on_table(start: Callable[..., Iterator[int]], episode: Episode, log_rows: float, *setting: float) -> Iterator[int]:
+    """With so many rows of the log, and with standardised features beside a constant, as MABWiser has no intercept."""
+    contexts = np.vstack([episode.contexts, episode.log_contexts])
+    sds = contexts.std(axis=0)
+    standardised = (contexts - contexts.mean(axis=0)) / np.where(sds > 0, sds, 1) / math.sqrt(len(sds))
+    online, offline = np.split(np.column_stack([standardised, np.ones(len(contexts))]), [len(episode.contexts)])
+    log = (column[: int(log_rows)] for column in (offline, episode.log_actions, episode.log_rewards))
+    return start(Episode(online, episode.rewards, episode.regrets, *log), *setting)
+
+
 def regret_and_rate(peer: Peer, episode: Episode, setting: tuple[float, ...]) -> tuple[float, float]:
     """The rate is in decisions a second, and leaves out the reading of the log."""
     rounds = peer.start(episode, *setting)
@@ -156,14 +169,20 @@ def measure(peer: Peer, folder: Path) -> Measurement:
 
 def peers_for(scenario: str) -> dict[str, Peer]:
     vowpal_wabbit = f"Vowpal Wabbit {version('vowpalwabbit')}"
+    mabwiser = f"MABWiser {version('mabwiser')}"
+    if scenario == "table":
+        return {
+            vowpal_wabbit: Peer(partial(on_table, square_cb), [LOG_ROWS, LEARNING_RATES[1:5], GAMMA_SCALES]),
+            mabwiser: Peer(partial(on_table, lin_ucb), [LOG_ROWS, (0.1, 0.3, 1)]),
+        }
     if scenario == "digits":
         peers = {vowpal_wabbit: Peer(warm_cb, [LEARNING_RATES])}
     else:
         peers = {
-            f"{vowpal_wabbit}, SquareCB": Peer(square_cb, [LEARNING_RATES, (10, 100, 1000, 10_000)]),
+            f"{vowpal_wabbit}, SquareCB": Peer(square_cb, [LEARNING_RATES, GAMMA_SCALES]),
             f"{vowpal_wabbit}, ε-greedy": Peer(epsilon_greedy, [LEARNING_RATES, (0.0004, 0.002, 0.01, 0.05)]),
         }
-    return peers | {f"MABWiser {version('mabwiser')}": Peer(lin_ucb, [(0.3, 1, 3)])}
+    return peers | {mabwiser: Peer(lin_ucb, [(0.3, 1, 3)])}
 
 
 def main(folder: Path, scenario: str) -> None:

@@ -14,7 +14,7 @@ from agents.adapter import PolicyAgent, option
 from agents.bandit.arms import init_arms
 from agents.bandit.greedy import online_weights
 from agents.core import Floats, Info, Integers, Policy, Transition, context_reader, random_action
-from agents.linear.ridge import Fits, Trust, init_fits, learn, mean, set_context
+from agents.linear.ridge import Fits, Trust, check_memory, init_fits, learn, mean, set_context
 
 TIE = 1e-9  # in units of σ: means this close differ by rounding alone
 
@@ -83,6 +83,7 @@ class LinArrowCB(PolicyAgent[LinArrowState]):
         arms = init_arms(info, "weighs")
         n_arms = len(arms.pulls)
         weights = online_weights(self.epsilon / (n_arms + self.epsilon))
+        check_memory(info, len(weights))
         return LinArrowState(
             fits=init_fits(info, arms, [Trust(1.0, 1 - weight, weight) for weight in weights]),
             scores=np.zeros(len(weights)),

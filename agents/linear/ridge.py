@@ -20,7 +20,7 @@ from agents.matrices import add_multiple, add_outer, assign, dot, multiply, mult
 
 SCALING_ROWS = 128  # with no log, the scaling is fitted again each time that the rewards have doubled, up to so many
 MAX_BYTES = 2 * 10**9  # of an agent's matrices
-WORKING_MATRICES = 3  # per arm, while the log is fitted
+WORKING_MATRICES = 4  # per arm, while the log is fitted
 
 
 class Trust(NamedTuple):
@@ -149,15 +149,13 @@ def _add_to_fit(fits: Fits, fit: int, arm: int, reward: float, weight: float) ->
 
 def init_fits(info: Info, arms: Arms, trusts: Sequence[Trust]) -> Fits:
     """Fitted to the log, as far as `arms` holds one."""
-    n_arms = len(arms.pulls)
     n_features = info["n_features"]
-    _check_memory(len(trusts), n_arms, n_features)
     scaling, grams, moments = _offline_statistics(info, arms)
     eigenvalues, bases = np.linalg.eigh(grams)
     # Where the log has no extent, the eigenvalues and the moments hold only rounding errors.
     has_extent = eigenvalues > 1e-14 * eigenvalues[:, -1:]
     eigenvalues = eigenvalues * has_extent
-    correlations, offline_weights, online_weights = np.array(trusts, dtype=float).T[..., None, None]
+    correlations, offline_weights, online_weights = np.reshape(trusts, (-1, 3, 1, 1)).swapaxes(0, 1)
     # Along each eigenvector, by fit and arm: what turns the log's moments into the prior mean, and the prior variance.
     gains = has_extent * correlations * offline_weights / (1 + offline_weights * eigenvalues)
     variances = 1 - correlations**2 + correlations**2 / (1 + offline_weights * eigenvalues)
@@ -185,7 +183,10 @@ def init_fits(info: Info, arms: Arms, trusts: Sequence[Trust]) -> Fits:
     )
 
 
-def _check_memory(n_fits: int, n_arms: int, n_features: int) -> None:
+def check_memory(info: Info, n_fits: int) -> None:
+    """Refuse an agent whose matrices would exceed the limit."""
+    n_arms = len(info["offline_counts"])
+    n_features = info["n_features"]
     needed = 8 * (n_fits + WORKING_MATRICES) * n_arms * (n_features + 1) ** 2
     if needed > MAX_BYTES:
         raise ValueError(

@@ -15,60 +15,73 @@ from numpy.random import Generator
 from agents.adapter import PolicyAgent, option
 from agents.bandit.arms import LogUse, init_arms
 from agents.core import Floats, Info, LogBelief, Policy, Transition, best_action, context_reader
-from agents.linear.ridge import Fits, Trust, deviance, init_fits, learn, mean, noise_variance, set_context, variance
+from agents.linear.ridge import (
+    Fits,
+    Trust,
+    check_memory,
+    deviance,
+    init_fits,
+    learn,
+    mean,
+    noise_variance,
+    set_context,
+    variance,
+)
 from agents.linear.scaling import INTERCEPT, SLOPES
 from agents.matrices import multiply
 
-ONLINE, POOLED = range(2)  # the fits of `lin-min-ucb`
-CORRELATIONS = 1.0, 0.997, 0.97, 0.85, 0.5, 0.0  # κ of each hypothesis of `auto-lin-ucb`
+CORRELATIONS = 1.0, 0.997, 0.97, 0.85, 0.5  # κ of each hypothesis of `auto-lin-ucb` under which the log informs
 LEAST_ODDS = 0.05  # against the likeliest hypothesis, of one that an index is worth computing for
 TIE_WIDTH = 1e-6  # the β of `lin-greedy`, by which a tie goes to the less known arm and not to a rounding error
 
 
 class LinearState(NamedTuple):
-    fits: Fits
+    """The two sets of fits scale the contexts differently, so that a useless log does not harm through its scaling."""
+
+    online: Fits  # one that ignores the log, or none
+    pooled: Fits  # any that use it
     offline_counts: Floats
     bias_bound: Floats  # V; infinite for an arm with no log
     indices: Floats
     beta: float
-    odds: Floats  # of each fit against the likeliest, given the online rewards
+    odds: Floats  # of each pooled fit and then the online one, against the likeliest
 
 
 LinearIndex: TypeAlias = Callable[[LinearState, int, Generator], float]  # (state, arm, rng)
 
 
-def _standard_error(fits: Fits, fit: int, arm: int) -> float:
-    return math.sqrt(noise_variance(fits, fit) * variance(fits, fit, arm))
+def _standard_error(fits: Fits, arm: int) -> float:
+    return math.sqrt(noise_variance(fits, 0) * variance(fits, 0, arm))
 
 
-def _upper_bound(state: LinearState, fit: int, arm: int) -> float:
-    return float(mean(state.fits, fit, arm) + state.beta * _standard_error(state.fits, fit, arm))
+def _upper_bound(fits: Fits, arm: int, beta: float) -> float:
+    return float(mean(fits, 0, arm) + beta * _standard_error(fits, arm))
 
 
 def ucb_index(state: LinearState, arm: int, rng: Generator) -> float:
     """Li, Chu, Langford and Schapire (2010), Algorithm 1: the estimate plus β standard errors."""
-    return _upper_bound(state, 0, arm)
+    return _upper_bound(state.pooled if len(state.pooled.roots) else state.online, arm, state.beta)
 
 
 def thompson_index(state: LinearState, arm: int, rng: Generator) -> float:
     """Agrawal and Goyal (2013): a draw from the posterior, widened by β."""
-    return float(mean(state.fits, 0, arm) + state.beta * _standard_error(state.fits, 0, arm) * rng.standard_normal())
+    return float(mean(state.online, 0, arm) + state.beta * _standard_error(state.online, arm) * rng.standard_normal())
 
 
 def min_index(state: LinearState, arm: int, rng: Generator) -> float:
     """Ours: the smaller of the online bound, and the pooled one plus the largest bias that the log can cause."""
-    online = _upper_bound(state, ONLINE, arm)
+    online = _upper_bound(state.online, arm, state.beta)
     if math.isinf(state.bias_bound[arm]):
         return online
-    pooled = _upper_bound(state, POOLED, arm)
+    pooled = _upper_bound(state.pooled, arm, state.beta)
     if pooled >= online:
         return online
-    return float(min(online, pooled + state.bias_bound[arm] * _exposure(state.fits, arm)))
+    return float(min(online, pooled + state.bias_bound[arm] * _exposure(state.pooled, arm)))
 
 
 def _exposure(fits: Fits, arm: int) -> float:
     """‖Σwx‖ over the log, where w is a row's weight in the pooled estimate and x its context. It follows `variance`."""
-    multiply(fits.roots[POOLED, arm], fits.scaled, fits.gain)
+    multiply(fits.roots[0, arm], fits.scaled, fits.gain)
     multiply(fits.grams[arm], fits.gain, fits.scaled)  # Σwz
     total_weight = fits.scaled[-1] / INTERCEPT
     squares = 0.0
@@ -79,15 +92,20 @@ def _exposure(fits: Fits, arm: int) -> float:
     return math.sqrt(squares)
 
 
+def _hypothesis(state: LinearState, place: int) -> tuple[Fits, int]:
+    """The fit that has this place in `odds`."""
+    return (state.pooled, place) if place < len(state.pooled.roots) else (state.online, 0)
+
+
 def mixture_index(state: LinearState, arm: int, rng: Generator) -> float:
     """Ours: the mean plus β standard deviations of the mixture of the fits' posteriors."""
-    fits = state.fits
     total = 0.0
     average = 0.0
     squares = 0.0
-    for fit in range(len(state.odds)):
-        odds = state.odds[fit]
+    for place in range(len(state.odds)):
+        odds = state.odds[place]
         if odds >= LEAST_ODDS:
+            fits, fit = _hypothesis(state, place)
             total += odds
             deviation = mean(fits, fit, arm) - average
             average += deviation * (odds / total)
@@ -99,7 +117,8 @@ def mixture_index(state: LinearState, arm: int, rng: Generator) -> float:
 @cache
 def _largest_index(index: LinearIndex) -> Callable[[LinearState, Floats, int, Generator], int]:
     def select(state: LinearState, context: Floats, t: int, rng: Generator) -> int:
-        set_context(state.fits, context)
+        set_context(state.online, context)
+        set_context(state.pooled, context)
         for arm in range(len(state.indices)):
             state.indices[arm] = index(state, arm, rng)
         return best_action(state.indices, rng)
@@ -108,18 +127,21 @@ def _largest_index(index: LinearIndex) -> Callable[[LinearState, Floats, int, Ge
 
 
 def _update(state: LinearState, transition: Transition) -> None:
-    learn(state.fits, transition.observation, transition.action, transition.reward, 1.0)
+    for fits in (state.online, state.pooled):
+        if len(fits.roots):
+            learn(fits, transition.observation, transition.action, transition.reward, 1.0)
 
 
 def _update_with_odds(state: LinearState, transition: Transition) -> None:
     """All fits are equally likely at first."""
     _update(state, transition)
     least = math.inf
-    for fit in range(len(state.odds)):
-        state.odds[fit] = deviance(state.fits, fit)
-        least = min(least, state.odds[fit])
-    for fit in range(len(state.odds)):
-        state.odds[fit] = math.exp((least - state.odds[fit]) / 2)
+    for place in range(len(state.odds)):
+        fits, fit = _hypothesis(state, place)
+        state.odds[place] = deviance(fits, fit)
+        least = min(least, state.odds[place])
+    for place in range(len(state.odds)):
+        state.odds[place] = math.exp((least - state.odds[place]) / 2)
 
 
 def _indices(state: LinearState) -> Floats:
@@ -130,15 +152,17 @@ def _init(offline_use: LogUse, correlations: Sequence[float], beta: float, info:
     arms = init_arms(info, offline_use)
     if offline_use == "bounds":
         arms.offline_counts[np.isinf(arms.bias_bound)] = 0
-    if not arms.offline_counts.any():  # all fits would be the same
-        correlations = [0.0]
+    pooled = [Trust(correlation) for correlation in correlations if arms.offline_counts.any()]
+    online = [] if pooled and offline_use == "trusts" else [Trust(0.0)]
+    check_memory(info, len(pooled) + len(online))
     return LinearState(
-        fits=init_fits(info, arms, [Trust(correlation) for correlation in correlations]),
+        online=init_fits(info, init_arms(info, "ignores"), online),
+        pooled=init_fits(info, arms, pooled),
         offline_counts=arms.offline_counts,
         bias_bound=np.where(arms.offline_counts > 0, arms.bias_bound, np.inf),
         indices=arms.indices,
         beta=float(beta),
-        odds=np.ones(len(correlations)),
+        odds=np.ones(len(pooled) + len(online)),
     )
 
 
@@ -219,7 +243,7 @@ class LinMinUCB(LinUCB):
     """
 
     def to_policy(self) -> Policy[LinearState]:
-        return _policy(min_index, self.beta, "bounds", 0.0, 1.0)
+        return _policy(min_index, self.beta, "bounds", 1.0)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -241,12 +265,12 @@ class AutoLinUCB(LinUCB):
         if not state.offline_counts.any():
             return None
         posterior = state.odds / state.odds.sum()
-        noise = np.array([noise_variance(state.fits, fit) for fit in range(len(posterior))])
-        squared_drifts = 2 * (1 - np.array(CORRELATIONS)) * (SLOPES**2 + INTERCEPT**2) * noise
+        noise = np.array([noise_variance(*_hypothesis(state, place)) for place in range(len(posterior))])
+        squared_drifts = 2 * (1 - np.append(CORRELATIONS, 0)) * (SLOPES**2 + INTERCEPT**2) * noise
         return LogBelief(
             arm_drift=math.sqrt(posterior @ squared_drifts),
             common_drift=math.nan,
             shift=math.nan,
             trust=float(posterior[:-1].sum()),
-            worth=state.offline_counts * (posterior @ state.fits.offline_shares),
+            worth=state.offline_counts * (posterior[:-1] @ state.pooled.offline_shares),
         )
