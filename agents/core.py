@@ -73,7 +73,7 @@ class LogBelief(NamedTuple):
     arm_drift: float  #: The standard deviation of an arm's own drift. For `AutoUCB`, it is that between periods.
     common_drift: float  #: That of the drift that all arms share. It is NaN but for `AutoUCB` with several periods.
     shift: float  #: The change since the log that is common to all arms, positive for a rise. NaN but for `AutoUCB`.
-    trust: float  #: The posterior probability that the log is still informative, allowing for the drift.
+    trust: float  #: The posterior probability that the log holds, up to a small drift.
     worth: Floats  #: The log's effective sample size, in the shape of the info's "offline_counts".
 
 

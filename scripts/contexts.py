@@ -32,7 +32,7 @@ PROBLEMS: dict[str, dict[str, Any]] = {
 TABLES = list(PROBLEMS)[:5], list(PROBLEMS)[5:]  # the peers play the digits by other methods
 RUNS, PEER_RUNS, SHUFFLES, TUNING_RUNS = 500, 20, 30, 10
 TABLE_PEER_RUNS = 5
-WITHOUT_LOG = ["lin-greedy", "lin-thompson[beta=0.3]", *(f"lin-ucb[beta={beta}]" for beta in (0.5, 0.8, 1.2))]
+WITHOUT_LOG = ["lin-greedy", "lin-thompson[beta=0.3]", *(f"lin-ucb[beta={beta}]" for beta in (0.5, 0.8, 1.3))]
 ORDERED = {"bank", "electricity", "occupancy"}
 TUNED_ON = {"heart", "posture"}
 

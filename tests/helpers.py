@@ -121,5 +121,12 @@ def indices_after(agent, info, history, deferred=()):
     return agent.indices.tolist()
 
 
+def scaled(contexts, by):
+    """The features z of the linear agents, as the manual defines them."""
+    z = (np.atleast_2d(contexts) - by.mean(axis=0)) / np.sqrt(by.std(axis=0) * np.ptp(by, axis=0))
+    z *= 2 / np.sqrt((by.std(axis=0) / np.ptp(by, axis=0)).sum())
+    return np.column_stack([z, np.full(len(z), 1.3)])
+
+
 def found(log):
     return {arm: (count, pytest.approx(mean)) for arm, count, mean in zip(log.arms, log.counts, log.means, strict=True)}

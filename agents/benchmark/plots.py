@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import StrMethodFormatter
+from matplotlib.ticker import LogLocator, StrMethodFormatter
 
 from agents.benchmark.records import AgentRecord, Entry, Estimate, Runs, estimate, main_metric
 from agents.benchmark.tables import step_word, subject
@@ -134,6 +134,7 @@ def _trend_figure(entries: Sequence[Entry], key: str) -> Figure:
     if 0 < WIDE_RANGE * means.min() < means.max():  # one agent's collapse would flatten all others
         axes.set_yscale("log")
         axes.set_ylim(bottom=max(axes.get_ylim()[0], means.min() / 2))
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
         axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
     elif entries[0].result.env_id != CONTROL_ID:  # or else it may be below 0
         axes.set_ylim(bottom=0)

@@ -190,7 +190,7 @@ class LinUCB(PolicyAgent[LinearState]):
     """
 
     plays = ("contextual",)
-    beta: float = option(1.2)
+    beta: float = option(1.3)
 
     def to_policy(self) -> Policy[LinearState]:
         return _policy(ucb_index, self.beta, "ignores")
@@ -271,6 +271,6 @@ class AutoLinUCB(LinUCB):
             arm_drift=math.sqrt(posterior @ squared_drifts),
             common_drift=math.nan,
             shift=math.nan,
-            trust=float(posterior[:-1].sum()),
+            trust=float(posterior[: len(posterior) // 2].sum()),
             worth=state.offline_counts * (posterior[:-1] @ state.pooled.offline_shares),
         )

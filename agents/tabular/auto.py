@@ -162,7 +162,7 @@ class AutoUCBVI(BonusAgent[AutoVIState]):
             arm_drift=state.prior.sigma * math.sqrt(by_drift @ PAIR_DRIFTS),
             common_drift=math.nan,
             shift=math.nan,
-            trust=float(by_drift[:-1].sum()),
+            trust=float(by_drift[: len(by_drift) // 2].sum()),
             worth=worth[0] if len(worth) == 1 else worth,
         )
 

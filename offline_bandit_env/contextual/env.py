@@ -107,8 +107,8 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv[ContextualInstance]):
             given |= {"domains": core.NOT_RECORDED, "online_domain": str(online_domain), "ordered": bool(ordered)}
         if drawing:
             resolved = replace(resolved, gather=partial(resolved.gather or with_drawn_log, **drawing))
-        self._source = resolved.source(sizes)
-        self._sigma = None if sigma is None else checks.check_sigma(sigma)
+        edit = None if sigma is None else partial(core.replaced, sigma=checks.check_sigma(sigma))
+        self._source = resolved.source(sizes, edit)
         self._bias_bound = bias_bound
         self._bias_scale = checks.real_number("bias_scale", bias_scale, 0)
         self._bound_is_hindsight = resolved.bound_is_hindsight if bias_bound is None else "oracle" in bound_text
@@ -154,7 +154,7 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv[ContextualInstance]):
         if self._bias_bound is not None:
             bound = checks.resolve_bound(self._bias_bound, instance.arms, np.zeros_like(bound), instance.shifts)
         bound = checks.scaled_bound(bound, self._bias_scale)
-        return core.replaced(instance, bias_bound=bound, sigma=self._sigma or instance.sigma)
+        return core.replaced(instance, bias_bound=bound)
 
     def _shown(self) -> tuple[str, Floats, Info]:
         no_bound = {"bias_bound": np.full(self._n_actions, np.inf)}  # V bounds the shift of θ, and not that of a mean

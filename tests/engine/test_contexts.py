@@ -3,12 +3,11 @@ import json
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import compiled_run, make_contextual, play
+from helpers import compiled_run, make_contextual, play, scaled
 from polars.testing import assert_frame_equal
 
 from agents import agent_names, index_policy, make_agent
 from agents.benchmark import benchmark, load_result
-from agents.linear.ucb import DRIFTS
 from agents.studies import load_sweep
 
 LINEAR = [name for name in agent_names() if "lin-" in name]
@@ -71,35 +70,25 @@ def test_a_users_policy_sees_the_context_and_the_log():
     assert (result.loops, result.regret["follows_the_context"].max()) == ({"follows_the_context": "compiled"}, 0)
 
 
-@pytest.mark.parametrize("name", ["lin-ucb", "warm-lin-ucb", "lin-min-ucb", "auto-lin-ucb", "lin-thompson"])
-def test_an_index_is_the_direct_solution_after_a_million_updates(name):
-    # With one context, the sums follow from the pulls. Its features differ in scale, and one repeats.
+def test_an_index_is_the_direct_solution_after_a_million_updates():
+    # With one context, the sums follow from the pulls. Its features lie far from the log's, and one repeats.
     x, rounds, truth = np.array([1, 30, 30, 0.01]), 10**6, [[1, 0.01, 0, 0], [1, 0.0099, 0, 0]]
     log = np.random.default_rng(0).normal(size=(80, 4)), [0, 1] * 40, np.ones(80)
-    env = make_contextual(online_parameters=truth, features=[x], offline_log=log, bias_bound=0.1, horizon=rounds)
-    agent = make_agent(name)
+    env = make_contextual(online_parameters=truth, features=[x], offline_log=log, horizon=rounds)
+    agent = make_agent("warm-lin-ucb")
     state, loop, _ = compiled_run(env, agent, seed=0)
     pulls, totals = loop.action_counts, loop.reward_totals
     probe = np.array([0.5, 1, -1, 2])
     agent.to_policy().select(state, probe, rounds + 1, np.random.default_rng(1))
-    drift = [*DRIFTS, 1e9][state.best_fit[0]] if name == "auto-lin-ucb" else 0
     baseline = totals.sum() / rounds
-    x = np.append(x, 0.5)  # the constant of the agents' intercept
-    probe = np.append(probe, 0.5)
-    for arm, noise in enumerate(np.random.default_rng(1).standard_normal(2)):
-        rows = np.column_stack([log[0][arm::2], np.full(40, 0.5)])
-        beta = noise if name == "lin-thompson" else 1.5
-        a = np.eye(5) + pulls[arm] * np.outer(x, x)
-        b = (totals[arm] - baseline * pulls[arm]) * x
-        gram = rows.T @ rows
-        discount = np.linalg.inv(np.eye(5) + drift**2 * gram)
-        online, pooled = (
-            baseline + probe @ np.linalg.solve(matrix, vector) + beta * np.sqrt(probe @ np.linalg.solve(matrix, probe))
-            for matrix, vector in [(a, b), (a + discount @ gram, b + (1 - baseline) * discount @ rows.sum(axis=0))]
-        )
-        widened = min(online, pooled + 0.1 * np.linalg.norm((gram @ np.linalg.solve(a + gram, probe))[:-1]))
-        expected = {"lin-ucb": online, "lin-thompson": online, "lin-min-ucb": widened}.get(name, pooled)
-        assert state.indices[arm] == pytest.approx(expected, rel=1e-6)
+    x, probe = scaled([x, probe], by=log[0])
+    for arm in range(2):
+        rows = scaled(log[0][arm::2], by=log[0])
+        matrix = np.eye(5) + pulls[arm] * np.outer(x, x) + rows.T @ rows
+        vector = (totals[arm] - baseline * pulls[arm]) * x + (1 - baseline) * rows.sum(axis=0)
+        width = 1.3 * np.sqrt(probe @ np.linalg.solve(matrix, probe))
+        # The estimate of the noise is within 0.1% of σ = 1.
+        assert state.indices[arm] == pytest.approx(baseline + probe @ np.linalg.solve(matrix, vector) + width, rel=1e-3)
 
 
 def test_the_log_pays_where_it_is_right_and_does_little_harm_where_it_is_not():

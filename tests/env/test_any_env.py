@@ -172,7 +172,7 @@ ONE_ENV = Corridor()
         ({"online_env": Corridor, "offline_episodes": 10**7}, "the steps of the log's episodes must be"),
         ({"online_env": Corridor, "offline_log": ..., "log_epsilon": 0.1}, "give offline_log, or any of"),
         ({"online_env": Corridor, "offline_log": 3}, "offline_log must be a Minari dataset"),
-        ({"online_env": Corridor, "shift": 1}, "shift is for the built-in scenarios"),
+        ({"online_env": Corridor, "shift": 1}, "shift is for a simulated family"),
         ({"online_env": Corridor, "scenario": "cartpole-force"}, "not both"),
         ({"offline_env": "CartPole-v1"}, "give online_env, or name a scenario"),
         ({"scenario": "pendulum-torque", "shift": 2}, "shift must be a number from 0 to 1"),

@@ -12,7 +12,7 @@ from agents import MinUCB, agent_names, index_policy, learner, make_agent
 from agents.benchmark import benchmark
 
 K_ARMED = agent_names(make())
-LINEAR = ["auto-lin-ucb", "lin-min-ucb", "lin-ucb", "lin-thompson", "warm-lin-ucb", "lin-arrow-cb"]
+LINEAR = ["auto-lin-ucb", "lin-min-ucb", "lin-ucb", "lin-greedy", "lin-thompson", "warm-lin-ucb", "lin-arrow-cb"]
 
 
 def count_reward(state, arm, reward):

@@ -306,3 +306,16 @@ def test_an_instance_with_the_true_shifts_as_its_bound_is_hindsight(bound, chang
     env = make_mdp(scenario=MDPInstance(np.ones((1, 2, 1)), **tables, bias_bound=bound), horizon=4, **changes)
     note = benchmark(env, ["min-ucbvi"], runs=1).records["min-ucbvi"].note
     assert ("hindsight" in str(note)) == is_marked
+
+
+def test_auto_ucbvi_s_effective_sample_sizes_follow_the_shift():
+    beliefs = []
+    for shift in (0, 1):
+        env = make_mdp(scenario="mdp-tight", shift=shift, n_states=3, n_arms=2, offline_counts=1000, horizon=400)
+        beliefs.append(benchmark(env, ["auto-ucbvi"], 1).replay("auto-ucbvi", 0).agent.belief())
+    kept, dropped = beliefs
+    assert kept.worth.shape == (3, 2)
+    # The guard allows 1/(1/m + √t/trust) = 231 at step 401.
+    assert 50 < kept.worth.min() <= kept.worth.max() <= 231
+    assert dropped.worth.max() < 10
+    assert (kept.trust, dropped.trust) == pytest.approx((1, 0), abs=0.1)

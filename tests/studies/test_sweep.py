@@ -19,7 +19,10 @@ from tensorboard.plugins.hparams import metadata as hparams
 
 from agents import MinUCB
 from agents.benchmark import benchmark, load_result
+from agents.benchmark.plots import trend_figures
 from agents.studies import load_sweep
+from agents.studies.sweep import run_sweep
+from offline_bandit_env import Instance
 
 GRID = """
 scenario = ["tight", "misleading"]
@@ -347,3 +350,18 @@ def test_each_cell_appears_in_tensorboards_hparams(cli, tmp_path):
         found.setdefault(scale, []).append(events.Scalars("regret/mean")[-1].value)
     cells = load_sweep(tmp_path).select("min-ucb.level_scale", "mean_regret").rows()
     assert found == {scale: [pytest.approx(regret)] for scale, regret in cells}
+
+
+def apart(rng, gap=0.0, shift=0.0):
+    return Instance([gap, 0], [gap, shift], 10, shift)
+
+
+@pytest.mark.parametrize("key", ["scenario.gap", '"scenario.gap"'])
+def test_a_scenario_s_options_and_the_shift_are_swept(tmp_path, key):
+    text = f'scenario = "{__name__}:apart"\n{key} = [1, 2]\nshift = [0, 5]\nagents = ["offline-greedy", "ucb1"]\n'
+    (tmp_path / "s.toml").write_text(f"{text}horizon = 10\nruns = 2\nsigma = 0.01")
+    done = run_sweep(tmp_path / "s.toml", tmp_path / "out", 1, None, "")
+    rows = load_sweep(tmp_path / "out").filter(agent="offline-greedy").select("scenario.gap", "shift", "mean_regret")
+    assert rows.rows() == [(1, 0, 0), (1, 5, 10), (2, 0, 0), (2, 5, 20)]
+    figure, _ = next(trend_figures(done.entries, "shift"))
+    assert [label.get_text() for label in figure.legends[0].get_texts()] == ["offline-greedy", "ucb1 (no log)"]
