@@ -182,6 +182,8 @@ def upgrade(document: dict[str, Any]) -> dict[str, Any]:
             if settings.get("scenario") == "riverswim":
                 earlier = "played an earlier riverswim, with other transitions and the optimal return 4.85"
                 stored |= {"replays": False, "note": joined_notes(note, earlier)}
+            if "lin-" in (stored["policy"] or ""):
+                stored |= {"replays": False, "note": joined_notes(note, "did not yet scale its features")}
         stored["options"] = earlier_defaults(stored["policy"], version) | stored["options"]
     return document | {"version": FORMAT_VERSION}
 

@@ -89,6 +89,15 @@ def test_a_result_on_the_earlier_riverswim_opens_and_is_not_replayed_on_todays()
         result.replay("min-ucbvi")
 
 
+def test_a_result_of_a_linear_agent_that_did_not_scale_opens_and_is_not_replayed():
+    file = SAMPLES / "result-v3-auto-lin-ucb.json"
+    result = load_result(file)
+    stored = json.loads(file.read_text())["agents"]["auto-lin-ucb"]
+    assert result.regret["auto-lin-ucb"].tolist() == stored["metrics"]["regret"]
+    with pytest.raises(ValueError, match="auto-lin-ucb did not yet scale its features"):
+        result.replay("auto-lin-ucb")
+
+
 def test_a_stored_name_is_never_imported(tmp_path):
     document = json.loads((SAMPLES / "result-v4.json").read_text())
     document["agents"]["ada-ucb"]["policy"] = "agents:AdaUCB"
