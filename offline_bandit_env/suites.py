@@ -4,7 +4,7 @@ import calendar
 import textwrap
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from offline_bandit_env.bandit.problem import pooled_means
 from offline_bandit_env.checks import MAX_HORIZON, Floats
 from offline_bandit_env.contextual.problem import ContextualInstance
+from offline_bandit_env.core import GymEnv
 from offline_bandit_env.datasets import rentals, routes, split_route
 from offline_bandit_env.logs.log import Log
 from offline_bandit_env.logs.periods import sorted_by_time
@@ -45,6 +46,7 @@ class Task(NamedTuple):
     site: str
     reward_sd: float  # the unit of its regret
     arguments: dict[str, Any]  # for the env
+    env: GymEnv | Callable[[], GymEnv] | None = None  # a user's own, in place of arguments
 
 
 def flights_tasks() -> list[Task]:

@@ -262,11 +262,14 @@ def print_coverage(runs: int) -> None:
         print_row(name, f"{outcomes(runs // 4, covered_share, *drift).mean():.1%}")
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000, help="simulations for a row; slow rows take a quarter")
-    tables = {"readouts": print_readouts, "checks": print_checks, "winners": print_winners, "bounds": print_coverage}
+def print_tables(description: str | None, **tables: Callable[[int], None]) -> None:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--runs", type=int, default=1000, help="simulations for a figure; slow ones take a quarter")
     parser.add_argument("--table", choices=tables, help="print only this table")
     given = parser.parse_args()
     for table in [given.table] if given.table else tables:
         tables[table](given.runs)
+
+
+if __name__ == "__main__":
+    print_tables(__doc__, readouts=print_readouts, checks=print_checks, winners=print_winners, bounds=print_coverage)

@@ -1,8 +1,7 @@
-"""Print the leaderboard's tables on contexts: our linear agents, Vowpal Wabbit and MABWiser on the same episodes."""
+"""Rewrite the leaderboard's tables on contexts: our linear agents, Vowpal Wabbit and MABWiser on the same episodes."""
 
 import argparse
 import math
-import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -11,46 +10,26 @@ from typing import Any
 
 import numpy as np
 from _environment import ask_peers
-from _tables import table, write_part
+from _tables import by_column, regret_table, sweep, table, with_margin, write_part
 from scipy.stats import gmean
 
 from agents.benchmark import benchmark
 from agents.benchmark.jobs import run_seeds
-from agents.benchmark.records import estimate
 from offline_bandit_env import OfflineBiasedContextualBanditEnv
 from offline_bandit_env.contextual.domains import read_domains
 from offline_bandit_env.suites import Task, domain_tasks, rental_tasks
 
 OURS = "auto-lin-ucb"
-AGENTS = [OURS, "lin-min-ucb", "lin-ucb", "lin-greedy", "lin-thompson", "lin-thompson[beta=0.5]", "warm-lin-ucb"]
-AGENTS += ["lin-arrow-cb", "lin-arrow-cb[epsilon=0.05]", "auto-ucb"]
 PROBLEMS: dict[str, dict[str, Any]] = {
     **{name: {"scenario": f"linear-{name}"} for name in ("aligned", "tight", "loose", "misleading")},
     "flights-by-time": {"scenario": "flights-by-time"},
     **{f"digits, noise {noise:g}": {"scenario": "digits", "log_noise": noise} for noise in (0, 0.25, 0.5, 1)},
 }
-TABLES = list(PROBLEMS)[:5], list(PROBLEMS)[5:]  # the peers play the digits by other methods
-RUNS, PEER_RUNS, SHUFFLES, TUNING_RUNS = 500, 20, 30, 10
+PEER_RUNS, SHUFFLES, TUNING_RUNS = 20, 30, 10
 TABLE_PEER_RUNS = 5
 WITHOUT_LOG = ["lin-greedy", "lin-thompson[beta=0.3]", *(f"lin-ucb[beta={beta}]" for beta in (0.5, 0.8, 1.3))]
 ORDERED = {"bank", "electricity", "occupancy"}
 TUNED_ON = {"heart", "posture"}
-
-
-def with_margin(values: Any) -> str:
-    mean, _, _, high = estimate(np.asarray(values))
-    return f"{mean:,.0f} ±{high - mean:.0f}"
-
-
-def print_ours() -> None:
-    results = {
-        name: benchmark(
-            OfflineBiasedContextualBanditEnv(**given), AGENTS, SHUFFLES if "digits" in name else RUNS, jobs=-1
-        )
-        for name, given in PROBLEMS.items()
-    }
-    for names in TABLES:
-        print(table("Agent", AGENTS, names, lambda agent, name: with_margin(results[name].regret[agent])), end="\n\n")
 
 
 def export(env: OfflineBiasedContextualBanditEnv, seeds: Sequence[int], folder: Path, kind: str, task: int = 0) -> None:
@@ -71,7 +50,7 @@ def export(env: OfflineBiasedContextualBanditEnv, seeds: Sequence[int], folder: 
         np.savez(folder / f"{kind}-{run:03}-{task:03}", **online | logged)
 
 
-def print_peers(names: Sequence[str]) -> None:
+def peers_table(names: Sequence[str]) -> str:
     cells: dict[str, dict[str, str]] = {}
     for name in names:
         env, runs = OfflineBiasedContextualBanditEnv(**PROBLEMS[name]), SHUFFLES if "digits" in name else PEER_RUNS
@@ -88,7 +67,7 @@ def print_peers(names: Sequence[str]) -> None:
         if name == "tight":
             rates = {"lin-min-ucb": own_rate(env)} | {peer: found["rate"] for peer, found in peers.items()}
             print("Decisions a second on linear-tight:", {player: round(rate) for player, rate in rates.items()})
-    print(table("Problem", cells, list(cells[name]), lambda problem, player: cells[problem][player]), end="\n\n")
+    return table("Problem", cells, cells[name], lambda problem, player: cells[problem][player])
 
 
 def own_rate(env: OfflineBiasedContextualBanditEnv) -> float:
@@ -111,7 +90,6 @@ def row_of_table(tasks: list[Task]) -> dict[str, float]:
         peers = ask_peers("contexts_peers.py", folder, "table")
     best = min(regret[agent].mean() for agent in WITHOUT_LOG)
     row = {"No log": best} | {f"`{agent}`": regret[agent].mean() for agent in (OURS, "warm-lin-ucb")}
-    print(tasks[0].site, row, regret[OURS][:, :TABLE_PEER_RUNS].mean(), peers, file=sys.stderr, flush=True)
     return row | {peer: np.mean(found["regret"]) for peer, found in peers.items()}
 
 
@@ -141,9 +119,8 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path, nargs="?", default=Path(), help="of the labelled tables")
     given = parser.parse_args()
     if given.part == "ours":
-        print_ours()
+        write_part("contexts.py ours", [regret_table(by_column(sweep(name))) for name in ("linear", "digits")])
     elif given.part == "tables":
         write_tables(given.folder)
     else:
-        for problems in TABLES:
-            print_peers(problems)
+        write_part("contexts.py peers", [peers_table(list(PROBLEMS))])

@@ -71,10 +71,11 @@ def warm_cb(episode: Episode, learning_rate: float) -> Iterator[int]:
     return map(play_round, episode.contexts, episode.rewards)
 
 
-def cb_explore(episode: Episode, options: str) -> Iterator[int]:
+def square_cb(episode: Episode, learning_rate: float, gamma_scale: float) -> Iterator[int]:
     """`--warm_cb` cannot read a log of single pulls, so there the usual learner reads the log first."""
     n_arms = episode.rewards.shape[1]
     rng = np.random.default_rng(0)
+    options = f"--learning_rate {learning_rate} --squarecb --gamma_scale {gamma_scale}"
     workspace = Workspace(f"--cb_explore {n_arms} --cb_type mtr {options} --quiet")
     for row in rng.permutation(len(episode.log_actions)):
         label = f"{episode.log_actions[row] + 1}:{-episode.log_rewards[row]}:{1 / n_arms}"
@@ -88,14 +89,6 @@ def cb_explore(episode: Episode, options: str) -> Iterator[int]:
         return arm
 
     return map(play_round, episode.contexts, episode.rewards)
-
-
-def epsilon_greedy(episode: Episode, learning_rate: float, epsilon: float) -> Iterator[int]:
-    return cb_explore(episode, f"--learning_rate {learning_rate} --epsilon {epsilon}")
-
-
-def square_cb(episode: Episode, learning_rate: float, gamma_scale: float) -> Iterator[int]:
-    return cb_explore(episode, f"--learning_rate {learning_rate} --squarecb --gamma_scale {gamma_scale}")
 
 
 def lin_ucb(episode: Episode, alpha: float) -> Iterator[int]:
@@ -116,7 +109,8 @@ def on_table(start: Callable[..., Iterator[int]], episode: Episode, log_rows: fl
     sds = contexts.std(axis=0)
     standardised = (contexts - contexts.mean(axis=0)) / np.where(sds > 0, sds, 1) / math.sqrt(len(sds))
     online, offline = np.split(np.column_stack([standardised, np.ones(len(contexts))]), [len(episode.contexts)])
-    log = (column[: int(log_rows)] for column in (offline, episode.log_actions, episode.log_rewards))
+    rows = slice(int(log_rows))
+    log = offline[rows], episode.log_actions[rows], episode.log_rewards[rows]
     return start(Episode(online, episode.rewards, episode.regrets, *log), *setting)
 
 
@@ -175,14 +169,8 @@ def peers_for(scenario: str) -> dict[str, Peer]:
             vowpal_wabbit: Peer(partial(on_table, square_cb), [LOG_ROWS, LEARNING_RATES[1:5], GAMMA_SCALES]),
             mabwiser: Peer(partial(on_table, lin_ucb), [LOG_ROWS, (0.1, 0.3, 1)]),
         }
-    if scenario == "digits":
-        peers = {vowpal_wabbit: Peer(warm_cb, [LEARNING_RATES])}
-    else:
-        peers = {
-            f"{vowpal_wabbit}, SquareCB": Peer(square_cb, [LEARNING_RATES, GAMMA_SCALES]),
-            f"{vowpal_wabbit}, ε-greedy": Peer(epsilon_greedy, [LEARNING_RATES, (0.0004, 0.002, 0.01, 0.05)]),
-        }
-    return peers | {mabwiser: Peer(lin_ucb, [(0.3, 1, 3)])}
+    own = Peer(warm_cb, [LEARNING_RATES]) if scenario == "digits" else Peer(square_cb, [LEARNING_RATES, GAMMA_SCALES])
+    return {vowpal_wabbit: own, mabwiser: Peer(lin_ucb, [(0.3, 1, 3)])}
 
 
 def main(folder: Path, scenario: str) -> None:

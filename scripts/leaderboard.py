@@ -1,21 +1,18 @@
 """Run the flights suite and every scenario, and rewrite the tables of docs/leaderboard.md."""
 
 import argparse
-import subprocess
-import sys
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from _environment import ROOT
-from _tables import share_with_margin, table, with_interval, write_part
+from _environment import ROOT, call
+from _tables import play, score_on, share_with_margin, sweep, table, write_part
 from numpy.random import Generator
 
-from agents.benchmark import Result, benchmark
+from agents.benchmark.records import Runs
 from agents.registry import IDENTIFIERS, POLICIES
-from agents.studies import SuiteResult, run_suite
-from agents.studies.scores import share_of
-from offline_bandit_env import Instance, OfflineBiasedBanditEnv, scenario_names
+from agents.studies import run_suite
+from offline_bandit_env import Instance, scenario_names
 
 REFERENCE = "ada-ucb"  # the strongest agent here that ignores the log
 OURS = "ada-min-ucb"
@@ -30,7 +27,7 @@ AGENTS = [OURS, OURS + UNTUNED, GUARDED, REFERENCE, TUNED, "min-ucb[level=log-t,
 RIVALS = [OURS, GUARDED, TUNED, "auto-ucb", REFERENCE, "power-thompson", "kl-ucb-transfer"]
 TUNING_AIRPORT = "EWR"
 VALID = ("aligned", "tight", "loose", "misleading", "patchy")
-NETWORK_HORIZONS = 200, 1_000
+RUNS = 1_000
 WITHOUT_V = ("seasons", "break")
 
 
@@ -94,36 +91,29 @@ STRESS: dict[str, dict[str, Any]] = {
 }
 
 
-def flights_sections(jobs: int) -> list[str]:
+def flights_sections() -> list[str]:
     columns: dict[str, dict[str, str]] = {}
     leads = []
     for horizon in (1_000, 10_000):
-        shared: dict[str, Any] = {"reference": REFERENCE, "horizon": horizon, "jobs": jobs, "progress": True}
-        result = run_suite(agents=ON_FLIGHTS, out=ROOT / "results" / f"flights-{horizon}", **shared)
-        oracle = run_suite(agents={f"{OURS}, V from hindsight": OURS}, bias_bound="oracle", **shared)
-        for title, skipped in [(f"T = {horizon:,}", ""), (f"T = {horizon:,}, JFK and LGA", TUNING_AIRPORT)]:
-            columns[title] = _scores(result, skipped) | _scores(oracle, skipped)
-        leads.append(f"{with_interval(result.compare('robust-thompson', 'auto-ucb'))} at T = {horizon:,}")
+        result = run_suite(agents=ON_FLIGHTS, horizon=horizon, out=ROOT / "results" / "flights", progress=True)
+        oracle = run_suite(agents={f"{OURS}, V from hindsight": OURS}, bias_bound="oracle", horizon=horizon)
+        suites = dict.fromkeys(ON_FLIGHTS, result) | {oracle.labels[0]: oracle}
+        del suites[REFERENCE]
+        for title, skipped in [(f"T = {horizon:,}", ()), (f"T = {horizon:,}, JFK and LGA", (TUNING_AIRPORT,))]:
+            kept = [not route.startswith(skipped) for route, _ in result.tasks]
+            columns[title] = {agent: score_on(suite, agent, kept) for agent, suite in suites.items()}
+        lead = result.compare("robust-thompson", "auto-ucb")
+        leads.append(f"{lead.ratio:.2f} ({lead.low:.2f} to {lead.high:.2f}) at T = {horizon:,}")
     return [
         "### The flights suite",
         f"Each figure is a share of `{REFERENCE}`'s regret with its 95% interval, from {result.settings['runs']} runs "
         f"on each of {len(result.tasks)} tasks. Agents that read V get the advised one, except in the last row.",
-        table("Agent", columns[title], list(columns), lambda agent, column: columns[column][agent]),
+        table("Agent", suites, columns, lambda agent, column: columns[column][agent]),
         f"Paired by task, `robust-thompson` trails `auto-ucb` by {' and by '.join(leads)}.",
     ]
 
 
-def _scores(result: SuiteResult, skipped_airport: str) -> dict[str, str]:
-    routes = np.array([route for route, _ in result.tasks])
-    kept = np.array([route.partition("-")[0] != skipped_airport for route in routes])
-    return {
-        agent: with_interval(share_of(regret[kept], result.regret[REFERENCE][kept], routes[kept].tolist()))
-        for agent, regret in result.regret.items()
-        if agent != REFERENCE
-    }
-
-
-def unbounded_sections(results: Mapping[str, Result]) -> list[str]:
+def unbounded_sections(results: Mapping[str, Runs]) -> list[str]:
     def ratio(name: str, agent: str) -> float:
         return float(results[name].regret[agent].mean() / results[name].regret[REFERENCE].mean())
 
@@ -143,14 +133,14 @@ def unbounded_sections(results: Mapping[str, Result]) -> list[str]:
     ]
 
 
-def regret_text(result: Result, agent: str) -> str:
+def regret_text(result: Runs, agent: str) -> str:
     means = {label: regret.mean() for label, regret in result.regret.items()}
     mean = f"**{means[agent]:,.1f}**" if means[agent] == min(means.values()) else f"{means[agent]:,.1f}"
     paired = result.compare(agent, OURS)
     return mean if agent == OURS else f"{mean} ±{paired.high - paired.mean:.1f}"
 
 
-def bounded_sections(shipped: Mapping[str, Result], stress: Mapping[str, Result]) -> list[str]:
+def bounded_sections(shipped: Mapping[str, Runs], stress: Mapping[str, Runs]) -> list[str]:
     fixed = [name for name in shipped if name.startswith(("figure", "flights", "rare"))]
     runs = [len(result.seeds) for result in stress.values()]
     return [
@@ -166,67 +156,29 @@ def bounded_sections(shipped: Mapping[str, Result], stress: Mapping[str, Result]
     ]
 
 
-def trained_ppo(horizon: int) -> str:
-    """With the defaults of `offline-bandit train`. A model that an earlier call finished is reused."""
-    folder = ROOT / "results" / f"ppo-{horizon}"
-    if not (folder / "finished").exists():
-        subprocess.run(
-            [sys.executable, "-m", "agents.cli", "train", f"--horizon={horizon}", f"--out={folder}"], check=True
-        )
-        (folder / "finished").touch()
-    return f"rl:{folder}"
-
-
-def network_sections(runs: int, jobs: int) -> list[str]:
-    agents = {f"PPO trained at T = {horizon:,}": trained_ppo(horizon) for horizon in NETWORK_HORIZONS}
-    agents |= {name: name for name in (OURS, "power-thompson", "min-ucb")}
-    problems: dict[str, Any] = {
-        f"K = {n_arms}{', never seen' * (n_arms != 4)}, T = {horizon:,}": {"n_arms": n_arms, "horizon": horizon}
-        for n_arms in (4, 10)
-        for horizon in NETWORK_HORIZONS
-    }
-    results = {
-        name: benchmark(OfflineBiasedBanditEnv("mixed", **arguments), agents, runs, jobs=jobs)
-        for name, arguments in problems.items()
-    }
+def network_sections() -> list[str]:
+    for horizon in (200, 1_000):  # with the defaults of `offline-bandit train`
+        folder = ROOT / "results" / f"ppo-{horizon}"
+        if not (folder / "finished").exists():
+            call("offline-bandit", "train", f"--horizon={horizon}", f"--out={folder}")
+            (folder / "finished").touch()
+    study = sweep("networks")
+    results = {"K = {n_arms}, T = {horizon:,}".format_map(swept): result for swept, _, result in study.entries}
     return [
         "### Beside PPO",
-        f"These are {runs:,} runs of `mixed`, shown as above. Both networks were [trained](agents/pretrained.md) "
-        "on other instances of `mixed` with K = 4, so they know that family, which the other agents do not.",
-        table("Setting", results, list(agents), lambda name, agent: regret_text(results[name], agent)),
+        f"These are {study.runs:,} runs of `mixed`, shown as above. Both networks were [trained](agents/pretrained.md) "
+        "on other instances of `mixed` with K = 4 alone, so they know that family, which the other agents do not.",
+        table("Setting", results, study.labels, lambda name, agent: regret_text(results[name], agent)),
     ]
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--runs", type=int, default=1000, help="of the tables with V; those with none have five times more"
-    )
-    parser.add_argument("--jobs", type=int, default=-1)
-    parser.add_argument(
-        "--networks", action="store_true", help="train PPO and rewrite its table, in place of the others"
-    )
-    options = parser.parse_args()
-    if options.networks:
-        write_part("leaderboard.py --networks", network_sections(options.runs, options.jobs))
-        return
-
-    def play(problems: Mapping[str, dict[str, Any]], agents: list[str], runs: int) -> dict[str, Result]:
-        results = {}
-        for name, arguments in problems.items():
-            print(name, flush=True)
-            env = OfflineBiasedBanditEnv(**arguments)
-            results[name] = benchmark(env, agents, runs // 4 if env.horizon > 10_000 else runs, jobs=options.jobs)
-        return results
-
-    shipped = {name: {"scenario": name} for name in scenario_names() if name not in WITHOUT_V}
-    sections = [
-        *flights_sections(options.jobs),
-        *unbounded_sections(play(UNBOUNDED, [*NO_BOUND, REFERENCE], 5 * options.runs)),
-        *bounded_sections(play(shipped, AGENTS, options.runs), play(STRESS, RIVALS, options.runs)),
-    ]
-    write_part("leaderboard.py", sections)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--networks", action="store_true", help="train PPO and rewrite its table, not the others")
+    if parser.parse_args().networks:
+        write_part("leaderboard.py --networks", network_sections())
+    else:
+        shipped = {name: {"scenario": name} for name in scenario_names() if name not in WITHOUT_V}
+        unbounded = unbounded_sections(play(UNBOUNDED, [*NO_BOUND, REFERENCE], 5 * RUNS))
+        bounded = bounded_sections(play(shipped, AGENTS, RUNS), play(STRESS, RIVALS, RUNS))
+        write_part("leaderboard.py", [*flights_sections(), *unbounded, *bounded])

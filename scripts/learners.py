@@ -1,4 +1,4 @@
-"""Measure the learners: `tables` rewrites their part of the leaderboard, and `examples` plays those of the manual."""
+"""Measure the learners: `tables` and `control` rewrite parts of the leaderboard, and `examples` plays the manual's."""
 
 import argparse
 import importlib.util
@@ -7,59 +7,47 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple, SupportsFloat
+from typing import Any, SupportsFloat
 
 import gymnasium
 from _environment import ROOT
-from _tables import table, write_part
-from joblib import Parallel, delayed
+from _tables import play, regret_table, share_with_margin, table, with_margin, write_part
 from stable_baselines3 import DQN, PPO, SAC
 
 from agents import learner
 from agents.benchmark import benchmark
 from agents.benchmark.lineup import AgentSpec
-from agents.benchmark.records import estimate
 from offline_bandit_env.core import GymEnv, Info
 from offline_bandit_env.scenarios import make_env
 
 DQNS = ["dqn", *(f"dqn[log={use}]" for use in ("prefill", "finetune", "balanced", "auto"))]
 LEARNERS = [*DQNS, "ppo", "ppo[log=clone]"]
-TABULAR = ["auto-ucbvi", "ucbvi", "warm-ucbvi"]
-LINEAR = ["auto-lin-ucb", "lin-ucb", "warm-lin-ucb"]
 TUNED_ON_DIGITS = ["dqn[learning_rate=0.006,exploration_fraction=0.1,exploration_final_eps=0.02]", "ppo[n_steps=64]"]
-ON_OTHER_LOGS = ["dqn[log=prefill]", "dqn[log=auto]", "auto-lin-ucb", "warm-lin-ucb"]
+MDPS = {name: {"scenario": name} for name in ("mdp-tight", "mdp-broken", "bikes")}
+DIGITS: dict[str, Any] = {"scenario": "digits"}
+OTHER_LOGS = {f"Noise {noise}": DIGITS | {"log_noise": noise} for noise in (0.25, 0.5, 1)}
+OTHER_LOGS["No noise, one arm per row, ε = 0.3"] = DIGITS | {"log_epsilon": 0.3}
+RUNS = 10
 
 
-class Problem(NamedTuple):
-    arguments: dict[str, object]
-    agents: list[str]
+def scenario_sections() -> list[str]:
+    results = play(MDPS, [*LEARNERS, "auto-ucbvi", "ucbvi", "warm-ucbvi"], RUNS)
+    results |= play({"digits": DIGITS}, [*LEARNERS, *TUNED_ON_DIGITS, "auto-lin-ucb", "lin-ucb", "warm-lin-ucb"], RUNS)
+    others = play(OTHER_LOGS, ["dqn[log=prefill]", "dqn[log=auto]", "auto-lin-ucb", "warm-lin-ucb"], RUNS)
+    caption = f"Each figure is the mean regret of {RUNS} runs with its 95% margin."
+    return [caption, regret_table(results), "These are other logs of `digits`.", regret_table(others)]
 
 
-PROBLEMS = {
-    **{name: Problem({"scenario": name}, LEARNERS + TABULAR) for name in ("mdp-tight", "mdp-broken", "bikes")},
-    "digits": Problem({"scenario": "digits"}, LEARNERS + TUNED_ON_DIGITS + LINEAR),
-}
-OTHER_LOGS = {
-    "Noise 0.25": Problem({"scenario": "digits", "log_noise": 0.25}, ON_OTHER_LOGS),
-    "Noise 0.5": Problem({"scenario": "digits", "log_noise": 0.5}, ON_OTHER_LOGS),
-    "Noise 1": Problem({"scenario": "digits", "log_noise": 1}, ON_OTHER_LOGS),
-    "No noise, one arm per row, ε = 0.3": Problem({"scenario": "digits", "log_epsilon": 0.3}, ON_OTHER_LOGS),
-}
+def control_table(name: str, runs: int, shifts: list[tuple[str, float]]) -> str:
+    problems = {f"`{scenario}`, shift {shift}": {"scenario": scenario, "shift": shift} for scenario, shift in shifts}
+    agents = [name, f"{name}[log=prefill]", f"{name}[log=auto]"]
+    results = play(problems, agents, runs)
 
+    def text(agent: str, column: str) -> str:
+        share = "" if agent == name else f" ({share_with_margin(results[column], agent, name)})"
+        return with_margin(results[column].regret[agent]) + share
 
-def measure(arguments: dict[str, object], agent: AgentSpec, runs: int) -> str:
-    regret = estimate(benchmark(make_env(**arguments), {"agent": agent}, runs).regret["agent"])
-    text = f"{regret.mean:,.0f} ±{regret.high - regret.mean:,.0f}"
-    print(arguments, agent, text, file=sys.stderr, flush=True)
-    return text
-
-
-def table_of(problems: dict[str, Problem], runs: int) -> str:
-    cells = [(name, agent) for name, problem in problems.items() for agent in problem.agents]
-    work = (delayed(measure)(problems[name].arguments, agent, runs) for name, agent in cells)
-    measured = dict(zip(cells, Parallel(-1, batch_size=1)(work), strict=True))
-    rows = {f"`{agent}`": agent for _, agent in cells}
-    return table("Agent", rows, list(problems), lambda row, name: measured.get((name, rows[row]), ""))
+    return table("Agent", agents, results, text)
 
 
 @learner
@@ -67,7 +55,7 @@ def stock_ppo(env: GymEnv, steps: int, seed: int) -> None:
     PPO("MlpPolicy", env, seed=seed).learn(steps)
 
 
-def print_examples(runs: int) -> None:
+def print_examples() -> None:
     page = (ROOT / "docs/agents/learners.md").read_text(encoding="utf-8")
     examples: dict[str, tuple[str, AgentSpec]] = {"stock_ppo": ("mdp-tight", stock_ppo)}
     if importlib.util.find_spec("d3rlpy"):
@@ -77,7 +65,8 @@ def print_examples(runs: int) -> None:
             Path(folder, name).write_text(code, encoding="utf-8")
         sys.path.append(folder)
         for name, (scenario, agent) in examples.items():
-            print(f"| `{name}` | `{scenario}` | {measure({'scenario': scenario}, agent, runs)} |", flush=True)
+            regret = benchmark(make_env(scenario), {name: agent}, RUNS).regret[name]
+            print(f"| `{name}` | `{scenario}` | {with_margin(regret)} |", flush=True)
 
 
 class _Stopwatch(gymnasium.Wrapper[object, object, object, object]):
@@ -118,22 +107,16 @@ def print_share_of_the_env(scenario: str, algorithm: type[DQN | SAC], horizon: i
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["tables", "examples"])
-    parser.add_argument("--runs", type=int, default=10)
-    options = parser.parse_args()
-    if options.what == "tables":
-        caption = f"Each figure is the mean regret of {options.runs} runs with its 95% margin."
-        write_part(
-            "learners.py",
-            [
-                caption,
-                table_of(PROBLEMS, options.runs),
-                "These are other logs of `digits`.",
-                table_of(OTHER_LOGS, options.runs),
-            ],
-        )
+    parser.add_argument("what", choices=["tables", "control", "examples"])
+    what = parser.parse_args().what
+    if what == "tables":
+        write_part("learners.py", scenario_sections())
+    elif what == "control":
+        pendulum = control_table("sac", 5, [("pendulum-gravity", 0), ("pendulum-gravity", 0.4), ("pendulum-torque", 1)])
+        cartpole = control_table("dqn", 10, [("cartpole-length", 0), ("cartpole-length", 1.7), ("cartpole-force", 1)])
+        write_part("learners.py control", [pendulum, cartpole])
     else:
-        print_examples(options.runs)
+        print_examples()
         for scenario in ("tight", "digits", "mdp-tight"):
             print_share_of_the_env(scenario, DQN, 5000)
         print_share_of_the_env("pendulum-gravity", SAC, 3000)

@@ -1,114 +1,70 @@
 """Measure the tabular agents: `tables` rewrites their part of the leaderboard, and `peer` times rlberry's UCBVI."""
 
 import argparse
-import itertools
+import calendar
 import json
 import time
-from collections.abc import Mapping, Sequence
+import tomllib
 
 import gymnasium as gym
 import numpy as np
-from _environment import ask_peers
-from _tables import share_with_margin, table, with_interval, write_part
+from _environment import ROOT, ask_peers
+from _tables import by_column, play, regret_table, score_on, share_with_margin, sweep, table, with_margin, write_part
 
-from agents.benchmark import Result, benchmark
-from agents.benchmark.records import estimate
-from agents.studies import SuiteResult, run_suite
-from agents.studies.scores import share_of
+from agents.benchmark import benchmark
+from agents.reporting.wording import describe
+from agents.studies import run_suite
 from offline_bandit_env import OfflineBiasedMDPEnv
-from offline_bandit_env.mdp.scenarios import MDP_SCENARIOS
 from offline_bandit_env.suites import LOG_AGES
 
-TUNING_SEED = 7
-AGENTS = ["auto-ucbvi", "min-ucbvi", "min-ucbvi[discount=true]", "warm-ucbvi", "offline-vi", "ucbvi", "psrl"]
 TAXI_AGENTS = ["auto-ucbvi", "auto-ucbvi[rounds_left=false]", "warm-ucbvi", "offline-vi", "ucbvi"]
-TAXI_RUNS = 20
 RLBERRY = ("rlberry==0.7.3", "rlberry-scool==0.7.3", "numba")
 
 
-def settings(agent: str, **options: Sequence[float]) -> list[str]:
-    choices = itertools.product(*([f"{name}={value}" for value in values] for name, values in options.items()))
-    return [f"{agent}[{','.join(choice)}]" for choice in choices]
-
-
-GRIDS = {
-    "`ucbvi`, tuned": settings("ucbvi", noise_bonus=[0.25, 0.5, 1, 1.25, 1.5], span_bonus=[0, 0.02, 0.1, 0.5, 1]),
-    "`psrl`, tuned": settings("psrl", concentration=[0.05, 0.1, 0.3, 1], noise_scale=[0.25, 0.5, 0.7, 1]),
-}
-
-
-def best_of(regret: Mapping[str, np.ndarray], agents: Sequence[str]) -> str:
-    return min(agents, key=lambda agent: regret[agent].mean())
-
-
-def tuned_on(scenario: str) -> dict[str, str]:
-    everyone = list(itertools.chain(*GRIDS.values()))
-    regret = benchmark(OfflineBiasedMDPEnv(scenario), everyone, 300, TUNING_SEED, jobs=-1).regret
-    return {label: best_of(regret, grid) for label, grid in GRIDS.items()}
-
-
-def scenario_sections(runs: int) -> list[str]:
-    on_families = tuned_on("mdp-tight")  # all five have the same online MDPs
-    tuned = {name: on_families if scenario.is_family else tuned_on(name) for name, scenario in MDP_SCENARIOS.items()}
-    results: dict[str, Result] = {}
-    for name in MDP_SCENARIOS:
-        lineup = {f"`{agent}`": agent for agent in AGENTS} | tuned[name]
-        results[name] = benchmark(OfflineBiasedMDPEnv(name), lineup, runs, jobs=-1, progress=True)
+def scenario_sections() -> list[str]:
+    studies = {"The families": sweep("mdp-families"), "riverswim": sweep("riverswim"), "bikes": sweep("bikes")}
+    results = {name: result for study in studies.values() for name, result in by_column(study).items()}
+    study = studies["bikes"]
 
     def text(agent: str, name: str) -> str:
-        reference = best_of(results[name].regret, list(GRIDS))
-        if agent not in results[name].regret:
-            return f"{results[name].regret[reference].mean():.1f}"
-        return share_with_margin(results[name], agent, reference)
+        if agent not in study.labels:
+            return f"{results[name].regret[study.reference].mean():.1f}"
+        return share_with_margin(results[name], agent, study.reference)
 
-    columns = {"The families": on_families, "riverswim": tuned["riverswim"], "bikes": tuned["bikes"]}
     return [
-        "Each figure is a share of the regret of the better tuned baseline, with its paired 95% margin, from "
-        f"{runs:,} runs. Only `min-ucbvi` reads the bounds, which were set with hindsight.",
-        table("Agent", [*lineup, "The regret that counts as 1"], list(results), text),
-        table("Setting", GRIDS, list(columns), lambda label, column: f"`{columns[column][label]}`"),
+        f"Each figure is a share of the tuned `ucbvi`'s regret, with its paired 95% margin, from {study.runs:,} runs. "
+        "Only `min-ucbvi` reads the bounds, which were set with hindsight.",
+        table("Agent", [*study.labels, "The regret that counts as 1"], results, text),
+        table("Setting", study.tuning, studies, lambda label, name: describe(studies[name].tuning[label].chosen)),
     ]
 
 
 def suite_sections() -> list[str]:
-    everyone = list(itertools.chain(*GRIDS.values()))
-    trial = run_suite(tasks="bikes", agents=everyone, runs=3, seed=TUNING_SEED, progress=True)
-    tuned = {label: best_of(trial.regret, grid) for label, grid in GRIDS.items()}
-    lineup = {f"`{agent}`": agent for agent in AGENTS if "min-" not in agent} | tuned
-    result = run_suite(tasks="bikes", agents=lineup, reference=next(iter(tuned)), runs=20, progress=True)
-    ages = np.repeat(LOG_AGES, [2 * (12 - age) for age in LOG_AGES])
-    columns = {f"Log {age} {'month' if age == 1 else 'months'} old": ages == age for age in LOG_AGES}
-    columns["All tasks"] = ages > 0
+    bikes = tomllib.loads((ROOT / "scripts/studies/bikes.toml").read_text(encoding="utf-8"))
+    agents = {label: agent for label, agent in bikes["agents"].items() if "min-" not in agent}
+    given = {"reference": bikes["reference"], "tune": bikes["tune"] | {"runs": 10}, "out": ROOT / "results/bike-suite"}
+    result = run_suite(tasks="bikes", agents=agents, runs=20, progress=True, **given)
+    months = list(calendar.month_name)
+    ages = [months.index(month) - months.index(site.split()[-1]) for month, site in result.tasks]
+    columns = {f"Log {age} month{'s' * (age > 1)} old": [own == age for own in ages] for age in LOG_AGES}
+    columns["All tasks"] = [True] * len(ages)
+    chosen = "; ".join(f"{label}: {describe(tuning.chosen)}" for label, tuning in result.tuning.items())
     return [
-        f"This is the bike suite, with no bounds, from {result.settings['runs']} runs on each of its {len(ages)} "
-        "tasks. The demand is real, and the depot and its costs are ours. Each figure is a share of the tuned "
-        f"`ucbvi`'s regret, with its 95% interval. The tuned settings are `{'` and `'.join(tuned.values())}`.",
-        table("Agent", result.scores, list(columns), lambda agent, column: _share(result, agent, columns[column])),
+        f"This is the bike suite, with no bounds, from {result.runs} runs on each of the {len(ages)} tasks whose month "
+        "did not serve for tuning. The demand is real, and the depot and its costs are ours. Each figure is a share of "
+        f"the tuned `ucbvi`'s regret, with its 95% interval. The settings are these. {chosen}.",
+        table("Agent", result.scores, columns, lambda agent, column: score_on(result, agent, columns[column])),
     ]
 
 
-def _share(result: SuiteResult, agent: str, kept: np.ndarray) -> str:
-    months = np.array([month for month, _ in result.tasks])[kept].tolist()
-    return with_interval(share_of(result.regret[agent][kept], result.regret[result.reference][kept], months))
-
-
 def taxi_sections() -> list[str]:
-    results: dict[str, Result] = {}
-    for weather in ("Dry", "Rainy"):
-        online = gym.make("Taxi-v4", is_rainy=weather == "Rainy")
-        dry = gym.make("Taxi-v4")
-        env = OfflineBiasedMDPEnv(transitions=online, offline_transitions=dry, episode_length=40, horizon=2000)
-        results[weather] = benchmark(env, {f"`{agent}`": agent for agent in TAXI_AGENTS}, TAXI_RUNS, jobs=-1)
-
-    def text(agent: str, weather: str) -> str:
-        regret = estimate(results[weather].regret[agent])
-        return f"{regret.mean:,.1f} ±{regret.high - regret.mean:,.1f}"
-
+    shared = {"offline_transitions": gym.make("Taxi-v4"), "episode_length": 40, "horizon": 2000}
+    taxis = {name: shared | {"transitions": gym.make("Taxi-v4", is_rainy=name == "Rainy")} for name in ("Dry", "Rainy")}
     return [
         "This is Gymnasium's Taxi, with the default log of the dry Taxi, H = 40 and T = 2,000. That is fewer steps "
-        "than its 3,000 pairs of a state and an action. Each figure is a mean regret, with its 95% margin, from "
-        f"{TAXI_RUNS} runs. No baseline is tuned.",
-        table("Agent", results["Dry"].regret, list(results), text),
+        "than its 3,000 pairs of a state and an action. Each figure is a mean regret, with its 95% margin, from 20 "
+        "runs. No baseline is tuned.",
+        regret_table(play(taxis, TAXI_AGENTS, 20), decimals=1),
     ]
 
 
@@ -123,17 +79,14 @@ def print_peer() -> None:
     rate = regret.size * env.horizon / (time.process_time() - start)
     print("| Agent | Regret | Steps a second | `ucbvi` ÷ this |\n|---|--:|--:|--:|")
     for name, measured in ({"`ucbvi`": {"regret": regret, "rate": rate}} | peers).items():
-        mean = estimate(np.array(measured["regret"]))
         speed = f"{measured['rate']:,.0f} | {rate / measured['rate']:,.0f}"
-        print(f"| {name} | {mean.mean:.1f} ±{mean.high - mean.mean:.1f} | {speed} |")
+        print(f"| {name} | {with_margin(np.array(measured['regret']), 1)} | {speed} |")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["tables", "peer"])
-    parser.add_argument("--runs", type=int, default=1000)
-    options = parser.parse_args()
-    if options.what == "peer":
+    if parser.parse_args().what == "peer":
         print_peer()
     else:
-        write_part("mdps.py", [*scenario_sections(options.runs), *suite_sections(), *taxi_sections()])
+        write_part("mdps.py", [*scenario_sections(), *suite_sections(), *taxi_sections()])

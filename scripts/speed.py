@@ -19,7 +19,6 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from subprocess import PIPE
-from unittest import mock
 
 import gymnasium
 import numpy as np
@@ -28,7 +27,6 @@ from _environment import ROOT, ask_peers
 from agents import State, agent_names, index_policy
 from agents.benchmark import benchmark
 from agents.benchmark.lineup import AgentSpec
-from agents.benchmark.runner import Study
 from offline_bandit_env.core import GymEnv, offline_env_in
 
 HORIZON = 10_000
@@ -196,22 +194,6 @@ def print_first_run_against(earlier: Path) -> None:
     print()
 
 
-def print_cost_of_saving() -> None:
-    spent = [0.0]
-    save = Study.save_unfinished
-
-    def timed(study: Study) -> None:
-        start = time.perf_counter()
-        save(study)
-        spent[0] += time.perf_counter() - start
-
-    with tempfile.TemporaryDirectory() as out, mock.patch.object(Study, "save_unfinished", timed):
-        start = time.perf_counter()
-        benchmark(make("mixed"), ["auto-ucb", "ada-min-ucb", "min-ucb", "thompson"], 10_000, out=out)
-        whole = time.perf_counter() - start
-    print(f"Saving as it goes took {spent[0] / whole:.1%} of a benchmark of {whole:.0f} s")
-
-
 def print_scaling(repeats: int) -> None:
     sizes = {"base": (HORIZON, 200, 4), "horizon": (10 * HORIZON, 200, 4), "runs": (HORIZON, 2000, 4)}
     sizes["arms"] = HORIZON, 200, 40
@@ -242,4 +224,3 @@ if __name__ == "__main__":
     if options.against:
         print_against(options.against, options.repeats)
     print_scaling(options.repeats)
-    print_cost_of_saving()

@@ -1,6 +1,5 @@
 """Simulate how soon each aim names a winner, how often it is wrong, and how well `plan` foresees it."""
 
-import argparse
 import io
 import json
 import math
@@ -12,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from calibration import outcomes, print_row
+from calibration import outcomes, print_row, print_tables
 from numpy.random import Generator
 from typer.main import get_command
 
@@ -161,9 +160,7 @@ def print_errors(runs: int) -> None:
 
 def print_traffic(runs: int) -> None:
     reference = abs(outcomes(runs, among_five_arms, "none", "even"))
-    print(f"\nThe even split's median is {np.median(reference):g} batches.")
-    print("| History | Traffic | Geometric mean | 95% interval | Ratio of medians | Wrong winners |")
-    print("|---|---|--:|--:|--:|--:|")
+    print("\n| History | Traffic | Geometric mean | 95% interval | Wrong winners |\n|---|---|--:|--:|--:|")
     for history, aim in [
         ("calm", "even"),
         ("useless", "even"),
@@ -175,10 +172,7 @@ def print_traffic(runs: int) -> None:
         logs = np.log(abs(batches).clip(max=150) / reference.clip(max=150))
         margin = 1.96 * logs.std() / math.sqrt(runs)
         interval = f"{math.exp(logs.mean() - margin):.2f} to {math.exp(logs.mean() + margin):.2f}"
-        medians = np.median(abs(batches)) / np.median(reference)
-        print_row(
-            history, aim, f"{math.exp(logs.mean()):.2f}", interval, f"{medians:.2f}", f"{(batches < 0).mean():.1%}"
-        )
+        print_row(history, aim, f"{math.exp(logs.mean()):.2f}", interval, f"{(batches < 0).mean():.1%}")
 
 
 def print_plans(runs: int) -> None:
@@ -209,17 +203,12 @@ def print_identifiers(runs: int) -> None:
 
 
 if __name__ == "__main__":
-    tables: dict[str, Callable[[int], None]] = {
-        "experiment": partial(print_defaults, trial=by_experiment),
-        "next": partial(print_defaults, trial=by_next),
-        "errors": print_errors,
-        "traffic": print_traffic,
-        "plans": print_plans,
-        "identifiers": print_identifiers,
-    }
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000, help="simulations for a figure")
-    parser.add_argument("--table", choices=tables, help="print only this table")
-    given = parser.parse_args()
-    for table in [given.table] if given.table else tables:
-        tables[table](given.runs)
+    print_tables(
+        __doc__,
+        experiment=partial(print_defaults, trial=by_experiment),
+        next=partial(print_defaults, trial=by_next),
+        errors=print_errors,
+        traffic=print_traffic,
+        plans=print_plans,
+        identifiers=print_identifiers,
+    )

@@ -3,17 +3,17 @@ import inspect
 import re
 
 import pytest
-import reference
+import surface
 
 from offline_bandit_env import Transitions
 
 
 def public_callables():
-    for module in reference.MODULES:
-        for name, value in reference._exports(module):
-            if callable(value) and name not in reference.NOT_CALLED:
+    for module in surface.MODULES:
+        for name, value in surface._exports(module):
+            if callable(value) and name not in surface.NOT_CALLED:
                 yield value, f"{module}.{name}"
-            for member, found in reference._members(value):
+            for member, found in surface._members(value):
                 if inspect.isfunction(found) or inspect.ismethod(found):
                     yield found, f"{module}.{name}.{member}"
 

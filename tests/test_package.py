@@ -6,13 +6,13 @@ import tomllib
 from pathlib import Path
 
 import pytest
-import reference
+import surface
 
 ROOT = Path(__file__).parent.parent
 
 
 def test_the_public_surface_is_as_pinned():
-    assert reference.PINNED.read_text(encoding="utf-8").splitlines() == list(reference.public_surface())
+    assert surface.PINNED.read_text(encoding="utf-8").splitlines() == list(surface.public_surface())
 
 
 def test_one_version_everywhere(cli):

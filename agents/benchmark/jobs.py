@@ -29,7 +29,9 @@ from offline_bandit_env.checks import Integers, plain, whole_number
 from offline_bandit_env.core import GymEnv, OfflineEnv, Streams, Wrapper, is_bare, offline_env_in, wrappers_of
 from offline_bandit_env.wrappers import ChangingMeans, DelayedRewards
 
+SEED_BLOCK = 2**20
 MAX_RUNS = 1_000_000
+MAX_TUNING_RUNS = SEED_BLOCK - MAX_RUNS
 MAX_STUDY_SEED = 2**32 - 1
 MAX_BATCH = 10_000_000
 MAX_OPTION_LENGTH = 100  # a longer list is data
@@ -66,6 +68,7 @@ class Cell:
         *,
         name: str = "",
         stored: bool = False,
+        is_tuning: bool = False,
     ) -> None:
         self._env = env
         self.agents = agents
@@ -73,6 +76,10 @@ class Cell:
         played = self.env()
         runs = offline_env_in(played).problem_spec.default_runs if runs is None else runs
         self.seeds = run_seeds(seed, runs)
+        if is_tuning:  # the end of the seed's block, which no other cell reaches
+            first = self.seeds[0] + MAX_RUNS
+            runs = min(runs, MAX_TUNING_RUNS)
+            self.seeds = range(first, first + runs)
         self.run_settings = {"runs": int(runs), "seed": int(seed), "batch": whole_number("batch", batch, 1, MAX_BATCH)}
         check_switch("identify", identify)
         if identify:
@@ -91,7 +98,7 @@ class Cell:
             keys = [survey.key for survey in surveys]
             # A log counts by its contents, wherever its file lies.
             settings = {name: value for name, value in self.blank.settings.items() if not name.endswith("_log")}
-            self.key = fingerprint([source_digest(), self.blank.versions, settings, [*agents], keys])
+            self.key = fingerprint([source_digest(), self.blank.versions, settings, self.seeds[0], [*agents], keys])
             self.unreadable = [part for survey in surveys for part in survey.unreadable]
 
     def env(self) -> GymEnv:
@@ -221,7 +228,7 @@ class Job(NamedTuple):
 
 def run_seeds(seed: int, runs: int) -> range:
     """Each `seed` owns a block of run seeds. All lie above 2³¹, and training seeds below."""
-    first = 2**31 + whole_number("seed", seed, 0, MAX_STUDY_SEED) * 2**20
+    first = 2**31 + whole_number("seed", seed, 0, MAX_STUDY_SEED) * SEED_BLOCK
     return range(first, first + whole_number("runs", runs, 1, MAX_RUNS))
 
 

@@ -1,36 +1,24 @@
-"""The page, the plots and the tables in the folder of a finished benchmark or sweep."""
+"""The page, the plots and the tables in the folder of a finished benchmark."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import starmap
 from pathlib import Path
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from agents.benchmark import tables
-from agents.benchmark.plots import (
-    CURVE_TITLES,
-    METRIC_TITLES,
-    SMALL,
-    curve_figure,
-    curve_names,
-    pulls_figure,
-    shared_metric,
-    trend_figures,
-)
-from agents.benchmark.records import RUN_SETTINGS, Entry, Runs, entry_rows
+from agents.benchmark.latex import latex_regret_table
+from agents.benchmark.plots import CURVE_TITLES, METRIC_TITLES, curve_figure, curve_names, pulls_figure
+from agents.benchmark.records import RUN_SETTINGS, Entry, Runs, entry_rows, shared_goal
 from agents.benchmark.store import FILE_NAME
 from agents.reporting.exports import write_csv, write_page
 from agents.reporting.plots import encode_figure
-from agents.reporting.report import Block, Note, Plot, Report, Section, notes
-from agents.reporting.wording import WHAT_REGRET_IS, describe, describe_versions
+from agents.reporting.report import Note, Plot, Section, notes
+from agents.reporting.wording import WHAT_REGRET_IS, describe_versions
 from agents.storage import check_writable, file_name, write_atomically
 from offline_bandit_env.scenarios import CONTROL_ID
 
-MAX_CURVE_PLOTS = 12
-SAMPLED_CURVE_PLOTS = 4  # of a larger sweep
+_KINDS_OF_PLOT = ("against", "aggregates", "curves", "improvement", "profiles", "pulls", "tasks")
 _PAIRED = "All agents played the same seeds. A paired difference whose 95% interval excludes 0 is more than noise."
 _WHAT_SIMPLE_REGRET_IS = (
     "Simple regret, where a table has it, is what each later round would lose if the arm that the agent recommends at "
@@ -42,14 +30,14 @@ _WHAT_RETURNS_ARE = (
 )
 
 
-class _PlotFolder:
+class PlotFolder:
     """Has a PDF of each plot of the page, and none of an earlier page."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._taken: set[str] = set()
         check_writable(folder)
-        for earlier in [file for kind in ("against", "curves", "pulls") for file in folder.glob(f"{kind}*.pdf")]:
+        for earlier in [file for kind in _KINDS_OF_PLOT for file in folder.glob(f"{kind}*.pdf")]:
             earlier.unlink()
 
     def add(self, kind: str, description: str, figure: Figure, caption: str = "", wide: bool = False) -> Plot:
@@ -61,81 +49,40 @@ class _PlotFolder:
 
 def write_outputs(result: Runs, folder: Path, command: str | None) -> None:
     """Write a benchmark's regret.png, plots/, page and tables. Without a command, the page repeats it in Python."""
-    plots = _PlotFolder(folder / "plots")
+    plots = PlotFolder(folder / "plots")
     entries = [Entry({}, FILE_NAME, result)]
     curves = [_curve_plot(plots, result, name) for name in curve_names(result)]
     write_atomically(folder / "regret.png", curves[0].png)
     summary = tables.result_report(result)
-    heading = "Stopping times" if result.settings.get("identify") else METRIC_TITLES[shared_metric(entries)]
-    table = Section(heading, [_how_to_read(result), *summary.sections[0].blocks])
-    report = replace(summary, sections=[table, Section("Curves", curves), *_pulls_sections(result, plots)])
-    _write_page_and_tables(folder, report, entries, command or _as_python(result))
-
-
-def write_sweep_outputs(folder: Path, title: str, entries: Sequence[Entry], recipe: str, warnings: list[str]) -> None:
-    """Write a sweep's plots/, page and tables. `recipe` is the text that repeats the work."""
-    if not entries:  # the tables and plots of an earlier sweep stay
-        write_page(folder / "report.html", Report(title, [], warnings))
-        return
-    plots = _PlotFolder(folder / "plots")
-    sections = [_cells_section(entries)]
-    for key in entries[0].swept:
-        heading = f"{METRIC_TITLES[shared_metric(entries)]} against {key}"
-        add = partial(plots.add, f"against {key}", heading)
-        sections.append(Section(heading, list(starmap(add, trend_figures(entries, key)))))
-    sections.append(_curves_section(entries, plots))
-    if not entries[0].swept:
-        sections += _pulls_sections(entries[0].result, plots)
-    _write_page_and_tables(folder, Report(title, sections, warnings), entries, recipe)
-
-
-def _write_page_and_tables(folder: Path, report: Report, entries: Sequence[Entry], recipe: str) -> None:
+    table = Section(METRIC_TITLES[shared_goal([result])], [how_to_read(result), *summary.sections[0].blocks])
+    sections = [table, Section("Curves", curves), *pulls_sections(result, plots)]
     write_csv(folder / "table.csv", entry_rows(entries))
-    write_atomically(folder / "table.tex", tables.latex_regret_table(entries).encode())
+    write_atomically(folder / "table.tex", latex_regret_table(entries).encode())
+    ending = how_to_repeat(entries, command or _as_python(result))
+    write_page(folder / "report.html", replace(summary, sections=[*sections, ending]))
+
+
+def how_to_repeat(entries: Sequence[Entry], recipe: str) -> Section:
+    """With the versions that the numbers depend on."""
     versions = dict.fromkeys(describe_versions(entry.result.versions) for entry in entries)
-    ending = Section("To repeat it", [Note(recipe, "code"), *notes(versions, "footnote")])
-    write_page(folder / "report.html", replace(report, sections=[*report.sections, ending]))
+    return Section("To repeat it", [Note(recipe, "code"), *notes(versions, "footnote")])
 
 
-def _cells_section(entries: Sequence[Entry]) -> Section:
-    rows: list[dict[str, str] | Note] = []
-    for swept, _, result in entries:
-        if swept:
-            rows.append(Note(describe(swept)))
-        if result.invalid_arms:
-            rows.append(Note(f"V is invalid: {tables.invalid_bound(result)}.", "warning"))
-        rows += tables.regret_rows(result)
-    distinct = dict.fromkeys(note for entry in entries for note in tables.footnotes(entry.result))
-    blocks: list[Block] = [_how_to_read(entries[0].result), tables.agents_table(rows), *notes(distinct, "footnote")]
-    return Section(METRIC_TITLES[shared_metric(entries)], blocks)
-
-
-def _how_to_read(result: Runs) -> Note:
+def how_to_read(result: Runs) -> Note:
+    """What the figures of its table mean."""
     if result.env_id == CONTROL_ID:
         return Note(f"{_WHAT_RETURNS_ARE} Regret, where a table has it, is better when lower. {_PAIRED}")
     further = _WHAT_SIMPLE_REGRET_IS if tables.step_word(result) == "round" else _WHAT_RETURNS_ARE
     return Note(f"{WHAT_REGRET_IS} {_PAIRED} {further}")
 
 
-def _curves_section(entries: Sequence[Entry], plots: _PlotFolder) -> Section:
-    blocks: list[Block] = []
-    if len(entries) > MAX_CURVE_PLOTS:
-        advice = "For any other, take its file from table.csv and call load_result(file).plot()."
-        blocks.append(Note(f"{SAMPLED_CURVE_PLOTS} of {len(entries)} cells. {advice}", "footnote"))
-        entries = [entries[round(place)] for place in np.linspace(0, len(entries) - 1, SAMPLED_CURVE_PLOTS)]
-    for swept, _, result in entries:
-        title = CURVE_TITLES[curve_names(result)[0]]
-        blocks.append(plots.add("curves", title, curve_figure(result, size=SMALL), describe(swept)))
-    return Section("Curves", blocks)
-
-
-def _curve_plot(plots: _PlotFolder, result: Runs, name: str) -> Plot:
+def _curve_plot(plots: PlotFolder, result: Runs, name: str) -> Plot:
     kind = "curves" if name == curve_names(result)[0] else f"curves {name}"
     description = f"{CURVE_TITLES.get(name, name)} by {tables.step_word(result)}"
     return plots.add(kind, description, curve_figure(result, name), wide=True)
 
 
-def _pulls_sections(result: Runs, plots: _PlotFolder) -> list[Section]:
+def pulls_sections(result: Runs, plots: PlotFolder) -> list[Section]:
     """None if the actions have no names."""
     if not result.pull_columns:
         return []

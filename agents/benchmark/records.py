@@ -172,6 +172,12 @@ def main_metric(result: Runs) -> str:
     return "regret" if all("regret" in record.metrics for record in result.records.values()) else "mean_return"
 
 
+def shared_goal(results: Iterable[Runs]) -> str:
+    """The metric by which all of them rank their agents."""
+    goals = {"stopping_time" if result.settings.get("identify") else main_metric(result) for result in results}
+    return min(goals, key=["mean_return", "regret", "stopping_time"].index)
+
+
 def joined_notes(*notes: str | None) -> str | None:
     """As one remark on an agent."""
     return ", and ".join(filter(None, notes)) or None
@@ -180,7 +186,7 @@ def joined_notes(*notes: str | None) -> str | None:
 def summary_by_agent(result: Runs) -> dict[str, dict[str, Any]]:
     """The rows of `Result.to_frame`, the best first. A metric with no columns of its own gets one for its mean."""
     metric = main_metric(result)
-    goal = "stopping_time" if result.settings.get("identify") else metric
+    goal = shared_goal([result])
     ranked = sorted(result.records.items(), key=lambda entry: entry[1].metrics[goal].mean(), reverse=goal in RETURNS)
     name = metric.removeprefix("mean_")
     bad_tail = 95 if metric == "regret" else 5

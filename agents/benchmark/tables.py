@@ -1,24 +1,17 @@
-"""A result's tables: in a report, and in LaTeX."""
+"""A result's table in a report, with its footnotes."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import PurePath
 
-from agents.benchmark.records import Entry, Runs, main_metric, summary_by_agent
-from agents.reporting.exports import latex_table, latex_text
+from agents.benchmark.records import Runs, main_metric, summary_by_agent
 from agents.reporting.report import Note, Report, Section, Table, notes
 from agents.reporting.wording import interval, number
 from offline_bandit_env.control.scenarios import CONTROL_SCENARIOS
 from offline_bandit_env.core import RETURNS
 
 HINDSIGHT_MARKS = {False: "", True: " (hindsight)", None: " (hindsight?)"}  # after a label or a number
-_LATEX_NOTES = (
-    r"Mean {} $\pm$ its 95\% margin. Bold: the best.",
-    r"$\dagger$ Ties with it, by the paired 95\% interval.",
-)
-_INVALID_NOTE = r"$\ast$ Some true shift exceeds the bias bound $V$."
 
 
 def result_report(result: Runs) -> Report:
@@ -132,46 +125,6 @@ def subject(result: Runs) -> str:
     if "shift" in settings:
         name += f", shift {settings['shift']:g}"
     return f"{name}, lower is better" if settings.get("goal") == "min" else name
-
-
-def latex_regret_table(entries: Sequence[Entry]) -> str:
-    """Whichever are more, settings or agents, run down the page."""
-    swept, _, results = zip(*entries, strict=True)
-    keys = [latex_text(key) for key in swept[0]]
-    agents = [latex_text(agent) for agent in results[0].records]
-    settings = [[latex_text(str(value)) for value in values.values()] for values in swept]
-    if not keys:
-        keys = ["Scenario"]
-        settings = [[latex_text(subject(result))] for result in results]
-    for names, result in zip(settings, results, strict=True):
-        if result.invalid_arms:
-            names[-1] += r"$^\ast$"
-    cells = [_latex_cells(result) for result in results]
-    remarks = [note.format(measured(results[0])) for note in _LATEX_NOTES]
-    if any(result.invalid_arms for result in results):
-        remarks.append(_INVALID_NOTE)
-    if len(results) >= len(agents):
-        rows = [[*keys, *agents], *([*names, *row] for names, row in zip(settings, cells, strict=True))]
-        return latex_table(rows, len(keys), remarks)
-    heading = [", ".join(keys) if swept[0] else "Agent", *map(", ".join, settings)]
-    return latex_table([heading, *zip(agents, *cells, strict=True)], 1, remarks)
-
-
-def _latex_cells(result: Runs) -> Iterator[str]:
-    rows = summary_by_agent(result)
-    column = f"mean_{measured(result)}"
-    means = [row[column] for row in rows.values()]
-    scale = max(map(abs, means))
-    for label, record in result.records.items():
-        row = rows[label]
-        mean = number(row[column], scale).replace(",", "{,}")
-        margin = number(row["high"] - row[column], scale).replace(",", "{,}")
-        if row[column] == means[0]:
-            mean = rf"\mathbf{{{mean}}}"
-        elif row["difference_low"] <= 0 <= row["difference_high"]:
-            mean = rf"{{}}^\dagger {mean}"
-        figure = f"${mean}$" if math.isnan(row["high"]) else rf"${mean} \pm {margin}$"
-        yield figure + HINDSIGHT_MARKS[record.hindsight]
 
 
 def _title(result: Runs) -> str:

@@ -1,6 +1,7 @@
 """The commands that play many cells: `demo`, `suite`, `paper` and `sweep`."""
 
 import sys
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -18,6 +19,7 @@ from agents.storage import check_writable, new_run_folder
 from offline_bandit_env.logs.log import goal_for
 
 _SITES_HELP = "A table with --domain and --label; one of problem, site, arm, n, mean and sd; or a log with periods."
+_TUNE_HELP = "A line of a sweep's table of that name, such as 'ucbvi.noise_bonus=[0.5,1]'. It may be repeated."
 
 
 def demo(
@@ -51,6 +53,7 @@ def suite(
     label: Annotated[str | None, typer.Option(metavar="COLUMN", help="Each row's class, which earns 1.")] = None,
     agents: options.Agents = SUITE_AGENTS,
     reference: Annotated[str, typer.Option(help="The agent whose regret counts as 1.")] = "ada-ucb",
+    tune: Annotated[list[str] | None, typer.Option(metavar="GRID", help=_TUNE_HELP)] = None,
     horizon: Annotated[int | None, typer.Option(help="Rounds in a run; by default 10,000, or a site's total.")] = None,
     runs: options.RunsThatSuit = None,
     seed: Seed = 0,
@@ -66,11 +69,12 @@ def suite(
 ) -> None:
     """Score agents on tasks from real data, or backtest them on your own sites or periods."""
     from agents.studies.scores import suite_report
+    from agents.studies.store import study_document
     from agents.studies.suite import run_suite
 
     play = partial(run_suite, tasks=tasks, reference=reference, horizon=horizon, runs=runs, seed=seed, ordered=ordered)
     with json_document(json) as document:
-        play = partial(play, domain=domain, label=label)
+        play = partial(play, domain=domain, label=label, tune=_grids(tune or []))
         log = read(file) if file and not (domain or label) and _is_log(file, read) else None
         if log and len(log.periods) < 2:
             raise ValueError(f"{file} is no table of sites, and has no periods. Give --period, or --domain and --label")
@@ -79,7 +83,9 @@ def suite(
         with _keeping_cells(out):
             result = play(log or file, agents, jobs=jobs, scheduler=scheduler, out=out, progress=True)
         scores = {agent: score._asdict() for agent, score in result.scores.items()}
-        document.update(result.settings, tasks=len(result.tasks), reference=result.reference, agents=scores)
+        document.update(result.settings, tasks=len(result.tasks), agents=scores)
+        if json:
+            document.update(study_document(result))
         show(suite_report(result))
         if out:
             document["report"] = out / "report.html"
@@ -116,7 +122,7 @@ def sweep(
     scheduler: Scheduler = None,
     json: Json = False,
 ) -> None:
-    """Run a grid of comparisons, and write a report."""
+    """Tune the agents if asked, run a grid of comparisons, and write a report."""
     from agents.studies.sweep import run_sweep
 
     with json_document(json) as document:
@@ -127,6 +133,13 @@ def sweep(
             document.update(done.document())
     if done.failures:
         raise typer.Exit(1)
+
+
+def _grids(lines: list[str]) -> dict[str, object]:
+    try:
+        return tomllib.loads("\n".join(lines))
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"--tune takes TOML, as in 'ucbvi.noise_bonus=[0.5,1]': {error}") from error
 
 
 def _is_log(file: Path, read: Reader) -> bool:
@@ -143,6 +156,6 @@ def _keeping_cells(out: Path | None) -> Iterator[None]:
     except (KeyboardInterrupt, OSError) as error:
         if scores := getattr(error, "partial_result", None):
             print(scores)
-        if out and (out / "cells").is_dir():
+        if out and any((folder / "cells").is_dir() for folder in (out, out / "tuning")):
             print("Stopped. Finished cells are kept, and the same command resumes from them.", file=sys.stderr)
         raise

@@ -59,10 +59,18 @@ def latex_text(text: str) -> str:
 
 
 def latex_table(rows: Sequence[Sequence[str]], text_columns: int, notes: Sequence[str]) -> str:
-    """Of cells that are LaTeX already. The first row is the heading."""
+    """Of cells that are LaTeX already. The first row is the heading. The notes wrap at the table's width."""
     heading, *body = (" & ".join(cells) + r" \\" for cells in rows)
-    width = len(rows[0])
-    start = rf"\begin{{tabular}}{{{'l' * text_columns}{'r' * (width - text_columns)}}}"
-    lines = [r"% Needs \usepackage{booktabs}", start, r"\toprule", heading, r"\midrule", *body, r"\bottomrule"]
-    lines += [rf"\multicolumn{{{width}}}{{l}}{{\rlap{{\footnotesize {note}}}}} \\" for note in notes]
-    return "\n".join([*lines, r"\end{tabular}", ""])
+    alignment = "l" * text_columns + "r" * (len(rows[0]) - text_columns)
+    return "\n".join(
+        [
+            r"% Needs \usepackage{booktabs}",
+            r"{\small\setlength{\tabcolsep}{4pt}\sbox2{%",
+            rf"\begin{{tabular}}{{{alignment}}}",
+            *[r"\toprule", heading, r"\midrule", *body, r"\bottomrule"],
+            r"\end{tabular}}%",
+            r"\begin{minipage}{\wd2}\usebox2\par\smallskip\footnotesize\raggedright",
+            *notes,
+            "\\end{minipage}}\n",
+        ]
+    )

@@ -1,6 +1,7 @@
 """What all figures share. They use no pyplot, so they need no screen and leave no global state."""
 
 import io
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
@@ -16,6 +17,7 @@ from numpy.typing import ArrayLike
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#444444")
 _DASHES = ("-", "--", "-.", ":")
 DPI = 150
+COLUMN_WIDTH = 4.2  # inches. In a paper's column of 3.3, the text then has 8 points.
 
 
 class _PaperFigure(Figure):
@@ -33,6 +35,11 @@ class _PaperFigure(Figure):
 def new_figure(width: float, height: float) -> Figure:
     """An empty figure, sized in inches, that lays itself out and saves fonts fit for a paper."""
     return _PaperFigure(figsize=(width, height), layout="constrained")
+
+
+def column_figure(height: float = 2.9) -> Figure:
+    """For one column of a paper."""
+    return new_figure(COLUMN_WIDTH, height)
 
 
 def colour_of(position: int) -> str:
@@ -69,6 +76,14 @@ def add_legend(figure: Figure, lines: Mapping[str, Artist], columns: int = 0) ->
     legend = figure.legend(lines.values(), [*map(shortened, lines)], loc=place, ncols=columns or 1, frameon=False)
     for text in legend.get_texts():
         text.set_parse_math(False)
+
+
+def add_legend_below(figure: Figure, lines: Mapping[str, Artist]) -> None:
+    """Of a figure for one column, which grows to make room."""
+    longest = max(map(len, lines))
+    columns = 3 if longest <= 10 and len(lines) != 4 else 2 if longest <= 20 else 1
+    figure.set_figheight(figure.get_figheight() + 0.22 * math.ceil(len(lines) / columns))
+    add_legend(figure, lines, columns)
 
 
 def encode_figure(figure: Figure, file_type: Literal["png", "pdf"]) -> bytes:

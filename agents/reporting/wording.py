@@ -18,9 +18,19 @@ def interval(low: float, high: float, text: Callable[[float], str]) -> str:
     return "n/a" if math.isnan(high) else f"{text(low)} to {text(high)}"
 
 
+def counted(count: int, noun: str) -> str:
+    """As in "1 task" and "1,200 tasks"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def describe(settings: Mapping[str, object]) -> str:
     """As in "horizon = 100, seed = 0"."""
     return ", ".join(f"{key} = {value}" for key, value in settings.items())
+
+
+def heading_of(key: str) -> str:
+    """As "Offline counts" for offline_counts. An agent's option stays as it is written."""
+    return key.replace("_", " ").capitalize() if key.isidentifier() else key
 
 
 def describe_versions(versions: Mapping[str, str]) -> str:

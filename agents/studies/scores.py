@@ -1,18 +1,17 @@
-"""What a suite measured: each agent's regret as a share of a reference's, with its table and its page."""
+"""What a suite measured: each agent's regret as a share of a reference's, with its table."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
-from agents.benchmark.tables import HINDSIGHT_MARKS
-from agents.reporting.exports import write_csv, write_page
-from agents.reporting.report import Note, Plot, Report, Section, Table, notes
-from agents.reporting.wording import WHAT_REGRET_IS, describe, describe_versions, interval
+from agents.benchmark.tables import step_word
+from agents.reporting.report import Report, Section, Table, notes
+from agents.reporting.wording import counted, interval
+from agents.studies.result import StudyResult, marked, tuning_section
 from offline_bandit_env.checks import Floats, unknown_name
 from offline_bandit_env.suites import CONTROL_SUITES, DOMAIN_LOG_ROWS, LABELLED_SUITES
 
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
     import polars as pl
 
 FEW_PROBLEMS = 5  # fewer leave too few degrees of freedom, so the interval takes those of the tasks
-EDGE = 32  # ratios beyond this, or below its inverse, are drawn at the edge
 
 
 class Score(NamedTuple):
@@ -38,12 +36,11 @@ class Score(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SuiteResult:
+class SuiteResult(StudyResult):
     """The outcome of `run_suite`, which prints as a table of the scores."""
 
     tasks: list[tuple[str, str]]  #: The problem and the site of each task.
     regret: dict[str, Floats]  #: The mean regret on each task, in units of its `reward_sds`, by agent label.
-    reference: str  #: The label of the agent that the scores are relative to.
     settings: dict[str, Any]  #: The settings of the suite, such as "runs" and "seed".
     reward_sds: Floats  #: Each task's reward standard deviation.
 
@@ -134,12 +131,12 @@ def suite_report(result: SuiteResult) -> Report:
     horizons = settings["horizons"]
     rounds = f"{horizons[0]:,} to {horizons[-1]:,}" if len(horizons) > 1 else f"{horizons[0]:,}"
     hindsight = ", V from hindsight" if settings["hindsight"] else ""
-    tasks = f"{len(result.tasks):,} tasks" if len(result.tasks) > 1 else "1 task"
-    unit = "steps" if settings["source"] in ("bikes", *CONTROL_SUITES) else "rounds"
+    tasks = counted(len(result.tasks), "task")
+    unit = f"{step_word(result.entries[0].result)}s"
     title = f"{settings['suite']}: {tasks}, {rounds} {unit}, {settings['runs']:,} paired runs each{hindsight}"
     headings = ("Agent", "Score", "95% interval", "Paired difference from the best", "Tasks lost")
     table = Table(headings, list(_rows(result)), best_first=True)
-    return Report(title, [Section("", [table, *notes(_footnotes(result), "footnote")])])
+    return Report(title, [Section("", [table, *notes(_footnotes(result), "footnote")]), *tuning_section(result)])
 
 
 def _rows(result: SuiteResult) -> Iterator[list[str]]:
@@ -149,17 +146,16 @@ def _rows(result: SuiteResult) -> Iterator[list[str]]:
         behind = result.compare(agent, best)
         difference = f"{behind.ratio:+.2f} ({interval(behind.low, behind.high, '{:+.2f}'.format)})"
         lost = (result.regret[agent] > result.regret[result.reference]).sum()
-        flags = [entry["hindsight"] for entry in result.settings["notes"] if entry["agent"] == agent]
-        mark = next((HINDSIGHT_MARKS[flag] for flag in (True, None) if flag in flags), "")
         ends = interval(low, high, "{:.2f}".format)
-        yield [agent + mark, f"{ratio:.2f}", ends, "best" if agent == best else difference, f"{lost:,}"]
+        name = agent + marked(result, agent)
+        yield [name, f"{ratio:.2f}", ends, "best" if agent == best else difference, f"{lost:,}"]
 
 
 def _footnotes(result: SuiteResult) -> Iterator[str]:
     settings = result.settings
     reference = result.reference
     yield f"A score is the agent's total regret over that of {reference}. A task is lost if its regret is higher."
-    if not _is_control(result) and (settings["source"] not in LABELLED_SUITES or settings["bias_bound"] is not None):
+    if settings["source"] in ("flights", "table", "bikes") or settings["bias_bound"] is not None:
         yield f"Agents that need V, a bound on the log's bias, get {_bound_given(settings)}"
     problems = len({problem for problem, _ in result.tasks})
     few = f"tasks too, as there are fewer than {FEW_PROBLEMS} problems. It is only rough"
@@ -170,19 +166,15 @@ def _footnotes(result: SuiteResult) -> Iterator[str]:
     elif settings["source"] in LABELLED_SUITES:
         others = f"up to {DOMAIN_LOG_ROWS:,} rows of the {'earlier' if settings['ordered'] else 'other'} domains"
         yield f"A task is a domain, and regret counts mistakes. The log has one random arm for each of {others}."
-    elif _is_control(result):
+    elif settings["source"] in CONTROL_SUITES:
         yield "A problem is a scenario. Regret is the return lost against a controller that knows the physics."
-    else:
+    elif settings["source"] != "envs":
         binary = settings["tasks_of_0_and_1"]
         rewards = f"Rewards are 0 or 1 in {binary:,} of the {len(result.tasks):,} tasks, and normal in the others."
         yield "All rewards are 0 or 1." if binary == len(result.tasks) else rewards
         yield "A task's true means are sample means, whose noise looks like drift."
     for entry in settings["notes"]:
         yield f"In {entry['tasks']:,} of the tasks, {entry['agent']} {entry['note']}."
-
-
-def _is_control(result: SuiteResult) -> bool:
-    return result.settings["source"] in CONTROL_SUITES
 
 
 def _bound_given(settings: dict[str, Any]) -> str:
@@ -195,50 +187,3 @@ def _bound_given(settings: dict[str, Any]) -> str:
     too_short = settings["tasks_too_short_for_advice"]
     exception = f" They ignore the log in the {too_short:,} tasks where it has fewer than three periods."
     return f"an estimate from the task's log.{exception if too_short else ''}"
-
-
-def write_suite_outputs(folder: Path, result: SuiteResult, versions: Mapping[str, str]) -> None:
-    """Write report.html and tasks.csv."""
-    write_csv(folder / "tasks.csv", task_rows(result))
-    summary = suite_report(result)
-    unit = "" if (result.reward_sds == 1).all() else " in units of each task's reward standard deviation"
-    units = Note(f"{WHAT_REGRET_IS} It is added up over the tasks{unit}.")
-    dots = Note(
-        "Each dot is one task, and tasks.csv has its numbers. A dot to the right of the line is a task on which the "
-        f"agent lost to {result.reference}."
-    )
-    plot = Plot("Each agent's ratio on every task", _ratios_png(result, summary.title), wide=True)
-    settings = describe({name: result.settings[name] for name in ("seed", "ordered")})
-    sections = [
-        Section("", [units]),
-        *summary.sections,
-        Section("Task by task", [dots, plot]),
-        Section("", notes([settings, describe_versions(versions)], "footnote")),
-    ]
-    write_page(folder / "report.html", Report(summary.title, sections))
-
-
-def _ratios_png(result: SuiteResult, title: str) -> bytes:
-    from agents.reporting.plots import add_legend, colour_of, encode_figure, finish_axes, new_figure, shortened  # slow
-
-    scores = result.scores
-    base = result.regret[result.reference]
-    agents = [agent for agent in scores if agent != result.reference] or [result.reference]
-    figure = new_figure(8, 1.6 + 0.6 * len(agents))
-    axes = figure.subplots()
-    jitter = np.random.default_rng(0).uniform(-0.3, 0.3, np.count_nonzero(base))
-    for row, agent in enumerate(agents):
-        ratios = (result.regret[agent][base > 0] / base[base > 0]).clip(1 / EDGE, EDGE)
-        dots = axes.scatter(ratios, row + jitter, s=12, alpha=0.5, linewidths=0, color=colour_of(0))
-        ratio, low, high = np.clip(scores[agent], 1 / EDGE, EDGE)
-        axes.plot([low, high], [row, row], color="black", linewidth=2)
-        (total,) = axes.plot(ratio, row, "D", color="black", markerfacecolor="white", markersize=6)
-    axes.axvline(1, color="0.3", linewidth=1)
-    axes.set(xscale="log", xlim=(0.85 / EDGE, EDGE / 0.85), ylim=(len(agents) - 0.5, -0.5))
-    ticks = [1 / EDGE, 0.125, 0.25, 0.5, 1, 2, 4, 8, EDGE]
-    axes.set_xticks(ticks, [f"≤1/{EDGE}", "1/8", "1/4", "1/2", "1", "2", "4", "8", f"≥{EDGE}"])
-    axes.set_yticks(range(len(agents)), [*map(shortened, agents)], parse_math=False)
-    axes.minorticks_off()
-    finish_axes(axes, title, f"Regret over that of {shortened(result.reference)}; lower is better", "")
-    add_legend(figure, {"One task": dots, "Score, 95% interval": total}, columns=2)
-    return encode_figure(figure, "png")

@@ -7,8 +7,8 @@ import pytest
 from helpers import make
 
 from agents.benchmark import benchmark
+from agents.benchmark.latex import latex_regret_table
 from agents.benchmark.records import AgentRecord, Entry, Runs
-from agents.benchmark.tables import latex_regret_table
 from agents.reporting.report import Note, Plot, Report, Section, Table
 
 LABELS = ["=1+1", "<b>", "[red]", "$x$", "50%_a&b", "ε-greedy"]

@@ -76,8 +76,8 @@ def main():
             found.setdefault(name, []).append([suite.regret["a"][0] / 2, suite.settings["reused"]])
     print(json.dumps(found))
 
-import agents.studies.suite
-agents.studies.suite.write_suite_outputs = lambda *arguments: None  # drawing would take most of the time
+import agents.studies.pages
+agents.studies.pages.write_suite_outputs = lambda *arguments: None  # drawing would take most of the time
 main()
 """
 

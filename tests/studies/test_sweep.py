@@ -19,8 +19,8 @@ from tensorboard.plugins.hparams import metadata as hparams
 
 from agents import MinUCB
 from agents.benchmark import benchmark, load_result
-from agents.benchmark.plots import trend_figures
 from agents.studies import load_sweep
+from agents.studies.plots import trend_figures
 from agents.studies.sweep import run_sweep
 from offline_bandit_env import Instance
 
@@ -363,5 +363,5 @@ def test_a_scenario_s_options_and_the_shift_are_swept(tmp_path, key):
     done = run_sweep(tmp_path / "s.toml", tmp_path / "out", 1, None, "")
     rows = load_sweep(tmp_path / "out").filter(agent="offline-greedy").select("scenario.gap", "shift", "mean_regret")
     assert rows.rows() == [(1, 0, 0), (1, 5, 10), (2, 0, 0), (2, 5, 20)]
-    figure, _ = next(trend_figures(done.entries, "shift"))
+    figure, _ = next(trend_figures(done.study.entries, "shift"))
     assert [label.get_text() for label in figure.legends[0].get_texts()] == ["offline-greedy", "ucb1 (no log)"]

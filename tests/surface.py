@@ -4,14 +4,14 @@ import dataclasses
 import importlib
 import inspect
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import typer
-from _environment import ROOT
 
 from agents.cli import app
 
-PINNED = ROOT / "tests" / "public_api.txt"
+PINNED = Path(__file__).with_name("public_api.txt")
 MODULES = [
     "offline_bandit_env",
     "offline_bandit_env.theory",
@@ -39,6 +39,10 @@ NOT_CALLED = {
     "State",
     "SuiteResult",
     "Score",
+    "Aggregate",
+    "Statistic",
+    "StudyResult",
+    "Tuning",
     "SharedArmPolicy",
     "SharedArmQPolicy",
 }
@@ -60,6 +64,7 @@ INTERNAL = {
         "table",
         "true_means",
     ),  # of results
+    *("compared", "differences", "entries", "improvements", "metric", "ranking"),  # of studies
 }
 
 

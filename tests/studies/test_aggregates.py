@@ -1,0 +1,156 @@
+"""The aggregates that sweeps and suites share, on regrets that are given outright."""
+
+import json
+import math
+import pickle
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from agents.benchmark.latex import latex_names
+from agents.benchmark.records import AgentRecord, Entry, Runs
+from agents.studies import StudyResult, load_study, pages
+from agents.studies.aggregates import aggregates_of, bootstrap, probability_of_less
+
+SAMPLES = Path(__file__).parent.parent / "samples"
+# The reference's means are 2, 10 and 4, so the shares are 0.5 1 1.5 3, 0.1 0.2 0.3 0.4, and 2 2 2 2.
+BY_HAND = {"a": [[1, 2, 3, 6], [1, 2, 3, 4], [8, 8, 8, 8]], "b": [[1, 2, 2, 3], [10, 10, 5, 15], [4, 4, 4, 4]]}
+
+
+def study_of(regrets, shared_seeds=False):
+    """`regrets` has a row for each task, by label. The last agent is the reference."""
+    entries = []
+    for task, rows in enumerate(zip(*regrets.values(), strict=True)):
+        first = 0 if shared_seeds else 1000 * task
+        records = {
+            label: AgentRecord({}, None, "compiled", None, 0, {"regret": np.array(row, dtype=float)}, {})
+            for label, row in zip(regrets, rows, strict=True)
+        }
+        runs = Runs("", {"runs": len(rows[0])}, {}, range(first, first + len(rows[0])), np.array([1]), records, [], [])
+        entries.append(Entry({"task": task}, "", runs))
+    return StudyResult(entries, list(regrets)[-1], {})
+
+
+def test_the_aggregates_by_hand():
+    study = study_of(BY_HAND)
+    mean, iqm, median = study.aggregate("a")
+    assert mean == pytest.approx((1.5 + 0.25 + 2) / 3)
+    assert median == pytest.approx(1.5)
+    assert iqm == pytest.approx((0.4 + 0.5 + 1 + 1.5 + 2 + 2) / 6)
+    assert mean.low < mean < mean.high
+    assert study.shares["a"][:, 1].tolist() == [0.1, 0.2, 0.3, 0.4]
+    # Of 16 pairs, with ties as half, a wins 3.5 + 2 + 0.5 + 0 in the first task, all in the second, none in the third.
+    assert study.probability_of_improvement("a", "b") == pytest.approx((6 / 16 + 1 + 0) / 3)
+    assert pickle.loads(pickle.dumps(mean)).high == mean.high
+
+
+def test_the_profile_is_the_fraction_of_runs_within_each_share():
+    line = study_of(BY_HAND).plot_profiles().axes[0].lines[0]
+    shares = np.array([0.5, 1, 1.5, 3, 0.1, 0.2, 0.3, 0.4, 2, 2, 2, 2])
+    assert line.get_ydata() == pytest.approx([np.mean(shares <= threshold) for threshold in line.get_xdata()])
+    assert 0 < line.get_ydata()[0] < line.get_ydata()[-1]
+
+
+def test_a_task_on_which_the_reference_has_no_regret_is_left_out_and_the_table_says_so():
+    study = study_of({"a": [*BY_HAND["a"], [5, 5, 5, 5]], "b": [*BY_HAND["b"], [0, 0, 0, 0]]})
+    assert study.aggregate("a").mean == pytest.approx(1.25)
+    assert "Tasks on which b has no regret are left out, 1 in all" in repr(study)
+    nothing = study_of({"a": [[1, 2]], "b": [[0, 0]]})
+    assert "b, has no regret on any task" in repr(nothing)
+    with pytest.raises(ValueError, match="no regret on any task"):
+        nothing.aggregate("a")
+
+
+def test_odd_cases_have_an_honest_interval_or_none():
+    assert math.isnan(study_of({"a": [[1], [2]], "b": [[2], [2]]}).aggregate("a").mean.high)
+    rare = study_of({"a": [[1, 1, 1]], "b": [[0, 0, 3]]}).aggregate("a").mean
+    assert (rare, rare.low, rare.high) == (1, 0, math.inf)
+    sweeping = study_of({"a": [[1, 1, 2]], "b": [[3, 4, 5]]}).probability_of_improvement("a", "b")
+    assert (sweeping, sweeping.low) == (1, pytest.approx(0.2924, abs=1e-4))  # the exact interval for 3 of 3
+    uneven = study_of({"a": [[1, 3], [2, 2, 50]], "b": [[2, 2], [4, 4, 4]]})
+    assert uneven.aggregate("a").mean == pytest.approx(0.75)
+    with pytest.raises(ValueError, match="unknown agent 'c'"):
+        uneven.aggregate("c")
+
+
+def test_copies_of_a_cell_on_the_same_seeds_do_not_narrow_the_interval():
+    own, base = np.random.default_rng(0).lognormal(0, 0.3, (2, 1, 50))
+
+    def margin(copies, shared_seeds):
+        mean = study_of({"a": own.repeat(copies, 0), "b": base.repeat(copies, 0)}, shared_seeds).aggregate("a").mean
+        return mean.high - mean
+
+    ratio = own.mean() / base.mean()
+    delta_method = 2.01 * (own - ratio * base).std(ddof=1) / math.sqrt(50) / base.mean()
+    assert margin(16, shared_seeds=True) == pytest.approx(delta_method, rel=0.1)
+    assert margin(16, shared_seeds=False) == pytest.approx(delta_method / 4, rel=0.2)
+
+
+def coverage(n_tasks, n_runs, log_sd, shared_seeds, studies):
+    """Of the mean, the IQM, the median and the probability of improvement. Half of a run's variance is its seed's."""
+    rng = np.random.default_rng(0)
+    levels = np.log([np.geomspace(0.5, 1.3, n_tasks), np.ones(n_tasks)])[..., None]
+    first_seeds = [0] * n_tasks if shared_seeds else range(n_tasks)
+
+    def draw(runs):
+        luck = rng.normal(size=(1 if shared_seeds else n_tasks, runs)) + rng.normal(size=(2, n_tasks, runs))
+        return np.exp(levels + log_sd * luck / math.sqrt(2))
+
+    own, base = draw(50_000)
+    shares = own / base.mean(axis=1, keepdims=True)
+    middle = np.sort(shares, axis=None)[shares.size // 4 : -shares.size // 4]
+    truth = [shares.mean(), middle.mean(), np.median(shares.mean(axis=1)), np.mean(own < np.roll(base, 1, axis=1))]
+    covered = []
+    for _ in range(studies):
+        regrets = draw(n_runs)
+        _, low, high = np.column_stack(
+            [bootstrap(of, regrets, first_seeds) for of in (aggregates_of, probability_of_less)]
+        )
+        covered.append((low <= truth) & (truth <= high))
+    return np.mean(covered, axis=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shared_seeds", [True, False])
+def test_the_intervals_cover_with_ten_runs(monkeypatch, shared_seeds):
+    monkeypatch.setattr("agents.studies.aggregates.MOST_RESAMPLES", 200)
+    assert coverage(8, 10, 0.7, shared_seeds, studies=200).min() >= 0.92
+
+
+def test_an_agents_text_is_shortened_for_a_heading_and_its_options_go_to_a_note():
+    labels = ["gapq:GapQ[bonus=0.5,prior=0.002]", "dqn", "dqn[log=auto]", "a:Same", "b:Same", "Ours: 5% [new]"]
+    names, notes = latex_names(labels)
+    assert names == ["GapQ", "dqn", "dqn (log = auto)", "a:Same", "b:Same", r"Ours: 5\% {[}new{]}"]
+    assert notes == ["GapQ has bonus = 0.5, prior = 0.002."]
+
+
+def test_the_table_of_aggregates_marks_the_best_and_what_does_not_differ_significantly(tmp_path):
+    noise = np.tile([[-1.0, 1], [1, -1]], 20)
+    study = study_of({"best_%": 4 + noise, "close": 4.1 - noise, "far": 10 + noise})
+    (tmp_path / "table.tex").write_text(table := pages._latex_aggregates(study, []))
+    means = [line.split(" & ")[1].partition(r" \pm")[0] for line in table.splitlines() if " & $" in line]
+    assert means == [r"$\mathbf{0.40}", r"${}^\dagger 0.41", "$1.00"]
+    assert r"$\dagger$: not significantly different from the best" in table
+    if shutil.which("pdflatex"):
+        paper = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\end{document}"
+        subprocess.run(["pdflatex", "-halt-on-error", paper], cwd=tmp_path, capture_output=True, check=True)
+
+
+def test_a_stored_study_opens_with_its_reference_and_its_tuning(tmp_path):
+    folder = shutil.copytree(SAMPLES / "study-v1", tmp_path / "study")
+    study = load_study(folder)
+    stored = json.loads((folder / "study.json").read_text())
+    assert study.reference == "Base"
+    assert study.tuning["Ours"].chosen == stored["tuning"]["Ours"]["chosen"]
+    assert study.aggregate("Ours").mean == pytest.approx(stored["aggregates"]["Ours"]["mean"]["value"])
+    assert load_study(folder, reference="Ours").aggregate("Ours").mean == pytest.approx(1)
+    with pytest.raises(ValueError, match="unknown reference 'ours'"):
+        load_study(folder, reference="ours")
+    (folder / "study.json").write_text(json.dumps(stored | {"version": 2}))
+    with pytest.raises(ValueError, match="format version 2"):
+        load_study(folder)
+    (folder / "study.json").unlink()  # as release 0.3 left a sweep
+    assert load_study(folder).reference == "Ours"
