@@ -9,8 +9,8 @@ from sphinx.application import Sphinx
 
 from agents import LogBelief, State
 
-sys.path.append(str(Path(__file__).parents[1] / "scripts"))
-from reference import INTERNAL, NOT_CALLED
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from surface import INTERNAL, NOT_CALLED
 
 project = "offline-bandit-env"
 release = metadata.version(project)
@@ -28,7 +28,7 @@ smartquotes = False  # it would turn the two hyphens of a flag into a dash
 default_role = "code"
 add_module_names = False
 # Inherited members are shown, unless they come from one of these classes of other libraries.
-_LIBRARY_BASES = "tuple,dict,Env,Wrapper,ObservationWrapper,Module,BasePolicy,ActorCriticPolicy,DQNPolicy"
+_LIBRARY_BASES = "float,tuple,dict,Env,Wrapper,ObservationWrapper,Module,BasePolicy,ActorCriticPolicy,DQNPolicy"
 autodoc_default_options = {"members": True, "inherited-members": _LIBRARY_BASES}
 autodoc_member_order = "bysource"
 autodoc_typehints = "description"

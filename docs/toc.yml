@@ -27,6 +27,7 @@ subtrees:
       - file: docs/benchmark
       - file: docs/suites
       - file: docs/sweeps
+      - file: docs/studies
       - file: docs/logs
       - file: docs/service
   - caption: Methods and results

@@ -1,4 +1,4 @@
-"""Pin the public names, their signatures and the commands' flags in tests/public_api.txt."""
+"""What is public, for the tests and the API reference. As a script, it pins that in public_api.txt."""
 
 import dataclasses
 import importlib
