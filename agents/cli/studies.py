@@ -14,7 +14,6 @@ from agents.cli import options
 from agents.cli.logs import Reader, reads_logs
 from agents.cli.options import Jobs, Json, RunCount, Scheduler, Seed
 from agents.cli.output import json_document, say, show
-from agents.registry import SUITE_AGENTS
 from agents.storage import check_writable, new_run_folder
 from offline_bandit_env.logs.log import goal_for
 
@@ -51,8 +50,8 @@ def suite(
     ] = None,
     domain: Annotated[str | None, typer.Option(metavar="COLUMN", help="Each row's site or time.")] = None,
     label: Annotated[str | None, typer.Option(metavar="COLUMN", help="Each row's class, which earns 1.")] = None,
-    agents: options.Agents = SUITE_AGENTS,
-    reference: Annotated[str, typer.Option(help="The agent whose regret counts as 1.")] = "ada-ucb",
+    agents: options.Agents = None,
+    reference: Annotated[str | None, typer.Option(help="Its regret counts as 1; by default it has no log.")] = None,
     tune: Annotated[list[str] | None, typer.Option(metavar="GRID", help=_TUNE_HELP)] = None,
     horizon: Annotated[int | None, typer.Option(help="Rounds in a run; by default 10,000, or a site's total.")] = None,
     runs: options.RunsThatSuit = None,

@@ -33,7 +33,6 @@ from offline_bandit_env.core import GymEnv, ProblemSpec, offline_env_in
 from offline_bandit_env.scenarios import make_env
 from offline_bandit_env.suites import CONTROL_SUITES, Task
 
-REFERENCE = "ada-ucb"
 SHIPPED: dict[str, Callable[[], list[Task]]] = {
     "flights": suites.flights_tasks,
     "bikes": suites.bike_tasks,
@@ -42,7 +41,7 @@ SHIPPED: dict[str, Callable[[], list[Task]]] = {
 }
 # By the kind of env, the default agents and reference.
 _LINEUPS = {
-    "bandit": (SUITE_AGENTS, REFERENCE),
+    "bandit": (SUITE_AGENTS, "ada-ucb"),
     "contextual": (TABLE_AGENTS, "lin-ucb"),
     "mdp": (BIKE_AGENTS, "ucbvi"),
     "control": (CONTROL_AGENTS, "off-policy"),
@@ -53,10 +52,10 @@ NamedEnvs: TypeAlias = Mapping[str | tuple[str, str], GymEnv | Callable[[], GymE
 
 def run_suite(
     table: object = None,
-    agents: Lineup = SUITE_AGENTS,
+    agents: Lineup | None = None,
     *,
     tasks: str | NamedEnvs | None = None,
-    reference: str = REFERENCE,
+    reference: str | None = None,
     horizon: int | None = None,
     runs: int | None = None,
     seed: int = 0,
@@ -84,8 +83,10 @@ def run_suite(
             None plays a built-in suite.
         tasks: The built-in suite: "flights", the default, "rentals", "bikes", "control", or its halves "pendulum" and
             "cartpole". Or it is a dict of envs, or of functions that make one, by name. The names of envs that share
-            data are pairs of a problem and a site. Each kind of env has its own default agents and reference.
+            data are pairs of a problem and a site.
+        agents: As in `benchmark`. None means several that suit the kind of env.
         reference: The label or name of the agent that the scores are relative to. It joins `agents` if it is not there.
+            None means one that ignores the log, which for the K-armed env is "ada-ucb".
         horizon: The rounds of a run. None means 10,000 for the flights, or the task's own.
         ordered: Whether a site's log holds only the earlier sites, as in a backtest, and not all others of its problem.
         bias_bound: The bias bound V for the agents that read it, in any form that the env takes. None means that of
@@ -113,16 +114,14 @@ def run_suite(
     else:
         played = _tasks(source, table, bool(ordered), sheet, decimal, domain, label)
     specs, reference = _lineup(agents, reference, source, _spec_of(_env_of(played[0], given)).kind)
-    grids = dict(tune) if isinstance(tune, Mapping) else tune
-    tuning_problems = grids.pop("problems", None) if isinstance(grids, dict) else None
     folder = Path(out) if out else None
-    search = Search(grids or {}, list(specs), folder)
+    search = Search(tune or {}, list(specs), folder)
     lineup = search.entrants(specs, {})
     if source == "bikes" and str(bias_bound) == "oracle":
         given["transition_bound"] = "oracle"
     if source not in CONTROL_SUITES and not any(may_read_bound(entrant.example) for entrant in lineup.values()):
         given.setdefault("bias_bound", math.inf)  # spares the advice
-    for_tuning = _problems_for_tuning(played, tuning_problems) if search.grids else []
+    for_tuning = _problems_for_tuning(played, search.problems) if search.grids else []
     tuning_tasks = [task for task in played if task.problem in for_tuning]
     played = [task for task in played if task.problem not in for_tuning]
     trial_of = partial(_trial, given=given, specs=specs, runs=runs, seed=int(seed))
@@ -196,11 +195,11 @@ def _tasks(
     return suites.table_tasks(table, ordered, sheet, decimal) if source == "table" else SHIPPED[source]()
 
 
-def _lineup(agents: Lineup, reference: str, source: str, kind: str) -> tuple[dict[str, AgentSpec], str]:
+def _lineup(agents: Lineup | None, reference: str | None, source: str, kind: str) -> tuple[dict[str, AgentSpec], str]:
     """The agents by label, and that of the reference, which is among them."""
     own_agents, own_reference = _LINEUPS[kind]
-    specs = labelled(own_agents if agents == SUITE_AGENTS else agents)
-    if reference == REFERENCE:
+    specs = labelled(own_agents if agents is None else agents)
+    if reference is None:
         reference = BIKE_REFERENCE if source == "bikes" else own_reference
     if reference not in specs:  # it may be the text of an agent that has a label
         reference = next((label for label, spec in specs.items() if spec == reference), reference)

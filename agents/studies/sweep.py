@@ -82,6 +82,8 @@ def run_sweep(file: Path, out: Path, jobs: int, scheduler: str | None, command: 
         if reference not in list(specs):
             raise unknown_name("reference", reference, specs)
         search = Search(document.pop("tune", {}), list(specs), out)
+        if search.problems is not None:
+            raise ValueError("tune takes problems only in a suite; a sweep tunes on all its cells")
         trials, failures = _trials(document, specs, file.parent, search)
     except UnicodeDecodeError as error:
         raise ValueError(f"{file}: TOML must be saved as UTF-8; {error}") from error

@@ -59,6 +59,7 @@ class Search:
         self._out = out
         self._entrants: dict[tuple[object, str], Entrant] = {}
         self._run_settings = {}
+        self.problems: object = None  # on which a suite is to tune
         self.grids: defaultdict[str, dict[str, list[Any]]] = defaultdict(dict)
         for key, value in tune.items():
             label, _, option = str(key).rpartition(".")
@@ -68,8 +69,11 @@ class Search:
                 self._add_grid(label, {option: value}, labels)
             elif key == "runs":
                 self._run_settings["runs"] = whole_number("the runs of tune", value, 1, MAX_TUNING_RUNS)
+            elif key == "problems":
+                self.problems = value
             else:
-                raise ValueError(f"tune takes runs, and grids such as {labels[0]}.option, but not the key {key!r}")
+                takes = f"tune takes runs, and grids such as {labels[0]}.option, but not the key {key!r}"
+                raise ValueError(f"{takes}. In a file, a sweep's own keys go above [tune]")
         if tune and not self.grids:
             raise ValueError(f"tune has no grid; give one as {labels[0]}.option = [...]")
 

@@ -70,12 +70,12 @@ def test_the_latex_table_marks_the_best_its_ties_and_an_invalid_bound():
     # With three runs, the margin is 4.303 standard errors. Paired with a, b is 1 ± 7.5 behind and c is exactly 2.
     results = [cell([], a=[9, 10, 11], b=[7, 11, 15], c=[11, 12, 13]), cell(["0"], a=[5] * 3, b=[4] * 3, c=[4] * 3)]
     lines = regret_table([{"x_y": 1}, {"x_y": 2}], results).splitlines()
-    assert lines[3] == r"x\_y & 1 & 2$^\ast$ \\"
-    assert lines[5:8] == [
+    assert lines[4] == r"X y & 1 & 2$^\ast$ \\"
+    assert lines[6:9] == [
         r"a & $\mathbf{10.0} \pm 2.5$ & $5.00 \pm 0.00$ \\",
         r"b & ${}^\dagger 11.0 \pm 9.9$ & $\mathbf{4.00} \pm 0.00$ \\",
         r"c & $12.0 \pm 2.5$ & $\mathbf{4.00} \pm 0.00$ \\",
     ]
     settings_down = regret_table([{"x": x} for x in range(4)], results * 2).splitlines()
-    assert settings_down[3] == r"x & a & b & c \\"
-    assert settings_down[6].startswith(r"1$^\ast$ & $5.00")
+    assert settings_down[4] == r"X & a & b & c \\"
+    assert settings_down[7].startswith(r"1$^\ast$ & $5.00")

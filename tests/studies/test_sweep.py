@@ -326,7 +326,7 @@ def test_a_trained_model_is_known_by_its_weights(sweep, tmp_path):
         (GRID + 'identify = "yes"', "identify must be true or false"),
         ('agents = ["ucbvi"]\nscenario = "mdp-tight"\nbatch = [1, 5]', "batch is for bandits"),
         ('agents = ["ucbvi"]\nscenario = ["mdp-tight", "tight"]', "UCBVI does not play"),
-        ("runs = 5", "agents must list"),
+        ("runs = 5", "agents must name"),
         ("runs = = 5", "line 1"),
     ],
     ids=lambda value: value[-20:],
