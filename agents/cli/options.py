@@ -13,8 +13,8 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON document; all
 Seed = Annotated[int, typer.Option(help="The same seed gives the same numbers.")]
 Jobs = Annotated[int, typer.Option(help="Processes to use; -1 for all cores. It changes no number.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
-AGENTS_HELP = "Between commas: name, name[option=value], module:Class or rl:DIR."
-Agents = Annotated[str, typer.Option(help=AGENTS_HELP)]
+_AGENTS_HELP = "Between commas: name, name[option=value], module:Class or rl:DIR. By default, those that suit."
+Agents = Annotated[str | None, typer.Option(help=_AGENTS_HELP)]
 RunCount = Annotated[int, typer.Option(help="Episodes for each agent, on paired seeds.")]
 RunsThatSuit = Annotated[int | None, typer.Option(help="Paired runs of each agent; 100, or 5 on a Gymnasium env.")]
 ArmCount = Annotated[int | None, typer.Option("--n-arms", help="Arms of a random scenario; 4 by default.")]

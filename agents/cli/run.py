@@ -63,7 +63,7 @@ def run(
     reference_return: Annotated[float | None, typer.Option(help="The return to measure regret from.")] = None,
     shift: Annotated[float | None, typer.Option(help="The size of a simulated scenario's shift; 0 is none.")] = None,
     shift_kind: Annotated[str | None, typer.Option(help="What shifts in an MDP: both, rewards or transitions.")] = None,
-    agents: Annotated[str | None, typer.Option(help=f"{options.AGENTS_HELP} By default, those that suit.")] = None,
+    agents: options.Agents = None,
     runs: options.RunsThatSuit = None,
     horizon: Annotated[int | None, typer.Option(help="Steps in a run; by default the scenario's.")] = None,
     bias_bound: Bound = None,

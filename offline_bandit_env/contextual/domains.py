@@ -1,5 +1,6 @@
 """A suite's table of labelled rows, each of which belongs to a domain. All its other columns are features."""
 
+import unicodedata
 from typing import NamedTuple
 
 import numpy as np
@@ -81,4 +82,12 @@ def _one_hot(table: RawTable, cells: pl.Series) -> list[Floats]:
 def _names(table: RawTable, cells: pl.Series, limit: int, remedy: str) -> pl.Series:
     names = cells.str.normalize("NFC").str.replace(r"^(-?\d+)[.,]0$", "${1}")  # a spreadsheet makes 7.0 into 7
     table.check_limit(f"values in the column {table.columns[cells.name]!r}", names.n_unique(), limit, remedy)
+    spellings: dict[str, str] = {}
+    for name in names.unique(maintain_order=True):
+        other = spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if other != name and len(name) > 1:  # a lone letter is a code, whose case may count
+            column = table.columns[cells.name]
+            raise ValueError(
+                f"{table.name}: the column {column!r} has {other!r} and {name!r}. Spell them alike or apart"
+            )
     return names

@@ -47,6 +47,8 @@ def test_a_table_reads_the_same_however_it_is_saved(tmp_path, way):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
+        ("blue,well", "blue,Well", "the column 'outcome' has 'well' and 'Well'"),
+        ("Bonn,22", "Bonn.,22", "the column 'site' has 'Bonn' and 'Bonn.'"),
         ("40", "", "line 3: the column 'age' has no value"),
         ("40", "NA", "line 3: the column 'age' has no value"),
         ("40", "None", "line 3: the column 'age' has no value"),
