@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from agents.benchmark.records import Entry, Runs, summary_by_agent
-from agents.benchmark.tables import HINDSIGHT_MARKS, measured, subject
+from agents.benchmark.tables import HINDSIGHT_MARKS, measured, step_word, subject
 from agents.reporting.exports import latex_table, latex_text
 from agents.reporting.wording import heading_of, number
 
@@ -16,7 +16,7 @@ _SPEC = re.compile(r"(?:[a-z_][\w.]*:)?([\w-]+)(?:\[(\w+=[^\[\]]*)\])?")  # modu
 
 
 def latex_regret_table(entries: Sequence[Entry], remarks: Sequence[str] = ()) -> str:
-    """Whichever are more, settings or agents, run down the page. The `remarks` are plain text."""
+    """Whichever are more, settings or agents, run down the page. The `remarks` are LaTeX."""
     swept, _, results = zip(*entries, strict=True)
     keys = [latex_text(heading_of(key)) for key in swept[0]]
     agents, left_out = latex_names(list(results[0].records))
@@ -29,10 +29,12 @@ def latex_regret_table(entries: Sequence[Entry], remarks: Sequence[str] = ()) ->
             names[-1] += r"$^\ast$"
     cells = [_cells(result) for result in results]
     runs = " or ".join(f"{runs:,}" for runs in sorted({len(result.seeds) for result in results}))
-    notes = [rf"Mean {measured(results[0])} of {runs} runs $\pm$ its 95\% margin.", MARKS]
+    horizons = {result.rounds[-1] for result in results}
+    length = f" of {horizons.pop():,} {step_word(results[0])}s" if len(horizons) == 1 else ""
+    notes = [rf"Mean {measured(results[0])} of {runs} runs{length} $\pm$ its 95\% margin.", MARKS]
     if any(result.invalid_arms for result in results):
         notes.append(_INVALID)
-    notes += [*left_out, *map(latex_text, remarks)]
+    notes += [*left_out, *remarks]
     if len(results) >= len(agents):
         rows = [[*keys, *agents], *([*names, *row] for names, row in zip(settings, cells, strict=True))]
         return latex_table(rows, len(keys), notes)

@@ -33,12 +33,13 @@ def curve_names(result: Runs) -> list[str]:
 
 
 def curve_figure(result: Runs, name: str | None = None, is_narrow: bool = False) -> Figure:
-    """The agents' curves of that name, or their main ones, with the legend in the order of their ends."""
+    """The agents' curves of that name, or their main ones, where a legend at the side is in the order of their ends."""
     name = name or curve_names(result)[0]
     figure = column_figure() if is_narrow else new_figure(8, 4.5)
     axes = figure.subplots()
     lines = draw_curves(axes, result, name)
-    lines = dict(sorted(lines.items(), key=lambda entry: -result.curve(entry[0], name)[0][-1]))
+    if not is_narrow:
+        lines = dict(sorted(lines.items(), key=lambda entry: -result.curve(entry[0], name)[0][-1]))
     if name in ("return", "evaluation_return") and result.settings.get("reference_return") is not None:
         lines["The reference"] = axes.axhline(result.settings["reference_return"], color="0.3", linestyle=":")
     means = np.concatenate([line.get_ydata() for line in lines.values()])

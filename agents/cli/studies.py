@@ -1,5 +1,6 @@
 """The commands that play many cells: `demo`, `suite`, `paper` and `sweep`."""
 
+import re
 import sys
 import tomllib
 from collections.abc import Iterator
@@ -73,7 +74,7 @@ def suite(
 
     play = partial(run_suite, tasks=tasks, reference=reference, horizon=horizon, runs=runs, seed=seed, ordered=ordered)
     with json_document(json) as document:
-        play = partial(play, domain=domain, label=label, tune=_grids(tune or []))
+        play = partial(play, domain=domain, label=label, tune=dict(map(_grid, tune or [])))
         log = read(file) if file and not (domain or label) and _is_log(file, read) else None
         if log and len(log.periods) < 2:
             raise ValueError(f"{file} is no table of sites, and has no periods. Give --period, or --domain and --label")
@@ -134,11 +135,13 @@ def sweep(
         raise typer.Exit(1)
 
 
-def _grids(lines: list[str]) -> dict[str, object]:
+def _grid(line: str) -> tuple[str, object]:
+    """An agent's text may hold = too, within its brackets."""
+    key, *values = re.split(r"=(?![^\[]*\])", line, maxsplit=1)
     try:
-        return tomllib.loads("\n".join(lines))
+        return key.replace('"', "").strip(), tomllib.loads(f"values = {''.join(values)}")["values"]
     except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"--tune takes TOML, as in 'ucbvi.noise_bonus=[0.5,1]': {error}") from error
+        raise ValueError(f"cannot read --tune {line!r}; write it as 'ucbvi.noise_bonus=[0.5,1]'") from error
 
 
 def _is_log(file: Path, read: Reader) -> bool:

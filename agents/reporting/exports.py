@@ -64,11 +64,12 @@ def latex_table(rows: Sequence[Sequence[str]], text_columns: int, notes: Sequenc
     alignment = "l" * text_columns + "r" * (len(rows[0]) - text_columns)
     return "\n".join(
         [
-            r"% Needs \usepackage{booktabs}",
+            r"% Needs \usepackage{booktabs}. With graphicx, it shrinks to the width of the line if need be.",
             r"{\small\setlength{\tabcolsep}{4pt}\sbox2{%",
             rf"\begin{{tabular}}{{{alignment}}}",
             *[r"\toprule", heading, r"\midrule", *body, r"\bottomrule"],
             r"\end{tabular}}%",
+            r"\ifdefined\resizebox\ifdim\wd2>\linewidth\sbox2{\resizebox{\linewidth}{!}{\usebox2}}\fi\fi",
             r"\begin{minipage}{\wd2}\usebox2\par\smallskip\footnotesize\raggedright",
             *notes,
             "\\end{minipage}}\n",

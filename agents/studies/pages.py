@@ -1,5 +1,6 @@
 """The page, the plots and the tables in the folder of a finished sweep or suite."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from itertools import starmap
@@ -14,11 +15,10 @@ from agents.benchmark.plots import CURVE_TITLES, METRIC_TITLES, curve_figure, cu
 from agents.benchmark.records import Entry, entry_rows
 from agents.reporting.exports import latex_table, latex_text, write_csv, write_page
 from agents.reporting.report import Block, Note, Report, Section, Table, notes
-from agents.reporting.wording import WHAT_REGRET_IS, describe, describe_versions, number
+from agents.reporting.wording import WHAT_REGRET_IS, describe, describe_versions, interval, number
 from agents.storage import write_atomically
 from agents.studies.aggregates import STATISTICS
 from agents.studies.plots import (
-    EDGE,
     aggregates_figure,
     improvement_figure,
     tasks_figure,
@@ -30,7 +30,6 @@ from agents.studies.store import write_study
 
 MAX_CURVE_PLOTS = 12
 SAMPLED_CURVE_PLOTS = 4  # of a larger sweep
-MAX_LATEX_TASKS = 40  # of a suite; more do not fit on a page
 
 
 def write_sweep_outputs(folder: Path, title: str, study: StudyResult, recipe: str, warnings: list[str]) -> None:
@@ -48,20 +47,22 @@ def write_sweep_outputs(folder: Path, title: str, study: StudyResult, recipe: st
     sections.append(_curves_section(entries, plots))
     if not entries[0].swept:
         sections += pulls_sections(entries[0].result, plots)
-    _write_tables(folder, study, by_task=True)
+    _write_tables(folder, study, "table.tex", _latex_tuning(study, "seeds"))
     write_page(folder / "report.html", Report(title, [*sections, how_to_repeat(entries, recipe)], warnings))
 
 
 def write_suite_outputs(folder: Path, result: SuiteResult) -> None:
     """Write a suite's plots/, page and tables."""
     write_csv(folder / "tasks.csv", task_rows(result))
-    _write_tables(folder, result, by_task=len(result.tasks) <= MAX_LATEX_TASKS or not result.ranking)
+    remarks = _latex_tuning(result, "problems")
+    _write_tables(folder, result, "tasks.tex", remarks)
+    write_atomically(folder / "table.tex", _latex_scores(result, remarks).encode())
     plots = PlotFolder(folder / "plots")
     summary = suite_report(result)
     unit = "" if (result.reward_sds == 1).all() else " in units of each task's reward standard deviation"
     dots = Note(
         "Each dot is one task, and tasks.csv has its numbers. A dot to the right of the line is a task on which the "
-        f"agent lost to {result.reference}. Ratios beyond {EDGE} or 1/{EDGE} are drawn at those values."
+        f"agent lost to {result.reference}."
     )
     figure = tasks_figure(result.regret, result.reference, result.scores)
     settings = describe({name: result.settings[name] for name in ("seed", "ordered")})
@@ -98,18 +99,34 @@ def _study_sections(study: StudyResult, plots: PlotFolder) -> Iterator[Section]:
         yield Section(section.heading, [*section.blocks, Table(["Setting", "On the tuning seeds"], rows)])
 
 
-def _write_tables(folder: Path, study: StudyResult, by_task: bool) -> None:
+def _write_tables(folder: Path, study: StudyResult, table_of_tasks: str, remarks: Sequence[str]) -> None:
     write_study(folder, study)
     write_csv(folder / "table.csv", entry_rows(study.entries))
-    tuned = "; ".join(f"{label}, {describe(tuning.chosen)}" for label, tuning in study.tuning.items())
-    remarks = [f"Tuned on other seeds: {tuned}."] if tuned else []
-    aggregates = _latex_aggregates(study, remarks) if study.ranking else ""
-    if aggregates:
-        write_atomically(folder / "aggregates.tex", aggregates.encode())
+    write_atomically(folder / table_of_tasks, latex_regret_table(study.entries, remarks).encode())
+    if study.ranking:
+        write_atomically(folder / "aggregates.tex", _latex_aggregates(study, remarks).encode())
     else:
         (folder / "aggregates.tex").unlink(missing_ok=True)
-    table = latex_regret_table(study.entries, remarks) if by_task else aggregates
-    write_atomically(folder / "table.tex", table.encode())
+
+
+def _latex_tuning(study: StudyResult, held_out: str) -> list[str]:
+    names = dict(zip(study.labels, latex_names(study.labels)[0], strict=True))
+    chosen = [f"{names[label]}, {latex_text(describe(tuning.chosen))}" for label, tuning in study.tuning.items()]
+    return [f"Tuned on other {held_out}: {'; '.join(chosen)}."] if chosen else []
+
+
+def _latex_scores(result: SuiteResult, remarks: Sequence[str]) -> str:
+    names, left_out = latex_names(result.labels)
+    scores = result.scores
+    best = next(iter(scores))
+    rows = [["Agent", "Score", r"95\% interval"]]
+    for name, label in zip(names, result.labels, strict=True):
+        ratio, low, high = scores[label]
+        score = latex_estimate(ratio, math.nan, 1, ratio == scores[best].ratio, result.compare(label, best).low <= 0)
+        rows.append([name + marked(result, label), score, interval(low, high, "${:.2f}$".format)])
+    reference = names[result.labels.index(result.reference)]
+    method = f"Total regret as a share of that of {reference}, with a jackknife over problems. Lower is better."
+    return latex_table(rows, 1, [f"{latex_text(suite_report(result).title)}.", method, MARKS, *left_out, *remarks])
 
 
 def _latex_aggregates(study: StudyResult, remarks: Sequence[str]) -> str:
@@ -124,7 +141,7 @@ def _latex_aggregates(study: StudyResult, remarks: Sequence[str]) -> str:
             is_tied = not is_best and differences(label, best)[column].low <= 0
             row.append(latex_estimate(value, value.high - value, 1, is_best, is_tied))
     method = r"IQM: interquartile mean. $\pm$: 95\% margin from a stratified bootstrap."
-    notes = [*map(latex_text, what_is_aggregated(study)), method, MARKS, *left_out, *map(latex_text, remarks)]
+    notes = [*map(latex_text, what_is_aggregated(study)), method, MARKS, *left_out, *remarks]
     return latex_table([["Agent", *STATISTICS], *rows], 1, notes)
 
 

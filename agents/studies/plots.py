@@ -22,6 +22,7 @@ from offline_bandit_env.scenarios import CONTROL_ID
 MAX_PLOTS_PER_SETTING = 6
 WIDE_RANGE = 20  # the ratio of the largest mean to the smallest, beyond which their axis is logarithmic
 EDGE = 32  # shares beyond this, or below its inverse, are drawn at the edge
+MARKERS = "os^DvP"
 THRESHOLDS = 60  # of a profile
 
 
@@ -31,10 +32,12 @@ def aggregates_figure(ranking: Mapping[str, Aggregate], goal: str) -> Figure:
     axes = figure.subplots()
     rows = np.arange(len(ranking))
     lines = {}
-    for position, (name, marker) in enumerate(zip(STATISTICS, "os^", strict=True)):
+    for position, (name, marker) in enumerate(zip(STATISTICS, MARKERS, strict=False)):
         column = [aggregate[position] for aggregate in ranking.values()]
-        lines[name] = _draw_intervals(axes, column, rows + 0.25 * (position - 1), marker, colour_of(position))
+        lines[name] = _draw_intervals(axes, column, rows + 0.22 * (position - 1), marker, colour_of(position))
     _finish_rows(axes, list(ranking), 1, f"Relative {METRIC_TITLES[goal].lower()}")
+    for row in rows[1::2]:
+        axes.axhspan(row - 0.5, row + 0.5, color="0.95", zorder=0)
     values = np.array(list(ranking.values()))
     if 0 < WIDE_RANGE * values.min() < values.max():
         _log_shares(axes, values.min() / 2, values.max() * 2)
@@ -86,7 +89,7 @@ def tasks_figure(regret: Mapping[str, Floats], reference: str, scores: Mapping[s
         ratio, low, high = np.clip(scores[agent], 1 / EDGE, EDGE)
         axes.plot([low, high], [row, row], color="black", linewidth=2)
         (total,) = axes.plot(ratio, row, "D", color="black", markerfacecolor="white", markersize=6)
-    _finish_rows(axes, agents, 1, "Relative regret")
+    _finish_rows(axes, agents, 1, f"Relative regret, cut at 1/{EDGE} and {EDGE}")
     _log_shares(axes, max(axes.get_xlim()[0], 0.85 / EDGE), min(axes.get_xlim()[1], EDGE / 0.85))
     add_legend_below(figure, {"One task": dots, "Score, 95% interval": total})
     return figure
@@ -108,7 +111,7 @@ def _finish_rows(axes: Axes, labels: Sequence[str], level: float, x_label: str) 
 
 def _log_shares(axes: Axes, lowest: float, highest: float) -> None:
     axes.set(xscale="log", xlim=(lowest, highest))
-    subs = (1,) if highest > 100 * lowest else (1, 2, 5) if highest > 5 * lowest else (1, 1.5, 2, 3, 5, 7)
+    subs = (1, 3) if highest > 100 * lowest else (1, 2, 5) if highest > 5 * lowest else (1, 1.5, 2, 3, 5, 7)
     axes.xaxis.set_major_locator(LogLocator(subs=subs))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
     axes.minorticks_off()
@@ -141,12 +144,14 @@ def _trend_figure(entries: Sequence[Entry], key: str) -> Figure:
     for position, agent in enumerate(agents):
         mean, _, low, high = np.array([_mean_over(by_value[value], agent, metric) for value in values]).T
         if numeric and key == "shift" and _ignores_log(entries[0].result.records[agent]):
-            lines[f"{agent} (no log)"] = draw_band(axes, x, (mean, low, high), position)
+            name = agent if "no log" in agent.lower() else f"{agent} (no log)"
+            lines[name] = draw_band(axes, x, (mean, low, high), position)
         elif numeric:
             lines[agent] = draw_band(axes, x, (mean, low, high), position, marker="o")
         else:  # names have no order for a line to follow
             offset = 0.5 * ((position + 0.5) / len(agents) - 0.5)
-            lines[agent] = axes.errorbar(x + offset, mean, high - mean, fmt="o", color=colour_of(position)).lines[0]
+            marker = MARKERS[position % len(MARKERS)]
+            lines[agent] = axes.errorbar(x + offset, mean, high - mean, fmt=marker, color=colour_of(position)).lines[0]
     if not numeric:
         axes.set_xticks(x, [str(value)[:24] for value in values], parse_math=False, rotation=20, ha="right")
         axes.set_xlim(-0.5, len(x) - 0.5)

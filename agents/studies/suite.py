@@ -23,7 +23,7 @@ from agents.benchmark.store import held_store
 from agents.engine.fingerprint import fingerprint
 from agents.live.advice import MIN_PERIODS, advise_bound
 from agents.registry import BIKE_AGENTS, BIKE_REFERENCE, CONTROL_AGENTS, SUITE_AGENTS, TABLE_AGENTS
-from agents.reporting.wording import named
+from agents.reporting.wording import counted, named
 from agents.studies.scores import SuiteResult
 from agents.studies.tuning import Search, Trial
 from offline_bandit_env import suites
@@ -131,7 +131,7 @@ def run_suite(
     if search.grids:
         units = np.array([task.reward_sd for task in tuning_tasks])
         play = partial(Study.play, jobs=jobs, scheduler=scheduler, progress="Tuning" if progress else "")
-        where = f"on each task of {named(*for_tuning)}, which the scores leave out"
+        where = f"on each task of {counted(len(for_tuning), 'problem')} that the scores leave out: {named(*for_tuning)}"
         tuning = search.run(list(map(trial_of, tuning_tasks)), units, play, where)
         cells = [search.cell(trial, tuning) for trial in trials]
     with held_store(folder) if folder else nullcontext() as store:
@@ -254,7 +254,8 @@ def _problems_for_tuning(tasks: list[Task], given: object) -> list[str]:
         if problem not in problems:
             raise unknown_name("problem", problem, problems)
     if set(chosen) == set(problems):
-        raise ValueError(f"a suite reports no problem that it tuned on, and it has no other than {named(*problems)}")
+        reason = f"a suite reports no problem that it tuned on, and it has no other than {named(*problems)}"
+        raise ValueError(f"{reason}. The sites or domains of one table are one problem, as their tasks share data")
     return list(chosen)
 
 

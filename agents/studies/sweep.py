@@ -115,7 +115,8 @@ def _agents(lineup: object) -> dict[str, str]:
     """Each agent's text, by its label."""
     specs = labelled(lineup) if isinstance(lineup, dict | list | str) else {}
     if not specs or not all(isinstance(spec, str) for spec in specs.values()):
-        raise ValueError('agents must name the agents to compare, as in ["min-ucb", "ucb1"] or { Ours = "min-ucb" }')
+        example = '["min-ucb", "ucb1"] or { Ours = "min-ucb" }'
+        raise ValueError(f"agents must name the agents to compare, above any [table], as in {example}")
     return {label: str(spec) for label, spec in specs.items()}
 
 

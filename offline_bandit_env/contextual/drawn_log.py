@@ -32,7 +32,7 @@ class Split(NamedTuple):
 
 def split_by_domain(domains: object, online_domain: object, ordered: bool) -> Split:
     """The log has the other domains or, if `ordered`, the earlier ones."""
-    if domains is None or online_domain is None:
+    if domains is None or online_domain is None or isinstance(domains, str):
         raise ValueError("give both domains, with one for each row, and online_domain, the one to play")
     cells = np.asarray(domains, dtype=object).reshape(-1)
     by_row = [str(domain) for domain in names_by_row("domains", cells, len(cells))]

@@ -4,11 +4,14 @@ import json
 import re
 
 import numpy as np
+import polars as pl
 import pytest
 from distributed import LocalCluster
 from helpers import SITES, Corridor, make, make_contextual, make_control, make_mdp
+from typer.testing import CliRunner
 
 from agents.benchmark import load_result
+from agents.cli import app
 from agents.studies import load_study, pages, run_suite
 from agents.studies.sweep import run_sweep
 
@@ -209,7 +212,7 @@ def test_a_suite_tunes_on_problems_that_it_leaves_out(module_folder, starts):
     assert result.tasks == [("q", "a"), ("r", "a"), ("s", "a")]
     assert {horizon for aim, _, horizon in starts() if aim == 5} == {11, 12, 16}
     assert result.scores["Mine"].ratio == result.aggregate("Mine").iqm == pytest.approx(0.2)
-    assert "on each task of “p”, “t”, which the scores leave out" in repr(result)
+    assert "2 problems that the scores leave out: “p”, “t”" in repr(result)
     tune = {"problems": ["q"], "Mine": {"aim": [3, 5]}}
     assert ("q", "a") not in run_suite(tasks=envs, agents=agents, reference="Base", runs=1, jobs=1, tune=tune).tasks
     assert {horizon for aim, _, horizon in starts() if aim == 5} == {13}
@@ -246,5 +249,17 @@ def test_a_suite_of_named_envs_of_two_kinds_has_the_aggregates_and_the_files_of_
         np.mean(result.regret["uniform"] / result.regret["ada-ucb"])
     )
     assert json.loads((tmp_path / "study.json").read_text())["aggregates"].keys() == {"uniform", "ada-ucb"}
-    assert r"Arms \& more & $" in (tmp_path / "table.tex").read_text()
+    assert r"Arms \& more & $" in (tmp_path / "tasks.tex").read_text()
+    assert r"ada-ucb & $\mathbf{1.00}$ & $1.00$ to $1.00$" in (tmp_path / "table.tex").read_text()
     assert (tmp_path / "plots" / "tasks.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_the_command_tunes_an_agent_by_its_text(module_folder, tmp_path):
+    pl.concat([SITES, SITES.with_columns(problem=pl.lit("q"))]).write_csv(tmp_path / "sites.csv")
+    mine = "wasteful:Wasteful[best=4]"
+    arguments = ["suite", str(tmp_path / "sites.csv"), "--agents", mine, "--reference", "wasteful:Wasteful", "--json"]
+    arguments += ["--runs", "2", "--jobs", "1", "--tune", "runs=1", "--tune"]
+    document = json.loads(CliRunner().invoke(app, [*arguments, f"{mine}.aim=[3, 4]"]).stdout)
+    assert document["tuning"][mine]["chosen"] == {"aim": 4}
+    assert document["aggregates"][mine]["mean"]["value"] == document["agents"][mine]["ratio"] == 0.25
+    assert "cannot read --tune" in str(CliRunner().invoke(app, [*arguments, "aim"]).exception)
