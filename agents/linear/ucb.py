@@ -155,9 +155,12 @@ def _init(offline_use: LogUse, correlations: Sequence[float], beta: float, info:
     pooled = [Trust(correlation) for correlation in correlations if arms.offline_counts.any()]
     online = [] if pooled and offline_use == "trusts" else [Trust(0.0)]
     check_memory(info, len(pooled) + len(online))
+    online_fits = init_fits(info, init_arms(info, "ignores"), online)
+    pooled_fits = init_fits(info, arms, pooled)
+    online_fits.baseline.mean[:] = pooled_fits.baseline.mean  # until the first reward, only the log tells their level
     return LinearState(
-        online=init_fits(info, init_arms(info, "ignores"), online),
-        pooled=init_fits(info, arms, pooled),
+        online=online_fits,
+        pooled=pooled_fits,
         offline_counts=arms.offline_counts,
         bias_bound=np.where(arms.offline_counts > 0, arms.bias_bound, np.inf),
         indices=arms.indices,

@@ -81,10 +81,10 @@ def run_suite(
         table: A file or a data frame with the columns "problem", "site", "arm", "n", "mean" and "sd", or a `Log` whose
             periods are the sites. Or it is any table with a `domain` and a `label`, or a dict of envs as in `tasks`.
             None plays a built-in suite.
+        agents: As in `benchmark`. None means several that suit the kind of env.
         tasks: The built-in suite: "flights", the default, "rentals", "bikes", "control", or its halves "pendulum" and
             "cartpole". Or it is a dict of envs, or of functions that make one, by name. The names of envs that share
             data are pairs of a problem and a site.
-        agents: As in `benchmark`. None means several that suit the kind of env.
         reference: The label or name of the agent that the scores are relative to. It joins `agents` if it is not there.
             None means one that ignores the log, which for the K-armed env is "ada-ucb".
         horizon: The rounds of a run. None means 10,000 for the flights, or the task's own.

@@ -316,6 +316,7 @@ def test_auto_ucbvi_s_effective_sample_sizes_follow_the_shift():
     kept, dropped = beliefs
     assert kept.worth.shape == (3, 2)
     # The guard allows 1/(1/m + √t/trust) = 231 at step 401.
-    assert 50 < kept.worth.min() <= kept.worth.max() <= 231
-    assert dropped.worth.max() < 10
+    assert 50 < kept.worth.max() <= 231
+    # A pair that is seldom played may yet be a replaced one, so it counts for less. The weakest hypothesis is κ = 0.2.
+    assert 0.2 <= dropped.worth.min() <= dropped.worth.max() < 1 < kept.worth.min()
     assert (kept.trust, dropped.trust) == pytest.approx((1, 0), abs=0.1)
