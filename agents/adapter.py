@@ -1,4 +1,4 @@
-"""The agent that plays a policy step by step, in plain Python."""
+"""The agent that plays a policy step by step: in plain Python, and a built-in one compiled once that pays."""
 
 import dataclasses
 import hashlib
@@ -14,17 +14,21 @@ import warnings
 from collections import ChainMap, defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, ClassVar, Generic, NoReturn, TypeGuard, cast
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, TypeAlias, TypeGuard, cast
 
 import numpy as np
 from numpy.random import Generator
 
-from agents.core import Agent, Floats, Info, Network, Policy, StateT, Transition
+from agents.compiler.fingerprint import is_ours
+from agents.compiler.native import compile_partial, pays, work_of
+from agents.core import NO_ACTION, Agent, Floats, Info, Network, Policy, StateT, Transition
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
 MAX_SCALE = 1e6  # of an option that has no natural limit
+STRETCH = 256  # steps in plain Python, after which an agent asks again whether to compile
 BANDITS = ("bandit", "contextual")
 # For an error: what each kind of env is called, and some agents that play it.
 _ADVICE = {
@@ -33,6 +37,7 @@ _ADVICE = {
     "mdp": "an MDP. Use a tabular agent, such as auto-ucbvi, a learner, or a class of your own with observe()",
     "control": "OfflineBiasedEnv-v0. Use a learner, such as sac or dqn, or a class of your own with observe()",
 }
+Pull: TypeAlias = tuple[Floats, float]  # its observation and its propensity
 LATE_REWARD = (
     "act() was called several times before update(), and the reward is put down to the last context. Where rewards "
     "come late, call defer(action) after each act(), or update(action, reward, context=context)"
@@ -54,6 +59,10 @@ class PolicyAgent(Generic[StateT]):
     """The base of every built-in agent. A subclass has its options as dataclass fields, and defines `to_policy`."""
 
     plays: ClassVar[tuple[str, ...]] = BANDITS  # the kinds of env
+    # Until a reset, these send `act` and `update` to the error that says so.
+    _t = 0
+    _next_stretch = 0
+    _in_a_bandit = False
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -75,14 +84,18 @@ class PolicyAgent(Generic[StateT]):
         self._in_a_bandit = info["kind"] in BANDITS
         self._action_count = np.asarray(info["offline_counts"]).shape[-1]
         self._state = self._policy_functions.init(info, self._rng)
-        self._is_bernoulli = info.get("reward_law") == "bernoulli"
-        self._observation_reader = self._policy_functions.reader(info)
+        is_bernoulli = info.get("reward_law") == "bernoulli"
+        self._lowest_reward = 0.0 if is_bernoulli else -sys.float_info.max
+        self._highest_reward = 1.0 if is_bernoulli else sys.float_info.max
+        self._read, blank = self._policy_functions.reader(info)
         self._t = 1
+        self._stretch_work = work_of(min(STRETCH, cast(int, info.get("horizon", STRETCH))), info)
+        self._play_plainly()
         # Of the last `act`.
-        self._acted_on = self._observation_reader.blank
+        self._acted_on = blank
         self._acted_propensity = math.nan
         self._open_acts = 0  # on new observations, since the last update or defer
-        self._pending_pulls: defaultdict[int, deque[Transition]] = defaultdict(deque)  # by action, the oldest first
+        self._pending_pulls: defaultdict[int, deque[Pull]] = defaultdict(deque)  # by action, the oldest first
 
     def act(self, observation: object = None) -> int:
         """Return the number of the next arm or action, counted from 0.
@@ -91,14 +104,14 @@ class PolicyAgent(Generic[StateT]):
             observation: The env's latest observation. A K-armed agent keeps its own statistics and ignores it, so it
                 may be None. A context may be an array, a pandas row, a data frame of one row or a dict.
         """
-        state = self._started()
-        seen = self._observation_reader.read(observation)
+        if self._t >= self._next_stretch:
+            self._compile_if_it_pays()
+        seen = self._read(observation)
         self._open_acts += seen is not self._acted_on
         self._acted_on = seen
-        action = self._policy_functions.select(state, seen, self._t, self._rng)
+        action, self._acted_propensity = self._choose(seen, self._t)
         if not 0 <= action < self._action_count:
             raise no_action_error(self, self._t)
-        self._acted_propensity = self._policy_functions.propensity(state, action)
         return action
 
     def update(self, action: int, reward: float, *, context: object = None) -> None:
@@ -110,20 +123,22 @@ class PolicyAgent(Generic[StateT]):
             context: The observation that `act` was given for that pull. It identifies the pull when rewards arrive out
                 of order, and may otherwise be None.
         """
-        state = self._started()
         if not self._in_a_bandit:
+            self._started()
             raise ValueError("in an MDP, call observe(observation, action, reward, next_observation, terminated)")
-        action = self._checked_action(action)
-        reward = self._checked_reward(reward)
+        if type(action) is not int or not 0 <= action < self._action_count:
+            action = self._checked_action(action)
+        if type(reward) is not float or not self._lowest_reward <= reward <= self._highest_reward:
+            reward = self._checked_reward(reward)
         if context is not None:
-            pull = self._pull_in(self._observation_reader.read(context), action)
-        elif self._pending_pulls[action]:
-            pull = self._pending_pulls[action].popleft()
+            seen, propensity = self._pull_in(self._read(context), action)
+        elif self._pending_pulls and self._pending_pulls[action]:
+            seen, propensity = self._pending_pulls[action].popleft()
         else:
             if self._open_acts > 1:
                 warnings.warn(LATE_REWARD, stacklevel=2)
-            pull = self._close_step(action)
-        self._policy_functions.update(state, pull._replace(reward=reward))
+            seen, propensity = self._close_step()
+        self._learn(seen, action, reward, seen, False, propensity)
 
     def observe(
         self, observation: object, action: int, reward: float, next_observation: object, terminated: bool
@@ -137,15 +152,13 @@ class PolicyAgent(Generic[StateT]):
             next_observation: The observation after the step.
             terminated: Whether the step ended the episode.
         """
-        state = self._started()
+        self._started()
         reward = self._checked_reward(reward)
-        transition = self._close_step(self._checked_action(action))._replace(
-            observation=self._observation_reader.read(observation),
-            reward=reward,
-            next_observation=self._observation_reader.read(next_observation),
-            terminated=bool(terminated),
-        )
-        self._policy_functions.update(state, transition)
+        action = self._checked_action(action)
+        before = self._read(observation)
+        after = self._read(next_observation)
+        _, propensity = self._close_step()
+        self._learn(before, action, reward, after, bool(terminated), propensity)
 
     def defer(self, action: int) -> None:
         """Record a pull whose reward will arrive later, as with batches or delayed feedback.
@@ -159,7 +172,7 @@ class PolicyAgent(Generic[StateT]):
         state = self._started()
         action = self._checked_action(action)
         self._policy_functions.defer(state, action, 1.0)
-        self._pending_pulls[action].append(self._close_step(action))
+        self._pending_pulls[action].append(self._close_step())
 
     @property
     def indices(self) -> Floats:
@@ -169,30 +182,51 @@ class PolicyAgent(Generic[StateT]):
         return np.full(self._action_count, np.nan) if indices_of is None else indices_of(state)
 
     def __getstate__(self) -> dict[str, object]:
-        """Without the policy's functions, as closures do not pickle."""
-        return {name: value for name, value in vars(self).items() if name != "_policy_functions"}
+        """Without the policy's functions, as closures and machine code do not pickle."""
+        left_out = "_policy_functions", "_choose", "_learn"
+        return {name: value for name, value in vars(self).items() if name not in left_out}
 
     def __setstate__(self, attributes: dict[str, object]) -> None:
         vars(self).update(attributes)
         if "_state" in attributes:
             self._policy_functions = self.to_policy()
+            self._play_plainly()
+
+    def _play_plainly(self) -> None:
+        choose, learn = _step_functions(self._policy_functions)
+        self._choose: Callable[[Floats, int], tuple[int, float]] = partial(choose, self._state, self._rng)
+        self._learn: Callable[..., None] = partial(learn, self._state, self._rng)
+        # A user's policy stays plain, as it may be in a debugger, or read a global that changes.
+        self._next_stretch = self._t if is_ours(type(self)) else sys.maxsize
+
+    def _compile_if_it_pays(self) -> None:
+        """Both kinds of function change the same arrays and generator, so one may take over at any step."""
+        fixed = self._started(), self._rng
+        choose, learn = _step_functions(self._policy_functions)
+        seen = self._acted_on
+        if pays(choose, (*fixed, seen, 0), self._stretch_work):
+            self._choose = compile_partial(choose, fixed, seen, 0)
+            self._learn = compile_partial(learn, fixed, seen, 0, 0.0, seen, False, 0.0)
+            self._next_stretch = sys.maxsize
+        else:
+            self._next_stretch = self._t + STRETCH
 
     def _started(self) -> StateT:
         if "_state" not in vars(self):
             raise ValueError(f"{type(self).__name__} was used before reset(info)")
         return self._state
 
-    def _close_step(self, action: int) -> Transition:
-        """The transition of the last `act`, still without its reward."""
+    def _close_step(self) -> Pull:
+        """That of the last `act`."""
         self._t += 1
         self._open_acts = 0
-        return Transition(self._acted_on, action, math.nan, self._acted_on, False, self._acted_propensity)
+        return self._acted_on, self._acted_propensity
 
-    def _pull_in(self, context: Floats, action: int) -> Transition:
+    def _pull_in(self, context: Floats, action: int) -> Pull:
         """Take the deferred pull of that context out of those that wait."""
         pending = self._pending_pulls[action]
         for place, pull in enumerate(pending):
-            if _is_same(pull.observation, context):
+            if _is_same(pull[0], context):
                 del pending[place]
                 return pull
         # It was never deferred. Its propensity is then known only if it was the last pull.
@@ -200,7 +234,7 @@ class PolicyAgent(Generic[StateT]):
         self.defer(action)
         self._open_acts = still_open
         pull = pending.pop()
-        return pull if _is_same(pull.observation, context) else pull._replace(observation=context, propensity=math.nan)
+        return pull if _is_same(pull[0], context) else (context, math.nan)
 
     def _checked_action(self, action: int) -> int:
         try:
@@ -214,7 +248,7 @@ class PolicyAgent(Generic[StateT]):
     def _checked_reward(self, reward: float) -> float:
         if not math.isfinite(reward):
             raise ValueError(f"the reward must be finite, not {reward!r}")
-        if self._is_bernoulli and not 0 <= reward <= 1:
+        if not self._lowest_reward <= reward <= self._highest_reward:
             raise ValueError(f"a Bernoulli reward must be in [0, 1], not {reward!r}")
         return float(reward)
 
@@ -239,6 +273,28 @@ class Identifier(PolicyAgent[StateT]):
         state = self._started()
         assert self._policy_functions.recommend is not None
         return self._policy_functions.recommend(state)
+
+
+def _step_functions(policy: Policy[StateT]) -> tuple[Callable[..., Any], Callable[..., None]]:
+    """All that `act` and `update` do to a state, as functions whose first arguments are the state and the generator."""
+    return _choosing(policy.select, policy.propensity), _learning(policy.update)
+
+
+@lru_cache(maxsize=1024)
+def _choosing(select: Callable[..., int], propensity_of: Callable[..., float]) -> Callable[..., tuple[int, float]]:
+    def choose(state: object, rng: Generator, observation: Floats, t: int) -> tuple[int, float]:
+        action = select(state, observation, t, rng)
+        return action, math.nan if action == NO_ACTION else propensity_of(state, action)
+
+    return choose
+
+
+@lru_cache(maxsize=1024)
+def _learning(update: Callable[..., None]) -> Callable[..., None]:
+    def learn(state: object, rng: Generator, *transition: Any) -> None:
+        update(state, Transition(*transition))
+
+    return learn
 
 
 def _is_same(first: Floats, second: Floats) -> bool:

@@ -92,6 +92,7 @@ class CustomAgent(PolicyAgent[State]):
             options = np.array([self._state.options])[0]
             shared = np.array([self._state.shared])[0]
             self._state = self._state._replace(options=options, shared=shared)
+            self._play_plainly()
 
     def _init(self, info: Info, rng: Generator) -> State:
         arms = init_arms(info, "bounds")

@@ -13,7 +13,7 @@ ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 TORCH = "torch==2.13.0"  # the one that the figures were measured with
-PEERS = ("SMPyBandits==0.9.7", "mabwiser", "river", "vowpalwabbit", "scipy<1.14")  # SMPyBandits needs the old SciPy
+PEERS = ("SMPyBandits==0.9.7", "mabwiser", "vowpalwabbit", "scipy<1.14")  # SMPyBandits needs the old SciPy
 
 
 def install(extras: str = "", *for_pip: str) -> None:

@@ -15,10 +15,8 @@ import time
 import tracemalloc
 import zipfile
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from subprocess import PIPE
 
 import gymnasium
 import numpy as np
@@ -32,17 +30,8 @@ from offline_bandit_env.core import GymEnv, offline_env_in
 HORIZON = 10_000
 RUNS = 1_000
 Job = tuple[int, Callable[[], object]]  # decisions, and the call that makes them
-TIMER = f"""
-import sys, time
-from agents.benchmark import benchmark
-from offline_bandit_env import OfflineBiasedBanditEnv
-for line in sys.stdin:
-    agent, scenario, n_arms, runs = line.split()
-    env = OfflineBiasedBanditEnv(scenario, n_arms=int(n_arms), horizon={HORIZON})
-    start = time.process_time()
-    benchmark(env, [agent], int(runs))
-    print(time.process_time() - start, flush=True)
-"""
+SHORT_BENCHMARK = """from agents.benchmark import benchmark; from offline_bandit_env import OfflineBiasedBanditEnv
+benchmark(OfflineBiasedBanditEnv(horizon=1000), ["min-ucb", "auto-ucb"], runs=3)"""
 
 
 def make(scenario: str = "figure-2", n_arms: int | None = None, horizon: int | None = None) -> GymEnv:
@@ -75,13 +64,6 @@ def noise_alone(runs: int, horizon: int) -> None:
     rng = np.random.Generator(np.random.SFC64(0))  # the env's, and NumPy's fastest
     for _ in range(runs):
         rng.standard_normal(horizon)
-
-
-def step_env(env: GymEnv, steps: int) -> None:
-    env.reset(seed=0)
-    for step in range(steps):
-        if any(env.step(step % 2)[2:4]):
-            env.reset()
 
 
 def fastest_seconds(calls: Mapping[str, Callable[[], object]], repeats: int) -> dict[str, float]:
@@ -126,9 +108,6 @@ def print_loops(with_peers: bool, repeats: int) -> None:
         "`min-ucb`, compiled, T = 100,000": playing(make(horizon=10 * HORIZON), "min-ucb", RUNS // 10),
         "A user's UCB, compiled": playing(env, users_ucb, RUNS // 5),
         "`min-ucb`, NumPy batched over runs": (RUNS * HORIZON, partial(batched_numpy_min_ucb, RUNS, HORIZON)),
-        "`min-ucb`, Gymnasium loop": playing(gymnasium.Wrapper(env), "min-ucb", 2),
-        "Env steps alone": (100_000, partial(step_env, env, 100_000)),
-        "CartPole-v1 steps alone": (30_000, partial(step_env, gymnasium.make("CartPole-v1"), 30_000)),
     }
     if importlib.util.find_spec("stable_baselines3"):
         jobs["A saved PPO network, on `mixed` at T = 200"] = playing(
@@ -147,51 +126,41 @@ def print_against(commit: str, repeats: int) -> None:
         with zipfile.ZipFile(io.BytesIO(archive)) as files:
             files.extractall(earlier)
         print_rates_against(Path(earlier), repeats)
-        print_first_run_against(Path(earlier))
+        print_first_runs(Path(earlier))
 
 
 def print_rates_against(earlier: Path, repeats: int) -> None:
-    """Each side runs in a process of its own, and they take turns."""
-    problems = [("figure-2", 4, 100), ("flights-lga-den", 4, 100), ("mixed", 4, 100), ("mixed", 100, 10)]
-    with ExitStack() as stack:
-        now, then = (
-            stack.enter_context(subprocess.Popen([sys.executable, "-c", TIMER], cwd=folder, stdin=PIPE, stdout=PIPE))
-            for folder in (ROOT, earlier)
-        )
-        print("| Times as fast |", *(f"`{name}`, K = {n_arms} |" for name, n_arms, _ in problems))
-        print("|---|" + "--:|" * len(problems))
-        for agent in ("auto-ucb", "ada-min-ucb", "min-ucb"):
-            ratios = [
-                [_seconds(then, agent, *problem) / _seconds(now, agent, *problem) for _ in range(8 * repeats)]
-                for problem in problems
-            ]
-            print(f"| `{agent}` |", *(f"{ratio:.2f} |" for ratio in np.median(ratios, axis=1)), flush=True)
-    print()
+    """The two sides take turns. The first turn of each fills its cache."""
+    turns = []
+    for folder in [ROOT, earlier] * (repeats + 1):
+        with mock.patch.dict(os.environ, PYTHONPATH=str(folder)):
+            turns.append(ask_peers("speed_rates.py", packages=("river", "--editable", str(ROOT))))
+    print("| Problem | Loop | Steps a second | Share of `env.step` | Times the earlier rate |\n|---|---|--:|--:|--:|")
+    for problem, loops in turns[0].items():
+        now, then = (np.max([[*turn[problem].values()] for turn in turns[side::2]], axis=0) for side in (2, 3))
+        for loop, own, old in zip(loops, now, then, strict=True):
+            print(f"| {problem} | {loop} | {own:,.0f} | {own / now[0]:.2f} | {own / old:.2f} |")
 
 
-def _seconds(side: subprocess.Popen[bytes], *job: object) -> float:
-    assert side.stdin
-    assert side.stdout
-    side.stdin.write(f"{' '.join(map(str, job))}\n".encode())
-    side.stdin.flush()
-    return float(side.stdout.readline())
-
-
-def print_first_run_against(earlier: Path) -> None:
-    """The whole command, once with an empty compile cache, and then the fastest of five with a full one."""
+def with_empty_cache(arguments: list[str], folder: Path = ROOT, compiling: str = "auto") -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        command = [sys.executable, "-m", "agents.cli", "run", "--scenario", "flights-lga-den", "--out", scratch]
-        command += ["--agents", "ada-min-ucb,min-ucb,pure-ucb,ucbs,hucb1,ucb1,thompson"]  # as defaults may differ
-        variables = os.environ | {"NUMBA_CACHE_DIR": scratch}
-        calls = {}
-        for side, folder in {"now": ROOT, "then": earlier}.items():
-            subprocess.run([sys.executable, "-m", "compileall", "-q", "agents", "offline_bandit_env"], cwd=folder)
-            calls[side] = partial(subprocess.run, command, cwd=folder, env=variables, capture_output=True, check=True)
-        print("| Compile cache | Now | Then | Ratio |\n|---|--:|--:|--:|")
-        for name, repeats in {"Empty": 1, "Full": 5}.items():
-            now, then = fastest_seconds(calls, repeats).values()
-            print(f"| {name} | {now:.1f} s | {then:.1f} s | {now / then:.2f} |")
-    print()
+        variables = os.environ | {"NUMBA_CACHE_DIR": scratch, "OFFLINE_BANDIT_COMPILE": compiling}
+        command = [sys.executable, *arguments, *(["--out", scratch] if "run" in arguments else [])]
+        subprocess.run(command, cwd=folder, env=variables, capture_output=True, check=True)
+
+
+def print_first_runs(earlier: Path, repeats: int = 3) -> None:
+    agents = "ada-min-ucb,min-ucb,pure-ucb,ucbs,hucb1,ucb1,thompson"  # as the defaults may differ
+    run = partial(with_empty_cache, ["-m", "agents.cli", "run", "--scenario", "flights-lga-den", "--agents", agents])
+    pairs = {"`run`, against the earlier commit": (run, partial(run, earlier))}
+    example = (ROOT / "README.md").read_text(encoding="utf-8").split("```python")[1].partition("```")[0]
+    for name, code in {"The README's example": example, "Three short runs": SHORT_BENCHMARK}.items():
+        call = partial(with_empty_cache, ["-c", code])
+        pairs[f"{name}, against plain Python"] = call, partial(call, compiling="never")
+    print("\n| With an empty cache | Seconds | Ratio |\n|---|--:|--:|")
+    for name, (own, other) in pairs.items():
+        seconds, base = fastest_seconds({"own": own, "other": other}, repeats).values()
+        print(f"| {name} | {seconds:.2f} | {seconds / base:.2f} |")
 
 
 def print_scaling(repeats: int) -> None:
@@ -217,10 +186,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--no-peers", action="store_true", help="skip the other bandit libraries")
     parser.add_argument("--repeats", type=int, default=5, help="the fastest of this many is reported")
-    parser.add_argument("--against", metavar="COMMIT", help="also compare with this earlier commit")
+    parser.add_argument("--against", metavar="COMMIT", help="time a user's loop and first runs, beside this commit")
     options = parser.parse_args()
-    print_agents(options.repeats)
-    print_loops(not options.no_peers, options.repeats)
     if options.against:
         print_against(options.against, options.repeats)
-    print_scaling(options.repeats)
+    else:
+        print_agents(options.repeats)
+        print_loops(not options.no_peers, options.repeats)
+        print_scaling(options.repeats)

@@ -8,7 +8,6 @@ from importlib.metadata import version
 
 import numpy as np
 from mabwiser.mab import MAB, LearningPolicy
-from river import bandit
 from SMPyBandits.Policies import UCB
 
 ROUNDS = 5_000
@@ -33,14 +32,7 @@ def mabwiser() -> None:
         policy.partial_fit([arm], [rewards[arm]])
 
 
-def river() -> None:
-    policy = bandit.UCB(delta=1, seed=0)
-    for rewards in REWARDS:
-        arm = policy.pull(ARMS)
-        policy.update(arm, rewards[arm])
-
-
 if __name__ == "__main__":
-    peers: dict[str, Callable[[], None]] = {"SMPyBandits": smpybandits, "MABWiser": mabwiser, "River": river}
+    peers: dict[str, Callable[[], None]] = {"SMPyBandits": smpybandits, "MABWiser": mabwiser}
     time = partial(timeit.repeat, number=1, repeat=7)
     print(json.dumps({f"{name} {version(name)}, UCB": ROUNDS / min(time(play)) for name, play in peers.items()}))

@@ -14,6 +14,19 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture
+def always_compiled(monkeypatch):
+    """The compiled loop takes runs however short, and the Gymnasium loop stays plain Python, to compare with."""
+    monkeypatch.setenv("OFFLINE_BANDIT_COMPILE", "always")
+    monkeypatch.setattr("agents.adapter.pays", lambda *_: False)
+
+
+@pytest.fixture(autouse=True)
+def compiled_where_that_is_tested(request):
+    if request.path.parent.name == "engine" or "both_loops" in request.node.name:
+        request.getfixturevalue("always_compiled")
+
+
+@pytest.fixture
 def cli(capsys):
     """Run `offline-bandit` in this process."""
 

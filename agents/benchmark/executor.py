@@ -28,7 +28,7 @@ from joblib import Parallel, cpu_count, delayed
 from agents.benchmark.jobs import Cell, Job, source_digest
 from agents.benchmark.lineup import TURN
 from agents.benchmark.records import Runs
-from agents.engine.fingerprint import Code, Survey, is_importable
+from agents.compiler.fingerprint import Code, Survey, is_importable
 
 CONNECT_SECONDS = 10
 MAX_JOBS_ON_DASK = 2000  # at a time

@@ -16,10 +16,10 @@ from gymnasium.wrappers import NormalizeReward
 from agents.adapter import PolicyAgent, can_play_many, check_plays, check_switch
 from agents.benchmark.lineup import TURN, Entrant, layers_of
 from agents.benchmark.records import AgentRecord, Curve, Runs, joined_notes
+from agents.compiler.fingerprint import OUR_PACKAGES, Survey, files_digest, fingerprint, is_library, is_ours
+from agents.compiler.native import NotCompilableError
 from agents.core import Agent, Network
 from agents.engine.compiled_loop import CompiledLoop, reason_not_to_compile
-from agents.engine.compiler import NotCompilableError
-from agents.engine.fingerprint import OUR_PACKAGES, Survey, files_digest, fingerprint, is_library, is_ours
 from agents.engine.gym_loop import run_gym_loop, run_side_by_side
 from agents.engine.metrics import Metrics, Place, Schedule, pull_columns
 from agents.learners import Learner
@@ -192,16 +192,19 @@ class Job(NamedTuple):
         schedule = self.cell.schedule
         obstacle = reason_not_to_compile(env, agent)
         place = Place(label, seeds[0], self.is_watched)
+        metrics = None
         with place.named_in_errors():
             if obstacle is None and isinstance(agent, PolicyAgent):
                 try:
-                    metrics = CompiledLoop(offline_env_in(env), agent, schedule, place)(seeds)
+                    loop = CompiledLoop(offline_env_in(env), agent, schedule, place)
+                    if loop.pays(len(seeds), self.cell.seeds[-1] - seeds[-1]):
+                        metrics = loop.compile()(seeds)
                 except NotCompilableError as error:
                     obstacle = str(error)
             if _can_play_side_by_side(agent, env):
                 obstacle = "a network, on many runs at once"
                 metrics = run_side_by_side(env, agent, schedule, seeds, place)
-            elif obstacle:
+            elif metrics is None:
                 metrics = run_gym_loop(env, agent, entrant.new, schedule, seeds, place)
         invalid_arms |= metrics.invalid_arms
         return _record(agent, offline_env_in(env), obstacle, metrics)

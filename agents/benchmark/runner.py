@@ -20,8 +20,8 @@ from agents.benchmark.lineup import Lineup, entrants
 from agents.benchmark.records import Runs, joined
 from agents.benchmark.result import Result
 from agents.benchmark.store import Store, held_run_folder
+from agents.compiler.native import on_cache_miss
 from agents.engine.compiled_loop import CompiledLoop
-from agents.engine.compiler import on_cache_miss
 from agents.engine.metrics import Place
 from agents.reporting.progress import Progress
 from offline_bandit_env.checks import whole_number
@@ -160,7 +160,7 @@ def _compile_last_first(cell: Cell) -> None:
     for label in reversed(cell.compiled[1:]):
         agent = cell.agents[label].example
         if isinstance(agent, PolicyAgent):
-            CompiledLoop(offline_env_in(cell.env()), agent, cell.schedule, Place(label))
+            CompiledLoop(offline_env_in(cell.env()), agent, cell.schedule, Place(label)).compile()
 
 
 def check_jobs(jobs: int) -> int:

@@ -4,16 +4,17 @@ import copy
 import time
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, Generic, NamedTuple, TypeAlias, cast
+from typing import Any, Generic, NamedTuple, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.random import Generator
 
 from agents.adapter import Identifier, PolicyAgent, no_action_error, reseed
 from agents.bandit.arms import ArmsStateT, Index, Select, set_rewards
+from agents.compiler.fingerprint import is_ours
+from agents.compiler.native import COMPILING_WORK, NotCompilableError, compile_for, not_inlined, pays, work_of
+from agents.compiler.stream import Stream
 from agents.core import Agent, Floats, Integers, Policy, StateT, Transition
-from agents.engine.compiler import NotCompilableError, Stream, compile_for, not_inlined
-from agents.engine.fingerprint import is_ours
 from agents.engine.metrics import Metrics, Place, Schedule
 from agents.engine.returns import Returns, add_episode
 from agents.engine.streaks import Ceilings, Line, shortcut_for
@@ -82,7 +83,7 @@ Advance: TypeAlias = Callable[[StateT, Generator, LoopState, int, int], int]
 
 
 class CompiledLoop(Generic[StateT]):
-    """Runs of one policy on one env, neither of which it changes. Making it compiles the policy."""
+    """Runs of one policy on one env, neither of which it changes."""
 
     def __init__(self, env: OfflineEnv, agent: PolicyAgent[StateT], schedule: Schedule, place: Place) -> None:
         self._place = place
@@ -117,10 +118,25 @@ class CompiledLoop(Generic[StateT]):
         assert draw.dynamics  # the env is bare
         self._initial = draw.dynamics.initial
         state, loop = self._prepare(place.seed, draw, self._metrics(1), 0)
-        play = run_block(self._policy, draw.dynamics, batch > 1, schedule.identify)
-        self._play = compile_for(play, is_ours(type(agent)) and is_ours(type(env)), state, self._rng_stream, loop, 0, 0)
-        if not is_ours(type(agent)):
+        self._block = run_block(self._policy, draw.dynamics, batch > 1, schedule.identify)
+        self._is_built_in = is_ours(type(agent)) and is_ours(type(env))
+        self._example = state, self._rng_stream, loop, 0, 0
+        self._work_of_a_run = work_of(env.horizon, draw.info)
+
+    def pays(self, runs: int, later_runs: int) -> bool:
+        """Whether to play those runs here, and not in plain Python.
+
+        A user's code always comes here, as it may behave otherwise once compiled, and a short trial must show that.
+        """
+        work = self._work_of_a_run if self._is_built_in else COMPILING_WORK
+        return pays(self._block, self._example, runs * work, later_runs * work)
+
+    def compile(self) -> Self:
+        """This comes before any run."""
+        self._play = compile_for(self._block, self._is_built_in, *self._example)
+        if not is_ours(type(self._agent)):
             self._check_against_python()
+        return self
 
     def __call__(self, seeds: Sequence[int]) -> Metrics:
         """Play one run for each seed."""

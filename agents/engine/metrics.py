@@ -9,9 +9,9 @@ from typing import NamedTuple, SupportsFloat
 import numpy as np
 from numpy.typing import NDArray
 
+from agents.compiler.fingerprint import is_users_module
 from agents.core import NO_ACTION, Floats, Integers
 from agents.engine import returns
-from agents.engine.fingerprint import is_users_module
 from agents.engine.returns import Returns, add_episode
 from agents.engine.wrapped_log import WrappedLog
 from offline_bandit_env.checks import real_number, whole_number

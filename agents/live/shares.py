@@ -13,6 +13,8 @@ from agents.adapter import PolicyAgent, agent_generator, may_read_bound
 from agents.bandit.adaptive import AdaMinUCB, contradicts_bound
 from agents.bandit.arms import UNIT_CONTEXT, ArmsStateT, Select
 from agents.bandit.auto import AutoUCB, belief_of
+from agents.compiler.native import compile_for
+from agents.compiler.stream import Stream
 from agents.core import LogBelief
 from agents.live.analysis import AnalysisSet
 from agents.live.settings import GUARDED_AGENT
@@ -115,8 +117,6 @@ def resume(agent: PolicyAgent[ArmsStateT], data: AnalysisSet) -> tuple[ArmsState
 
 def _planned_shares(agent: PolicyAgent[ArmsStateT], data: AnalysisSet, least_slices: int) -> Floats:
     """Let the agent hand out the batch in slices, each counted as pulled though no reward is in."""
-    from agents.engine.compiler import Stream, compile_for  # Numba is slow to load
-
     state, rng = resume(agent, data)
     arms = state.arms
     bound = np.where(arms.offline_counts > 0, arms.bias_bound, 0)

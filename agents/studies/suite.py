@@ -20,7 +20,7 @@ from agents.benchmark.lineup import AgentSpec, Lineup, labelled
 from agents.benchmark.records import Entry, Runs
 from agents.benchmark.runner import Study, check_jobs, keeping_on_error
 from agents.benchmark.store import held_store
-from agents.engine.fingerprint import fingerprint
+from agents.compiler.fingerprint import fingerprint
 from agents.live.advice import MIN_PERIODS, advise_bound
 from agents.registry import BIKE_AGENTS, BIKE_REFERENCE, CONTROL_AGENTS, SUITE_AGENTS, TABLE_AGENTS
 from agents.reporting.wording import counted, named

@@ -4,8 +4,8 @@ import sys
 import pandas as pd
 import pytest
 
-from agents.engine import fingerprint as fingerprints
-from agents.engine.fingerprint import Survey, fingerprint
+from agents.compiler import fingerprint as fingerprints
+from agents.compiler.fingerprint import Survey, fingerprint
 
 PACKAGE = """
 SCALE, CACHE = 2, {{}}

@@ -1,59 +1,52 @@
 """Compile a plain Python function, and the plain functions it calls, with a cache that cannot go stale.
 
 Numba keys its cache on one file's date, so it misses a change to a helper elsewhere. Here every function is copied
-under a name that holds the fingerprint of all the code that it reaches. Arguments cross into it without running Python,
-where a Ctrl-C would crash Numba.
+under a name that holds the fingerprint of all the code that it reaches.
 """
 
 import _imp
-import ctypes
+import os
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
 from types import CellType, FunctionType, ModuleType
-from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from agents.engine.fingerprint import files_digest, fingerprint, is_library, is_ours, names_in
-from agents.engine.matrices import LOOPS
-from offline_bandit_env.checks import Floats
+from agents.compiler.fingerprint import files_digest, fingerprint, is_library, is_ours, names_in
+from agents.compiler.matrices import LOOPS
+from agents.compiler.stream import Stream
+from agents.core import Floats, Info
 
 if TYPE_CHECKING:
-    from llvmlite.ir import Function, IRBuilder, Module, Value
-    from numba.core.base import BaseContext
     from numba.core.dispatcher import Dispatcher
     from numba.core.event import Event
-    from numba.core.types import Type
 
+Arguments: TypeAlias = tuple[object, ...]
 FunctionT = TypeVar("FunctionT", bound=Callable[..., object])
 
+# Work is counted by `work_of`, whose unit takes plain Python about 2 µs. So it does not depend on the machine.
+COMPILING_WORK = 500_000
+LOADING_WORK = 30_000
 # No fastmath: compiled and interpreted code must round alike. NumPy's error model gives x/0 = inf in both.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_compiled: dict[object, "Future[Callable[..., object]]"] = {}  # a refusal is kept too
+_compiled: dict[object, "Future[Callable[..., Any]]"] = {}  # a refusal is kept too
+_plain_work: Counter[object] = Counter()  # of this process
 _dispatchers: list["Dispatcher"] = []  # machine code lives as long as its dispatcher
 _shared_copies: dict[object, object] = {}  # of our own helpers, by fingerprint, so that each is compiled once
 _copying = threading.Lock()  # a shared copy is listed before it is whole
 _on_miss: ContextVar[Callable[[], None] | None] = ContextVar("on_miss", default=None)
-# Each copy of `_entry` has its own.
+# Each copy of an entry has its own.
 _target: Callable[..., object]
 _borrow: Callable[[tuple[object, ...]], tuple[object, ...]]
-
-
-class Stream(NamedTuple):
-    """The addresses of an SFC64 generator, which compiled code receives as one. The caller keeps it alive."""
-
-    state: int
-    fnptr_next_uint32: int
-
-    @classmethod
-    def of(cls, rng: np.random.Generator) -> "Stream":
-        """Those of `rng`."""
-        parts = rng.bit_generator.ctypes
-        return cls(parts.state_address, ctypes.cast(parts.next_uint32, ctypes.c_void_p).value or 0)
+_store: Callable[[int, tuple[object, ...]], int]
+_stored: Callable[[int], tuple[object, ...]]
 
 
 class NotCompilableError(Exception):
@@ -76,42 +69,108 @@ def on_cache_miss(callback: Callable[[], None]) -> Iterator[None]:
         _on_miss.reset(token)
 
 
+def work_of(steps: int, info: Info) -> int:
+    """Of so many steps of a policy in plain Python, roughly."""
+    for_an_action = 20 + int(info["n_features"]) if "n_features" in info else 1  # products of arrays are slow to start
+    return steps * (4 + np.size(info["offline_counts"]) * for_an_action)
+
+
+def pays(function: Callable[..., object], example: Arguments, work: int, foreseen: int = 0) -> bool:
+    """Whether the next `work`, with `foreseen` to follow, should be compiled. Otherwise it counts as done in Python."""
+    setting = os.environ.get("OFFLINE_BANDIT_COMPILE") or "auto"
+    if setting not in ("auto", "always", "never"):
+        raise ValueError(f"OFFLINE_BANDIT_COMPILE must be auto, always or never, not {setting!r}")
+    if setting != "auto":
+        return setting == "always"
+    key = function, _layout(example)
+    _plain_work[key] += work
+    total = _plain_work[key] + foreseen
+    return key in _compiled or total >= COMPILING_WORK or (total >= LOADING_WORK and _is_on_disk(*key))
+
+
 def compile_for(function: FunctionT, is_built_in: bool, *example: object) -> FunctionT:
     """`function`, compiled or loaded from disk for arguments of exactly the example's types.
 
     The result checks no types, as that would take longer than a run of 10,000 rounds. Pass it each generator
     as a `Stream`.
     """
+    machine_code = _machine_code(_entry, function, is_built_in, (), example)
+    return cast(FunctionT, lambda *arguments: machine_code(0, arguments))
+
+
+def compile_partial(function: Callable[..., object], fixed: Arguments, *example: object) -> Callable[..., Any]:
+    """As `compile_for`, of a built-in function whose first arguments are `fixed`, and cross into it only once."""
+    crossing = tuple(Stream.of(part) if isinstance(part, np.random.Generator) else part for part in fixed)
+    store = _machine_code(_storing_entry, _storing_entry, True, (), crossing)
+    machine_code = _machine_code(_partial_entry, function, True, crossing, example)
+    memory = np.empty(store(0, crossing), dtype=np.uint8)
+    address = memory.ctypes.data
+    store(address, crossing)
+
+    def call(*arguments: object) -> object:
+        return machine_code(address, arguments)
+
+    vars(call)["kept_alive"] = memory, fixed
+    return call
+
+
+@cache
+def _is_on_disk(function: Callable[..., object], layout: object) -> bool:
+    """To ask Numba would mean to import it. Its fallback for a read-only install is not searched."""
+    folder = Path(os.environ.get("NUMBA_CACHE_DIR") or Path(__file__).parent)
+    files = [file.name for file in folder.glob(f"*/*.{function.__name__}_*.nbi")]
+    tag = _tag_of([function, str(layout)]) if files else ""
+    return any(tag in name for name in files)
+
+
+def _machine_code(
+    entry: Callable[..., object], function: Callable[..., object], is_built_in: bool, fixed: Arguments, free: Arguments
+) -> Callable[[int, Arguments], Any]:
     # Built-in code cannot change, which spares its fingerprint.
-    key = function if is_built_in else fingerprint(function, follows_ours=True), _layout(example)
+    key = function if is_built_in else fingerprint(function, follows_ours=True), _layout((*fixed, *free))
     if key not in _compiled:
         # Ctrl-C lands in the main thread alone. Inside Numba it could be swallowed, or leave it broken.
         helper = ThreadPoolExecutor(1)
-        work = helper.submit(_compile, function, example, _on_miss.get())
+        work = helper.submit(_compile, entry, function, fixed, free, _on_miss.get())
         helper.shutdown(wait=False)
         while not work.done():
             with suppress(RuntimeError):
                 _imp.release_lock()  # a Ctrl-C in an import can leave it held, and the helper would wait for ever
             wait([work], timeout=0.1)  # once Polars is loaded, a signal does not end a wait
         _compiled[key] = work
-    return cast(FunctionT, _compiled[key].result())
+    return _compiled[key].result()
 
 
-def _entry(*arguments: object) -> object:
-    # Numba caches a function that reaches its callee through a global, but not through a closure.
+# Numba caches a function that reaches its callee through a global, but not through a closure.
+def _entry(address: int, *arguments: object) -> object:
     return _target(*_borrow(arguments))  # noqa: F821
 
 
+def _storing_entry(address: int, *arguments: object) -> int:
+    return _store(address, _borrow(arguments))  # noqa: F821
+
+
+def _partial_entry(address: int, *arguments: object) -> object:
+    return _target(*(_stored(address) + _borrow(arguments)))  # noqa: F821
+
+
 def _compile(
-    function: Callable[..., object], example: tuple[object, ...], on_miss: Callable[[], None] | None
+    template: Callable[..., object],
+    function: Callable[..., object],
+    fixed: Arguments,
+    free: Arguments,
+    on_miss: Callable[[], None] | None,
 ) -> Callable[..., object]:
     import numba
 
-    packed = numba.types.StarArgTuple.from_types([numba.typeof(argument) for argument in example])
-    tag = _tag_of([function, str(packed)])
+    from agents.compiler import intrinsics
+
+    signature = numba.intp, numba.types.StarArgTuple.from_types([numba.typeof(argument) for argument in free])
+    tag = _tag_of([function, str(_layout((*fixed, *free)))])
+    scope = {"_borrow": intrinsics.borrow, "_store": intrinsics.store, "_stored": intrinsics.loading(fixed)}
     with _copying:
-        scope = {"__name__": __name__, "_target": _Copier(tag).copy(function), "_borrow": _borrowing()}
-    entry = FunctionType(_entry.__code__, scope)
+        target = None if function is template else _Copier(tag).copy(function)
+    entry = FunctionType(template.__code__, scope | {"__name__": __name__, "_target": target})
     entry.__qualname__ = f"{function.__name__}_{tag}"
     dispatcher = numba.njit(entry, **_OPTIONS)
     with suppress(RuntimeError):  # no folder can be written
@@ -125,7 +184,7 @@ def _compile(
     listener.on_start = on_start
     try:
         with numba.core.event.install_listener("numba:compile", listener):
-            machine_code = dispatcher.compile((packed,))
+            machine_code = dispatcher.compile(signature)
     except Exception as error:  # Numba's refusals share no base class
         if not dispatcher.overloads and dispatcher.stats.cache_misses:
             causes = [line for line in str(error).splitlines() if line.strip() and not line.startswith("Failed in")]
@@ -135,9 +194,9 @@ def _compile(
                 dispatcher.recompile()  # empties the cache's index
             except OSError:
                 dispatcher = numba.njit(entry, **_OPTIONS)
-        machine_code = dispatcher.compile((packed,))
+        machine_code = dispatcher.compile(signature)
     _dispatchers.append(dispatcher)
-    return lambda *arguments: machine_code(arguments)
+    return cast(Callable[..., object], machine_code)
 
 
 def _tag_of(code: object) -> str:
@@ -169,6 +228,8 @@ class _Copier:
     def copy_function(self, function: FunctionType, kept_in: dict[object, object], key: object) -> object:
         import numba
 
+        from agents.compiler.inlining import InnerCompiler
+
         names = names_in(function.__code__)
         scope: dict[str, object] = {"__name__": __name__}
         cells = [(CellType(), cell.cell_contents) for cell in function.__closure__ or ()]
@@ -176,10 +237,11 @@ class _Copier:
         twin.__qualname__ = f"{function.__qualname__}_{self._tag}_{len(self._copies)}"
         # Our functions allocate nothing, so they skip reference counts, unless they return an array. A user's may
         # allocate, and may index wrongly.
-        foreign = not is_ours(function)
-        checks = {"_nrt": foreign or function.__annotations__.get("return") == Floats, "boundscheck": foreign}
+        options: dict[str, Any] = {"_nrt": True, "boundscheck": True}
+        if is_ours(function):
+            options = {"_nrt": function.__annotations__.get("return") == Floats, "pipeline_class": InnerCompiler}
         inline = "not_inlined" not in vars(function)
-        dispatcher = numba.njit(twin, forceinline=inline, no_cpython_wrapper=True, **checks, **_OPTIONS)
+        dispatcher = numba.njit(twin, forceinline=inline, no_cpython_wrapper=True, **options, **_OPTIONS)
         kept_in[key] = dispatcher  # before its callees are copied, in case they lead back to it
         scope.update(self._copy_members(function.__globals__, names))
         for cell, contents in cells:
@@ -192,79 +254,10 @@ class _Copier:
 
 def _layout(value: object) -> object:
     """All that the machine code for a value depends on. It is far quicker than Numba's own `typeof`."""
+    if isinstance(value, Stream | np.random.Generator):
+        return Stream
     if isinstance(value, tuple):
-        return type(value), *map(_layout, value)
+        return type(value), getattr(value, "_fields", ()), *map(_layout, value)
     if isinstance(value, np.ndarray | np.void):
         return type(value), value.dtype, value.ndim, value.flags.c_contiguous, value.flags.writeable
     return type(value)
-
-
-def _borrowing() -> object:
-    """An intrinsic that makes each `Stream` in a tuple a generator, and marks each array as not owned.
-
-    That is safe while the caller holds them, and spares a user's index the arrays' atomic reference counts.
-    """
-    from numba import extending, typeof, types
-
-    generator = typeof(np.random.default_rng(0))
-
-    def inner_type(kind: "Type") -> "Type":
-        if isinstance(kind, types.BaseTuple):
-            named = getattr(kind, "instance_class", None)
-            kind = generator if named is Stream else types.BaseTuple.from_types([*map(inner_type, kind)], named)
-        return kind
-
-    def convert(context: "BaseContext", builder: "IRBuilder", kind: "Type", value: "Value") -> "Value":
-        if isinstance(kind, types.Array):
-            array = context.make_helper(builder, kind, value)
-            array.meminfo = array.meminfo.type(None)
-            return array._getvalue()  # noqa: SLF001 - as in Numba's guide to extensions, which has no public way
-        if not isinstance(kind, types.BaseTuple):
-            return value
-        items = [convert(context, builder, part, builder.extract_value(value, at)) for at, part in enumerate(kind)]
-        if inner_type(kind) != generator:
-            return context.make_tuple(builder, inner_type(kind), items)
-        bits = context.make_helper(builder, types.NumPyRandomBitGeneratorType("bit_generator"))
-        bits.state, bits.fnptr_next_uint32 = items
-        step, uniform = _sfc64(builder.module)
-        bits.fnptr_next_uint64 = builder.ptrtoint(step, items[0].type)
-        bits.fnptr_next_double = builder.ptrtoint(uniform, items[0].type)
-        rng = context.make_helper(builder, generator)
-        rng.bit_generator = bits._getvalue()  # noqa: SLF001
-        return rng._getvalue()  # noqa: SLF001
-
-    def borrow(typing_context: object, kind: "Type") -> tuple[object, Callable[..., "Value"]]:
-        return inner_type(kind)(kind), lambda context, builder, _, values: convert(context, builder, kind, values[0])
-
-    return extending.intrinsic(borrow)
-
-
-def _sfc64(module: "Module") -> tuple["Function", "Function"]:
-    """The generator's next 64 bits and its next float, to be inlined. A call of NumPy's would spill every register."""
-    from llvmlite import ir
-
-    word = ir.IntType(64)
-    step = ir.Function(module, ir.FunctionType(word, [word]), module.get_unique_name("sfc64_step"))
-    step.linkage = "internal"
-    code = ir.IRBuilder(step.append_basic_block())
-    places = [code.inttoptr(code.add(step.args[0], word(8 * at)), word.as_pointer()) for at in range(4)]
-    a, b, c, counter = (code.load(place, typ=word) for place in places)
-    drawn = code.add(code.add(a, b), counter)
-    turned = code.or_(code.shl(c, word(24)), code.lshr(c, word(40)))
-    after = (
-        code.xor(b, code.lshr(b, word(11))),
-        code.mul(c, word(9)),
-        code.add(turned, drawn),
-        code.add(counter, word(1)),
-    )
-    for value, place in zip(after, places, strict=True):
-        code.store(value, place)
-    code.ret(drawn)
-
-    real = ir.DoubleType()
-    uniform = ir.Function(module, ir.FunctionType(real, [word]), module.get_unique_name("sfc64_uniform"))
-    uniform.linkage = "internal"
-    code = ir.IRBuilder(uniform.append_basic_block())
-    top_bits = code.lshr(code.call(step, uniform.args), word(11))
-    code.ret(code.fmul(code.sitofp(top_bits, real), real(2.0**-53)))  # as NumPy has it
-    return step, uniform

@@ -19,7 +19,6 @@ from pathlib import Path
 from types import CellType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, TypeAlias
 
-import joblib
 import numpy as np
 
 Code: TypeAlias = ModuleType | FunctionType | type
@@ -126,6 +125,8 @@ class Survey:
             return f"{type(value).__name__} of {len(value)}", value
         try:
             if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+                import joblib  # slow to load
+
                 return joblib.hash(value), []
             if isinstance(value, Code):
                 name = value.__name__ if isinstance(value, ModuleType) else f"{value.__module__}:{value.__qualname__}"

@@ -1,0 +1,1 @@
+"""Plain functions as machine code, once that pays. Not a public API."""
