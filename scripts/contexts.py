@@ -3,7 +3,6 @@
 import argparse
 import math
 import tempfile
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -64,18 +63,7 @@ def peers_table(names: Sequence[str]) -> str:
             margin = with_margin(found["regret"] - ours).partition(" ")[2]
             setting = ", ".join(f"{value:g}" for value in found["setting"])
             cells[name][peer] = f"{np.mean(found['regret']):,.0f} {margin} ({setting})"
-        if name == "tight":
-            rates = {"lin-min-ucb": own_rate(env)} | {peer: found["rate"] for peer, found in peers.items()}
-            print("Decisions a second on linear-tight:", {player: round(rate) for player, rate in rates.items()})
     return table("Problem", cells, cells[name], lambda problem, player: cells[problem][player])
-
-
-def own_rate(env: OfflineBiasedContextualBanditEnv) -> float:
-    """Unlike the peers' rates, it includes drawing the log, the contexts and the rewards, and fitting the log."""
-    benchmark(env, ["lin-min-ucb"], 1)
-    start = time.perf_counter()
-    benchmark(env, ["lin-min-ucb"], 200)
-    return 200 * env.horizon / (time.perf_counter() - start)
 
 
 def row_of_table(tasks: list[Task]) -> dict[str, float]:

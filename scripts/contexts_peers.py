@@ -4,12 +4,11 @@ import itertools
 import json
 import math
 import sys
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple, TypeAlias, TypedDict
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from mabwiser.mab import MAB, LearningPolicy
@@ -36,12 +35,6 @@ class Peer(NamedTuple):
     # (episode, *setting) reads the log, and returns an iterator that plays the rounds and yields their arms.
     start: Callable[..., Iterator[int]]
     grid: list[tuple[float, ...]]  # the values to try for each part of the setting
-
-
-class Measurement(TypedDict):
-    setting: tuple[float, ...]
-    regret: list[float]
-    rate: float
 
 
 def features_text(context: Floats) -> str:
@@ -114,13 +107,9 @@ def on_table(start: Callable[..., Iterator[int]], episode: Episode, log_rows: fl
     return start(Episode(online, episode.rewards, episode.regrets, *log), *setting)
 
 
-def regret_and_rate(peer: Peer, episode: Episode, setting: tuple[float, ...]) -> tuple[float, float]:
-    """The rate is in decisions a second, and leaves out the reading of the log."""
-    rounds = peer.start(episode, *setting)
-    started = time.perf_counter()
-    arms = list(rounds)
-    rate = len(arms) / (time.perf_counter() - started)
-    return float(episode.regrets[range(len(arms)), arms].sum()), rate
+def regret_of(peer: Peer, episode: Episode, setting: tuple[float, ...]) -> float:
+    arms = list(peer.start(episode, *setting))
+    return float(episode.regrets[range(len(arms)), arms].sum())
 
 
 def best_setting(peer: Peer, episodes: list[Episode]) -> tuple[float, ...]:
@@ -129,7 +118,7 @@ def best_setting(peer: Peer, episodes: list[Episode]) -> tuple[float, ...]:
     def ranked(settings: list[tuple[float, ...]], played: list[Episode]) -> list[tuple[float, ...]]:
         if len(settings) == 1:
             return settings
-        return sorted(settings, key=lambda setting: sum(regret_and_rate(peer, each, setting)[0] for each in played))
+        return sorted(settings, key=lambda setting: sum(regret_of(peer, each, setting) for each in played))
 
     settings = ranked(list(itertools.product(*peer.grid)), episodes[:FIRST_STAGE_EPISODES])
     return ranked(settings[: math.ceil(len(settings) / 6)], episodes)[0]
@@ -147,18 +136,17 @@ def check_uses_context(name: str, peer: Peer) -> None:
         log_actions=np.tile([0, 1], len(logged)),
         log_rewards=logged.ravel(),
     )
-    mistakes, _ = regret_and_rate(peer, episode, best_setting(peer, [episode]))
+    mistakes = regret_of(peer, episode, best_setting(peer, [episode]))
     if mistakes > 0.1 * len(contexts):
         raise RuntimeError(f"{name} does not use its context: {mistakes:.0f} mistakes in {len(contexts)} easy rounds")
 
 
-def measure(peer: Peer, folder: Path) -> Measurement:
+def measure(peer: Peer, folder: Path) -> dict[str, object]:
     def episodes(kind: str) -> list[Episode]:
         return [Episode(**np.load(file)) for file in sorted(folder.glob(f"{kind}-*"))]
 
     setting = best_setting(peer, episodes("tuning"))
-    runs = [regret_and_rate(peer, episode, setting) for episode in episodes("run")]
-    return {"setting": setting, "regret": [regret for regret, _ in runs], "rate": max(rate for _, rate in runs)}
+    return {"setting": setting, "regret": [regret_of(peer, episode, setting) for episode in episodes("run")]}
 
 
 def peers_for(scenario: str) -> dict[str, Peer]:

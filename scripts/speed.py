@@ -133,8 +133,9 @@ def print_rates_against(earlier: Path, repeats: int) -> None:
     """The two sides take turns. The first turn of each fills its cache."""
     turns = []
     for folder in [ROOT, earlier] * (repeats + 1):
-        with mock.patch.dict(os.environ, PYTHONPATH=str(folder)):
-            turns.append(ask_peers("speed_rates.py", packages=("river", "--editable", str(ROOT))))
+        os.environ["PYTHONPATH"] = str(folder)
+        turns.append(ask_peers("speed_rates.py", packages=("river", "--editable", str(ROOT))))
+    del os.environ["PYTHONPATH"]
     print("| Problem | Loop | Steps a second | Share of `env.step` | Times the earlier rate |\n|---|---|--:|--:|--:|")
     for problem, loops in turns[0].items():
         now, then = (np.max([[*turn[problem].values()] for turn in turns[side::2]], axis=0) for side in (2, 3))

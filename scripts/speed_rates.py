@@ -15,6 +15,7 @@ from agents.benchmark import benchmark
 
 HORIZON = 10_000
 EPISODES = 20
+RUNS = 20  # of a benchmark
 PROBLEMS: dict[str, tuple[str, dict[str, Any], list[str]]] = {
     "`mixed`, K = 4": ("Bandit", {"scenario": "mixed"}, ["min-ucb", "auto-ucb", "River"]),
     "`mixed`, K = 100": ("Bandit", {"scenario": "mixed", "n_arms": 100}, ["min-ucb", "auto-ucb", "River"]),
@@ -59,7 +60,6 @@ if __name__ == "__main__":
         env = gymnasium.make(f"offline_bandit_env:OfflineBiased{kind}-v0", horizon=HORIZON, **arguments)
         benchmark(env, names[:2], 100)  # loads Numba and the loops
         rates[problem] = {name: rate(partial(play, env, name)) for name in ["`env.step` alone", *names]}
-        rates[problem] |= {
-            f"{name} in `benchmark`": 20 * rate(partial(benchmark, env, [name], 20)) for name in names[:2]
-        }
+        for name in names[:2]:
+            rates[problem][f"{name} in `benchmark`"] = RUNS * rate(partial(benchmark, env, [name], RUNS))
     print(json.dumps(rates))
