@@ -1,4 +1,4 @@
-"""Small products that add their terms in order, and a special function. The engine has the same as plain loops."""
+"""Small products that add their terms in order, and a special function. The compiler has the same as plain loops."""
 
 import math
 from typing import TypeVar

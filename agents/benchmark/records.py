@@ -109,7 +109,7 @@ class Runs:
 
     @property
     def loops(self) -> dict[str, str]:
-        """The loop that ran each agent, by label, which is "compiled" or the slower "gymnasium"."""
+        """The loop that takes each agent's long runs, by label, which is "compiled" or the slower "gymnasium"."""
         return {label: record.loop for label, record in self.records.items()}
 
     def curve(self, agent: str, name: str | None = None) -> tuple[Floats, Floats, Floats]:

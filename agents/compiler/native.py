@@ -239,7 +239,9 @@ class _Copier:
         # allocate, and may index wrongly.
         options: dict[str, Any] = {"_nrt": True, "boundscheck": True}
         if is_ours(function):
-            options = {"_nrt": function.__annotations__.get("return") == Floats, "pipeline_class": InnerCompiler}
+            options = {"_nrt": function.__annotations__.get("return") == Floats}
+            if cells or "range" not in names:  # a helper's loop is vectorised only if it is optimised by itself
+                options["pipeline_class"] = InnerCompiler
         inline = "not_inlined" not in vars(function)
         dispatcher = numba.njit(twin, forceinline=inline, no_cpython_wrapper=True, **options, **_OPTIONS)
         kept_in[key] = dispatcher  # before its callees are copied, in case they lead back to it
