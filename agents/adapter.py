@@ -21,7 +21,7 @@ import numpy as np
 from numpy.random import Generator
 
 from agents.compiler.fingerprint import is_ours
-from agents.compiler.native import compile_partial, pays, work_of
+from agents.compiler.native import NotCompilableError, compile_partial, pays, work_of
 from agents.core import NO_ACTION, Agent, Floats, Info, Network, Policy, StateT, Transition
 
 if TYPE_CHECKING:
@@ -204,12 +204,15 @@ class PolicyAgent(Generic[StateT]):
         fixed = self._started(), self._rng
         choose, learn = _step_functions(self._policy_functions)
         seen = self._acted_on
-        if pays(choose, (*fixed, seen, 0), self._stretch_work):
+        if not pays(choose, (*fixed, seen, 0), self._stretch_work):
+            self._next_stretch = self._t + STRETCH
+            return
+        try:
             self._choose = compile_partial(choose, fixed, seen, 0)
             self._learn = compile_partial(learn, fixed, seen, 0, 0.0, seen, False, 0.0)
-            self._next_stretch = sys.maxsize
-        else:
-            self._next_stretch = self._t + STRETCH
+        except (NotCompilableError, RuntimeError) as error:  # no thread starts once the main one has ended
+            warnings.warn(f"{type(self).__name__} goes on in plain Python: {error}", stacklevel=3)
+        self._next_stretch = sys.maxsize
 
     def _started(self) -> StateT:
         if "_state" not in vars(self):
@@ -248,7 +251,7 @@ class PolicyAgent(Generic[StateT]):
     def _checked_reward(self, reward: float) -> float:
         if not math.isfinite(reward):
             raise ValueError(f"the reward must be finite, not {reward!r}")
-        if not self._lowest_reward <= reward <= self._highest_reward:
+        if not self._lowest_reward <= float(reward) <= self._highest_reward:
             raise ValueError(f"a Bernoulli reward must be in [0, 1], not {reward!r}")
         return float(reward)
 

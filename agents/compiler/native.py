@@ -8,7 +8,7 @@ import _imp
 import os
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -78,6 +78,8 @@ def work_of(steps: int, info: Info) -> int:
 def pays(function: Callable[..., object], example: Arguments, work: int, foreseen: int = 0) -> bool:
     """Whether the next `work`, with `foreseen` to follow, should be compiled. Otherwise it counts as done in Python."""
     setting = os.environ.get("OFFLINE_BANDIT_COMPILE") or "auto"
+    if os.environ.get("NUMBA_DISABLE_JIT", "0") != "0":
+        return False
     if setting not in ("auto", "always", "never"):
         raise ValueError(f"OFFLINE_BANDIT_COMPILE must be auto, always or never, not {setting!r}")
     if setting != "auto":
@@ -131,14 +133,21 @@ def _machine_code(
     if key not in _compiled:
         # Ctrl-C lands in the main thread alone. Inside Numba it could be swallowed, or leave it broken.
         helper = ThreadPoolExecutor(1)
-        work = helper.submit(_compile, entry, function, fixed, free, _on_miss.get())
+        _compiled[key] = helper.submit(_compile, entry, function, fixed, free, _on_miss.get())
         helper.shutdown(wait=False)
-        while not work.done():
-            with suppress(RuntimeError):
-                _imp.release_lock()  # a Ctrl-C in an import can leave it held, and the helper would wait for ever
-            wait([work], timeout=0.1)  # once Polars is loaded, a signal does not end a wait
-        _compiled[key] = work
+    _wait_for([_compiled[key]])
     return _compiled[key].result()
+
+
+def _wait_for(work: Sequence["Future[Any]"]) -> None:
+    while not all(each.done() for each in work):
+        with suppress(RuntimeError):
+            _imp.release_lock()  # a Ctrl-C in an import can leave it held, and the helper would wait for ever
+        wait(work, timeout=0.1)  # once Polars is loaded, a signal does not end a wait
+
+
+if hasattr(os, "register_at_fork"):  # after a Ctrl-C the helper goes on, and a child would inherit its locks
+    os.register_at_fork(before=lambda: _wait_for([*_compiled.values()]))
 
 
 # Numba caches a function that reaches its callee through a global, but not through a closure.

@@ -131,8 +131,9 @@ def _init(log_use: LogUse, bonus: Bonus, info: Info, rng: Generator) -> UCBVISta
     tables = init_tables(info, reads_log=log_use != "ignores")
     if log_use != "bounds":
         return UCBVIState(tables, bonus, np.empty(0), np.empty(0))
-    bias_bound = np.array(info["bias_bound"], dtype=float).ravel()
-    return UCBVIState(tables, bonus, bias_bound, np.array(info["transition_bound"], dtype=float).ravel())
+    shape = np.shape(info["offline_counts"])  # compiled code checks no index, so each pair must have its bounds
+    bounds = (np.full(shape, info[name], dtype=float).ravel() for name in ("bias_bound", "transition_bound"))
+    return UCBVIState(tables, bonus, *bounds)
 
 
 @dataclass(kw_only=True, eq=False)

@@ -8,8 +8,9 @@ import subprocess
 import sys
 from collections import deque
 
+import numpy as np
 import pytest
-from helpers import make, make_contextual, make_mdp
+from helpers import make, make_contextual, make_mdp, reset_info
 
 from agents import MinUCB, adapter, agent_names, index_policy, make_agent
 
@@ -110,7 +111,7 @@ def test_a_users_policy_stays_plain_in_the_users_loop(monkeypatch):
 
 
 LOOP = """
-import random, signal, sys
+import os, random, signal, sys
 import gymnasium as gym
 from agents import make_agent
 from agents.benchmark import benchmark
@@ -147,6 +148,52 @@ for _ in range(300):
     short = 'benchmark(env, ["min-ucb", "auto-ucb"], runs=3); play(10)\n'
     assert run(short + "play(60)" + interrupts) == ["False", "True"]
     assert run("play(1); play(9)") == ["False", "True"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import threading; threading.Thread(target=lambda: (threading.main_thread().join(), play(1))).start()",
+        "os.environ['NUMBA_DISABLE_JIT'] = '1'; play(1)",
+        """
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+signal.setitimer(signal.ITIMER_REAL, 0.5)
+try:
+    play(10**6)
+except KeyboardInterrupt:
+    if os.fork() == 0:
+        play(1)
+    else:
+        os.wait()
+""",
+    ],
+    ids=["in a thread that outlives the main one", "with Numba switched off", "in a fork after Ctrl-C"],
+)
+def test_the_loop_ends_where_compiling_is_hard(code, tmp_path):
+    variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "OFFLINE_BANDIT_COMPILE": "always"}
+    printed = subprocess.check_output([sys.executable, "-c", LOOP + code], env=variables, text=True, timeout=100)
+    assert printed.split() in (["True"], ["False"])  # which follows the last round
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_reward_in_single_precision_is_taken_as_it_is():
+    agent = make_agent("ucb1")
+    agent.reset(reset_info([0, 0], [0, 0], [0, 0]))
+    for arm, reward in enumerate(np.array([0.25, 0.5], dtype=np.float32)):
+        agent.update(arm, reward)
+    assert agent.act() == 1
+
+
+def test_one_number_as_an_mdps_bound_holds_for_every_pair():
+    observation, info = ENVS[2].reset(seed=0)
+    indices = []
+    for bound in (0.01, np.full_like(info["bias_bound"], 0.01)):
+        agent = make_agent("min-ucbvi")
+        agent.reset(info | {"bias_bound": bound, "transition_bound": bound}, seed=0)
+        agent.act(observation)
+        indices.append(agent.indices.tolist())
+    assert indices[0] == indices[1]
 
 
 def test_an_unknown_setting_is_refused(monkeypatch):
