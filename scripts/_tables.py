@@ -35,12 +35,12 @@ def by_column(study: StudyResult) -> dict[str, Runs]:
     return {(describe(swept) or subject(runs)).removeprefix("scenario = "): runs for swept, _, runs in study.entries}
 
 
-def play(problems: Mapping[str, dict[str, Any]], agents: Any, runs: int) -> dict[str, Runs]:
+def play(problems: Mapping[str, dict[str, Any]], agents: Any, runs: int, make: Any = make_env) -> dict[str, Runs]:
     """Problems that no sweep can cross. One of over 10,000 rounds has a quarter of the runs."""
     cells = {}
     for name, arguments in problems.items():
         own_runs = runs // 4 if arguments.get("horizon", 0) > 10_000 else runs
-        cells[name] = Cell(partial(make_env, **arguments), entrants(agents), own_runs, stored=True)
+        cells[name] = Cell(partial(make, **arguments), entrants(agents), own_runs, stored=True)
     with held_store(ROOT / "results" / "problems") as store:
         study = Study(list(cells.values()), store)
         study.play(jobs=-1, progress="Runs")

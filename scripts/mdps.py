@@ -64,7 +64,7 @@ def taxi_sections() -> list[str]:
         "This is Gymnasium's Taxi, with the default log of the dry Taxi, H = 40 and T = 2,000. That is fewer steps "
         "than its 3,000 pairs of a state and an action. Each figure is a mean regret, with its 95% margin, from 20 "
         "runs. No baseline is tuned.",
-        regret_table(play(taxis, TAXI_AGENTS, 20), decimals=1),
+        regret_table(play(taxis, TAXI_AGENTS, 20, OfflineBiasedMDPEnv), decimals=1),
     ]
 
 

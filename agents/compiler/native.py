@@ -36,6 +36,7 @@ COMPILING_WORK = 500_000
 LOADING_WORK = 30_000
 # No fastmath: compiled and interpreted code must round alike. NumPy's error model gives x/0 = inf in both.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_ARRAYS = np.ndarray, np.void
 _compiled: dict[object, "Future[Callable[..., Any]]"] = {}  # a refusal is kept too
 _plain_work: Counter[object] = Counter()  # of this process
 _dispatchers: list["Dispatcher"] = []  # machine code lives as long as its dispatcher
@@ -265,10 +266,9 @@ class _Copier:
 
 def _layout(value: object) -> object:
     """All that the machine code for a value depends on. It is far quicker than Numba's own `typeof`."""
-    if isinstance(value, Stream | np.random.Generator):
+    kind = type(value)
+    if isinstance(value, _ARRAYS):
+        return kind, value.dtype, value.ndim, value.flags.c_contiguous, value.flags.writeable
+    if kind is Stream or kind is np.random.Generator:
         return Stream
-    if isinstance(value, tuple):
-        return type(value), getattr(value, "_fields", ()), *map(_layout, value)
-    if isinstance(value, np.ndarray | np.void):
-        return type(value), value.dtype, value.ndim, value.flags.c_contiguous, value.flags.writeable
-    return type(value)
+    return (kind, getattr(value, "_fields", ()), *map(_layout, value)) if isinstance(value, tuple) else kind
