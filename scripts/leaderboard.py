@@ -98,7 +98,6 @@ def flights_sections() -> list[str]:
         result = run_suite(agents=ON_FLIGHTS, horizon=horizon, out=ROOT / "results" / "flights", progress=True)
         oracle = run_suite(agents={f"{OURS}, V from hindsight": OURS}, bias_bound="oracle", horizon=horizon)
         suites = dict.fromkeys(ON_FLIGHTS, result) | {oracle.labels[0]: oracle}
-        del suites[REFERENCE]
         for title, skipped in [(f"T = {horizon:,}", ()), (f"T = {horizon:,}, JFK and LGA", (TUNING_AIRPORT,))]:
             kept = [not route.startswith(skipped) for route, _ in result.tasks]
             columns[title] = {agent: score_on(suite, agent, kept) for agent, suite in suites.items()}
