@@ -113,7 +113,8 @@ def load_scenario(scenario: object, arguments: Info) -> object:
 
 
 def _with_shift(make: Callable[..., InstanceT], shift: Info) -> Callable[..., InstanceT]:
-    for name in shift.keys() - arguments_for(make, shift).keys():
+    if not_taken := shift.keys() - arguments_for(make, shift).keys():
+        name = min(not_taken)
         raise ValueError(f"{name} is for a simulated family, or your own function with that parameter; this is neither")
     if "shift" in shift:
         real_number("shift", shift["shift"], 0)

@@ -56,9 +56,9 @@ def write_suite_outputs(folder: Path, result: SuiteResult) -> None:
     write_csv(folder / "tasks.csv", task_rows(result))
     remarks = _latex_tuning(result, "problems")
     _write_tables(folder, result, "tasks.tex", remarks)
-    write_atomically(folder / "table.tex", _latex_scores(result, remarks).encode())
-    plots = PlotFolder(folder / "plots")
     summary = suite_report(result)
+    write_atomically(folder / "table.tex", _latex_scores(result, summary.title, remarks).encode())
+    plots = PlotFolder(folder / "plots")
     unit = "" if (result.reward_sds == 1).all() else " in units of each task's reward standard deviation"
     dots = Note(
         "Each dot is one task, and tasks.csv has its numbers. A dot to the right of the line is a task on which the "
@@ -115,7 +115,7 @@ def _latex_tuning(study: StudyResult, held_out: str) -> list[str]:
     return [f"Tuned on other {held_out}: {'; '.join(chosen)}."] if chosen else []
 
 
-def _latex_scores(result: SuiteResult, remarks: Sequence[str]) -> str:
+def _latex_scores(result: SuiteResult, title: str, remarks: Sequence[str]) -> str:
     names, left_out = latex_names(result.labels)
     scores = result.scores
     best = next(iter(scores))
@@ -126,7 +126,7 @@ def _latex_scores(result: SuiteResult, remarks: Sequence[str]) -> str:
         rows.append([name + marked(result, label), score, interval(low, high, "${:.2f}$".format)])
     reference = names[result.labels.index(result.reference)]
     method = f"Total regret as a share of that of {reference}, with a jackknife over problems. Lower is better."
-    return latex_table(rows, 1, [f"{latex_text(suite_report(result).title)}.", method, MARKS, *left_out, *remarks])
+    return latex_table(rows, 1, [f"{latex_text(title)}.", method, MARKS, *left_out, *remarks])
 
 
 def _latex_aggregates(study: StudyResult, remarks: Sequence[str]) -> str:
