@@ -82,7 +82,7 @@ def tasks_figure(regret: Mapping[str, Floats], reference: str, scores: Mapping[s
     figure = column_figure(0.7 + 0.45 * len(agents))
     axes = figure.subplots()
     axes.set_xscale("log")
-    jitter = np.random.default_rng(0).uniform(-0.3, 0.3, np.count_nonzero(base))
+    jitter = np.random.default_rng(0).uniform(-0.3, 0.3, np.count_nonzero(base > 0))
     for row, agent in enumerate(agents):
         ratios = (regret[agent][base > 0] / base[base > 0]).clip(1 / EDGE, EDGE)
         dots = axes.scatter(ratios, row + jitter, s=12, alpha=0.5, linewidths=0, color=colour_of(0))

@@ -14,6 +14,7 @@ from agents.benchmark.latex import latex_names
 from agents.benchmark.records import AgentRecord, Entry, Runs
 from agents.studies import StudyResult, load_study, pages
 from agents.studies.aggregates import aggregates_of, bootstrap, probability_of_less
+from agents.studies.plots import tasks_figure
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 # The reference's means are 2, 10 and 4, so the shares are 0.5 1 1.5 3, 0.1 0.2 0.3 0.4, and 2 2 2 2.
@@ -62,6 +63,12 @@ def test_a_task_on_which_the_reference_has_no_regret_is_left_out_and_the_table_s
     assert "b, has no regret on any task" in repr(nothing)
     with pytest.raises(ValueError, match="no regret on any task"):
         nothing.aggregate("a")
+
+
+def test_a_task_on_which_the_reference_has_negative_regret_gets_no_dot():
+    regret = {"a": np.array([1.0, 3, 5]), "b": np.array([2.0, -1, 20])}
+    dots = tasks_figure(regret, "b", {"a": (0.4, 0.2, 0.8)}).axes[0].collections[0]
+    assert dots.get_offsets()[:, 0].tolist() == [0.5, 0.25]
 
 
 def test_odd_cases_have_an_honest_interval_or_none():
