@@ -20,9 +20,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, TypeAlias, T
 import numpy as np
 from numpy.random import Generator
 
-from agents.compiler.fingerprint import is_ours
 from agents.compiler.native import NotCompilableError, compile_partial, pays, work_of
-from agents.core import NO_ACTION, Agent, Floats, Info, Network, Policy, StateT, Transition
+from agents.core import NO_ACTION, Agent, Floats, Info, Network, Policy, StateT, Transition, is_ours
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance

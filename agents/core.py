@@ -4,10 +4,12 @@ An `Agent` is an object that a Gymnasium loop calls. A `Policy` is a few plain f
 in `adapter.py` turns a policy into an agent, and the engine compiles the very same functions.
 """
 
+import ctypes
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
+from types import ModuleType
 from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -21,6 +23,7 @@ Info: TypeAlias = Mapping[str, Any]  # of `env.reset()`
 StateT = TypeVar("StateT")
 
 NO_ACTION = -1
+OUR_PACKAGES = ("agents", "offline_bandit_env")
 
 
 class Agent(Protocol):
@@ -82,6 +85,28 @@ class ObservationReader(NamedTuple):
 
     read: Callable[[object], Floats]
     blank: Floats  # stands in until the first `act`
+
+
+class Stream(NamedTuple):
+    """The addresses of an SFC64 generator, which compiled code receives as one. The caller keeps it alive."""
+
+    state: int
+    fnptr_next_uint32: int
+
+    @classmethod
+    def of(cls, rng: Generator) -> "Stream":
+        parts = rng.bit_generator.ctypes
+        return cls(parts.state_address, ctypes.cast(parts.next_uint32, ctypes.c_void_p).value or 0)
+
+
+def package_of(value: object) -> str:
+    module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+    return str(module).partition(".")[0]
+
+
+def is_ours(value: object) -> bool:
+    """Whether this project defines it, and no user."""
+    return package_of(value) in OUR_PACKAGES
 
 
 def numeric_reader(info: Info) -> ObservationReader:

@@ -288,6 +288,11 @@ def _from_text(text: str, offline_sample_mean: float, shift: float | None) -> fl
     return number / 100 * abs(offline_sample_mean) if is_share else number
 
 
+def bound_for(shift: float, slack: float) -> float:
+    """A family's V, without the rounding error of the product."""
+    return float(round(shift * slack, 15))
+
+
 def scaled_bound(bound: Floats, bias_scale: float, no_bound: float = math.inf) -> Floats:
     """A copy, in which what is unbounded stays so."""
     return np.multiply(bound, bias_scale, out=bound.copy(), where=bound < no_bound)

@@ -46,11 +46,6 @@ def family(summary: str, draw: Callable[..., InstanceT], *arguments: object, **k
     return Scenario(summary, partial(draw, *arguments, **keywords), is_family=True)
 
 
-def bound_for(shift: float, slack: float) -> float:
-    """A family's V, without the rounding error of the product."""
-    return float(round(shift * slack, 15))
-
-
 class _Registered(NamedTuple):
     env_id: str
     env_class: Callable[..., OfflineEnv]

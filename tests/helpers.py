@@ -102,7 +102,8 @@ def play(env, agent, seed):
 def compiled_run(env, agent, seed):
     """The policy's state, the loop's, and the env's generator, after one compiled run."""
     env = env.unwrapped
-    runner = CompiledLoop(env, agent, Schedule(np.array([env.horizon])), Place("agent")).compile()
+    runner = CompiledLoop(env, agent, Schedule(np.array([env.horizon])), Place("agent"))
+    runner.compile()
     streams = Streams.of(seed)
     state, loop = runner._prepare(seed, env.draw_problem(streams), runner._metrics(1), 0)
     runner._begin(streams, loop)

@@ -16,9 +16,9 @@ from gymnasium.wrappers import NormalizeReward
 from agents.adapter import PolicyAgent, can_play_many, check_plays, check_switch
 from agents.benchmark.lineup import TURN, Entrant, layers_of
 from agents.benchmark.records import AgentRecord, Curve, Runs, joined_notes
-from agents.compiler.fingerprint import OUR_PACKAGES, Survey, files_digest, fingerprint, is_library, is_ours
+from agents.compiler.fingerprint import Survey, files_digest, fingerprint, is_library
 from agents.compiler.native import NotCompilableError
-from agents.core import Agent, Network
+from agents.core import OUR_PACKAGES, Agent, Network, is_ours
 from agents.engine.compiled_loop import CompiledLoop, reason_not_to_compile
 from agents.engine.gym_loop import run_gym_loop, run_side_by_side
 from agents.engine.metrics import Metrics, Place, Schedule, pull_columns
@@ -90,6 +90,8 @@ class Cell:
         fewest, most = zip(*(_block_sizes(played, entrant.example) for entrant in agents.values()), strict=True)
         self._fewest_runs = max(fewest)
         self._most_runs = min(most)
+        if all(label in self.compiled and is_ours(type(agents[label].example)) for label in agents):
+            self._fewest_runs = 1 + self._most_runs // 8  # these are so quick that a smaller job is mostly its start
         self.key = ""
         self.unreadable: list[str] = []  # what keeps it from being reused
         if stored:
@@ -197,8 +199,7 @@ class Job(NamedTuple):
             if obstacle is None and isinstance(agent, PolicyAgent):
                 try:
                     loop = CompiledLoop(offline_env_in(env), agent, schedule, place)
-                    if loop.pays(len(seeds), self.cell.seeds[-1] - seeds[-1]):
-                        metrics = loop.compile()(seeds)
+                    metrics = loop.play(seeds, self.cell.seeds[-1] - seeds[-1])
                 except NotCompilableError as error:
                     obstacle = str(error)
             if _can_play_side_by_side(agent, env):

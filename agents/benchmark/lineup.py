@@ -18,8 +18,8 @@ import gymnasium
 import numpy as np
 
 from agents.adapter import can_play_many, seeded_globally
-from agents.compiler.fingerprint import Survey, given_seed, is_ours
-from agents.core import Agent
+from agents.compiler.fingerprint import Survey, given_seed
+from agents.core import Agent, is_ours
 from agents.registry import LEARNERS, make_agent, with_options
 from offline_bandit_env.checks import import_object, parse_spec, takes
 from offline_bandit_env.core import GymEnv

@@ -21,9 +21,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from agents.core import OUR_PACKAGES, is_ours, package_of
+
 Code: TypeAlias = ModuleType | FunctionType | type
 
-OUR_PACKAGES = ("agents", "offline_bandit_env")
 _LIBRARIES = {"gymnasium", "joblib", "numba", "numpy", "polars", "scipy", "stable_baselines3", "torch"}
 _LIBRARIES |= sys.stdlib_module_names
 _PLAIN = (bool, int, float, complex, str, bytes, type(None))
@@ -41,12 +42,7 @@ def fingerprint(value: object, follows_ours: bool = False) -> str:
 
 def is_library(value: object) -> bool:
     """Whether it is known by its name, and not by its code."""
-    return _package_of(value) in _LIBRARIES
-
-
-def is_ours(value: object) -> bool:
-    """Whether this project defines it."""
-    return _package_of(value) in OUR_PACKAGES
+    return package_of(value) in _LIBRARIES
 
 
 def is_users_module(members: Mapping[str, Any]) -> bool:
@@ -159,11 +155,6 @@ class Survey:
                 if (module, name) not in read:
                     read.add((module, name))
                     yield module.__name__, name, member
-
-
-def _package_of(value: object) -> str:
-    module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
-    return str(module).partition(".")[0]
 
 
 def _state(value: Any) -> object:

@@ -9,7 +9,7 @@ from numba import extending, typeof, types
 from numba.core.base import BaseContext
 from numba.core.datamodel import models
 
-from agents.compiler.stream import Stream
+from agents.core import Stream
 
 _GENERATOR = typeof(np.random.default_rng(0))
 _Definition: TypeAlias = tuple[object, Callable[..., ir.Value]]  # a signature, and what writes its code

@@ -19,10 +19,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from agents.compiler.fingerprint import files_digest, fingerprint, is_library, is_ours, names_in
+from agents.compiler.fingerprint import files_digest, fingerprint, is_library, names_in
 from agents.compiler.matrices import LOOPS
-from agents.compiler.stream import Stream
-from agents.core import Floats, Info
+from agents.core import Floats, Info, Stream, is_ours
 
 if TYPE_CHECKING:
     from numba.core.dispatcher import Dispatcher

@@ -1,20 +1,18 @@
-"""The same run as the Gymnasium loop, with the policy and the dynamics compiled into one function."""
+"""The same run as the Gymnasium loop, with the policy and the dynamics in one function, which may be compiled."""
 
 import copy
 import time
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, Generic, NamedTuple, Self, TypeAlias, cast
+from typing import Any, Generic, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
 
 from agents.adapter import Identifier, PolicyAgent, no_action_error, reseed
 from agents.bandit.arms import ArmsStateT, Index, Select, set_rewards
-from agents.compiler.fingerprint import is_ours
 from agents.compiler.native import COMPILING_WORK, NotCompilableError, compile_for, not_inlined, pays, work_of
-from agents.compiler.stream import Stream
-from agents.core import Agent, Floats, Integers, Policy, StateT, Transition
+from agents.core import Agent, Floats, Integers, Policy, StateT, Stream, Transition, is_ours
 from agents.engine.metrics import Metrics, Place, Schedule
 from agents.engine.returns import Returns, add_episode
 from agents.engine.streaks import Ceilings, Line, shortcut_for
@@ -106,8 +104,7 @@ class CompiledLoop(Generic[StateT]):
         # Each run sets their state, which is far quicker than making new ones.
         self._rng = noise_generator()
         self._noise = noise_generator()
-        self._rng_stream = Stream.of(self._rng)
-        self._noise_stream = cast(Generator, Stream.of(self._noise))  # compiled code receives it as one
+        self._passed: tuple[Any, Any] = self._rng, self._noise  # as the block takes them
 
         draw = env.draw_problem(Streams.of(place.seed))
         # About what one run holds, if its policy keeps several matrices for each arm and every row of the log.
@@ -117,33 +114,34 @@ class CompiledLoop(Generic[StateT]):
         self._together = min(PREPARED_RUNS, 1 + PREPARED_NUMBERS // held)
         assert draw.dynamics  # the env is bare
         self._initial = draw.dynamics.initial
-        state, loop = self._prepare(place.seed, draw, self._metrics(1), 0)
+        self._example = self._prepare(place.seed, draw, self._metrics(1), 0)
         self._block = run_block(self._policy, draw.dynamics, batch > 1, schedule.identify)
         self._is_built_in = is_ours(type(agent)) and is_ours(type(env))
-        self._example = state, self._rng_stream, loop, 0, 0
         self._work_of_a_run = work_of(env.horizon, draw.info)
 
-    def pays(self, runs: int, later_runs: int) -> bool:
-        """Whether to play those runs here, and not in plain Python.
+    def play(self, seeds: Sequence[int], later_runs: int) -> Metrics | None:
+        """One run for each seed, compiled if that pays. None if a user's code must take the Gymnasium loop.
 
-        A user's code always comes here, as it may behave otherwise once compiled, and a short trial must show that.
+        A user's code is compiled for any number of runs, as it may then behave otherwise, which a trial must show.
         """
+        state, loop = self._example
         work = self._work_of_a_run if self._is_built_in else COMPILING_WORK
-        return pays(self._block, self._example, runs * work, later_runs * work)
-
-    def compile(self) -> Self:
-        """This comes before any run."""
-        self._play = compile_for(self._block, self._is_built_in, *self._example)
-        if not is_ours(type(self._agent)):
-            self._check_against_python()
-        return self
-
-    def __call__(self, seeds: Sequence[int]) -> Metrics:
-        """Play one run for each seed."""
+        if pays(self._block, (state, self._rng, loop, 0, 0), len(seeds) * work, later_runs * work):
+            self.compile()
+        elif not self._is_built_in:
+            return None
         metrics = self._metrics(len(seeds))
         for first in range(0, len(seeds), self._together):
             self._play_together(dict(enumerate(seeds[first : first + self._together], first)), metrics)
         return metrics
+
+    def compile(self) -> None:
+        state, loop = self._example
+        self._passed = Stream.of(self._rng), Stream.of(self._noise)
+        rng, noise = self._passed
+        self._block = compile_for(self._block, self._is_built_in, state, rng, loop._replace(noise=noise), 0, 0)
+        if not is_ours(type(self._agent)):
+            self._check_against_python()
 
     def _check_against_python(self) -> None:
         """Compare the choices of an early and a late round, as Numba's integers are not Python's."""
@@ -202,7 +200,7 @@ class CompiledLoop(Generic[StateT]):
         metrics.start_run(run, draw)
         loop = LoopState(
             params=draw.params,
-            noise=self._noise_stream,
+            noise=self._passed[1],
             env_state=np.zeros(self._state_size),
             checkpoints=self._schedule.checkpoints,
             curve=metrics.curves[run],
@@ -233,7 +231,7 @@ class CompiledLoop(Generic[StateT]):
                 end = min(t + self._steps_per_call, last)
                 steps = end - t
                 start = time.perf_counter()
-                t = self._play(state, self._rng_stream, loop, t, end)
+                t = int(self._block(state, self._passed[0], loop, t, end))
                 if t < end:
                     break
                 in_time = int(steps * CALL_SECONDS / max(time.perf_counter() - start, 1e-9))

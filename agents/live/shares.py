@@ -14,8 +14,7 @@ from agents.bandit.adaptive import AdaMinUCB, contradicts_bound
 from agents.bandit.arms import UNIT_CONTEXT, ArmsStateT, Select
 from agents.bandit.auto import AutoUCB, belief_of
 from agents.compiler.native import compile_for
-from agents.compiler.stream import Stream
-from agents.core import LogBelief
+from agents.core import LogBelief, Stream
 from agents.live.analysis import AnalysisSet
 from agents.live.settings import GUARDED_AGENT
 from agents.live.statistics import reset_info

@@ -181,23 +181,28 @@ class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
         super()._start_run(seed, option)
         info = self.current_draw.info
         self._sigma: float = info["sigma"]
+        self._log_horizon = math.log1p(self._horizon)
         self._observation = np.zeros(self._n_actions * ARM_FEATURES + 1, dtype=np.float32)
         blocks = self._observation[:-1].reshape(self._n_actions, ARM_FEATURES)
         blocks[:, OFFLINE_COUNT] = info["offline_counts"] / (info["offline_counts"] + self._horizon)
-        blocks[:, OFFLINE_MEAN] = [self._scaled_mean(mean) for mean in info["offline_sample_means"].tolist()]
+        blocks[:, OFFLINE_MEAN] = [_scaled_mean(mean, self._sigma) for mean in info["offline_sample_means"].tolist()]
         blocks[:, BOUND] = 1 - self._sigma / (info["bias_bound"] + self._sigma)
 
-    def _scaled_mean(self, mean: float) -> float:
-        return max(-MEAN_LIMIT, min(math.asinh(mean / self._sigma), MEAN_LIMIT))
-
     def _observe_run(self) -> NDArray[np.float32]:
+        observation = self._observation
         if self._t:
-            pulls = self._run_counts[self._action]
-            block = self._action * ARM_FEATURES
-            self._observation[block + ONLINE_COUNT] = math.log1p(pulls) / math.log1p(self._horizon)
-            self._observation[block + ONLINE_MEAN] = self._scaled_mean(self._run_totals[self._action] / pulls)
-            self._observation[-1] = self._t / self._horizon
-        return self._observation.copy()
+            arm = self._action
+            pulls = self._run_counts[arm]
+            block = arm * ARM_FEATURES
+            observation[block + ONLINE_COUNT] = math.log1p(pulls) / self._log_horizon
+            observation[block + ONLINE_MEAN] = _scaled_mean(self._run_totals[arm] / pulls, self._sigma)
+            observation[-1] = self._t / self._horizon
+        return observation.copy()
+
+
+def _scaled_mean(mean: float, sigma: float) -> float:
+    scaled = math.asinh(mean / sigma)
+    return scaled if -MEAN_LIMIT < scaled < MEAN_LIMIT else math.copysign(MEAN_LIMIT, scaled)
 
 
 def observation_space(n_arms: int) -> Box:

@@ -9,11 +9,11 @@ from numpy.random import Generator
 
 from offline_bandit_env.bandit.data import MAX_DRAWN_AT_RESET
 from offline_bandit_env.bandit.problem import Instance, pooled_means
-from offline_bandit_env.checks import Integers, whole_number
+from offline_bandit_env.checks import Integers, bound_for, whole_number
 from offline_bandit_env.core import replaced
 from offline_bandit_env.datasets import split_route
 from offline_bandit_env.distributions import DISTRIBUTIONS
-from offline_bandit_env.scenarios import Scenario, bound_for, family
+from offline_bandit_env.scenarios import Scenario, family
 
 SEASONS = 8
 SEASONAL_SHIFT = 0.3

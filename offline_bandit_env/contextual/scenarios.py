@@ -5,12 +5,12 @@ from functools import cache, partial
 import numpy as np
 from numpy.random import Generator
 
-from offline_bandit_env.checks import Floats, whole_number
+from offline_bandit_env.checks import Floats, bound_for, whole_number
 from offline_bandit_env.contextual.drawn_log import with_drawn_log
 from offline_bandit_env.contextual.problem import MAX_CONTEXTUAL_ARMS, MAX_FEATURES, ContextualInstance, Rows
 from offline_bandit_env.core import replaced
 from offline_bandit_env.datasets import digits, flights_by_time
-from offline_bandit_env.scenarios import Scenario, bound_for, family
+from offline_bandit_env.scenarios import Scenario, family
 
 
 def _linear(
