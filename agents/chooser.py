@@ -17,6 +17,7 @@ FIRST_TRIAL_STEPS = 300
 FIRST_TRIAL_EPISODES = 40
 # The spread of the log's returns counts as at least this share of their size, or as one over the number of episodes.
 LEAST_SPREAD = 0.05
+BRIEF_TURN = 20  # steps. So few may be a run of bad luck, and cost little to repeat
 
 
 class _Record(NamedTuple):
@@ -75,7 +76,7 @@ class LogChooser:
         self._promise = _Record.of(log.rewards, log.terminated, log.terminated | log.truncated) if len(log) else None
         self._follows_log = False
         self._is_contradicted = False
-        self._was_cut_off = False  # whether the last turn of the log's policy ended within its first episode
+        self._retrial_shortfall = math.inf  # of a learner's episode, beyond which the log's policy gets another turn
         self._allowance = 0.0  # the shortfall that ends the learner's turn
         self._steps = 0
         self._episode_steps = 0
@@ -127,15 +128,18 @@ class LogChooser:
         has_settled = self._steps >= FIRST_TRIAL_STEPS or self._episodes >= FIRST_TRIAL_EPISODES
         if is_contradicted or (has_ended and has_settled and self._steps >= self._next_change):
             self._is_contradicted |= is_contradicted
-            self._was_cut_off = self._episodes == 1 and not has_ended
+            # A part of one episode may have been a bad start, and is too little to hold the learner to.
+            was_cut_off = self._episodes == 1 and not has_ended
+            self._retrial_shortfall = CONTRADICTION * promise.spread if was_cut_off else math.inf
+            if is_contradicted and len(self._rows) < BRIEF_TURN:
+                self._retrial_shortfall = 0.0
             # What the log's policy fell short by is room for the learner to gain, so it may spend as much on learning.
             self._allowance = ALLOWANCE * promise.spread + max(self._shortfall, 0)
             self._begin_turn(False, _Record.of(*map(np.array, zip(*self._rows, strict=True))))
 
     def _judge_learner(self, promise: _Record, has_ended: bool) -> None:
-        # A part of one episode may have been a bad start, and is too little to hold the learner to.
-        does_no_better = has_ended and self._episode_shortfall > CONTRADICTION * promise.spread
-        deserves_another_turn = self._was_cut_off and does_no_better and self._steps >= self._next_change
+        does_no_better = has_ended and self._episode_shortfall > self._retrial_shortfall
+        deserves_another_turn = does_no_better and self._steps >= self._next_change
         if self._shortfall > self._allowance or deserves_another_turn:
             self._begin_turn(True, promise)
 

@@ -39,8 +39,18 @@ def test_a_better_learner_goes_on_for_good():
 
 def test_a_wrong_log_is_given_up_within_its_first_episode():
     # Three standard errors are 3·2·√1.01 = 6.03, and each step falls short by 2.
-    changes, chooser = turns(LOG, -1, 0.5, 5000)
+    changes, chooser = turns(LOG, -1, 1.1, 5000)
     assert (changes, chooser.is_contradicted) == ([4], True)
+
+
+def test_a_few_unlucky_rewards_do_not_cost_the_logs_policy_the_whole_run():
+    # The log has a mean of 0.8 and an SD of 0.4. Three misses fall short by 2.4, against 3·0.4·√(3·1.03) = 2.11.
+    chooser = LogChooser(log_of([[1], [1], [1], [1], [0]] * 20, terminated=True))
+    follows = []
+    for step in range(1, 31):
+        chooser.observe(chooser.follows_log and step > 3, True, False)
+        follows.append(chooser.follows_log)
+    assert follows == [True] * 2 + [False] * 3 + [True] * 25  # a learner that earns 0 would never fall below that turn
 
 
 def test_the_logs_policy_comes_back_if_all_rewards_have_fallen():
