@@ -70,7 +70,6 @@ class PolicyAgent(Generic[StateT]):
         check_options(self)
 
     def to_policy(self) -> Policy[StateT]:
-        """The functions that play these options."""
         raise NotImplementedError
 
     def reset(self, info: Info, seed: int | None = None) -> None:
@@ -219,7 +218,6 @@ class PolicyAgent(Generic[StateT]):
         return self._state
 
     def _close_step(self) -> Pull:
-        """That of the last `act`."""
         self._t += 1
         self._open_acts = 0
         return self._acted_on, self._acted_propensity
@@ -359,14 +357,12 @@ def reseed(rng: Generator, seed: int | None) -> None:
 
 
 def agent_generator(seed: int | None) -> Generator:
-    """The random numbers of an agent with this seed."""
     rng = Generator(np.random.SFC64(0))
     reseed(rng, seed)
     return rng
 
 
 def check_options(agent: "DataclassInstance") -> None:
-    """Check each field that is a bool, or that `option` made."""
     for field in dataclasses.fields(agent):
         if field.type is bool:
             check_switch(field.name, getattr(agent, field.name))
@@ -383,13 +379,11 @@ def check_option(name: str, value: object, high: float, *, may_be_zero: bool = F
 
 
 def check_switch(name: str, value: object) -> None:
-    """Refuse all but true and false."""
     if value not in (True, False):
         raise ValueError(f"{name} must be true or false, not {value!r}")
 
 
 def check_parameters(role: str, function: Callable[..., object], *names: str) -> None:
-    """Refuse a user's function that cannot be called with these arguments."""
     try:
         inspect.signature(function).bind(*names)
     except TypeError:

@@ -110,7 +110,6 @@ def is_ours(value: object) -> bool:
 
 
 def numeric_reader(info: Info) -> ObservationReader:
-    """For a policy that takes the observation's numbers as they are."""
     return ObservationReader(_as_floats, np.zeros(1))
 
 
@@ -180,12 +179,10 @@ def best_action(values: Floats, rng: Generator) -> int:
 
 
 def random_action(n_actions: int, rng: Generator) -> int:
-    """Each is equally likely."""
     return int(rng.random() * n_actions)
 
 
 def context_reader(info: Info) -> ObservationReader:
-    """For a policy that reads the contexts of a contextual bandit."""
     names = getattr(info["offline_data"], "feature_names", None)
     return ObservationReader(partial(_read_context, info["n_features"], names), np.zeros(info["n_features"]))
 

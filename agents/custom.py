@@ -20,8 +20,6 @@ _FILLER = "_"  # Numba has no empty record
 
 
 class OfflineRows(NamedTuple):
-    """The log of a contextual bandit, with a row for each pull."""
-
     contexts: Floats
     actions: Integers
     rewards: Floats
@@ -72,8 +70,6 @@ class _Definition(NamedTuple):
 
 
 class CustomAgent(PolicyAgent[State]):
-    """The base of the classes that the decorators make."""
-
     _definition: ClassVar[_Definition]
 
     def __post_init__(self) -> None:

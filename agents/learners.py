@@ -14,7 +14,6 @@ class Learner:
     """The base of every learner. Its attributes are its options."""
 
     def learn(self, env: "Env[Any, Any]", steps: int, seed: int) -> None:
-        """Play one run."""
         raise NotImplementedError
 
     def check_actions(self, space: "Space[Any]") -> None:

@@ -36,12 +36,10 @@ def add_outer(matrix: Floats, factor: float, left: Floats, right: Floats) -> Non
 
 
 def assign(target: Floats, source: Floats) -> None:
-    """Copy the values of `source` into `target`."""
     target[:] = source
 
 
 def moments(values: Floats) -> tuple[float, float, float]:
-    """The mean, the standard deviation and the range."""
     mean = float(np.add.accumulate(values)[-1]) / len(values)
     deviations = values - mean
     return mean, math.sqrt(dot(deviations, deviations) / len(values)), float(values.max() - values.min())

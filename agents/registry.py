@@ -100,7 +100,6 @@ def make_agent(name: str, /, **options: object) -> PolicyAgent[Any]:
 
 
 def with_options(name: str, agent_class: Callable[..., AgentT], options: dict[str, object]) -> AgentT:
-    """An agent of that class, or an error that lists its options."""
     known = list(inspect.signature(agent_class).parameters)
     unknown = [option for option in options if option not in known]
     if unknown:

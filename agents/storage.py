@@ -25,7 +25,6 @@ _DEFAULTS_BEFORE: dict[int, dict[str, dict[str, object]]] = {
 
 
 def numbered_runs(folder: Path) -> dict[int, Path]:
-    """The folder's run-001, run-002 and so on, oldest first."""
     matches = (re.fullmatch(r"run-(\d+)", path.name) for path in folder.glob("run-*"))
     return dict(sorted((int(match[1]), folder / match[0]) for match in matches if match))
 
@@ -39,7 +38,6 @@ def find_latest(path: Path, name: str, kind: str) -> Path:
 
 
 def check_format(document: object, name: str, version: int) -> None:
-    """Refuse a document of another format, or of a later version."""
     if not isinstance(document, dict) or document.get("format") != name:
         raise ValueError(f"it is not in the format {name}")
     if document.get("version") not in range(1, version + 1):
@@ -57,7 +55,6 @@ def check_writable(folder: Path) -> None:
 
 
 def new_run_folder(folder: Path) -> Path:
-    """Make the next numbered folder."""
     check_writable(folder)
     while True:
         run = folder / f"run-{max(numbered_runs(folder), default=0) + 1:03}"
@@ -105,7 +102,6 @@ def remove_partial_files(folder: Path) -> None:
 
 
 def to_json(value: object) -> str:
-    """Strict JSON, by way of `plain`."""
     return json.dumps(plain(value), allow_nan=False)
 
 
@@ -123,7 +119,6 @@ def upgraded_spec(spec: str, version: int) -> str:
 
 
 def earlier_defaults(name: str, version: int) -> dict[str, object]:
-    """The agent's defaults in that format version, where they differ from today's."""
     defaults: dict[str, object] = {}
     for changed_in, before in _DEFAULTS_BEFORE.items():
         if version < changed_in:

@@ -29,8 +29,6 @@ MAX_MAGNITUDE = 1e15
 
 
 class Frame(Protocol):
-    """What the frames of pandas and Polars share."""
-
     columns: Sequence[Hashable]
 
     def __getitem__(self, columns: object) -> Self: ...
@@ -58,12 +56,10 @@ def _is_number(value: object) -> TypeGuard[float]:
 
 
 def check_sigma(sigma: object) -> float:
-    """The standard deviation of a reward, as a float."""
     return real_number("sigma", sigma, 1 / MAX_MAGNITUDE)
 
 
 def check_goal(goal: object) -> str:
-    """The direction of optimisation, "max" or "min"."""
     if not isinstance(goal, str) or goal not in ("max", "min"):
         raise ValueError(f"goal must be 'max' if a higher reward is better, or 'min' if a lower one is, not {goal!r}")
     return goal
@@ -81,7 +77,6 @@ def check_names(arms: object, n_arms: int) -> tuple[str, ...]:
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> ValueError:
-    """The error for a name that is not among `known`, with the nearest ones."""
     names = list(known)
     nearest = difflib.get_close_matches(str(name), names) or difflib.get_close_matches(str(name).lower(), names)
     if nearest:
@@ -137,7 +132,6 @@ def import_object(kind: str, text: str) -> Any:
 
 
 def takes(function: object, n_arguments: int) -> bool:
-    """Whether it can be called with so many arguments."""
     if not callable(function):
         return False
     try:
@@ -148,7 +142,6 @@ def takes(function: object, n_arguments: int) -> bool:
 
 
 def given_only(**arguments: object) -> dict[str, Any]:
-    """Those that are not None."""
     return {name: value for name, value in arguments.items() if value is not None}
 
 
@@ -201,7 +194,6 @@ def numbers(name: str, values: object, *forms: tuple[str, ...], **sizes: int) ->
 
 
 def whole_numbers(name: str, array: Floats, high: int = MAX_COUNT) -> Integers:
-    """The array as read-only integers, from 0 to `high`."""
     is_fraction = within(name, array, 0, high) % 1 > 0
     if is_fraction.any():
         raise ValueError(f"{name} must be whole numbers, not {array[is_fraction][0]:g}")

@@ -36,8 +36,6 @@ NOT_RECORDED = "your own"  # stands in a result's settings for an argument that 
 
 
 class ProblemSpec(NamedTuple):
-    """All that a benchmark needs to know of an env."""
-
     env_id: str
     kind: str  # "bandit", "contextual", "mdp" or "control", as in the reset info
     action_names: Sequence[str]  # none if the env has no `Dynamics`, and so no regret of a step
@@ -76,8 +74,6 @@ class Truth(Protocol):
 
 
 class Draw(NamedTuple, Generic[ParamsT]):
-    """The problem of one run."""
-
     info: Info  # all that an agent may know; the last axis of its "offline_counts" is the action
     instance: Truth
     params: ParamsT  # the truth, as a named tuple of arrays and numbers
@@ -95,7 +91,6 @@ class Streams(NamedTuple):
 
     @classmethod
     def of(cls, seed: int) -> "Streams":
-        """Those of a run's seed."""
         rng = private_generator(seed)
         # Drawn first, so that the noise depends on the seed alone and not on the scenario.
         words = rng.bit_generator.random_raw(5).tolist()
@@ -150,7 +145,6 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
 
     @property
     def problem_spec(self) -> ProblemSpec:
-        """What kind of problem this is."""
         raise NotImplementedError
 
     @cached_property
@@ -160,7 +154,6 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
 
     @property
     def run_regret(self) -> float:
-        """The regret of this run, over all its episodes so far."""
         return self._regret
 
     @property
@@ -180,7 +173,6 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
         return self._action if part == "action" else self._reward
 
     def pull_statistics(self) -> tuple[list[int], list[float]]:
-        """How often each action has been taken in this run, and its total reward."""
         return self._run_counts, self._run_totals
 
     def draw_problem(self, streams: Streams, own: Any = None) -> Draw[Any]:
@@ -285,7 +277,6 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
         return twin
 
     def _option(self, options: object) -> object:
-        """The value of the one option that `reset` takes."""
         name = "problem_seed" if self._episodic else "instance"
         options = options or {}
         if not isinstance(options, Mapping):
@@ -329,7 +320,6 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
         self._regret = 0.0
 
     def _start_episode(self, seed: int | None, options: Info | None) -> tuple[Observation, Info]:
-        """Its first observation, and any info of its own."""
         assert self.current_draw.dynamics
         self.current_draw.dynamics.initial(self.current_draw.params, self._noise, self._run_state)
         self._has_ended = False
@@ -341,7 +331,6 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
             raise ValueError(f"the sizes must not vary: this env has {self._instance.sizes}, not {instance.sizes}")
 
     def _info(self, data: object, counts: Integers, means: Floats, bound: Floats, sigma: float, law: str) -> Info:
-        """What the reset info of every env has."""
         return {
             "kind": self._kind,
             "offline_data": data,
@@ -362,13 +351,11 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
 
 
 def never_ends(steps: int) -> str:
-    """The error of a run that has no return."""
     remedy = "Give a longer horizon, or a time limit, as in online_env=lambda: gym.make(id, max_episode_steps=200)"
     return f"no episode ended within {steps:,} steps, and a return is that of a whole episode. {remedy}"
 
 
 def drawn(source: Source[InstanceT], rng: Generator) -> InstanceT:
-    """The instance of one run."""
     return source(rng) if callable(source) else source
 
 
@@ -393,7 +380,6 @@ def copied(info: Info, shares_large: bool = False) -> Info:
 
 
 def offline_env_in(env: object) -> OfflineEnv:
-    """The env inside any wrappers."""
     inner = getattr(env, "unwrapped", None)
     if not isinstance(inner, OfflineEnv):
         raise ValueError(f"give one env of this package, such as gym.make('OfflineBiasedBandit-v0'), not {env!r:.80}")

@@ -83,19 +83,16 @@ def mapped(function: Callable[..., object], first: Batch, *others: Batch) -> Bat
 
 
 def leaves(batch: Batch) -> list[Any]:
-    """Its arrays."""
     found: list[object] = []
     mapped(found.append, batch)
     return found
 
 
 def stacked(rows: Sequence[Batch]) -> Batch:
-    """Some values of a space as one batch."""
     return mapped(lambda *parts: np.array(parts), *rows) if len(rows) else np.empty(0)
 
 
 def concatenated(episodes: Sequence[Transitions]) -> Transitions:
-    """End to end."""
     return Transitions(**mapped(lambda *parts: np.concatenate(parts), *map(vars, episodes)))
 
 
@@ -112,24 +109,20 @@ def learner_space(env: GymEnv) -> Space[object]:
 
 
 def pull_transitions(contexts: Floats | None, actions: Integers, rewards: Floats, propensities: Floats) -> Transitions:
-    """Each pull as an episode of one step."""
     observations = np.tile(NO_CONTEXT, (len(actions), 1)) if contexts is None else contexts
     terminated = np.ones(len(actions), dtype=bool)
     return Transitions(observations, actions, rewards, observations.copy(), terminated, ~terminated, propensities)
 
 
 def rows_of(transitions: Transitions, rows: NDArray[np.generic] | slice) -> Transitions:
-    """A copy of some of its rows."""
     return Transitions(**mapped(lambda array: array[rows].copy(), vars(transitions)))
 
 
 def episode_starts(ends: Flags) -> Integers:
-    """The first row of each episode, given which rows end one."""
     return np.flatnonzero(np.append(True, ends)[:-1])
 
 
 def listed_rows(rows: int, max_rows: int | None) -> int:
-    """How many of a log's rows `transitions` gives."""
     if max_rows is not None:
         return min(rows, whole_number("max_rows", max_rows, 1, MAX_LISTED))
     if rows > MAX_LISTED:
@@ -161,7 +154,6 @@ def draw_cells(counts: Integers, size: int, rng: Generator) -> Integers:
 
 
 def epsilon_greedy(is_best: Flags, epsilon: float) -> Floats:
-    """A logging policy's probabilities, with the action on the last axis."""
     return np.asarray((1 - epsilon) * is_best / is_best.sum(axis=-1, keepdims=True) + epsilon / is_best.shape[-1])
 
 

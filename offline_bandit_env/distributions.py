@@ -20,8 +20,6 @@ class Pool(NamedTuple):
 
 
 class TrueArms(NamedTuple):
-    """The truth that online rewards are drawn from."""
-
     distribution: int  # its `code`
     means: Floats
     gaps: Floats
@@ -129,7 +127,6 @@ DISTRIBUTIONS = {
 
 
 def check_reward_law(name: object) -> str:
-    """The name of a reward distribution, which must be a key of `DISTRIBUTIONS`."""
     if not isinstance(name, str) or name not in DISTRIBUTIONS:
         raise unknown_name("reward_law", name, [known for known, entry in DISTRIBUTIONS.items() if entry.draws])
     return name

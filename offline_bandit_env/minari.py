@@ -144,7 +144,6 @@ def is_minari_dataset(log: object) -> TypeGuard["MinariDataset"]:
 
 
 def from_minari(dataset: "MinariDataset", n_actions: int, n_states: int | None = None) -> Transitions:
-    """For an env of these sizes, whose spaces it must have."""
     declared = [("actions", dataset.action_space, n_actions)]
     space = dataset.observation_space
     if n_states and isinstance(space, Discrete | MultiDiscrete):  # a Box says nothing of the number of states
@@ -159,7 +158,6 @@ def from_minari(dataset: "MinariDataset", n_actions: int, n_states: int | None =
 
 
 def load_minari(dataset_id: str) -> "MinariDataset":
-    """One that is on this machine."""
     with _needing_the_extra():
         import minari
     if dataset_id not in minari.list_local_datasets():
@@ -168,7 +166,6 @@ def load_minari(dataset_id: str) -> "MinariDataset":
 
 
 def transitions_of(dataset: "MinariDataset") -> Transitions:
-    """Its episodes end to end."""
     whole_number("the steps of the Minari dataset", dataset.total_steps, 1, MAX_LISTED)
     return concatenated([_episode_of(episode) for episode in dataset.iterate_episodes()])
 

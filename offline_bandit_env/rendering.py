@@ -22,7 +22,6 @@ class Scene(NamedTuple):
     info: Mapping[str, Floats]
 
     def text(self) -> str:
-        """A table with one row per arm."""
         rows = [("arm", "true mean", "pulls", "online mean", "log size", "log mean", "V")]
         for arm, name in enumerate(self.arms):
             pulls = self.pulls[arm]
@@ -35,7 +34,6 @@ class Scene(NamedTuple):
         return "\n".join([self.title, *("  ".join(map(str.rjust, row, widths)) for row in rows)]) + "\n"
 
     def image(self) -> NDArray[np.uint8]:
-        """The means above the pulls, in RGB."""
         # Imported here because most envs never draw, and Matplotlib is slow to load.
         from matplotlib.backends.backend_agg import FigureCanvasAgg
         from matplotlib.figure import Figure

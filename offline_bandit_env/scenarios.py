@@ -42,7 +42,6 @@ class Scenario(Generic[InstanceT]):
 
 
 def family(summary: str, draw: Callable[..., InstanceT], *arguments: object, **keywords: object) -> Scenario[InstanceT]:
-    """The scenario whose instances are `draw(*arguments, rng, **keywords)`."""
     return Scenario(summary, partial(draw, *arguments, **keywords), is_family=True)
 
 
@@ -117,7 +116,6 @@ def _with_shift(make: Callable[..., InstanceT], shift: Info) -> Callable[..., In
 
 
 def make_env(scenario: object = None, **arguments: object) -> OfflineEnv:
-    """The env of a scenario of any kind. Arguments of None are left out."""
     given = given_only(**arguments)
     env = _ENVS[CONTROL_ID] if given.keys() & {"online_env", "offline_env"} else _env_of(load_scenario(scenario, given))
     if str(given.get("goal")) == "max":
@@ -129,12 +127,10 @@ def make_env(scenario: object = None, **arguments: object) -> OfflineEnv:
 
 
 def is_control(scenario: object, arguments: Info) -> bool:
-    """Whether `make_env` makes the env over any other, whose log is no table."""
     return bool(arguments.get("online_env")) or _env_of(load_scenario(scenario, arguments)).env_id == CONTROL_ID
 
 
 def arguments_for(function: Callable[..., object], arguments: Mapping[str, object]) -> dict[str, Any]:
-    """Those that it names, unless they are None."""
     return given_only(**{name: arguments.get(name) for name in inspect.signature(function).parameters})
 
 

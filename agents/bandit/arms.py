@@ -33,8 +33,6 @@ class Arms(NamedTuple):
 
 
 class HasArms(Protocol):
-    """The state of a K-armed policy."""
-
     @property
     def arms(self) -> Arms: ...
 
@@ -47,7 +45,6 @@ Renew: TypeAlias = Callable[[ArmsStateT, int], None]  # (state, arm)
 
 
 def init_arms(info: Info, offline_use: LogUse) -> Arms:
-    """Before the first pull."""
     table = np.zeros((8, len(info["offline_counts"])))  # one allocation, as a short run is mostly its start
     is_bernoulli = bool(info["reward_law"] == "bernoulli")
     arms = Arms._make([*table, float(info["sigma"]), float(info["horizon"]), is_bernoulli, np.zeros(1, dtype=bool)])
@@ -61,7 +58,6 @@ def init_arms(info: Info, offline_use: LogUse) -> Arms:
 
 
 def add_reward(arms: Arms, arm: int, reward: float) -> None:
-    """Count one reward, and its pull unless that was pending."""
     if arms.counts[arm] == 0 and _best_known_mean(arms) == -math.inf:
         # Until now the stand-ins were an arbitrary 0, which must not be compared with a real reward.
         for other in range(len(arms.pulls)):
@@ -71,7 +67,6 @@ def add_reward(arms: Arms, arm: int, reward: float) -> None:
 
 
 def set_rewards(arms: Arms, arm: int, count: float, total: float) -> None:
-    """The arm has had `count` rewards, which add up to `total`."""
     arms.counts[arm] = count
     arms.totals[arm] = total
     arms.means[arm] = total / count
@@ -116,7 +111,6 @@ class Baseline(NamedTuple):
 
 
 def init_baseline(arms: Arms) -> Baseline:
-    """From the log, as far as the policy is given it."""
     mean = arms.offline_counts @ arms.offline_means / max(arms.offline_counts.sum(), 1)
     return Baseline(np.array([mean]), np.zeros(1))
 
@@ -174,7 +168,6 @@ def _indices_of(state: HasArms) -> Floats:
 
 
 def constant_reader(info: Info) -> ObservationReader:
-    """For a policy that ignores the observation."""
     return ObservationReader(_constant, UNIT_CONTEXT)
 
 

@@ -269,7 +269,6 @@ def _select(state: AutoState, observation: Floats, t: int, rng: Generator) -> in
 
 
 def mark_pulled(state: AutoState, arm: int) -> None:
-    """The next choice will renew what depends on this arm."""
     state.is_current[arm] = False
 
 

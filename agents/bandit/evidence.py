@@ -28,16 +28,12 @@ OFFLINE_STAKE = 0.6
 
 
 class Contrast(NamedTuple, Generic[NumbersT]):
-    """One arm against a rival."""
-
     gap: NumbersT  # the difference of their means
     size: NumbersT  # that has the variance noise/size
     noise: NumbersT  # the variance of one reward
 
 
 class Forecast(NamedTuple, Generic[NumbersT]):
-    """The gap that a log leads one to expect."""
-
     gap: NumbersT
     sd: NumbersT  # infinite if the log says nothing
 

@@ -50,12 +50,10 @@ class _TwoWayFit(NamedTuple):
 
 
 def to_scale(mean: float, bernoulli: bool) -> float:
-    """A mean reward on the model's scale."""
     return 2 * math.asin(math.sqrt(mean)) if bernoulli else mean
 
 
 def from_scale(value: float, bernoulli: bool) -> float:
-    """A value of the model's scale as a mean reward."""
     return (1 - math.cos(min(max(value, 0.0), math.pi))) / 2 if bernoulli else value
 
 
@@ -66,7 +64,6 @@ def reward_unit(history: History, bernoulli: bool) -> float:
 
 
 def periods_in(info: Info) -> Periods:
-    """The log that `reset()` handed over."""
     data = info.get("offline_data")
     counts = getattr(data, "period_counts", [info["offline_counts"]])
     means = getattr(data, "period_means", [info["offline_sample_means"]])
@@ -74,7 +71,6 @@ def periods_in(info: Info) -> Periods:
 
 
 def periods_of(period_counts: ArrayLike, period_means: ArrayLike, sigma: float, bernoulli: bool) -> Periods:
-    """From each period's and arm's count and mean reward."""
     counts, means = np.array([period_counts, period_means], dtype=float)
     has_samples = counts.any(axis=1)
     counts = counts[has_samples]

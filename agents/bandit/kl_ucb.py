@@ -27,13 +27,11 @@ def upper_bound(arms: Arms, mean: float, budget: float) -> float:
 
 
 def bernoulli_kl(p: float, q: float) -> float:
-    """kl(p, q), between two rates."""
     successes = p * math.log(p / q) if p > 0 else 0.0
     return successes + ((1 - p) * math.log((1 - p) / (1 - q)) if p < 1 else 0.0)
 
 
 def bernoulli_kl_slope(p: float, q: float) -> float:
-    """Its derivative in q."""
     return (q - p) / (q * (1 - q))
 
 

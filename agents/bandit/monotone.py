@@ -23,8 +23,6 @@ MAX_REPLAYED = 250_000_000
 
 
 class MonotoneState(NamedTuple):
-    """The samples that each arm has been fed, offline and online alike."""
-
     counts: Floats
     totals: Floats
     indices: Floats

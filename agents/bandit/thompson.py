@@ -224,7 +224,6 @@ class RobustThompson(PolicyAgent[RobustState]):
         )
 
     def _prediction(self, periods: Periods, bernoulli: bool) -> tuple[Floats, Floats]:
-        """The means and the effective sample sizes."""
         means, variances = predictive(periods, self.heterogeneity)
         sizes = periods.noise**2 / variances
         if not bernoulli:

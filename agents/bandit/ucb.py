@@ -33,7 +33,6 @@ def exploration_term(state: UCBState, t: float) -> float:
 
 
 def scaled_formula(scale: float, formula: str) -> str:
-    """For tables."""
     return formula if scale == 1 else f"{scale:g} {formula}"
 
 
@@ -75,8 +74,6 @@ def hucb1_index(state: UCBState, arm: int, t: int, rng: Generator) -> float:
 
 @dataclass(kw_only=True, eq=False)
 class UCBAgent(PolicyAgent[UCBState]):
-    """The options of a policy whose exploration term can take any form in FORMULAS."""
-
     level_scale: float = option(1.0)
     level: str = "paper"
     delta: float = option(1.0, high=1)

@@ -47,7 +47,6 @@ class SharedCode(NamedTuple):
 
     @classmethod
     def of(cls, cells: Iterable[Cell]) -> "SharedCode":
-        """As this process has it."""
         survey = Survey([cell.code() for cell in cells])
         parts = [*filter(is_importable, survey.code)]
         names = [name for name in survey.names if name.isidentifier()]
@@ -61,7 +60,6 @@ class SharedCode(NamedTuple):
 
 
 def error_text(error: BaseException) -> str:
-    """With its type and its notes."""
     return " ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
 
 
@@ -193,13 +191,11 @@ class SideProcess:
             )
 
     def call(self, function: Callable[..., object], *arguments: object) -> None:
-        """Hand the call over, and do not wait for it."""
         if self._process and self._process.stdin:
             with suppress(Exception), self._process.stdin as pipe:  # a user's scenario may refuse to pickle in any way
                 pickle.dump((function, arguments), pipe)
 
     def succeeded(self) -> bool:
-        """Wait for the call."""
         return self._process is not None and self._process.wait() == 0
 
     def close(self) -> None:

@@ -104,7 +104,6 @@ class Cell:
             self.unreadable = [part for survey in surveys for part in survey.unreadable]
 
     def env(self) -> GymEnv:
-        """The env to play."""
         return self._env() if callable(self._env) else self._env
 
     def code(self) -> list[object]:
@@ -163,15 +162,12 @@ class Cell:
 
 
 class Job(NamedTuple):
-    """What one process plays at a time."""
-
     cell: Cell
     labels: tuple[str, ...]
     seeds: range
     is_watched: bool = False  # so a long run should say how far it is
 
     def play(self) -> Runs:
-        """Each agent's run on each seed."""
         env = self.cell.env()
         records = {}
         invalid_arms: set[str] = set()
@@ -238,7 +234,6 @@ def run_seeds(seed: int, runs: int) -> range:
 
 @cache
 def source_digest() -> str:
-    """Of this project's code and tables."""
     site = Path(__file__).parents[2]
     return fingerprint([files_digest(site / name, pattern) for name in OUR_PACKAGES for pattern in ("*.py", "*.csv")])
 
@@ -254,7 +249,6 @@ def _can_play_side_by_side(agent: object, env: GymEnv) -> TypeGuard[Network]:
 
 
 def _block_sizes(env: GymEnv, agent: Agent) -> tuple[int, int]:
-    """The fewest and the most runs of a job."""
     if isinstance(agent, Learner):
         return 1, 1
     if _can_play_side_by_side(agent, env):
@@ -276,7 +270,6 @@ def _versions(may_use_torch: bool) -> dict[str, str]:
 
 
 def _wrapper_settings(env: GymEnv) -> dict[str, list[str]]:
-    """The wrappers from the innermost on, if there are any."""
     names = []
     is_delayed = False
     for wrapper in reversed(wrappers_of(env)):

@@ -64,7 +64,6 @@ def latex_names(labels: Sequence[str]) -> tuple[list[str], list[str]]:
 
 
 def latex_estimate(mean: float, margin: float, scale: float, is_best: bool, is_tied: bool) -> str:
-    """With the decimals that suit `scale`."""
     text = number(mean, scale).replace(",", "{,}")
     if is_best:
         text = rf"\mathbf{{{text}}}"

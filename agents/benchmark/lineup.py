@@ -69,7 +69,6 @@ class Entrant:
         return Survey(self.make, self._layers).digest
 
     def new(self, seed: int) -> Agent:
-        """For the run of this seed."""
         agent = cast(Agent, self.make())
         if self._has_generators:
             _seed_generators(agent, seed)
@@ -80,7 +79,6 @@ class Entrant:
 
 
 def entrants(lineup: Lineup, env: GymEnv | None = None) -> dict[str, Entrant]:
-    """Each under its label."""
     return {label: Entrant(spec, env) for label, spec in labelled(lineup).items()}
 
 
@@ -102,7 +100,6 @@ def labelled(lineup: Lineup) -> dict[str, AgentSpec]:
 
 
 def layers_of(env: GymEnv | None) -> list[GymEnv]:
-    """Every wrapper, and the env inside."""
     if isinstance(env, gymnasium.Wrapper):
         return [env, *layers_of(env.env)]
     return [] if env is None else [env]

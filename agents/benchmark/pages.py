@@ -63,13 +63,11 @@ def write_outputs(result: Runs, folder: Path, command: str | None) -> None:
 
 
 def how_to_repeat(entries: Sequence[Entry], recipe: str) -> Section:
-    """With the versions that the numbers depend on."""
     versions = dict.fromkeys(describe_versions(entry.result.versions) for entry in entries)
     return Section("To repeat it", [Note(recipe, "code"), *notes(versions, "footnote")])
 
 
 def how_to_read(result: Runs) -> Note:
-    """What the figures of its table mean."""
     if result.env_id == CONTROL_ID:
         return Note(f"{_WHAT_RETURNS_ARE} Regret, where a table has it, is better when lower. {_PAIRED}")
     further = _WHAT_SIMPLE_REGRET_IS if tables.step_word(result) == "round" else _WHAT_RETURNS_ARE

@@ -32,7 +32,6 @@ class Curve(NamedTuple):
 
     @classmethod
     def of(cls, curves: Floats) -> "Curve":
-        """From one row per run."""
         runs = (~np.isnan(curves)).sum(axis=0).astype(float)
         with np.errstate(invalid="ignore"):
             mean = np.nansum(curves, axis=0) / runs
@@ -40,8 +39,6 @@ class Curve(NamedTuple):
 
 
 class AgentRecord(NamedTuple):
-    """One agent's runs, and how they were played."""
-
     options: dict[str, object]  # of a built-in agent all of them, whether given or not
     level: str | None
     loop: str
@@ -168,18 +165,15 @@ class Runs:
 
 
 def main_metric(result: Runs) -> str:
-    """That by which the agents are compared."""
     return "regret" if all("regret" in record.metrics for record in result.records.values()) else "mean_return"
 
 
 def shared_goal(results: Iterable[Runs]) -> str:
-    """The metric by which all of them rank their agents."""
     goals = {"stopping_time" if result.settings.get("identify") else main_metric(result) for result in results}
     return min(goals, key=["mean_return", "regret", "stopping_time"].index)
 
 
 def joined_notes(*notes: str | None) -> str | None:
-    """As one remark on an agent."""
     return ", and ".join(filter(None, notes)) or None
 
 
@@ -218,7 +212,6 @@ def summary_by_agent(result: Runs) -> dict[str, dict[str, Any]]:
 
 
 def _identification(metrics: Mapping[str, Floats]) -> dict[str, float]:
-    """The further columns of a benchmark with `identify`."""
     estimates = {
         "stopping_time": estimate(metrics["stopping_time"]),
         "error_rate": _estimate_share(metrics["error"]),
@@ -279,7 +272,6 @@ def _pooled(first: Curve, second: Curve) -> Curve:
 
 
 def estimate(values: Floats) -> Estimate:
-    """From one value per run."""
     mean = float(values.mean())
     error = float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else math.nan
     margin = float(stdtrit(len(values) - 1, 0.975)) * error

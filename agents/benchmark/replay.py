@@ -154,7 +154,6 @@ def rebuilt_env(settings: Mapping[str, object]) -> OfflineEnv:
 
 
 def rebuilt_agent(label: str, record: AgentRecord) -> str:
-    """Its text, with every option that it had."""
     if record.policy is None or record.policy not in [*POLICIES, *LEARNERS]:
         raise ValueError(f"{label!r} was not stored as a built-in agent, so give that agent as agent=")
     return spec_text(record.policy, given_only(**record.options))

@@ -105,7 +105,6 @@ class Study:
         return len(self.runs[cell].seeds) - before
 
     def _next_block(self, cell: Cell) -> Runs | None:
-        """All agents' runs on the cell's next seeds, if they are in."""
         key = cell, cell.seeds[0] + len(self.runs[cell].seeds)
         parts = self._early.get(key, [])
         records = {label: record for part in parts for label, record in part.records.items()}
@@ -121,7 +120,6 @@ class Study:
         self._unsaved.discard(cell)
 
     def save_unfinished(self) -> None:
-        """Store the runs so far, as `play` does from time to time."""
         start = time.monotonic()
         with suppress(OSError):  # a full disk stops no run; the save of a finished cell reports it
             for cell in list(self._unsaved):
@@ -164,7 +162,6 @@ def _compile_last_first(cell: Cell) -> None:
 
 
 def check_jobs(jobs: int) -> int:
-    """The number of processes."""
     if jobs == 0:
         raise ValueError("jobs must be a number of processes, or -1 for all cores, not 0")
     return int(effective_n_jobs(whole_number("jobs", jobs, -1, MAX_PROCESSES)))
@@ -246,7 +243,6 @@ def keeping_on_error(so_far: Callable[[], object]) -> Iterator[None]:
 
 
 def write_report(result: Result, command: str | None = None) -> None:
-    """The page, the plots and the tables, if the result has a folder."""
     if result.folder:
         from agents.benchmark.pages import write_outputs  # loads Matplotlib
 

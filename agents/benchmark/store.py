@@ -35,7 +35,6 @@ class Store:
         self.folder = folder
 
     def file(self, cell: Cell) -> str:
-        """Its path within the folder."""
         return f"cells/{cell.key}.json"
 
     def get(self, cell: Cell) -> Runs | None:
@@ -46,7 +45,6 @@ class Store:
         return None
 
     def put(self, cell: Cell, runs: Runs) -> None:
-        """Whole or not at all."""
         write_runs(self.folder / self.file(cell), runs)
 
 
@@ -58,7 +56,6 @@ class RunFolder(Store):
         self._curves = CurveWriter(folder / "tensorboard")
 
     def file(self, cell: Cell) -> str:
-        """The same for any key."""
         return FILE_NAME
 
     def get(self, cell: Cell) -> Runs | None:
@@ -68,7 +65,6 @@ class RunFolder(Store):
         return None
 
     def put(self, cell: Cell, runs: Runs) -> None:
-        """And its curves."""
         super().put(cell, runs)
         self._curves.write(runs)
 
@@ -129,7 +125,6 @@ def _can_go_on_in(folder: Path, cell: Cell) -> bool:
 
 
 def write_runs(file: Path, runs: Runs) -> None:
-    """In today's version."""
     document = {"format": FORMAT, "version": FORMAT_VERSION, "partial": runs.partial}
     document |= {field.name: getattr(runs, field.name) for field in fields(Runs) if field.name != "records"}
     document["seeds"] = np.array(runs.seeds)
@@ -141,7 +136,6 @@ def write_runs(file: Path, runs: Runs) -> None:
 
 
 def read_runs(file: Path) -> Runs:
-    """Of any version."""
     try:
         document = upgrade(json.loads(file.read_bytes()))
         document["rounds"] = np.array(document["rounds"], dtype=np.int64)

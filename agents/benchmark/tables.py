@@ -24,7 +24,6 @@ def result_report(result: Runs) -> Report:
 
 
 def agents_table(rows: Sequence[dict[str, str] | Note]) -> Table:
-    """The rows of one or more results, with the columns that any of them has."""
     headings = list(dict.fromkeys(heading for row in rows if isinstance(row, dict) for heading in row))
     cells = [[row.get(heading, "n/a") for heading in headings] if isinstance(row, dict) else row for row in rows]
     return Table(headings, cells, best_first=True, split_at=headings.index("Median") if "Median" in headings else None)
@@ -59,12 +58,10 @@ def measured(result: Runs) -> str:
 
 
 def step_word(result: Runs) -> str:
-    """A bandit has rounds, and any other env steps."""
     return "round" if "Bandit" in result.env_id else "step"
 
 
 def action_word(result: Runs) -> str:
-    """A bandit has arms, and any other env actions."""
     return "arm" if "Bandit" in result.env_id else "action"
 
 
@@ -107,7 +104,6 @@ def footnotes(result: Runs) -> list[str]:
 
 
 def invalid_bound(result: Runs) -> str | None:
-    """Says on which arms V was too small, if on any."""
     arms = result.invalid_arms
     if not arms:
         return None
@@ -117,7 +113,6 @@ def invalid_bound(result: Runs) -> str | None:
 
 
 def subject(result: Runs) -> str:
-    """The name of the scenario or the log that was played."""
     settings = result.settings
     name = str(settings.get("scenario") or PurePath(settings.get("online_log", "Given means")).name)
     if "online_env" in settings:

@@ -76,7 +76,6 @@ class CurveWriter:
         self._files: dict[str, _EventFile] = {}
 
     def write(self, result: Runs, only_missing: bool = False, last_point_only: bool = False) -> None:
-        """Replace each agent's curve with that of the runs so far."""
         taken = set[str]()
         for label, record in result.records.items():
             folder = self._folder / file_name(label, taken)

@@ -53,7 +53,6 @@ def read_config(file: Path, command: str, commands: Mapping[str, TyperCommand]) 
 
 
 def _parameters(command: TyperCommand) -> dict[str, _CommandParameter]:
-    """By their flags, without the dashes."""
     parameters = cast(list[_CommandParameter], command.params)
     return {parameter.opts[0].lstrip("-"): parameter for parameter in parameters if parameter.name != "config"}
 

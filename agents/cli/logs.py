@@ -26,13 +26,11 @@ class Reader(NamedTuple):
     options: ReadingOptions
 
     def __call__(self, file: Path) -> Log:
-        """Read one log."""
         log = read_log(file, **self.options)
         say(_how_it_was_read(log))
         return log
 
     def pair(self, offline: Path | None, online: Path | None, by: str | None = None) -> tuple[Log | None, Log | None]:
-        """Read the old log and the new one."""
         old, new = read_pair(offline, online, self.options | {"by": by})
         for log in filter(None, [new, old]):
             say(_how_it_was_read(log))

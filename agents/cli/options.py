@@ -74,7 +74,6 @@ def parse_arms(texts: list[str] | None, *logs: Log | None) -> list[str] | None:
 
 
 def parse_bound(text: str | None) -> BiasBound | None:
-    """The text of --bias-bound as one bound, a list, or a dict by arm."""
     if text is None or not {",", "="} & set(text):
         return text
     if re.fullmatch(r"\d+,\d+%?", text):

@@ -12,12 +12,10 @@ from agents.storage import to_json
 
 
 def say(text: str) -> None:
-    """Print one line to standard output."""
     print(printable(text))
 
 
 def warn(text: str) -> None:
-    """Print one line to standard error."""
     print(f"Warning: {printable(text)}", file=sys.stderr)
 
 

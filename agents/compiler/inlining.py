@@ -27,7 +27,5 @@ class _LinkedOnly(JITCodeLibrary):  # type: ignore[misc]
 
 
 class InnerCompiler(Compiler):  # type: ignore[misc]
-    """For `pipeline_class`."""
-
     def __init__(self, typing_context: object, context: Any, library: object, *others: object) -> None:
         super().__init__(typing_context, context, _LinkedOnly(context.codegen(), "inner"), *others)

@@ -188,7 +188,6 @@ class LearnerEnv(gymnasium.Env[object, object]):
 
 
 def play_learner(learner: Learner, run: MeasuredRun) -> None:
-    """Let the learner take all the run's steps."""
     seed = run.place.seed % 2**32  # as NumPy's global generator, and so Stable-Baselines3, needs
     with suppress(_RunIsOver):
         type(learner).learn(learner, LearnerEnv(run, seed), run.horizon, seed)  # an option may be called "learn"

@@ -40,7 +40,6 @@ class Schedule(NamedTuple):
 
 
 def pull_columns(spec: ProblemSpec) -> list[str]:
-    """The names under which a result counts the pulls."""
     if not spec.ranks_actions:
         return list(spec.action_names)
     n_actions = len(spec.action_names)
@@ -75,7 +74,6 @@ class Metrics:
         self._latest: Truth | None = None
 
     def start_run(self, run: int, draw: Draw[ParamsT]) -> None:
-        """Before its first step."""
         self.note_truth(run, draw)
         if self.spec.ranks_actions:
             gaps = self.true_means[run].max() - self.true_means[run]
@@ -98,19 +96,16 @@ class Metrics:
         self.pulls[later] += np.bincount(self.columns[run], self.action_counts[run])
 
     def by_name(self) -> dict[str, Floats]:
-        """The metrics that the env's spec names, with one value per run."""
         names = [*self.spec.metrics, *(IDENTIFICATION if self.schedule.identify else ())]
         return {name: METRICS[name](self).astype(float) for name in names}
 
     def curves_by_name(self) -> dict[str, Floats]:
-        """The metrics that are kept at each checkpoint, with one row per run."""
         curves = {"regret": self.curves} if "regret" in self.spec.metrics else {}
         if "mean_return" in self.spec.metrics:
             curves["return"] = returns.learning_curves(self.returns)
         return curves | {name: returns.filled_forward(points) for name, points in self.recorded.items()}
 
     def returns_of(self, run: int) -> Returns:
-        """Its rows."""
         return Returns(self.returns.totals[run], self.returns.steps[run])
 
 
@@ -189,12 +184,10 @@ class MeasuredRun:
         metrics.start_run(run, self._inner.current_draw)
 
     def reset(self) -> tuple[object, Info]:
-        """Start the next episode."""
         self.episode_start = self.steps
         return self.env.reset()
 
     def step(self, action: object) -> tuple[object, SupportsFloat, bool, bool, Info]:
-        """As the env's."""
         observation, reward, terminated, truncated, info = self.env.step(action)
         self.log.check_step(observation, action, None if is_delayed(self.spec, info) else reward)
         self.steps += 1
@@ -222,7 +215,6 @@ class MeasuredRun:
         metrics.recorded[name][self._run, bisect_left(self._checkpoints, self.steps)] = value
 
     def stop(self, info: Info) -> None:
-        """The agent has stopped, after the step that gave this info."""
         self._note_totals()
         self._metrics.stop(self._run, self.steps, regret_so_far(self._inner, info))
 

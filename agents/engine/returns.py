@@ -27,7 +27,6 @@ def add_episode(returns: Returns, checkpoints: Integers, reached: int, first: in
 
 
 def mean_so_far(returns: Returns) -> Floats:
-    """At each checkpoint."""
     with np.errstate(invalid="ignore"):
         return np.asarray(returns.totals.cumsum(axis=1) / returns.steps.cumsum(axis=1))
 

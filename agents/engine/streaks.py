@@ -37,7 +37,6 @@ class Ceilings(NamedTuple):
 
     @classmethod
     def blank(cls, n_arms: int) -> "Ceilings":
-        """Before a run."""
         return cls(np.empty(n_arms), np.zeros(1), np.zeros(1, dtype=np.int64), np.zeros(1, dtype=np.int64), np.zeros(1))
 
 
@@ -50,8 +49,6 @@ class Line(NamedTuple):
 
 
 class Shortcut(NamedTuple, Generic[ArmsStateT]):
-    """Two functions that the loop calls in turn."""
-
     # (state, ceilings, observation, t, rng): the policy's own choice.
     select: Callable[[ArmsStateT, Ceilings, Floats, int, Generator], int]
     # (state, ceilings, leader, t, limit, rng). It spoils the leader's statistics, which the caller must then set.
@@ -61,7 +58,6 @@ class Shortcut(NamedTuple, Generic[ArmsStateT]):
 def shortcut_for(
     own_select: Select[ArmsStateT], index: Index[ArmsStateT], defer: Callable[[ArmsStateT, int, float], None]
 ) -> Shortcut[ArmsStateT]:
-    """For a policy whose `select` takes the largest `index`."""
     set_ceilings = _ceiling_setter(index)
     sure_leader = _leader_finder(index)
 

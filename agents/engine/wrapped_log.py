@@ -46,7 +46,6 @@ class WrappedLog:
         self._parts_read: set[str] = set()
 
     def info(self, own_wrappers: Sequence[Wrapper] = ()) -> Info:
-        """For an agent that has put these further wrappers around its env."""
         changers = {part: self._changers[part] + _changers(own_wrappers, part) for part in PARTS}
         if not self._is_wrapped and not any(changers.values()):
             return self._info

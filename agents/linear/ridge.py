@@ -24,8 +24,6 @@ WORKING_MATRICES = 4  # per arm, while the log is fitted
 
 
 class Trust(NamedTuple):
-    """How one fit counts the log."""
-
     correlation: float  # κ, between a parameter in the log and online
     offline_weight: float = 1.0  # of a logged row
     online_weight: float = 1.0
@@ -64,7 +62,6 @@ class Fits(NamedTuple):
 
 
 def set_context(fits: Fits, context: Floats) -> None:
-    """Set z for the functions below."""
     scale(fits.scaling, context, fits.features)
 
 
@@ -148,7 +145,6 @@ def _add_to_fit(fits: Fits, fit: int, arm: int, reward: float, weight: float) ->
 
 
 def init_fits(info: Info, arms: Arms, trusts: Sequence[Trust]) -> Fits:
-    """Fitted to the log, as far as `arms` holds one."""
     n_features = info["n_features"]
     scaling, grams, moments = _offline_statistics(info, arms)
     eigenvalues, bases = np.linalg.eigh(grams)
@@ -184,7 +180,6 @@ def init_fits(info: Info, arms: Arms, trusts: Sequence[Trust]) -> Fits:
 
 
 def check_memory(info: Info, n_fits: int) -> None:
-    """Refuse an agent whose matrices would exceed the limit."""
     n_arms = len(info["offline_counts"])
     n_features = info["n_features"]
     needed = 8 * (n_fits + WORKING_MATRICES) * n_arms * (n_features + 1) ** 2

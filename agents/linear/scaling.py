@@ -28,7 +28,6 @@ class Scaling(NamedTuple):
 
 
 def init_scaling(n_features: int) -> Scaling:
-    """Before any context."""
     return Scaling(np.zeros(n_features), np.zeros(n_features))
 
 

@@ -72,7 +72,6 @@ def advise_bound(
 
 
 def _reward_variances(log: Log, sigma: float | None) -> Floats:
-    """The variance of one reward on each arm of the log."""
     sigma = None if sigma is None else checks.check_sigma(sigma)
     variances = noise_variances([Statistics.of(log, list(log.arms))], sigma)
     if np.isnan(variances).any():
@@ -197,7 +196,6 @@ class Advice:
         self._close_arms = _arms_within_noise(self._oriented, self.sigma)
 
     def document(self) -> dict[str, object]:
-        """The numbers, for JSON."""
         of_drift = {"advised_bound": self._advised, "coverage": self.coverage, "drift": self._drift}
         return (of_drift if self._drift else {}) | {
             "bias_bound": dict(zip(self.log.arms, self._bound, strict=True)),
@@ -210,7 +208,6 @@ class Advice:
         }
 
     def report(self) -> Report:
-        """Each arm's bound, and what the log saves."""
         log = self.log
         lines = [
             f"Over {self._horizon:,} {log.detail.pulls_are}, the worse arms cost an experiment that ignores the log "

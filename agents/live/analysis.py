@@ -26,8 +26,6 @@ NO_NOISE = np.finfo(float).tiny ** 0.5  # stands for a variance of 0, and can be
 
 
 class Interval(NamedTuple, Generic[NumbersT]):
-    """An estimate, with the two ends of its confidence interval."""
-
     estimate: NumbersT
     low: NumbersT
     high: NumbersT

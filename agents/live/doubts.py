@@ -65,7 +65,6 @@ def doubt_about_log(data: AnalysisSet, log: Log, is_for_next: bool) -> str | Non
 
 
 def names_of_checks(accept: str | Iterable[str] | None) -> tuple[str, ...]:
-    """Those that `accept` lists, or an error if one cannot be turned off."""
     names = tuple(accept.split(",") if isinstance(accept, str) else accept or ())
     known = sorted({check.name for check in CHECKS if check.name})
     for name in names:

@@ -320,7 +320,6 @@ class Experiment:
         return self._shares
 
     def _next_ticket(self) -> int:
-        """What stands in for the key of a choice that has none."""
         if self._process != os.getpid():  # a copy must not repeat the draws of the others
             self._process = os.getpid()
             self._ticket = secrets.randbits(64)

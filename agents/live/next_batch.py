@@ -39,7 +39,6 @@ class NextBatch(Experiment):
         self._belief = self.log_belief() if old and isinstance(self._agent, AutoUCB | AutoTopTwo) else None
 
     def document(self) -> dict[str, object]:
-        """The shares and the verdict, for JSON."""
         document: dict[str, object] = {
             "allocation": self.allocation(),
             "probabilities": self.probabilities(),
@@ -57,7 +56,6 @@ class NextBatch(Experiment):
         return document
 
     def report(self) -> Report:
-        """Each arm's share, the largest first, and the verdict in words."""
         shares = self.probabilities()
         pulls = self.allocation()
         rows = [[arm, f"{shares[arm]:.1%}", f"{pulls[arm]:,}"] for arm in sorted(shares, key=lambda arm: -shares[arm])]

@@ -98,7 +98,6 @@ def _timeline(readout: Readout, of_shares: bool) -> Figure:
 
 
 def _likeliest(readout: Readout, most: int) -> list[str]:
-    """So many of the arms likeliest to be best, and the control."""
     likeliest = sorted(readout.arms, key=lambda name: -np.nan_to_num(readout.chances_best_with_log[name]))[:most]
     return [name for name in readout.arms if name in likeliest or name == readout.control]
 

@@ -115,7 +115,6 @@ class Planner(Experiment):
 
     @cached_property
     def even_split(self) -> Plan:
-        """The plan for equal shares."""
         batch = self._data.settings.batch
         first = int(_least_pulls(self._means, self._sigma) / batch)
         return self._simulate(EVEN_RUNS, lambda look, *_: look * batch // len(self.arms), first=first)
@@ -182,7 +181,6 @@ class Planner(Experiment):
         return Plan(_look_by(won, 0.5), _look_by(won, 0.8), _look_by(beat, 0.5), float(lost.mean()), look)
 
     def report(self, plans: Mapping[str, Plan]) -> Report:
-        """How long a verdict takes on an even split, and under each aim."""
         rows = []
         for traffic, found in plans.items():
             limit = f"over {found.batches_simulated:,}"

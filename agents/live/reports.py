@@ -26,7 +26,6 @@ def readout_report(readout: Readout, name: str, draw: Callable[[Readout], Sequen
 
 
 def cap_in_words(cap: float | None) -> list[str]:
-    """Says so if the rewards were capped."""
     if cap is None or cap == math.inf:
         return []
     return [f"The verdict is about capped means: any reward above {cap:,.12g} counts as {cap:,.12g}."]
@@ -101,7 +100,6 @@ def _headline(readout: Readout) -> str:
 
 
 def _verdict(readout: Readout) -> Iterator[str]:
-    """What follows the headline."""
     if readout.doubts:
         yield from (f"{doubt}." for doubt in readout.doubts)
         return
@@ -129,7 +127,6 @@ def _has_new_data(readout: Readout) -> bool:
 
 
 def _grounds(readout: Readout, arm: str) -> str:
-    """How sure the recommendation of this arm is."""
     if readout.winner is not None:
         action = "Keep it" if arm == readout.control else "Ship it"
         test = f"a test that names a wrong winner in at most {100 * readout.alpha:.3g}% of experiments"
@@ -158,7 +155,6 @@ def _change(readout: Readout, arm: str) -> Iterator[str]:
 
 
 def _scope(readout: Readout) -> Iterator[str]:
-    """What the verdict is about."""
     periods = readout.course.periods
     if any(periods):
         span = f"periods {periods[0]} to {periods[-1]}" if len(periods) > 1 else f"period {periods[0]}"

@@ -54,7 +54,6 @@ class Settings(NamedTuple):
         )
 
     def check_room_for(self, n_arms: int) -> None:
-        """Refuse too few arms, too many, or more than can each have `min_share`."""
         whole_number("the number of arms, from the logs or from arms,", n_arms, 2, MAX_LIVE_ARMS)
         if self.min_share * n_arms > 1 + 1e-9:
             raise ValueError(f"min_share {self.min_share:g} for {n_arms} arms is too much; the limit is 1/{n_arms}")
@@ -113,7 +112,6 @@ def arms_in_play(arms: Iterable[str] | None, old: Log | None, new: Log | None) -
 
 
 def distinct_names(arms: Iterable[str]) -> list[str]:
-    """The arms' names as text, or an error if one is blank or stands twice."""
     if isinstance(arms, str) or not isinstance(arms, Iterable):
         raise ValueError(f"arms must be a list of arm names, not {arms!r:.80}")
     names = [str(arm) for arm in arms]

@@ -112,11 +112,9 @@ class ExperimentState:
 
     @property
     def arms_in_play(self) -> list[str]:
-        """Those that have not been removed."""
         return [arm for arm in self.arms if arm not in self.removed]
 
     def known_arm(self, arm: object) -> str:
-        """The arm's name as text, or an error if there is no such arm."""
         if str(arm) not in self.arms:
             raise unknown_name("arm", arm, self.arms)
         return str(arm)
@@ -170,7 +168,6 @@ class ExperimentState:
             self.online.add(day, self.arms.index(arm), total, count, sd)
 
     def add_arm(self, arm: str) -> None:
-        """Add an arm with no data and no bias bound, or bring back a removed one."""
         (name,) = distinct_names([arm])
         if name in self.arms_in_play:
             raise ValueError(f"there is already an arm {arm!r}")
@@ -273,7 +270,6 @@ def _statistics(fields: Mapping[str, Any], n_arms: int) -> Statistics:
 
 
 def _metric_of(log: Log) -> str:
-    """By the heading of its rewards."""
     if log.detail.open_pulls is not None:
         return "the conversion rate"
     if "reward" not in log.columns or log.columns["reward"].casefold() in ("reward", "mean"):

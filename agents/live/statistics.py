@@ -49,17 +49,14 @@ class Statistics:
 
     @property
     def sizes(self) -> Floats:
-        """Each arm's number of rewards."""
         return np.asarray(self.counts.sum(axis=-2))
 
     @property
     def means(self) -> Floats:
-        """Each arm's mean reward over all periods, or 0 if it has none."""
         return np.asarray(self.totals.sum(axis=0) / np.maximum(self.sizes, 1))
 
     @property
     def period_means(self) -> Floats:
-        """The mean reward in each row and column, or 0 if it has none."""
         return self.totals / np.maximum(self.counts, 1)
 
     @property
@@ -86,7 +83,6 @@ class Statistics:
         return sums
 
     def leader(self) -> int:
-        """The arm of the highest adjusted mean, among those with data."""
         sizes, means = self.adjusted()
         return int(np.where(sizes > 0, means, -np.inf).argmax())
 
@@ -131,13 +127,11 @@ class Statistics:
         return -1 if self.periods[-1] == period else -1 - self.periods[::-1].index(period)
 
     def add_row(self, period: str) -> None:
-        """Append a row with no rewards."""
         self.periods.append(period)
         self.counts = np.pad(self.counts, ((0, 1), (0, 0)))
         self.totals = np.pad(self.totals, ((0, 1), (0, 0)))
 
     def of_arms(self, kept: list[int] | Flags) -> "Statistics":
-        """Those of some arms, given by their positions or by a mask."""
         counts = self.counts[:, kept]
         totals = self.totals[:, kept]
         return replace(self, counts=counts, totals=totals, squares=self.squares[kept], largest=self.largest[kept])
@@ -152,7 +146,6 @@ class Statistics:
         return replace(self, totals=self.counts - self.totals) if goal == "min" else self
 
     def add_arm(self) -> None:
-        """Append a column with no rewards."""
         self.counts = np.pad(self.counts, ((0, 0), (0, 1)))
         self.totals = np.pad(self.totals, ((0, 0), (0, 1)))
         self.squares = np.append(self.squares, 0.0)
@@ -215,7 +208,6 @@ def _policy_sigma(offline: Statistics, online: Statistics, sigma: float | None) 
 
 
 def capped(log: Log | None, cap: float | None) -> Log | None:
-    """The log with every reward above `cap` lowered to it."""
     if log is None or cap is None or cap == np.inf or not log.counts.any() or (log.binary and cap >= 1):
         return log
     if log.detail.events is None:

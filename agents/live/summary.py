@@ -113,7 +113,6 @@ class Readout:
 
 
 def readout_rows(readout: Readout) -> list[dict[str, object]]:
-    """One row per arm, for the whole experiment and then for each segment."""
     rows = []
     for segment, part in [(None, readout), *readout.segments.items()]:
         for arm, figures in part.arms.items():
@@ -124,7 +123,6 @@ def readout_rows(readout: Readout) -> list[dict[str, object]]:
 
 
 def readout_document(readout: Readout) -> dict[str, object]:
-    """The read-out as `readout --json` prints it."""
     by_arm = ("adjusted_means", "chances_best_with_log", "relative_lifts", "course")
     document = {name: value for name, value in vars(readout).items() if name not in by_arm}
     arms = {arm: figures._asdict() | _further_figures(readout, arm) for arm, figures in readout.arms.items()}

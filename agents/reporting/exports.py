@@ -29,7 +29,6 @@ _LATEX = str.maketrans(
 
 
 def write_page(path: Path, report: Report) -> None:
-    """Save the report as HTML that needs no network and no other file."""
     write_atomically(path, report.html(whole_page=True).encode())
 
 
@@ -49,12 +48,10 @@ def _csv_cell(value: object) -> object:
 
 
 def csv_text(cell: str) -> str:
-    """The text that `write_csv` was given."""
     return cell[1:] if _csv_cell(cell[1:]) == cell else cell
 
 
 def latex_text(text: str) -> str:
-    """With special characters escaped, and Greek letters as mathematics."""
     return text.translate(_LATEX)
 
 

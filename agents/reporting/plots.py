@@ -38,12 +38,10 @@ def new_figure(width: float, height: float) -> Figure:
 
 
 def column_figure(height: float = 2.9) -> Figure:
-    """For one column of a paper."""
     return new_figure(COLUMN_WIDTH, height)
 
 
 def colour_of(position: int) -> str:
-    """The colour of the series at this place in a legend."""
     return COLOURS[position % len(COLOURS)]
 
 
@@ -57,7 +55,6 @@ def draw_band(axes: Axes, x: ArrayLike, band: Iterable[ArrayLike], position: int
 
 
 def finish_axes(axes: Axes, title: str, x_label: str, y_label: str) -> None:
-    """Add the labels, and the style that all plots share."""
     axes.set_title(title, loc="left", fontsize=11, parse_math=False)
     axes.set_xlabel(x_label, parse_math=False)
     axes.set_ylabel(y_label, parse_math=False)
@@ -79,7 +76,6 @@ def add_legend(figure: Figure, lines: Mapping[str, Artist], columns: int = 0) ->
 
 
 def add_legend_below(figure: Figure, lines: Mapping[str, Artist]) -> None:
-    """Of a figure for one column, which grows to make room."""
     longest = max(map(len, lines))
     columns = 3 if longest <= 10 and len(lines) != 4 else 2 if longest <= 20 else 1
     figure.set_figheight(figure.get_figheight() + 0.22 * math.ceil(len(lines) / columns))

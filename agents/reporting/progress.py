@@ -19,7 +19,6 @@ class Progress:
             self._bar.start()
 
     def reach(self, done: int) -> None:
-        """Show that `done` items are finished in all."""
         if self._bar:
             self._bar.update(self._task, completed=done)
         elif 4 * done // self._total > 4 * self._done // self._total:
@@ -27,6 +26,5 @@ class Progress:
         self._done = done
 
     def close(self) -> None:
-        """Take the bar off the screen."""
         if self._bar:
             self._bar.stop()

@@ -52,8 +52,6 @@ Block: TypeAlias = Note | Table | Plot
 
 @dataclass(frozen=True)
 class Section:
-    """Blocks in reading order, under a heading that may be empty."""
-
     heading: str
     blocks: Sequence[Block]
 
@@ -76,7 +74,6 @@ class Report:
             _print_section(console, section)
 
     def text(self) -> str:
-        """As plain text, for the Python prompt."""
         text = io.StringIO()
         console = Console(file=text, width=UNLIMITED_WIDTH, color_system=None, force_jupyter=False)
         self.print(console)
@@ -96,7 +93,6 @@ class Report:
 
 
 def notes(texts: Iterable[str], style: Style = "plain") -> list[Note]:
-    """One paragraph per text."""
     return [Note(text, style) for text in texts]
 
 

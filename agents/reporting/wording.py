@@ -14,7 +14,6 @@ def number(value: float, scale: float, sign: str = "") -> str:
 
 
 def interval(low: float, high: float, text: Callable[[float], str]) -> str:
-    """With each end as `text` gives it."""
     return "n/a" if math.isnan(high) else f"{text(low)} to {text(high)}"
 
 
@@ -34,7 +33,6 @@ def heading_of(key: str) -> str:
 
 
 def describe_versions(versions: Mapping[str, str]) -> str:
-    """As in "numpy 2.3, scipy 1.16"."""
     return ", ".join(f"{library} {version}" for library, version in versions.items())
 
 

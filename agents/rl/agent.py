@@ -99,7 +99,6 @@ class SB3Agent:
         return f"was trained with {' and '.join(sizes)}" if sizes else None
 
     def identity(self) -> list[object]:
-        """All that its actions and its note depend on."""
         weights = [tensor.cpu().numpy() for tensor in self.policy.state_dict().values()]
         scaling = [getattr(self.normaliser, name, None) for name in ("norm_obs", "clip_obs", "epsilon")]
         if self.normaliser is not None and self.normaliser.norm_obs:

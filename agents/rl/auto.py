@@ -31,7 +31,6 @@ class WithRival(OffPolicyAlgorithm):
             rival.replay_buffer = BalancedBuffer(self.replay_buffer, rival.replay_buffer)
 
     def predict(self, observation: Any, *arguments: Any, **options: Any) -> Any:
-        """The action of whoever is chosen."""
         if self._chooser.follows_log:
             return self._rival.predict(observation, deterministic=not self._rival_learns)
         return super().predict(observation, *arguments, **options)

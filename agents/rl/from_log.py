@@ -29,11 +29,9 @@ class BalancedBuffer(ReplayBuffer):
         self._offline = offline
 
     def add(self, *row: Any) -> None:
-        """An online step."""
         self._online.add(*row)
 
     def sample(self, batch_size: int, env: VecNormalize | None = None) -> ReplayBufferSamples:
-        """One batch."""
         online = self._online.sample(batch_size - batch_size // 2, env)
         offline = self._offline.sample(batch_size // 2, env)
         parts = zip(online[:5], offline[:5], strict=True)  # the last field is for returns over several steps

@@ -43,8 +43,6 @@ class _Problem(NamedTuple):
 
 @dataclass(kw_only=True, eq=False)
 class NetworkLearner(Learner):
-    """The options that all three learners have."""
-
     action_spaces: ClassVar[tuple[type, ...]]
     reward_sizes: ClassVar[tuple[float, float]] = (0.1, 0.1)  # the Huber loss overlooks errors far above 1
     log: str = "ignore"
@@ -154,8 +152,6 @@ def _random_steps(env: GymEnv, steps: int) -> Transitions:
 
 @dataclass(kw_only=True, eq=False)
 class DQNLearner(NetworkLearner):
-    """The learner `dqn`."""
-
     action_spaces = (spaces.Discrete,)
     online_steps: int = 2000  # of the gradient, and at most one for each step of the env
     target_steps: int = 50  # of the gradient, between updates of the target network
@@ -167,7 +163,6 @@ class DQNLearner(NetworkLearner):
         self._check(OFF_POLICY_USES, online_steps=1, target_steps=1)
 
     def learn(self, env: GymEnv, steps: int, seed: int) -> None:
-        """Train on the log, if it is to be used, and then online."""
         problem = self._problem(env, steps)
         self._learn_off_policy(problem, partial(self._dqn, problem, seed), DQNWithRival)
 
@@ -190,8 +185,6 @@ class DQNLearner(NetworkLearner):
 
 @dataclass(kw_only=True, eq=False)
 class SACLearner(NetworkLearner):
-    """The learner `sac`."""
-
     action_spaces = (spaces.Box,)
     reward_sizes = (0.5, 10.0)  # its entropy term adapts to these
     learning_rate: float = option(0.003, high=1)
@@ -202,7 +195,6 @@ class SACLearner(NetworkLearner):
         self._check(OFF_POLICY_USES, gradient_steps=1)
 
     def learn(self, env: GymEnv, steps: int, seed: int) -> None:
-        """Train on the log, if it is to be used, and then online."""
         problem = self._problem(env, steps)
         self._learn_off_policy(problem, partial(self._sac, problem, seed), SACWithRival)
 
@@ -229,8 +221,6 @@ class OffPolicyLearner(NetworkLearner):
 
 @dataclass(kw_only=True, eq=False)
 class PPOLearner(NetworkLearner):
-    """The learner `ppo`."""
-
     action_spaces = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
     learning_rate: float = option(0.01, high=1)
     offline_steps: int = 300
@@ -243,7 +233,6 @@ class PPOLearner(NetworkLearner):
         self._check(("ignore", "clone"), n_steps=2, n_epochs=1)
 
     def learn(self, env: GymEnv, steps: int, seed: int) -> None:
-        """Imitate the log, if it is to be used, and then train online."""
         problem = self._problem(env, steps)
         model = self._model(
             PPO,

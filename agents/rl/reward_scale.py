@@ -22,7 +22,6 @@ class RewardScale(NamedTuple):
     floor: float = -math.inf
 
     def __call__(self, rewards: SupportsFloat | Floats) -> Floats:
-        """Of one reward or of many."""
         return np.asarray((np.maximum(np.asarray(rewards, float), self.floor) - self.centre) / self.unit)
 
 

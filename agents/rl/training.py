@@ -117,7 +117,6 @@ class Training:
         self.model = model_class(policy, envs, seed=seed * TRAINING_ENVS, device="cpu", **settings)
 
     def hindsight_warning(self, name: str) -> str | None:
-        """Says so if the network can only memorise the problem called `name`."""
         if self._env.problem_spec.kind == "contextual":
             return (
                 "the network sees each context, but neither the log nor past rewards. It can learn one fixed problem, "

@@ -24,7 +24,6 @@ class Statistic(float):
     high: float  #: The upper end.
 
     def __new__(cls, value: float, low: float = math.nan, high: float = math.nan) -> Self:
-        """Return the number with those ends."""
         statistic = super().__new__(cls, value)
         statistic.low = float(low)
         statistic.high = float(high)

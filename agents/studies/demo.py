@@ -33,7 +33,6 @@ PROBLEM = (
 
 
 def play_routes(runs: int, seed: int) -> dict[str, Runs]:
-    """A result for each route, by its scenario."""
     study = Study([Cell(make_env(scenario), entrants(list(APPROACHES)), runs, seed) for scenario in ROUTES])
     study.play(progress="Running")
     return dict(zip(ROUTES, study.runs.values(), strict=True))
@@ -56,7 +55,6 @@ def demo_report(results: dict[str, Runs]) -> Report:
 
 
 def save_demo(results: dict[str, Runs], folder: Path) -> None:
-    """Write the results, the TensorBoard runs, the plot and the page."""
     entries = [Entry({"scenario": scenario}, f"{scenario}.json", result) for scenario, result in results.items()]
     for entry in entries:
         write_runs(folder / entry.file, entry.result)

@@ -52,7 +52,6 @@ def write_sweep_outputs(folder: Path, title: str, study: StudyResult, recipe: st
 
 
 def write_suite_outputs(folder: Path, result: SuiteResult) -> None:
-    """Write a suite's plots/, page and tables."""
     write_csv(folder / "tasks.csv", task_rows(result))
     remarks = _latex_tuning(result, "problems")
     _write_tables(folder, result, "tasks.tex", remarks)

@@ -32,14 +32,11 @@ BOUND = "Bias bound V of the worse arms"
 
 
 class Setting(NamedTuple):
-    """One point of the paper's figures."""
-
     figure: int
     offline_size: int
     bias_bound: float  # of the three worse arms
 
     def env(self) -> OfflineBiasedBanditEnv:
-        """The figure's instance, with this log size and bound."""
         bound = [0.4 if self.figure == 1 else 0.3, *[self.bias_bound] * 3]
         scenario = f"figure-{self.figure}"
         return OfflineBiasedBanditEnv(scenario, offline_counts=self.offline_size, bias_bound=bound, horizon=HORIZON)
@@ -57,8 +54,6 @@ FIGURE_2B = [Setting(2, size, 0.3) for size in (1000, 2000, 3000)]
 
 
 class Claim(NamedTuple):
-    """A sentence of the paper, and whether our numbers bear it out."""
-
     claim: str
     holds: bool
     evidence: str
@@ -79,7 +74,6 @@ class Reproduction:
         self._pair = {name: study.runs[cell] for name, cell in zip("PQ", pair, strict=True)}
 
     def document(self) -> dict[str, object]:
-        """The mean regrets and the claims, for JSON."""
         rows = []
         for setting, result in self._results.items():
             for agent in AGENTS:
@@ -102,7 +96,6 @@ class Reproduction:
         return Report(title, [Section("", [table]), Section("", notes(lines))])
 
     def save(self, folder: Path) -> None:
-        """Write the results and the figures."""
         for setting, result in self._results.items():
             write_runs(folder / "figure-{}-size-{}-bound-{}.json".format(*setting), result)
         for name, figure in _figures(self._results, self._pair):

@@ -27,7 +27,6 @@ THRESHOLDS = 60  # of a profile
 
 
 def aggregates_figure(ranking: Mapping[str, Aggregate], goal: str) -> Figure:
-    """A row for each agent, with its three aggregates and their intervals."""
     figure = column_figure(0.7 + 0.45 * len(ranking))
     axes = figure.subplots()
     rows = np.arange(len(ranking))
@@ -46,7 +45,6 @@ def aggregates_figure(ranking: Mapping[str, Aggregate], goal: str) -> Figure:
 
 
 def improvement_figure(best: str, improvements: Mapping[str, Statistic]) -> Figure:
-    """The best agent against each of the others."""
     others = list(improvements)
     figure = column_figure(0.7 + 0.3 * len(others))
     axes = figure.subplots()

@@ -87,8 +87,6 @@ class StudyResult:
         return self._bootstrap(fractions, label, self.reference).clip(0, 1)
 
     def differences(self, agent: str, other: str) -> Aggregate:
-        """Of the two agents' aggregates, paired by run."""
-
         def subtracted(regret: Floats, rival: Floats, reference: Floats) -> Floats:
             return aggregates_of(regret, reference) - aggregates_of(rival, reference)
 
@@ -109,7 +107,6 @@ class StudyResult:
 
     @cached_property
     def metric(self) -> str:
-        """That by which the agents are compared."""
         return shared_goal(entry.result for entry in self.entries)
 
     @cached_property
@@ -159,7 +156,6 @@ def marked(study: StudyResult, label: str) -> str:
 
 
 def what_is_aggregated(study: StudyResult) -> Iterator[str]:
-    """The sentences that a table of the aggregates needs."""
     measure = study.metric.replace("_", " ")
     size = f"{counted(len(study.compared), 'task')} of {counted(study.runs, 'run')}"
     yield f"Each run's {measure} is a share of the mean of {study.reference} on its task, over {size}. Lower is better."
@@ -168,7 +164,6 @@ def what_is_aggregated(study: StudyResult) -> Iterator[str]:
 
 
 def study_sections(study: StudyResult) -> list[Section]:
-    """The aggregates and the outcome of the tuning, where there are any."""
     return [*aggregates_section(study), *tuning_section(study)]
 
 
@@ -191,7 +186,6 @@ def aggregates_section(study: StudyResult) -> Iterator[Section]:
 
 
 def tuning_section(study: StudyResult) -> Iterator[Section]:
-    """How hard each agent was tuned, if any was."""
     if study.tuning:
         rows = []
         for label in study.labels:

@@ -77,7 +77,6 @@ class SuiteResult(StudyResult):
 
 
 def task_rows(result: SuiteResult) -> list[dict[str, object]]:
-    """The rows of tasks.csv: one per task and agent."""
     rows: list[dict[str, object]] = []
     for agent, regrets in result.regret.items():
         columns = regrets.tolist(), result.regret[result.reference].tolist(), result.reward_sds.tolist()
@@ -126,7 +125,6 @@ def _degrees_of_freedom(reference: Floats) -> float:
 
 
 def suite_report(result: SuiteResult) -> Report:
-    """Each agent's score, with the footnotes needed to judge it."""
     settings = result.settings
     horizons = settings["horizons"]
     rounds = f"{horizons[0]:,} to {horizons[-1]:,}" if len(horizons) > 1 else f"{horizons[0]:,}"

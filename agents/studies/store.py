@@ -26,7 +26,6 @@ FILE_NAME = "study.json"
 
 
 def study_document(study: StudyResult) -> dict[str, object]:
-    """Its reference, its tuning and its aggregates, for JSON."""
     tuning = {label: found._asdict() for label, found in study.tuning.items()}
     aggregates = {
         label: {name: {"value": float(value), **vars(value)} for name, value in aggregate._asdict().items()}
@@ -36,7 +35,6 @@ def study_document(study: StudyResult) -> dict[str, object]:
 
 
 def write_study(folder: Path, study: StudyResult) -> None:
-    """In today's version."""
     document = {"format": FORMAT, "version": FORMAT_VERSION, **study_document(study)}
     write_atomically(folder / FILE_NAME, to_json(document).encode())
 
@@ -96,7 +94,6 @@ def _entries(folder: Path) -> list[Entry]:
 
 
 def _typed(texts: Sequence[str]) -> Sequence[object]:
-    """A column of a CSV file as integers, floats or booleans, if all its cells are."""
     for kind in (int, float):
         with suppress(ValueError):
             return [kind(text) for text in texts]

@@ -196,7 +196,6 @@ def _tasks(
 
 
 def _lineup(agents: Lineup | None, reference: str | None, source: str, kind: str) -> tuple[dict[str, AgentSpec], str]:
-    """The agents by label, and that of the reference, which is among them."""
     own_agents, own_reference = _LINEUPS[kind]
     specs = labelled(own_agents if agents is None else agents)
     if reference is None:
@@ -278,7 +277,6 @@ def _with_advised_bound(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _agent_notes(results: list[Runs]) -> list[dict[str, object]]:
-    """Each distinct note on an agent, with its number of tasks."""
     records = [pair for result in results for pair in result.records.items()]
     notes = Counter((label, record.note, record.hindsight) for label, record in records if record.note)
     return [dict(zip(("agent", "note", "hindsight"), note, strict=True), tasks=tasks) for note, tasks in notes.items()]

@@ -37,15 +37,12 @@ LOG_KEYS = ("offline_log", "online_log")
 
 
 class Sweep(NamedTuple):
-    """The outcome of `run_sweep`."""
-
     study: StudyResult  # of the cells that did not fail
     reused: int
     failures: list[str]
     page: Path
 
     def document(self) -> dict[str, object]:
-        """The counts, and each cell's settings and summary, for JSON."""
         cells = []
         for swept, file, result in self.study.entries:
             summary = {"agents": summary_by_agent(result), "invalid_arms": result.invalid_arms}
@@ -112,7 +109,6 @@ def run_sweep(file: Path, out: Path, jobs: int, scheduler: str | None, command: 
 
 
 def _agents(lineup: object) -> dict[str, str]:
-    """Each agent's text, by its label."""
     specs = labelled(lineup) if isinstance(lineup, dict | list | str) else {}
     if not specs or not all(isinstance(spec, str) for spec in specs.values()):
         example = '["min-ucb", "ucb1"] or { Ours = "min-ucb" }'

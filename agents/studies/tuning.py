@@ -182,7 +182,6 @@ def _with_options(spec: AgentSpec, options: Options) -> AgentSpec:
 
 
 def text_with_options(spec: str, options: Options) -> str:
-    """The text of an agent or a scenario, with further options."""
     for name, value in options.items():
         if name in parse_spec(spec)[1]:
             raise ValueError(f"the option {name} of {spec} is given twice")

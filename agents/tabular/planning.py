@@ -19,8 +19,6 @@ LEAST_NOISE = 1e-3  # as a share of the rewards' range, for likelihoods where σ
 
 
 class Samples(NamedTuple):
-    """The sufficient statistics of transitions. Each array has one row per pair."""
-
     visits: Floats
     reward_totals: Floats
     arrivals: Floats  # in each next state
@@ -53,8 +51,6 @@ class RewardPrior(NamedTuple):
 
 
 class HasTables(Protocol):
-    """The state of a tabular policy."""
-
     @property
     def tables(self) -> Tables: ...
 
@@ -71,7 +67,6 @@ def _samples_of(arrivals: Floats, reward_totals: Floats) -> Samples:
 
 
 def init_tables(info: Info, reads_log: bool) -> Tables:
-    """Before the first step."""
     counts = np.asarray(info["offline_counts"])
     n_states = counts.shape[-2]
     arrivals = np.zeros((counts.size, n_states))
@@ -95,7 +90,6 @@ def init_tables(info: Info, reads_log: bool) -> Tables:
 
 
 def reward_prior(tables: Tables, noise_scale: float = 1.0) -> RewardPrior:
-    """For rewards whose noise is `noise_scale` times σ."""
     width = tables.highest_reward - tables.lowest_reward
     if width == 0:  # every policy is optimal, so any will do
         width = 1.0
@@ -110,14 +104,12 @@ def _pair_at(tables: Tables, step: int, state: int, action: int) -> int:
 
 
 def pair_and_next_state(tables: Tables, transition: Transition) -> tuple[int, int]:
-    """Where a transition is counted."""
     step = int(transition.observation[0])
     state = int(transition.observation[1])
     return _pair_at(tables, step, state, transition.action), int(transition.next_observation[1])
 
 
 def update_tables(state: HasTables, transition: Transition) -> None:
-    """The `update` of a policy that keeps nothing but its `Tables`."""
     tables = state.tables
     pair, next_state = pair_and_next_state(tables, transition)
     online = tables.online

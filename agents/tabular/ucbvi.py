@@ -20,8 +20,6 @@ from agents.tabular.planning import Samples, Tables, init_tables, tabular_policy
 
 
 class Bonus(NamedTuple):
-    """The factors on the two terms of the exploration bonus."""
-
     noise: float  # c
     span: float  # c′
 
@@ -44,7 +42,6 @@ class Sums(NamedTuple):
 
 
 def sums_of(samples: Samples, pair: int, next_values: Floats) -> Sums:
-    """With `next_values` as W."""
     values = 0.0
     squares = 0.0
     for place in range(samples.n_successors[pair]):
@@ -56,7 +53,6 @@ def sums_of(samples: Samples, pair: int, next_values: Floats) -> Sums:
 
 
 def pooled(online: Sums, offline: Sums, weight: float) -> Sums:
-    """With each offline sample counted `weight` times."""
     return Sums(
         online.visits + weight * offline.visits,
         online.rewards + weight * offline.rewards,
@@ -82,7 +78,6 @@ def upper_value(tables: Tables, bonus: Bonus, sums: Sums, span: float) -> float:
 
 
 def online_and_offline(tables: Tables, pair: int) -> tuple[Sums, Sums]:
-    """The pair's sums under the current W."""
     return sums_of(tables.online, pair, tables.next_values), sums_of(tables.offline, pair, tables.next_values)
 
 
@@ -138,8 +133,6 @@ def _init(log_use: LogUse, bonus: Bonus, info: Info, rng: Generator) -> UCBVISta
 
 @dataclass(kw_only=True, eq=False)
 class BonusAgent(PolicyAgent[StateT]):
-    """The options of a policy that plans with U(w)."""
-
     plays = ("mdp",)
     noise_bonus: float = option(1.5, may_be_zero=True)
     span_bonus: float = option(0.35, may_be_zero=True)

@@ -30,11 +30,9 @@ class Recipe(NamedTuple):
 
     @property
     def sample_means(self) -> Floats:
-        """Each arm's, over all periods."""
         return self.means[0].copy() if len(self.means) == 1 else pooled_means(self.counts, self.means)
 
     def drawn(self, arm: int, counts: Integers, draws: Draws, rng: Generator) -> list[Floats]:
-        """So many new samples of an arm in each period."""
         shapes = np.broadcast_to(self.shapes, self.counts.shape)
         periods = zip(counts.tolist(), self.means[:, arm].tolist(), shapes[:, arm].tolist(), strict=True)
         return [draws(rng, mean, shape, count) if count else np.empty(0) for count, mean, shape in periods]
@@ -163,7 +161,6 @@ def _true_periods(instance: Instance) -> tuple[Integers, Floats]:
 
 
 def _subsampled(log: Recipe, wanted: Integers, seed: int) -> Recipe:
-    """So many of each arm's samples, drawn without replacement."""
     if (wanted == log.counts.sum(axis=0)).all():
         return log
     counts = np.zeros_like(log.counts)

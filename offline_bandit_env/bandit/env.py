@@ -116,7 +116,6 @@ class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
 
     @property
     def problem_spec(self) -> ProblemSpec:
-        """The arms, metrics and default agents of this env."""
         return ProblemSpec(
             env_id=BANDIT_ID,
             kind="bandit",
@@ -145,7 +144,6 @@ class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
         return Draw(info, instance, arms, Dynamics(_initial, _step), arms.means)
 
     def checked_means(self, name: str, values: object) -> Floats:
-        """True means that this env's arms can have."""
         return checks.per_arm(name, values, self._n_actions, *DISTRIBUTIONS[self._instance.reward_law].support)
 
     def move_means(self, online_means: ArrayLike) -> None:
@@ -206,7 +204,6 @@ def _scaled_mean(mean: float, sigma: float) -> float:
 
 
 def observation_space(n_arms: int) -> Box:
-    """The bounds of each arm's five features, followed by those of the time."""
     low = [0.0, -MEAN_LIMIT, 0.0, -MEAN_LIMIT, 0.0] * n_arms + [0.0]
     high = [1.0, MEAN_LIMIT, 1.0, MEAN_LIMIT, 1.0] * n_arms + [1.0]
     return Box(np.array(low, dtype=np.float32), np.array(high, dtype=np.float32))

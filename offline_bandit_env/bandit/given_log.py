@@ -63,7 +63,6 @@ def logged_problem(
 
 
 def name_of_log(source: object) -> str:
-    """What results and messages call a log: its path, or "the DataFrame"."""
     if isinstance(source, Log):
         return source.source
     return str(source) if isinstance(source, str | os.PathLike) else "the DataFrame"

@@ -95,7 +95,6 @@ class Instance:
 
     @property
     def sizes(self) -> dict[str, int]:
-        """The number of arms."""
         return {"n_arms": len(self.arms)}
 
     @property
@@ -118,7 +117,6 @@ class Instance:
 
 
 def count_arms(online_means: object) -> int:
-    """K, the length of `online_means`, checked against the limits."""
     if isinstance(online_means, str) or not isinstance(online_means, Sized):
         raise ValueError(f"online_means must be a list with one value per arm, not {online_means!r:.80}")
     return checks.whole_number("the number of arms", len(online_means), 2, MAX_ARMS)
@@ -130,12 +128,10 @@ def largest_sigma(instance: Instance) -> float:
 
 
 def pooled_means(period_counts: Integers, period_means: Floats) -> Floats:
-    """Each arm's mean over all periods, and 0.0 where it has no samples."""
     return np.asarray((period_counts * period_means).sum(axis=0) / np.maximum(period_counts.sum(axis=0), 1))
 
 
 def check_subsample(counts: Integers, sizes: Integers, arms: Sequence[object]) -> None:
-    """Refuse to take more samples of an arm than its log has."""
     for arm, count, size in zip(arms, counts.tolist(), sizes.tolist(), strict=True):
         if count > size:
             raise ValueError(f"offline_counts asks for {count:,} samples of arm {arm!r}, whose log has {size:,}")

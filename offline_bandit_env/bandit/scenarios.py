@@ -22,8 +22,6 @@ LONGEST_LOOK = 1024  # the most rewards that the greedy policy draws at a time
 
 
 class Bias(NamedTuple):
-    """How a family's log differs from the truth."""
-
     summary: str
     shift: float
     slack: float = 1.0  # V over the shift
@@ -52,7 +50,6 @@ def _offline_counts(rng: Generator, n_arms: int) -> Integers:
 
 
 def _shifted(biases: list[Bias], rng: Generator, n_arms: int, reward_law: str, shift: float | None = None) -> Instance:
-    """With one of the `biases`, at random."""
     online = rng.random(n_arms)
     counts = _offline_counts(rng, n_arms)
     bias = biases[rng.integers(len(biases))] if len(biases) > 1 else biases[0]

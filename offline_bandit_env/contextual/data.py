@@ -59,7 +59,6 @@ class ContextualData(Dataset):
 
     @cached_property
     def contents(self) -> tuple[ArrayLike, ...]:  # type: ignore[override]
-        """All its columns."""
         return *self._rows, self.propensities
 
     def __len__(self) -> int:
@@ -94,8 +93,6 @@ def data_of(instance: ContextualInstance, rng: Generator, seed: int) -> Contextu
 
 
 class _Design:
-    """The contexts of a simulated log, arm after arm, drawn as the online ones are."""
-
     def __init__(self, seed: int, counts: Integers, features: Floats | None, n_features: int) -> None:
         self._rng = np.random.Generator(np.random.SFC64(seed))
         self._actions = np.repeat(np.arange(len(counts)), counts)

@@ -16,15 +16,12 @@ ROW_NUMBERS = "", "Unnamed: 0"  # the headings under which pandas and R write th
 
 
 class LabelledTable(NamedTuple):
-    """Each field has one entry for each row."""
-
     features: Floats
     labels: list[str]
     domains: list[str]
 
 
 def read_domains(source: object, domain: str, label: str, sheet: str | None, decimal: str | None) -> LabelledTable:
-    """A file or a frame, with its columns of text one-hot encoded."""
     with open_table(source, [domain, label], sheet) as table:
         named = table.key_of(domain, "domain"), table.key_of(label, "label")
         if named[0] == named[1]:

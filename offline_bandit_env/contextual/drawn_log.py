@@ -23,8 +23,6 @@ from offline_bandit_env.logs.periods import sorted_by_time
 
 
 class Split(NamedTuple):
-    """The rows of a table that a log may use, and those that come online."""
-
     offline: Integers
     online: Integers
     n_rows: int  # of the table
@@ -140,7 +138,6 @@ def _held_out_rows(
 
 
 def _subsampled(instance: ContextualInstance, rng: Generator, offline_counts: object) -> ContextualInstance:
-    """So many rows of the instance's own log, drawn without replacement."""
     log = instance.offline_log() if callable(instance.offline_log) else instance.offline_log
     assert log is not None
     size = whole_number("offline_counts, as a subsample of the log,", offline_counts, 0, len(log.actions))

@@ -126,7 +126,6 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv[ContextualInstance]):
 
     @property
     def problem_spec(self) -> ProblemSpec:
-        """The arms, sizes and default agents of this env."""
         return ProblemSpec(
             env_id=CONTEXTUAL_ID,
             kind="contextual",
@@ -162,7 +161,6 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv[ContextualInstance]):
 
 
 def context_space(n_features: int, limit: float = USUAL_FEATURE_LIMIT) -> Box:
-    """The observation space: one context, with each feature within its limit."""
     shape = (checks.whole_number("n_features", n_features, 1, MAX_FEATURES),)
     return Box(-limit, limit, shape, np.float64)
 

@@ -32,8 +32,6 @@ _OFFLINE_FORMS = (
 
 
 class Rows(NamedTuple):
-    """A log, with one row per pull."""
-
     contexts: Floats
     actions: Integers
     rewards: Floats
@@ -158,7 +156,6 @@ class ContextualInstance:
 
     @property
     def sizes(self) -> dict[str, int]:
-        """The numbers of arms and of features."""
         return {"n_arms": len(self.arms), "n_features": self.n_features}
 
     @property
@@ -177,7 +174,6 @@ class ContextualInstance:
 
 
 def check_table_size(name: str, rows: int, n_features: int) -> None:
-    """Refuse a table with more rows or entries than the limits."""
     whole_number(f"the rows of {name}", rows, 0, MAX_CONTEXTS)
     whole_number(f"the rows of {name} times the features", rows * n_features, 0, MAX_TABLE_ENTRIES)
 
@@ -204,7 +200,6 @@ def _parameters(name: str, values: object, feature_names: ColumnNames | None, **
 
 
 def _feature_table(name: str, values: object, **sizes: int) -> Floats:
-    """Contexts, with one row each."""
     shape: Sequence[int] = getattr(values, "shape", ())
     if len(shape) == 2:  # refused before it is copied
         check_table_size(name, *shape)
@@ -260,7 +255,6 @@ def _read_labels(labels: object, rows: int, arms: object) -> tuple[Floats, tuple
 
 
 def names_by_row(name: str, given: object, rows: int) -> list[Any]:
-    """Labels, actions or domains, as they were written."""
     cells = np.asarray(given, dtype=object)
     if cells.shape != (rows,) or not all(isinstance(cell, Hashable) for cell in cells):
         raise ValueError(f"{name} must be a flat list with one name for each of {rows:,} contexts, not {given!r:.80}")

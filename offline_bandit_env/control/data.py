@@ -43,7 +43,6 @@ class ControlData(Dataset):
 
 
 def check_loggable(name: str, space: Space[object]) -> None:
-    """Refuse a space whose values are not arrays of one shape."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for part in space.values() if isinstance(space, spaces.Dict) else space:
             check_loggable(name, part)

@@ -108,7 +108,6 @@ class OfflineBiasedEnv(OfflineEnv[ControlInstance]):
 
     @property
     def problem_spec(self) -> ProblemSpec:
-        """The metrics and default agents of this env."""
         actions = self._spaces[1]
         agents = "ppo[log=clone],ppo"
         if isinstance(actions, spaces.Box | spaces.Discrete):
@@ -128,7 +127,6 @@ class OfflineBiasedEnv(OfflineEnv[ControlInstance]):
         )
 
     def draw_problem(self, streams: Streams, own: None = None) -> Draw[tuple[()]]:
-        """Draw a run's log."""
         instance = core.drawn(self._source, streams.rng)
         with closing(new_env("online_env", instance.online_env)) as online:
             if (online.observation_space, online.action_space) != self._spaces:

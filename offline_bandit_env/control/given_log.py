@@ -19,7 +19,6 @@ _FLAGS = spaces.Discrete(2)
 
 
 def read_given_log(given: object, online: GymEnv) -> Transitions:
-    """A user's log, in the online env's types."""
     columns = _columns_of(given, online)
     rows = data.listed_rows(floats("the log's rewards", columns["rewards"]).size, None)
     terminated, truncated, done = (
@@ -60,7 +59,6 @@ def _columns_of(given: object, online: GymEnv) -> dict[str, Batch]:
 
 
 def check_spaces(name: str, source: GymEnv, online: GymEnv) -> None:
-    """Refuse a source of a log unless it has the online env's."""
     for part in ("observation_space", "action_space"):
         found = getattr(source, part)
         if found != getattr(online, part):

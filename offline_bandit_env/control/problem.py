@@ -84,7 +84,6 @@ def new_env(name: str, maker: object, render_mode: str | None = None) -> GymEnv:
 
 
 def policy_of(instance: ControlInstance) -> LoggingPolicy | None:
-    """The logging policy as a function."""
     policy = instance.logging_policy
     loaded: LoggingPolicy | None = import_object("logging_policy", policy) if isinstance(policy, str) else policy
     if loaded is not None and not takes(loaded, 2):
@@ -93,6 +92,5 @@ def policy_of(instance: ControlInstance) -> LoggingPolicy | None:
 
 
 def time_limit(env: GymEnv) -> int | None:
-    """The most steps that its wrappers allow an episode."""
     limits = [vars(wrapper)["_max_episode_steps"] for wrapper in wrappers_of(env) if isinstance(wrapper, TimeLimit)]
     return min(limits, default=None)

@@ -60,7 +60,6 @@ def read_cells(table: RawTable, roles: Roles, options: ReadingOptions) -> pl.Dat
 
 
 def _name_columns(table: RawTable, roles: Roles, timezone: str | None) -> dict[str, pl.Expr]:
-    """The arm, the period, and by key the columns that split the rows further."""
     names = {"arm": table.text(roles.arm.key)}
     for column in roles.times:
         time = table.text(column.key)
@@ -112,7 +111,6 @@ def _warn_of_near_twins(table: RawTable, arms: pl.Series) -> None:
 
 
 def _drop_non_data(table: RawTable, roles: Roles, rows: pl.DataFrame) -> pl.DataFrame:
-    """Blank rows, repeated headers, total rows, and rows with no arm."""
     no_arm = _where_name(rows["arm"], _BLANK)
     names = set(names_of(rows["arm"]))
     subtotals = [name for name in names if name.lower().endswith(" total") and name[: -len(" total")] in names]
@@ -228,7 +226,6 @@ def _categories(column: pl.Series) -> pl.Series:
 
 
 def names_of(column: pl.Series) -> tuple[str, ...]:
-    """The names that a column may hold, in their order."""
     return tuple(_categories(column))
 
 

@@ -17,7 +17,6 @@ _NEEDS_A_TIME = "needs a time such as 2026-03-02 09:00"
 
 
 def filtered(table: RawTable, wanted: Mapping[str, list[str]]) -> RawTable:
-    """Rows that have one of the values in each of the columns."""
     if not wanted:
         return table
     rows = table.rows.filter(_has_one_of(table, column, values, "where") for column, values in wanted.items())
@@ -27,7 +26,6 @@ def filtered(table: RawTable, wanted: Mapping[str, list[str]]) -> RawTable:
 
 
 def values_of(source: object, column: str, wanted: Mapping[str, list[str]], sheet: str | None) -> list[str]:
-    """A column's values in the rows that are wanted."""
     with open_table(source, [column], sheet) as table:
         return _distinct(filtered(table, wanted), table.key_of(column, "by"))
 
@@ -49,7 +47,6 @@ def _distinct(table: RawTable, key: str) -> list[str]:
 
 
 def with_successes(table: RawTable, column: str, success: str) -> RawTable:
-    """The column becomes 1 where it has the value `success`, and 0 elsewhere."""
     key = table.key_of(column, "reward")
     text = _tidy(table.text(key))
     if success == "any":

@@ -20,8 +20,6 @@ MAX_SPLITS = 12  # columns of times, and of labels, that are looked into
 
 
 class Column(Heading):
-    """A column's heading, its first cells as text, and what they hold."""
-
     def __init__(self, name: str, cells: pl.Series) -> None:
         super().__init__(name)
         self.key = cells.name
@@ -45,14 +43,11 @@ class Column(Heading):
         return pl.when(~text.is_in([self.name, *MISSING, *map(str.upper, MISSING), "None", "NaN"])).then(text.hash())
 
     def holds_only(self, condition: pl.Series) -> bool:
-        """Whether it holds numbers, all of which meet the condition."""
         return not self.holds_text and bool(condition.any() and condition.all())
 
 
 @dataclass
 class Roles:
-    """The columns of a log."""
-
     arm: Column
     reward: Column
     count: Column | None

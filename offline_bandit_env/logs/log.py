@@ -59,7 +59,6 @@ class Detail:
 
     @cached_property
     def samples(self) -> list[Floats]:
-        """Each arm's rewards, for a log of events."""
         if self.events is None:
             return []
         codes, rewards = self.events
@@ -109,7 +108,6 @@ class Log:
 
 
 def samples_of(log: Log, arm: str) -> Floats:
-    """An arm's single rewards in a log of events; none if the log lacks the arm."""
     is_pulled = arm in log.arms and log.counts[log.arms.index(arm)]
     return log.detail.samples[log.arms.index(arm)] if is_pulled else np.empty(0)
 

@@ -16,8 +16,6 @@ Cutoff: TypeAlias = str | int | date | None  # the first or the last period to k
 
 
 class Usage(NamedTuple):
-    """How the command line's help shows an option."""
-
     values: str | tuple[str, ...]  # a placeholder, or the only choices
     help: str
 
@@ -80,7 +78,6 @@ def quoted(value: str) -> str:
 
 
 def check_options(options: Mapping[str, object]) -> None:
-    """Refuse an unknown option or choice, and an option without those that it needs."""
     for name, value in options.items():
         if name not in READING_OPTIONS:
             raise TypeError(str(unknown_name("reading option", name, READING_OPTIONS)))
@@ -99,12 +96,10 @@ def check_options(options: Mapping[str, object]) -> None:
 
 
 def window_flags(exposed: str, converted: str) -> str:
-    """The three options for late conversions."""
     return f"{flag('exposed', exposed)} {flag('converted', converted)} {flag('window', 'DAYS')}"
 
 
 def conditions(where: Where | None) -> dict[str, list[str]]:
-    """The values to keep, by column."""
     wanted = defaultdict(list)
     if isinstance(where, Mapping):
         for column, values in where.items():

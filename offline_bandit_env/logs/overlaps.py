@@ -62,7 +62,6 @@ def _times(roles: Roles, cells: pl.DataFrame) -> list[str]:
 
 
 def doubt_overlaps(table: RawTable, roles: Roles, cells: pl.DataFrame, options: ReadingOptions) -> None:
-    """Doubt that the rows may simply be added up, as far as no option says so."""
     if options.get("unit") is None and roles.count:
         _doubt_rows_of_units(table, roles, roles.count, cells)
     elif options.get("unit") is None:
@@ -155,7 +154,6 @@ def _change(name: str) -> pl.Expr:
 
 
 def _rise(steps: pl.DataFrame, exact: bool, least_steps: int) -> bool:
-    """Whether the steps rise as running totals do."""
     steps = steps.with_columns(pulls=_change("count"), gains=_change("reward"))
     falls = (pl.col("pulls") < 0) | (exact & (pl.col("reward") >= 0) & (pl.col("gains") < 0))
     count = pl.col("count")

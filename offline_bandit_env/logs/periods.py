@@ -80,7 +80,6 @@ def sorted_by_time(periods: Sequence[str]) -> list[str]:
 
 
 def are_in_time_order(periods: Sequence[str]) -> bool:
-    """Whether they are different dates or numbers, from the earliest on."""
     return bool(_numbers(periods) or _dates(periods)) and sorted_by_time(list(dict.fromkeys(periods))) == list(periods)
 
 

@@ -24,7 +24,6 @@ ARM_LABEL = 0.97  # a label names the arm if it gives it away for this share of 
 
 
 def read_table(source: object, options: ReadingOptions) -> Log:
-    """`read_log`, for a file or a frame."""
     wanted = conditions(options.get("where"))
     named = [options.get(role) for role in ("arm", "reward", "count", "period", "unit", "converted", "by")]
     with open_table(source, [str(name) for name in (*named, *wanted) if name], options.get("sheet")) as whole:
@@ -187,8 +186,6 @@ def _sds(cells: pl.DataFrame, counts: Floats, means: Floats, binary: bool) -> Fl
 def _splits(
     table: RawTable, roles: Roles, cells: pl.DataFrame, strata: Sequence[pl.Series], length: str | None
 ) -> Iterator[Split]:
-    """The totals by every other column that the arms could be compared within."""
-
     def fits(*columns: pl.Series) -> bool:
         sizes = [len(names_of(column)) for column in (*columns, *strata, cells["arm"])]
         return math.prod(sizes[: len(columns)]) <= MAX_PERIODS and math.prod(sizes) <= MAX_PERIOD_CELLS

@@ -21,13 +21,11 @@ Sites: TypeAlias = dict[str, dict[str, dict[str, tuple[float, float, float]]]]
 
 
 def names_sites(source: object, sheet: str | None) -> bool:
-    """Whether the table is meant as one of sites, and not as a log."""
     with open_table(source, _HEADINGS, sheet) as table:
         return any(heading.casefold() in ("problem", "site") for heading in table.columns.values())
 
 
 def read_sites(source: object, sheet: str | None, decimal: str | None) -> tuple[str, Sites]:
-    """The table's name for messages, and its numbers."""
     with open_table(source, _HEADINGS, sheet) as table:
         headings = [heading.casefold() for heading in table.columns.values()]
         missing = " or ".join(repr(name) for name in _HEADINGS if name not in headings)
@@ -66,7 +64,6 @@ def _without_total_sites(table: RawTable, rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def sites_of(log: Log) -> Sites:
-    """A log's periods as the sites of one problem."""
     means = log.period_totals / np.maximum(log.period_counts, 1)
     within = log.sds**2 * (log.counts - 1) - (log.period_counts * (means - log.means) ** 2).sum(axis=0)
     variances = means * (1 - means) if log.binary else within.clip(0) / np.maximum(log.counts - len(means), 1)

@@ -61,11 +61,9 @@ class RawTable(NamedTuple):
     unit: str = "row"
 
     def at(self, line: int) -> str:
-        """A place for a message, such as "log.csv, line 12"."""
         return f"{self.name}, {self.unit} {line:,}"
 
     def warn(self, note: str, line: int | None = None) -> None:
-        """Warn of something in the table, or in one line of it."""
         warnings.warn(f"{self.name if line is None else self.at(line)}: {note}", stacklevel=2)
 
     def doubt(self, reading: str) -> None:
@@ -82,12 +80,10 @@ class RawTable(NamedTuple):
             raise ValueError(f"{message}. {remedy}" if remedy else message)
 
     def check_limit(self, what: str, found: int, limit: int, remedy: str = "Is it the right column?") -> None:
-        """Refuse a table with too many rows, arms, periods or the like."""
         if found > limit:
             raise ValueError(f"{self.name} has more {what} than the limit of {limit:,}. {remedy}")
 
     def key_of(self, name: str, option: str) -> str:
-        """The column that the user named in `option`."""
         keys = [key for key, heading in self.columns.items() if heading == name]
         keys = keys or [key for key, heading in self.columns.items() if words_of(heading) == words_of(name)]
         if len(keys) > 1:
@@ -103,7 +99,6 @@ class RawTable(NamedTuple):
         return text.str.strip_suffix(".0") if is_float else text  # pandas makes 7 into 7.0
 
     def texts(self) -> list[pl.Expr]:
-        """The columns that hold text."""
         schema = self.rows.collect_schema()
         return [self.text(key) for key in self.columns if schema[key] == pl.String]
 
@@ -327,7 +322,6 @@ def _is_data(row: Sequence[str], below: Sequence[Sequence[str]], asked: Collecti
 
 
 def _best_of(headers: Mapping[str, _Header], path: Path) -> str:
-    """The sheet or the separator that gives the most likely header."""
     best = max(headers, key=lambda name: headers[name][:3])
     if not 2 <= len(headers[best].headings) <= MAX_COLUMNS:
         need = f"One names 2 to {MAX_COLUMNS:,} columns, as in arm,reward, between commas, semicolons, tabs or bars"
@@ -340,7 +334,6 @@ def _tidy(heading: str) -> str:
 
 
 def is_missing(cells: pl.Expr) -> pl.Expr:
-    """True for a blank cell, and for a placeholder such as "n/a"."""
     return cells.str.strip_chars().str.to_lowercase().is_in(MISSING).fill_null(True)
 
 
@@ -368,7 +361,6 @@ def _to_number(cells: pl.Expr, decimal: str) -> pl.Expr:
 
 
 def _decimal_mark_shown(columns: Sequence[pl.Series], whole: Collection[str]) -> str | None:
-    """The decimal mark that most of the telling cells need."""
     votes = {".": 0, ",": 0}
     for cells in columns:
         readings = pl.select(_to_number(pl.lit(cells), mark).alias(mark) for mark in votes)

@@ -70,8 +70,6 @@ def words_of(name: str) -> list[str]:
 
 
 class Heading:
-    """A column's name, and its kind."""
-
     def __init__(self, name: str) -> None:
         self.name = name
         self.words = words_of(name)
@@ -81,7 +79,6 @@ class Heading:
         self.kind = Kind.AMOUNT if kind == Kind.SUCCESS and self.is_money else kind
 
     def has(self, words: str) -> bool:
-        """Whether it has any of these words."""
         return not set(self.words).isdisjoint(words.split())
 
     def is_plain(self, *kinds: Kind) -> bool:
@@ -103,7 +100,6 @@ class Heading:
         return _are_among(self.words, Kind.TIME, _NEUTRAL, _EXPOSURE)
 
     def names_outcome(self) -> bool:
-        """Whether it names something that a pull may bring, good or bad."""
         return self.kind in REWARD_KINDS or self.names_successes() or self.names_gain() or self.names_loss()
 
     def names_successes(self) -> bool:
@@ -119,7 +115,6 @@ class Heading:
         return not (is_mean and event.endswith("s"))  # a user may have several clicks
 
     def names_loss(self) -> bool:
-        """Whether it is known to name something unwanted."""
         return bool(re.search(_LOSS, " ".join(self.words)))
 
     def names_gain(self) -> bool:

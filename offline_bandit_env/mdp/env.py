@@ -110,7 +110,6 @@ class OfflineBiasedMDPEnv(OfflineEnv[MDPInstance]):
 
     @property
     def problem_spec(self) -> ProblemSpec:
-        """The actions, sizes and default agents of this env."""
         return ProblemSpec(
             env_id=MDP_ID,
             kind="mdp",
@@ -125,7 +124,6 @@ class OfflineBiasedMDPEnv(OfflineEnv[MDPInstance]):
         )
 
     def draw_problem(self, streams: Streams, own: None = None) -> Draw[TrueMDP]:
-        """Draw a run's MDP and log."""
         instance = core.drawn(self._source, streams.rng)
         self._check_sizes(instance)
         online = instance.online

@@ -59,7 +59,6 @@ class _Walks:
             raise ValueError(f"{self.place_name(self.places[row])} {problem.format(f'{values[row]:g}')}")
 
     def indices(self, kind: str, values: Floats, size: int) -> Integers:
-        """Whole numbers below `size`."""
         exists = np.isin(values, np.arange(size))
         self.refuse(~exists, f"has the {kind} {{}}, which does not exist; they are 0 to {size - 1}", values)
         return values.astype(np.int64)
@@ -210,7 +209,6 @@ def _is_systematic(count: int, chances: Floats) -> bool:
 
 
 def _steps(log: _Walks, episode_length: int, layers: int) -> Integers:
-    """Each row's place in its episode."""
     if log.has_steps:
         steps = log.indices("step", log.columns["observations"][:, 0], episode_length)
         is_wrong = log.columns["next_observations"][:, 0] != steps + 1

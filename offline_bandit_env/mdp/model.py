@@ -43,7 +43,6 @@ class Model(NamedTuple):
 
     @property
     def rewards_by_next_state(self) -> Floats:
-        """The mean rewards, with the axes of `transitions`."""
         transitions = self.transitions
         if transitions.shape == self.outcomes.shape:
             return self.rewards
@@ -115,12 +114,10 @@ class GivenModel(NamedTuple):
     check_ends: Callable[[Floats], None] = lambda initial: None  # of a toy-text table
 
     def broadcast(self, layers: int) -> Model:
-        """With so many layers."""
         shape = (layers, *self.model.outcomes.shape[1:])
         return Model._make(read_only(np.broadcast_to(table, shape)) for table in self.model)
 
     def checked_initial(self, given: object) -> Floats:
-        """The distribution of the first state."""
         n_states = self.model.outcomes.shape[1]
         given = np.eye(1, n_states)[0] if given is None else given
         initial = _probabilities("initial", given, ("states",), states=n_states)
@@ -158,7 +155,6 @@ def read_model(prefix: str, transitions: object, rewards: object, given: Info, *
 
 
 def check_size(layers: int, episode_length: int, n_states: int, n_actions: int) -> None:
-    """Refuse an MDP whose tables would pass the limit, before they are made."""
     pairs = n_states * n_actions
     name = "states × actions × states" if layers == 1 else "steps × states × actions × states"
     whole_number(f"the size of the transition table, {name},", layers * pairs * n_states, 1, MAX_ENTRIES)
@@ -183,12 +179,10 @@ def _by_next_state(by_outcome: Floats) -> Floats:
 
 
 def is_toy_text(source: object) -> bool:
-    """Whether it is an env or its table, and not an array."""
     return isinstance(source, gymnasium.Env | Mapping)
 
 
 def table_of(source: object) -> object:
-    """A toy-text env's table P; anything else as it is."""
     return getattr(getattr(source, "unwrapped", None), "P", source)
 
 

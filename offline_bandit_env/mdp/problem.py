@@ -115,7 +115,6 @@ class MDPInstance:
 
     @property
     def sizes(self) -> dict[str, int]:
-        """The numbers of actions, of states and of steps."""
         return {"n_arms": len(self.arms), "n_states": len(self.initial), "episode_length": self.episode_length}
 
     @cached_property
