@@ -96,11 +96,9 @@ class PolicyAgent(Generic[StateT]):
         self._pending_pulls: defaultdict[int, deque[Pull]] = defaultdict(deque)  # by action, the oldest first
 
     def act(self, observation: object = None) -> int:
-        """Return the number of the next arm or action, counted from 0.
+        """Return the number of the next arm or action, counted from 0, for the env's latest `observation`.
 
-        Args:
-            observation: The env's latest observation. A K-armed agent keeps its own statistics and ignores it, so it
-                may be None. A context may be an array, a pandas row, a data frame of one row or a dict.
+        A K-armed agent ignores that. A context may be an array, a pandas row, a data frame of one row or a dict.
         """
         if self._t >= self._next_stretch:
             self._compile_if_it_pays()
@@ -159,13 +157,10 @@ class PolicyAgent(Generic[StateT]):
         self._learn(before, action, reward, after, bool(terminated), propensity)
 
     def defer(self, action: int) -> None:
-        """Record a pull whose reward will arrive later, as with batches or delayed feedback.
+        """Record a pull of the arm `action` whose reward will arrive later, as with batches or delayed feedback.
 
         Call it straight after `act`, and `update` when the reward arrives. Most K-armed agents count the pending pull,
         so that a batch spreads over the arms. A contextual agent keeps the pull's context.
-
-        Args:
-            action: The number of the arm that was pulled.
         """
         state = self._started()
         action = self._checked_action(action)
@@ -174,7 +169,6 @@ class PolicyAgent(Generic[StateT]):
 
     @property
     def indices(self) -> Floats:
-        """Each action's latest score, or NaN if it has none."""
         state = self._started()
         indices_of = self._policy_functions.indices
         return np.full(self._action_count, np.nan) if indices_of is None else indices_of(state)
@@ -223,7 +217,6 @@ class PolicyAgent(Generic[StateT]):
         return self._acted_on, self._acted_propensity
 
     def _pull_in(self, context: Floats, action: int) -> Pull:
-        """Take the deferred pull of that context out of those that wait."""
         pending = self._pending_pulls[action]
         for place, pull in enumerate(pending):
             if _is_same(pull[0], context):
@@ -303,7 +296,6 @@ def _is_same(first: Floats, second: Floats) -> bool:
 
 
 def no_action_error(agent: PolicyAgent[StateT], t: int) -> ValueError:
-    """For a policy whose `select` gave NO_ACTION, or a number past the last action."""
     name = type(agent).__name__
     if agent.to_policy().indices is None:
         return ValueError(f"{name} returned something that is not the number of an arm in round {t:,}")
@@ -330,7 +322,6 @@ def may_read_bound(agent: Agent) -> bool:
 
 
 def can_play_many(agent: object) -> TypeGuard[Network]:
-    """Whether it is a network whose way of playing has not been changed."""
     return hasattr(type(agent), "playing_many") and getattr(agent, "can_play_many", False)
 
 
@@ -371,7 +362,6 @@ def check_options(agent: "DataclassInstance") -> None:
 
 
 def check_option(name: str, value: object, high: float, *, may_be_zero: bool = False) -> None:
-    """Refuse all but a number above 0, or from 0, and at most `high`."""
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if not is_number or not (0 < float(cast(float, value)) <= high or (may_be_zero and value == 0)):
         least = "at least 0" if may_be_zero else "above 0"

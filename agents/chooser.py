@@ -21,8 +21,6 @@ BRIEF_TURN = 20  # steps. So few may be a run of bad luck, and cost little to re
 
 
 class _Record(NamedTuple):
-    """What a policy earned in some episodes."""
-
     rewards: Floats  # the mean at each step of an episode, which is 0 once it has terminated
     spread: float  # the standard deviation of a return
     episodes: int
@@ -56,18 +54,6 @@ class LogChooser:
 
     Args:
         log: The offline log, as `transitions()` gives it, with rewards in the units that `observe` gets.
-
-    Example:
-        >>> import gymnasium as gym
-        >>> from agents import LogChooser
-        >>> env = gym.make("offline_bandit_env:OfflineBiasedEnv-v0", online_env="Pendulum-v1", offline_episodes=5)
-        >>> chooser = LogChooser(env.reset()[1]["offline_data"].transitions())
-        >>> chooser.observe(-5.0, terminated=False, truncated=False)
-        >>> chooser.follows_log
-        True
-        >>> chooser.observe(-5000.0, terminated=False, truncated=False)
-        >>> chooser.follows_log
-        False
     """
 
     def __init__(self, log: "Transitions") -> None:

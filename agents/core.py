@@ -1,8 +1,4 @@
-"""What an agent is, and what a policy is made of.
-
-An `Agent` is an object that a Gymnasium loop calls. A `Policy` is a few plain functions of a typed state. The adapter
-in `adapter.py` turns a policy into an agent, and the engine compiles the very same functions.
-"""
+"""An `Agent`, which a Gymnasium loop calls, and a `Policy`, the plain functions that both loops play."""
 
 import ctypes
 import math
@@ -33,12 +29,7 @@ class Agent(Protocol):
     """
 
     def reset(self, info: dict[str, Any], seed: int | None = None) -> None:
-        """Start a run, and forget any earlier one.
-
-        Args:
-            info: The info from `env.reset()`, which holds the offline log and its bias bound.
-            seed: The seed of the agent's own random numbers, or None to leave them unseeded.
-        """
+        """Start a run from the `info` of `env.reset()`. `seed` is that of the agent's own random numbers, if any."""
 
     def act(self, observation: Any) -> int:
         """Return the number of the arm to pull, counted from 0, as in `MinUCB.act`."""
@@ -48,8 +39,6 @@ class Agent(Protocol):
 
 
 class Network(Protocol):
-    """A trained agent, which learns no more and can play runs side by side."""
-
     def playing_many(
         self, infos: Sequence[Info], seeds: Sequence[int]
     ) -> AbstractContextManager[Callable[[NDArray[np.generic]], Integers]]:
@@ -105,16 +94,11 @@ def package_of(value: object) -> str:
 
 
 def is_ours(value: object) -> bool:
-    """Whether this project defines it, and no user."""
     return package_of(value) in OUR_PACKAGES
 
 
 def numeric_reader(info: Info) -> ObservationReader:
-    return ObservationReader(_as_floats, np.zeros(1))
-
-
-def _as_floats(observation: object) -> Floats:
-    return np.array(observation, dtype=float).ravel()
+    return ObservationReader(partial(np.array, dtype=float, ndmin=1), np.zeros(1))
 
 
 def do_nothing(*arguments: object) -> None:
@@ -188,7 +172,6 @@ def context_reader(info: Info) -> ObservationReader:
 
 
 def _read_context(n_features: int, names: Sequence[Hashable] | None, given: object) -> Floats:
-    """From an array, or from a pandas row, a frame of one row or a dict, whose features are matched by name."""
     values = _by_name(given, names) if names and not isinstance(given, np.ndarray) else given
     try:
         context = np.array(values, dtype=float)

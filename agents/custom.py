@@ -1,22 +1,26 @@
-"""Two decorators that turn a user's functions into an agent class, and the state that those functions get."""
+"""The decorators that turn a user's functions into an agent class: two for policies, and one for training loops."""
 
 import dataclasses
 import difflib
+import inspect
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
-from typing import Any, ClassVar, NamedTuple, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn, TypeAlias, overload
 
 import numpy as np
 from numpy.random import Generator
 
+from agents import core
 from agents.adapter import PolicyAgent, check_parameters, check_switch
 from agents.bandit.arms import Arms, add_reward, bandit_policy, constant_reader, init_arms, largest_index, untried_arm
-from agents.core import NO_ACTION, Floats, Info, Integers, ObservationReader, Policy, Transition, context_reader
+from agents.core import NO_ACTION, Floats, Info, Integers, ObservationReader, Policy, Transition
 from agents.matrices import assign
 
 MAX_LENGTH = 10**6
 _FILLER = "_"  # Numba has no empty record
+if TYPE_CHECKING:
+    from gymnasium import Env, Space
 
 
 class OfflineRows(NamedTuple):
@@ -200,7 +204,7 @@ def joint_policy(
 
 
 def _reader(info: Info) -> ObservationReader:
-    return context_reader(info) if info["kind"] == "contextual" else constant_reader(info)
+    return core.context_reader(info) if info["kind"] == "contextual" else constant_reader(info)
 
 
 def _checked_choice(choose: Callable[[State, int, Generator], float | None], pull_each_arm_first: bool) -> Choose:
@@ -223,7 +227,7 @@ def _define(
 ) -> _Definition:
     if start is not None:
         check_parameters("start", start, "state")
-    after_reward = _learn_nothing if learn is None else learn
+    after_reward = learn or core.do_nothing
     check_parameters("learn", after_reward, "state", "arm", "reward")
 
     def select_in_context(state: State, context: Floats, t: int, rng: Generator) -> int:
@@ -238,10 +242,6 @@ def _define(
 
     fields = _fields("memory", memory), _fields("shared", shared)
     return _Definition(select_in_context, update, start, *fields, has_indices)
-
-
-def _learn_nothing(state: State, arm: int, reward: float) -> None:
-    pass
 
 
 def _agent_class(rule: IndexRule | JointRule, definition: _Definition, options: dict[str, float]) -> type[CustomAgent]:
@@ -277,3 +277,64 @@ def _fields(role: str, names: Declared) -> Fields:
 def _record(fields: Fields) -> np.dtype[np.void]:
     layout = [(field, "f8") if isinstance(field, str) else (field[0], "f8", field[1]) for field in fields]
     return np.dtype([*layout, (_FILLER, "f8")], align=True)
+
+
+class Learner:
+    def learn(self, env: "Env[Any, Any]", steps: int, seed: int) -> None:
+        raise NotImplementedError
+
+    def check_actions(self, space: "Space[Any]") -> None:
+        """Refuse an action space that it cannot play."""
+
+    def _refuse(self, *arguments: object, **keywords: object) -> NoReturn:
+        raise ValueError(f"{type(self).__name__} is a learner, which owns its loop; give it to benchmark()")
+
+    reset = _refuse
+    act = _refuse
+    update = _refuse
+
+
+class _DecoratedLearner(Learner):
+    _function: ClassVar[Callable[..., object]]
+
+    def __init__(self, **options: object) -> None:
+        parameters = list(inspect.signature(type(self)._function).parameters.values())[3:]  # noqa: SLF001
+        defaults = {part.name: part.default for part in parameters if part.default is not part.empty}
+        unknown = [name for name in options if name not in defaults]
+        if unknown and not any(part.kind is part.VAR_KEYWORD for part in parameters):
+            raise ValueError(
+                f"{type(self).__name__} has no option {unknown[0]!r}; it has {', '.join(defaults) or 'none'}"
+            )
+        vars(self).update(defaults | options)
+
+    def learn(self, env: "Env[Any, Any]", steps: int, seed: int) -> None:
+        type(self)._function(env, steps, seed, **vars(self))  # noqa: SLF001
+
+
+def learner(function: Callable[..., object], /) -> type[Learner]:
+    """Turn a function that runs its own training loop into an agent class.
+
+    Use it as a decorator, to benchmark the script of a reinforcement learning library. The class's keyword arguments
+    are the function's further parameters, which need defaults.
+
+    Args:
+        function: Called once per run, as `function(env, steps, seed)`. It must take `steps` steps, after which the env
+            stops it with an exception. `env` is an ordinary episodic env with the offline log in the info of every
+            `reset`, in which each round of a bandit is an episode. `seed` is the run's seed, which is below 2³².
+            `env.record(name, value)` adds a point to a curve of your own, and `env.evaluate(policy, episodes=10)`
+            records the return of `policy(observation)` on a copy.
+
+    Example:
+        >>> from agents import learner
+        >>> @learner
+        ... def fixed_arm(env, steps, seed, arm=0):
+        ...     for _ in range(steps):
+        ...         env.reset()
+        ...         env.step(arm)
+        >>> fixed_arm(arm=1).arm
+        1
+    """
+    check_parameters("a learner", function, "env", "steps", "seed")
+    # With the function's module, pickle finds the class where the function was.
+    members = {"__module__": function.__module__, "__doc__": function.__doc__, "_function": staticmethod(function)}
+    return type(getattr(function, "__name__", "learner"), (_DecoratedLearner,), members)

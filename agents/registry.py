@@ -61,20 +61,11 @@ LEARNERS = {
 }
 _K_ARMED_WITHOUT_LOG = "pure-ucb", "ucb1", "ada-ucb", "thompson", "epsilon-greedy", "uniform", "lucb"
 WITHOUT_LOG = *_K_ARMED_WITHOUT_LOG, "lin-ucb", "lin-greedy", "lin-thompson", "ucbvi", "psrl"  # which ignore the log
-SUITE_AGENTS = "auto-ucb,robust-thompson,ada-min-ucb,min-ucb,warm-thompson"  # a suite's default
 IDENTIFIERS = "auto-top-two,lucb,lucb-h"
-CONTROL_AGENTS = "off-policy[log=auto],off-policy[log=prefill]"
-TABLE_AGENTS = "auto-lin-ucb,warm-lin-ucb,lin-arrow-cb,lin-greedy"
-BIKE_AGENTS = "auto-ucbvi,ucbvi,warm-ucbvi,offline-vi"
-BIKE_REFERENCE = "ucbvi[noise_bonus=0.25,span_bonus=0.02]"  # the best setting for that suite
 
 
 def agent_names(env: object = None) -> list[str]:
-    """Return the names of the built-in agents, which `make_agent` accepts.
-
-    Args:
-        env: An env or its Gymnasium id, to list only the agents that play it. With None, all are listed.
-    """
+    """Return the names that `make_agent` accepts: all, or those that play `env`, which is an env or its id."""
     if env is None:
         return list(POLICIES)
     from offline_bandit_env.scenarios import make_env, scenario_names  # Gymnasium is slow to load
@@ -84,12 +75,7 @@ def agent_names(env: object = None) -> list[str]:
 
 
 def make_agent(name: str, /, **options: object) -> PolicyAgent[Any]:
-    """Make a built-in agent from its name. Call its `reset` before the first `act`.
-
-    Args:
-        name: One of `agent_names()`, such as "auto-ucb". Learners, such as "dqn", run only in a benchmark.
-        **options: The agent's options, which are the arguments of its class.
-    """
+    """Make the built-in agent of that `name`, with the `options` of its class. Call its `reset` before it acts."""
     if name in list(LEARNERS):
         raise ValueError(f"{name} is a learner, which owns its loop; give its name to benchmark()")
     if name not in agent_names():
@@ -101,7 +87,6 @@ def make_agent(name: str, /, **options: object) -> PolicyAgent[Any]:
 
 def with_options(name: str, agent_class: Callable[..., AgentT], options: dict[str, object]) -> AgentT:
     known = list(inspect.signature(agent_class).parameters)
-    unknown = [option for option in options if option not in known]
-    if unknown:
+    if unknown := [option for option in options if option not in known]:
         raise ValueError(f"{name} has no option {unknown[0]!r}; it has {', '.join(known) or 'none'}")
     return agent_class(**options)

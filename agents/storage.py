@@ -30,7 +30,6 @@ def numbered_runs(folder: Path) -> dict[int, Path]:
 
 
 def find_latest(path: Path, name: str, kind: str) -> Path:
-    """`path` if it is a file, else the file `name` in that folder or in its latest run."""
     for candidate in [path, path / name, *(run / name for run in reversed(numbered_runs(path).values()))]:
         if candidate.is_file():
             return candidate
@@ -82,7 +81,6 @@ def naming_in_errors(path: Path) -> Iterator[None]:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """The file is either whole or as it was."""
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with naming_in_errors(path):
@@ -113,7 +111,6 @@ def resolved_spec(spec: str) -> str:
 
 
 def upgraded_spec(spec: str, version: int) -> str:
-    """The resolved text of the policy that `spec` named in a document of that format version."""
     name, options = parse_spec(spec)
     return resolved_spec(spec_text(name, earlier_defaults(name, version) | options))
 

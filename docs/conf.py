@@ -7,8 +7,6 @@ from pathlib import Path
 from pygments.lexers.special import TextLexer
 from sphinx.application import Sphinx
 
-from agents import LogBelief, State
-
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from surface import INTERNAL, NOT_CALLED
 
@@ -43,10 +41,8 @@ html_copy_source = False
 
 
 def is_left_out(app: Sphinx, what: str, name: str, member: object, *_: object) -> bool | None:
-    """Most named tuples list their fields in their docstring. None leaves the member to Sphinx."""
-    is_field = str(member.__doc__).startswith("Alias for field number")
-    has_comment = any(member is vars(record).get(name) for record in (LogBelief, State))
-    return True if (is_field and not has_comment) or name in INTERNAL else None
+    """None leaves the member to Sphinx."""
+    return True if name in INTERNAL else None
 
 
 def hide_constructor(app: Sphinx, what: str, name: str, *_: object) -> tuple[str, None] | None:

@@ -1,8 +1,4 @@
-"""Gymnasium environments with a possibly biased offline log: bandits, Markov decision processes, and any other env.
-
-Importing this package registers "OfflineBiasedBandit-v0", "OfflineBiasedContextualBandit-v0", "OfflineBiasedMDP-v0" and
-"OfflineBiasedEnv-v0".
-"""
+"""Gymnasium environments with a possibly biased offline log. Importing this package registers all four."""
 
 from offline_bandit_env import theory, wrappers
 from offline_bandit_env.bandit.data import OfflineData
@@ -24,23 +20,8 @@ from offline_bandit_env.minari import to_minari
 from offline_bandit_env.scenarios import scenario_names
 
 __all__ = [
-    "ContextualData",
-    "ContextualInstance",
-    "ControlData",
-    "ControlInstance",
-    "Instance",
-    "Log",
-    "MDPData",
-    "MDPInstance",
-    "OfflineBiasedBanditEnv",
-    "OfflineBiasedContextualBanditEnv",
-    "OfflineBiasedEnv",
-    "OfflineBiasedMDPEnv",
-    "OfflineData",
-    "Transitions",
-    "read_log",
-    "scenario_names",
-    "theory",
-    "to_minari",
+    "ContextualData", "ContextualInstance", "ControlData", "ControlInstance", "Instance", "Log", "MDPData",
+    "MDPInstance", "OfflineBiasedBanditEnv", "OfflineBiasedContextualBanditEnv", "OfflineBiasedEnv",
+    "OfflineBiasedMDPEnv", "OfflineData", "Transitions", "read_log", "scenario_names", "theory", "to_minari",
     "wrappers",
-]
+]  # fmt: skip

@@ -66,7 +66,6 @@ def check_goal(goal: object) -> str:
 
 
 def check_names(arms: object, n_arms: int) -> tuple[str, ...]:
-    """The arms' names as text. None numbers them."""
     arms = range(n_arms) if arms is None else arms
     if isinstance(arms, str) or not isinstance(arms, Iterable):
         raise ValueError(f"arms must be a list of the arms' names, not {arms!r:.80}")
@@ -94,7 +93,6 @@ def parse_spec(spec: str) -> tuple[str, dict[str, object]]:
 
 
 def spec_text(name: str, options: Mapping[str, object]) -> str:
-    """The inverse of `parse_spec`."""
     pairs = [f"{key}={str(value).lower() if isinstance(value, bool) else value}" for key, value in options.items()]
     return f"{name}[{','.join(pairs)}]" if pairs else name
 
@@ -146,7 +144,6 @@ def given_only(**arguments: object) -> dict[str, Any]:
 
 
 def floats(name: str, values: object) -> Floats:
-    """A copy, with NaN for each missing value."""
     if hasattr(values, "toarray"):
         raise ValueError(f"{name} is a sparse matrix; make it dense with .toarray()")
     try:
@@ -189,7 +186,6 @@ def within(name: str, array: Floats, low: float, high: float, columns: ColumnNam
 
 
 def numbers(name: str, values: object, *forms: tuple[str, ...], **sizes: int) -> Floats:
-    """As `shaped`, with no value missing or beyond the limit."""
     return within(name, shaped(name, values, *forms, **sizes), -MAX_MAGNITUDE, MAX_MAGNITUDE, column_names(values))
 
 
@@ -212,7 +208,6 @@ def per_arm(name: str, values: object, n_arms: int, low: float, high: float, *, 
 
 
 def counts_per_arm(values: object, n_arms: int) -> Integers:
-    """The argument `offline_counts` of a bandit, in which a single number serves all arms."""
     return whole_numbers("offline_counts", per_arm("offline_counts", values, n_arms, 0, MAX_COUNT, shared=True))
 
 
@@ -224,7 +219,6 @@ def read_only(array: NDArray[ScalarT]) -> NDArray[ScalarT]:
 
 
 def is_frame(values: object) -> TypeGuard[Frame]:
-    """Whether it is a pandas or Polars frame, told without importing either."""
     return hasattr(values, "columns")
 
 
@@ -246,8 +240,7 @@ def resolve_bound(
     """V for each arm. A mapping leaves the arms that it omits unbounded. "oracle" needs the true `shifts`."""
     if hasattr(bound, "items"):  # a mapping, or a pandas Series
         named = {str(arm): value for arm, value in bound.items()}
-        unknown = named.keys() - set(arms)
-        if unknown:
+        if unknown := named.keys() - set(arms):
             raise unknown_name("arm in bias_bound", min(unknown), arms)
         values: list[object] = [named.get(arm, math.inf) for arm in arms]
     elif isinstance(bound, str) or not np.iterable(bound):
@@ -286,7 +279,6 @@ def bound_for(shift: float, slack: float) -> float:
 
 
 def scaled_bound(bound: Floats, bias_scale: float, no_bound: float = math.inf) -> Floats:
-    """A copy, in which what is unbounded stays so."""
     return np.multiply(bound, bias_scale, out=bound.copy(), where=bound < no_bound)
 
 

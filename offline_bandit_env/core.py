@@ -83,8 +83,6 @@ class Draw(NamedTuple, Generic[ParamsT]):
 
 
 class Streams(NamedTuple):
-    """All the randomness of a run."""
-
     rng: Generator  # for the instance
     noise_state: list[int]  # for the dynamics
     samples_seed: int  # for the log's samples
@@ -118,7 +116,9 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
             raise unknown_name("render_mode", render_mode, self.metadata["render_modes"])
         self.render_mode = render_mode
         self.given_arguments = arguments  # for results
-        self._calls = 0
+        self.calls = 0  # of `reset` and `step`, by which a benchmark sees that someone else has used the env
+        self.run_regret = 0.0  # over all the episodes of the run
+        self.episode_return = 0.0  # so far, inside all wrappers
         self._instance = instance
         self._horizon = whole_number("horizon", horizon, 1, MAX_HORIZON)
         self._n_actions = len(self.problem_spec.action_names)
@@ -151,20 +151,6 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
     def current_draw(self) -> Draw[Any]:
         """The problem of this run. Until a reset replaces it, that of the seed 0."""
         return self.draw_problem(Streams.of(0))
-
-    @property
-    def run_regret(self) -> float:
-        return self._regret
-
-    @property
-    def episode_return(self) -> float:
-        """The rewards of this episode so far, as they were inside all wrappers."""
-        return self._episode_return
-
-    @property
-    def calls(self) -> int:
-        """Those of `reset` and `step`, by which a benchmark sees that someone else has used the env."""
-        return self._calls
 
     def latest_outcome(self, part: str) -> object:
         """The "observation", the "action" or the "reward" of the last step, as it was inside all wrappers."""
@@ -200,7 +186,7 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
                 Elsewhere, `{"problem_seed": seed}` draws another problem and log, which the env then keeps.
         """
         seed = None if seed is None else whole_number("seed", seed, 0, MAX_RESET_SEED)
-        self._calls += 1
+        self.calls += 1
         option = self._option(options)
         if self._run_seed is not None:
             seed, option = self._within_run(option)
@@ -208,17 +194,13 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
         starts_run = self._t is None or seed is not None or option is not None or not self._episodic
         if starts_run:
             self._start_run(int.from_bytes(self.np_random.bytes(16)) if seed is None else seed, option)
-        self._episode_return = 0.0
+        self.episode_return = 0.0
         observation, own_info = self._start_episode(seed, options)
         info = copied(self.current_draw.info, shares_large=not starts_run)
         return observation, own_info | info if own_info else info
 
     def step(self, action: int) -> tuple[Observation, SupportsFloat, bool, bool, Info]:
-        """Take one action. The info's "regret" and "cumulative_regret" are for evaluation, and not for the agent.
-
-        Args:
-            action: The number of the arm or action, counted from 0.
-        """
+        """Take the `action` of that number. The info's "regret" and "cumulative_regret" are not for the agent."""
         if self._t is None:
             raise ValueError("step() was called before reset()")
         if self._has_ended:
@@ -232,12 +214,12 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
         draw = self.current_draw
         assert draw.dynamics
         reward, terminated, regret = draw.dynamics.step(draw.params, self._run_state, action, self._noise)
-        self._calls += 1
+        self.calls += 1
         self._t += 1
         self._action = action
         self._reward: SupportsFloat = reward
-        self._episode_return += reward
-        self._regret += regret
+        self.episode_return += reward
+        self.run_regret += regret
         self._episode_regret += regret
         self._run_counts[action] += 1
         self._run_totals[action] += reward
@@ -252,7 +234,7 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
         if self._t is None:
             raise ValueError("render() was called before reset()")
         caption, true_means, info = self._shown()
-        title = f"Round {self._t:,} of {self._horizon:,}, regret {self._regret:.4g}{caption}"
+        title = f"Round {self._t:,} of {self._horizon:,}, regret {self.run_regret:.4g}{caption}"
         scene = Scene(title, self.problem_spec.action_names, true_means, self._run_counts, self._run_totals, info)
         return scene.text() if self.render_mode == "ansi" else scene.image()
 
@@ -271,7 +253,6 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
                 self._t = None
 
     def __copy__(self) -> Self:
-        """An env of the same problem, whose episodes are its own."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _t=None, _run_seed=None, _np_random=None, _noise=noise_generator())
         return twin
@@ -281,8 +262,7 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
         options = options or {}
         if not isinstance(options, Mapping):
             raise ValueError(f"options must be a dict, such as {{{name!r}: {name}}}, not {options!r:.80}")
-        unknown = [other for other in options if other != name]
-        if unknown:
+        if unknown := [other for other in options if other != name]:
             warnings.warn(f"reset() ignores the options {unknown}; give settings to gym.make()", stacklevel=3)
         option = options.get(name)
         if not self._episodic and not isinstance(option, type(self._instance) | None):
@@ -290,7 +270,6 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
         return option
 
     def _within_run(self, option: object) -> tuple[int | None, object]:
-        """The seed and the option that a reset has within `one_run`."""
         if not self._episodic:
             return self._run_seed, option
         if self._t is None:
@@ -317,7 +296,7 @@ class OfflineEnv(gymnasium.Env[Observation, int], Generic[TruthT_co]):
         self._run_counts = [0] * self._n_actions
         self._run_totals = [0.0] * self._n_actions
         self._t = 0
-        self._regret = 0.0
+        self.run_regret = 0.0
 
     def _start_episode(self, seed: int | None, options: Info | None) -> tuple[Observation, Info]:
         assert self.current_draw.dynamics
@@ -403,7 +382,6 @@ def is_bare(env: GymEnv) -> bool:
 
 
 def noise_generator() -> Generator:
-    """NumPy's fastest, for `Streams.restart` to set."""
     return Generator(np.random.SFC64(0))
 
 

@@ -24,24 +24,15 @@ class Transitions:
 
     The rows of an episode are consecutive, and a bandit's pull is an episode of one step. `len()` counts the rows. For
     a `Dict` or a `Tuple` space, the observations or the actions are a dict or a tuple of such arrays.
-
-    Attributes:
-        observations: The observation before each step, in the observation space of the env that a `learner` gets.
-        actions: The action that was taken.
-        rewards: The reward of the step.
-        next_observations: The observation after the step.
-        terminated: Whether the episode ended with this step.
-        truncated: Whether the record of the episode ends here, although the episode did not.
-        propensities: The probability with which the logging policy chose the action, or NaN if it is unknown.
     """
 
-    observations: Batch
-    actions: Batch
-    rewards: Floats
-    next_observations: Batch
-    terminated: Flags
-    truncated: Flags
-    propensities: Floats
+    observations: Batch  #: The observation before each step, in the space of the env that a `learner` gets.
+    actions: Batch  #: The action that was taken.
+    rewards: Floats  #: The reward of the step.
+    next_observations: Batch  #: The observation after the step.
+    terminated: Flags  #: Whether the episode ended with this step.
+    truncated: Flags  #: Whether the record of the episode ends here, although the episode did not.
+    propensities: Floats  #: The probability with which the logging policy chose the action, or NaN if it is unknown.
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -59,22 +50,17 @@ class Dataset:
     contents: tuple[ArrayLike, ...]  # the numbers that tell this log from another
 
     def transitions(self, max_rows: int | None = None) -> Transitions:
-        """List the log in the form that reinforcement learning libraries take.
+        """List the log in the form that reinforcement learning libraries take, up to 10 million rows.
 
-        Args:
-            max_rows: From a larger log, as many whole episodes as fit are drawn at random. None lists up to 10 million.
+        From a log of more than `max_rows`, as many whole episodes as fit are drawn at random.
         """
-        return self._listed(max_rows)
+        raise NotImplementedError
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, type(self)) and _are_equal(self.contents, other.contents)
 
-    def _listed(self, max_rows: int | None) -> Transitions:
-        raise NotImplementedError
-
 
 def mapped(function: Callable[..., object], first: Batch, *others: Batch) -> Batch:
-    """The function of the batches' arrays, part by part."""
     if isinstance(first, Mapping):
         return {key: mapped(function, first[key], *(other[key] for other in others)) for key in first}
     if isinstance(first, tuple):
@@ -102,7 +88,6 @@ def _are_equal(one: Batch, other: Batch) -> bool:
 
 
 def learner_space(env: GymEnv) -> Space[object]:
-    """The space of the observations in the env's log, and of those that a learner gets."""
     if offline_env_in(env).problem_spec.observes_rewards:
         return Box(0, 1, NO_CONTEXT.shape)
     return env.observation_space
@@ -131,7 +116,6 @@ def listed_rows(rows: int, max_rows: int | None) -> int:
 
 
 def check_room(max_rows: int, episode_length: int) -> None:
-    """A subsample is of whole episodes."""
     if 0 < max_rows < episode_length:
         raise ValueError(f"max_rows is {max_rows:,}, but an episode of the log has {episode_length:,} rows")
 
@@ -158,7 +142,6 @@ def epsilon_greedy(is_best: Flags, epsilon: float) -> Floats:
 
 
 def read_propensities(values: object, rows: int) -> Floats:
-    """NaN stands for one that is not known."""
     propensities = shaped("the log's propensities", values, ("rows",), rows=rows)
     if (propensities == 0).any():
         raise ValueError(f"the log's propensities[{np.argmax(propensities == 0)}] is 0; give NaN if it is unknown")

@@ -15,17 +15,10 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Discrete, MultiDiscrete
 
+from offline_bandit_env import data
 from offline_bandit_env.checks import unknown_name, whole_number
 from offline_bandit_env.core import GymEnv, OfflineEnv, offline_env_in
-from offline_bandit_env.data import (
-    MAX_LISTED,
-    Transitions,
-    concatenated,
-    episode_starts,
-    learner_space,
-    mapped,
-    rows_of,
-)
+from offline_bandit_env.data import Transitions, mapped, rows_of
 
 if TYPE_CHECKING:
     from minari import EpisodeData, MinariDataset
@@ -62,7 +55,7 @@ def to_minari(env: GymEnv, dataset_id: str, *, max_rows: int | None = None) -> "
     log = inner.current_draw.info["offline_data"].transitions(max_rows)
     if not len(log):
         raise ValueError("the env's log is empty")
-    starts = episode_starts(log.terminated | log.truncated)
+    starts = data.episode_starts(log.terminated | log.truncated)
     whole_number("the log's episodes, which max_rows can make fewer,", len(starts), 1, MAX_EPISODES)
     episodes = np.split(np.arange(len(log)), starts[1:])
     env_spec = _spec_of(inner)
@@ -73,7 +66,7 @@ def to_minari(env: GymEnv, dataset_id: str, *, max_rows: int | None = None) -> "
             dataset_id,
             (EpisodeBuffer(**_minari_fields(rows_of(log, rows))) for rows in shown),
             env=env_spec,
-            observation_space=learner_space(inner),
+            observation_space=data.learner_space(inner),
             action_space=inner.action_space,
             jpeg_encoding=False,  # which would change the images
             description=f"The offline log of {inner.problem_spec.env_id}",
@@ -139,7 +132,6 @@ def _minari_fields(episode: Transitions) -> dict[str, object]:
 
 
 def is_minari_dataset(log: object) -> TypeGuard["MinariDataset"]:
-    """Told without importing Minari."""
     return hasattr(log, "iterate_episodes")
 
 
@@ -166,8 +158,8 @@ def load_minari(dataset_id: str) -> "MinariDataset":
 
 
 def transitions_of(dataset: "MinariDataset") -> Transitions:
-    whole_number("the steps of the Minari dataset", dataset.total_steps, 1, MAX_LISTED)
-    return concatenated([_episode_of(episode) for episode in dataset.iterate_episodes()])
+    whole_number("the steps of the Minari dataset", dataset.total_steps, 1, data.MAX_LISTED)
+    return data.concatenated([_episode_of(episode) for episode in dataset.iterate_episodes()])
 
 
 def _episode_of(episode: "EpisodeData") -> Transitions:

@@ -52,31 +52,26 @@ class _Registered(NamedTuple):
     scenarios: Mapping[str, Scenario[Any]]
 
 
-_ENVS: dict[str, _Registered] = {}
+ENVS: dict[str, _Registered] = {}
 ALL_SCENARIOS: dict[str, _Registered] = {}
 
 
 def register(
     env_id: str, env_class: type[OfflineEnv], instance_class: type[InstanceT], table: Mapping[str, Scenario[InstanceT]]
 ) -> None:
-    """Make an env known to Gymnasium, and its table of scenarios to `resolve` and `make_env`."""
-    _ENVS[env_id] = _Registered(env_id, env_class, instance_class, table)
-    ALL_SCENARIOS.update(dict.fromkeys(table, _ENVS[env_id]))
+    ENVS[env_id] = _Registered(env_id, env_class, instance_class, table)
+    ALL_SCENARIOS.update(dict.fromkeys(table, ENVS[env_id]))
     # An env checks the order of calls itself, to raise a ValueError, and its horizon is an argument.
     gymnasium.register(env_id, f"offline_bandit_env:{env_class.__name__}", order_enforce=False)
 
 
 def scenario_names(env: object = None) -> list[str]:
-    """Return the names of an env's built-in scenarios, which its `scenario` argument accepts.
-
-    Args:
-        env: An env or its Gymnasium id. None means the K-armed env.
-    """
+    """Return the names of the built-in scenarios of `env`, an env or its Gymnasium id. None means the K-armed one."""
     env = BANDIT_ID if env is None else env
     env_id = env.rpartition(":")[2] if isinstance(env, str) else core.offline_env_in(env).problem_spec.env_id
-    if env_id not in _ENVS:
-        raise unknown_name("env", env_id, _ENVS)
-    return list(_ENVS[env_id].scenarios)
+    if env_id not in ENVS:
+        raise unknown_name("env", env_id, ENVS)
+    return list(ENVS[env_id].scenarios)
 
 
 def resolve(scenario: object, instance_class: type[InstanceT], shift: Info) -> Scenario[InstanceT]:
@@ -91,7 +86,7 @@ def resolve(scenario: object, instance_class: type[InstanceT], shift: Info) -> S
         if not takes(scenario, 1):
             raise ValueError(f"a scenario is a function of one NumPy Generator, which {scenario!r} is not")
         return family("", _checked_draw, scenario, instance_class)
-    env = next(known for known in _ENVS.values() if known.instance_class is instance_class)
+    env = next(known for known in ENVS.values() if known.instance_class is instance_class)
     if not isinstance(scenario, str) or scenario not in ALL_SCENARIOS:
         raise unknown_name("scenario", scenario, env.scenarios)
     if scenario not in env.scenarios:
@@ -117,11 +112,10 @@ def _with_shift(make: Callable[..., InstanceT], shift: Info) -> Callable[..., In
 
 def make_env(scenario: object = None, **arguments: object) -> OfflineEnv:
     given = given_only(**arguments)
-    env = _ENVS[CONTROL_ID] if given.keys() & {"online_env", "offline_env"} else _env_of(load_scenario(scenario, given))
+    env = ENVS[CONTROL_ID] if given.keys() & {"online_env", "offline_env"} else _env_of(load_scenario(scenario, given))
     if str(given.get("goal")) == "max":
         del given["goal"]
-    unknown = [name for name in given if name not in inspect.signature(env.env_class).parameters]
-    if unknown:
+    if unknown := [name for name in given if name not in inspect.signature(env.env_class).parameters]:
         raise ValueError(f"{unknown[0]} is not for a scenario of {env.env_id}")
     return env.env_class(scenario, **given)
 
@@ -148,7 +142,7 @@ def _env_of(scenario: object) -> _Registered:
         return ALL_SCENARIOS[scenario]
     # Only a draw shows what a user's function makes.
     instance = scenario(core.private_generator(0)) if callable(scenario) and takes(scenario, 1) else scenario
-    return next((env for env in _ENVS.values() if isinstance(instance, env.instance_class)), _ENVS[BANDIT_ID])
+    return next((env for env in ENVS.values() if isinstance(instance, env.instance_class)), ENVS[BANDIT_ID])
 
 
 def _checked_draw(draw: Callable[[Generator], object], instance_class: type[InstanceT], rng: Generator) -> InstanceT:

@@ -40,8 +40,6 @@ _Site: TypeAlias = dict[str, tuple[float, float, float]]  # by arm: n, the mean 
 
 
 class Task(NamedTuple):
-    """One env of a suite, whose online rewards are those of one held-out site."""
-
     problem: str  # tasks of one problem share data
     site: str
     reward_sd: float  # the unit of its regret
@@ -50,7 +48,6 @@ class Task(NamedTuple):
 
 
 def flights_tasks() -> list[Task]:
-    """For each route and split, the six months before are the log, and the three months after are the truth."""
     tasks = []
     for route in sorted(routes()):
         for split, month in _SPLITS.items():
@@ -65,7 +62,6 @@ def flights_tasks() -> list[Task]:
 
 
 def bike_tasks() -> list[Task]:
-    """For each month and kind of day, the log is of the same kind of day in an earlier month of that year."""
     tasks = []
     for age in LOG_AGES:
         for month in range(age + 1, 13):

@@ -14,25 +14,15 @@ from offline_bandit_env.checks import MAX_ARMS, MAX_COUNT, MAX_HORIZON, Floats, 
 from offline_bandit_env.distributions import DISTRIBUTIONS
 
 __all__ = [
-    "impossibility_pair",
-    "minimax_lower_bound",
-    "minimax_upper_bound",
-    "n_star",
-    "omega",
-    "regret_lower_bound",
-    "regret_upper_bound",
-    "saving",
-    "tau_star",
-]
+    "impossibility_pair", "minimax_lower_bound", "minimax_upper_bound", "n_star", "omega", "regret_lower_bound",
+    "regret_upper_bound", "saving", "tau_star",
+]  # fmt: skip
 
 
 def omega(instance: Instance) -> Floats:
     """Compute each arm's discrepancy ω of equation (10): the bias bound V plus the true offline less the online mean.
 
-    The log can save regret on an arm only if ω is below that arm's gap to the best.
-
-    Args:
-        instance: The problem, such as `env.unwrapped.instance`.
+    The log saves regret on an arm only if ω is below its gap to the best. `instance` may be `env.unwrapped.instance`.
     """
     return _instance(instance).bias_bound + instance.shifts
 
@@ -40,10 +30,8 @@ def omega(instance: Instance) -> Floats:
 def saving(instance: Instance, epsilon: float = 0.0) -> Floats:
     """Compute the regret that each arm's offline log saves in the bounds, by equation (12) or Theorem 4.7.
 
-    With m offline samples, the gap Δ to the best arm and the ω of `omega`, it is mΔ·max(1 − ω/((1 + ε)Δ), 0)².
-
-    Args:
-        epsilon: The slack ε of Theorem 4.7, from 0 to 1. The value 0 gives equation (12).
+    With m offline samples, the gap Δ to the best arm and the ω of `omega`, it is mΔ·max(1 − ω/((1 + ε)Δ), 0)² on the
+    `instance`. `epsilon` is the slack ε of Theorem 4.7, from 0 to 1, and 0 gives equation (12).
     """
     gaps = _instance(instance).gaps
     stretch = 1 + real_number("epsilon", epsilon, 0, 1)
@@ -97,18 +85,16 @@ def regret_lower_bound(
 
 
 def tau_star(offline_counts: ArrayLike, horizon: int) -> float:
-    """Compute the optimum `τ*` of the linear program (18): the most samples that every arm can reach, with its log.
+    """Compute the optimum `τ*` of the linear program (18), for each arm's `offline_counts` and the `horizon` T.
 
-    Args:
-        offline_counts: The number of offline samples per arm.
-        horizon: The number of rounds T.
+    It is the most samples that every arm can reach, with its log.
     """
     counts = np.sort(_counts(offline_counts))
     return float(np.min((_horizon(horizon) + np.cumsum(counts)) / np.arange(1, len(counts) + 1)))
 
 
 def n_star(offline_counts: ArrayLike, horizon: int) -> Floats:
-    """Compute the online pulls `n*` of equation (34), which bring each arm up to `tau_star`. They may be fractions."""
+    """Compute the pulls `n*` of equation (34), which lift the `offline_counts` to `tau_star` within the `horizon`."""
     return np.maximum(tau_star(offline_counts, horizon) - _counts(offline_counts), 0)
 
 

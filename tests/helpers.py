@@ -10,7 +10,7 @@ import pytest
 
 from agents.benchmark import benchmark
 from agents.engine.compiled_loop import CompiledLoop
-from agents.engine.metrics import Place, Schedule
+from agents.engine.metrics import Metrics, Place, Schedule
 from offline_bandit_env.core import Streams
 
 ENV_ID = "offline_bandit_env:OfflineBiasedBandit-v0"
@@ -105,7 +105,7 @@ def compiled_run(env, agent, seed):
     runner = CompiledLoop(env, agent, Schedule(np.array([env.horizon])), Place("agent"))
     runner.compile()
     streams = Streams.of(seed)
-    state, loop = runner._prepare(seed, env.draw_problem(streams), runner._metrics(1), 0)
+    state, loop = runner._prepare(seed, env.draw_problem(streams), Metrics(env, 1, runner._schedule), 0)
     runner._begin(streams, loop)
     runner._play_until(state, loop, 0, env.horizon)
     return state, loop, runner._noise

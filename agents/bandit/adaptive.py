@@ -51,7 +51,6 @@ def set_size(overlaps: Overlaps, arm: int, size: float) -> None:
 
 
 def horizon_formula(rounds_left: bool) -> str:
-    """For tables: the exploration term of the policies that adapt it to the pulls."""
     return "ln((T − t + 1)/H)" if rounds_left else "ln(T/H)"
 
 
@@ -110,7 +109,6 @@ def guarded_index(state: AdaState, arm: int, t: int, rng: Generator) -> float:
 
 
 def contradicts_bound(arms: Arms, arm: int) -> bool:
-    """Whether the online and offline confidence intervals lie more than V apart."""
     n = arms.counts[arm]
     x = arms.means[arm]
     m = arms.offline_counts[arm]
@@ -138,10 +136,6 @@ def _resize(state: AdaState, arm: int) -> None:
     set_size(state.overlaps, arm, pulls + state.offline_sizes[arm])
     state.total_pulls[0] += pulls - state.counted_pulls[arm]
     state.counted_pulls[arm] = pulls
-
-
-def _dropped_log(state: AdaState) -> bool:
-    return bool(state.dropped.any())
 
 
 @dataclass(kw_only=True, eq=False)
@@ -217,7 +211,8 @@ class AdaMinUCB(AdaUCB):
         if not self.guard:
             return self._ada_policy("bounds", capped_index, _resize)
         guarded = self._ada_policy("bounds", guarded_index, _guard)
-        return guarded._replace(confidence_bound=None, dropped_log=_dropped_log)  # an index may rise at any pull
+        # It has no shortcut, as an index may rise at any pull.
+        return guarded._replace(confidence_bound=None, dropped_log=lambda state: bool(state.dropped.any()))
 
     @property
     def dropped_arms(self) -> list[int]:

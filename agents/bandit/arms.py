@@ -100,29 +100,7 @@ def _has_bounded_log(arms: Arms, arm: int) -> bool:
     return bool(arms.offline_counts[arm] > 0 and arms.bias_bound[arm] < math.inf)
 
 
-class Baseline(NamedTuple):
-    """The mean of all online rewards so far, or before the first of them that of the log. Both arrays are of length 1.
-
-    A policy that compares rewards with it, and never with 0, plays alike wherever the zero of their scale lies.
-    """
-
-    mean: Floats
-    n_rewards: Floats
-
-
-def init_baseline(arms: Arms) -> Baseline:
-    mean = arms.offline_counts @ arms.offline_means / max(arms.offline_counts.sum(), 1)
-    return Baseline(np.array([mean]), np.zeros(1))
-
-
-def update_baseline(baseline: Baseline, reward: float) -> None:
-    """The first online reward replaces the log's mean."""
-    baseline.n_rewards[0] += 1
-    baseline.mean[0] += (reward - baseline.mean[0]) / baseline.n_rewards[0]
-
-
 def untried_arm(arms: Arms) -> int:
-    """The first arm that has never been pulled, or NO_ACTION."""
     if not arms.all_tried[0]:
         for arm in range(len(arms.pulls)):
             if arms.pulls[arm] == 0:
@@ -150,8 +128,6 @@ def largest_index(index: Index[ArmsStateT], pull_each_arm_first: bool = True) ->
 
 @cache
 def _counting(renew: Renew[ArmsStateT]) -> tuple[Update[ArmsStateT], Callable[[ArmsStateT, int, float], None]]:
-    """An `update` and a `defer` that count the reward or the pulls in `state.arms`, and then call `renew`."""
-
     def update(state: ArmsStateT, transition: Transition) -> None:
         add_reward(state.arms, transition.action, transition.reward)
         renew(state, transition.action)
@@ -161,10 +137,6 @@ def _counting(renew: Renew[ArmsStateT]) -> tuple[Update[ArmsStateT], Callable[[A
         renew(state, arm)
 
     return update, defer
-
-
-def _indices_of(state: HasArms) -> Floats:
-    return state.arms.indices
 
 
 def constant_reader(info: Info) -> ObservationReader:
@@ -199,7 +171,7 @@ def bandit_policy(
         defer=count_pulls,
         reader=constant_reader,
         confidence_bound=confidence_bound,
-        indices=_indices_of,
+        indices=lambda state: state.arms.indices,
         exploration=exploration,
         reads_bound=reads_bound,
         resumes_from_totals=update is None,

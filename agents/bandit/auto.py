@@ -73,8 +73,6 @@ class AutoState(NamedTuple):
 
 
 class Posterior(NamedTuple):
-    """What all online rewards say under one hypothesis."""
-
     shift_precision: float  # 1/s²
     precision: float  # U = Σu
     pending_precision: float  # U′ = Σu′
@@ -159,7 +157,6 @@ def _set_precisions(state: AutoState, hypothesis: Hypothesis, arm: int) -> None:
 
 
 def renew_pulled_arms(state: AutoState) -> None:
-    """Renew what depends on one arm's rewards alone, and mark its index as out of date."""
     arms = state.arms
     for arm in range(len(arms.pulls)):
         if not state.is_current[arm]:

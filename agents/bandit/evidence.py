@@ -54,7 +54,6 @@ def log_evidence(seen: Contrast[NumbersT], prior: NumbersT | float, expected: Nu
 
 
 def plain_evidence(seen: Contrast[NumbersT]) -> NumbersT:
-    """ln of the e-value that owes nothing to a log."""
     narrow = math.log(NARROW_SHARE) + log_evidence(seen, NARROW_PRIOR, 0.0)
     wide = math.log(1 - NARROW_SHARE) + log_evidence(seen, WIDE_PRIOR, 0.0)
     evidence: NumbersT = np.logaddexp(narrow, wide)

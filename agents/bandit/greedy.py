@@ -13,17 +13,7 @@ import numpy as np
 from numpy.random import Generator
 
 from agents.adapter import PolicyAgent, option
-from agents.bandit.arms import (
-    Arms,
-    Baseline,
-    add_reward,
-    bandit_policy,
-    init_arms,
-    init_baseline,
-    largest_index,
-    untried_arm,
-    update_baseline,
-)
+from agents.bandit.arms import Arms, add_reward, bandit_policy, init_arms, largest_index, untried_arm
 from agents.core import NO_ACTION, Floats, Info, Integers, Policy, Transition, best_action, random_action
 
 
@@ -102,6 +92,27 @@ class EpsilonGreedy(PolicyAgent[GreedyState]):
         return GreedyState(init_arms(info, "ignores"), float(self.epsilon))
 
 
+class Baseline(NamedTuple):
+    """The mean of all online rewards so far, or before the first of them that of the log. Both arrays are of length 1.
+
+    A policy that compares rewards with it, and never with 0, plays alike wherever the zero of their scale lies.
+    """
+
+    mean: Floats
+    n_rewards: Floats
+
+
+def init_baseline(arms: Arms) -> Baseline:
+    mean = arms.offline_counts @ arms.offline_means / max(arms.offline_counts.sum(), 1)
+    return Baseline(np.array([mean]), np.zeros(1))
+
+
+def update_baseline(baseline: Baseline, reward: float) -> None:
+    """The first online reward replaces the log's mean."""
+    baseline.n_rewards[0] += 1
+    baseline.mean[0] += (reward - baseline.mean[0]) / baseline.n_rewards[0]
+
+
 class ArrowState(NamedTuple):
     arms: Arms
     baseline: Baseline
@@ -113,7 +124,6 @@ class ArrowState(NamedTuple):
 
 
 def online_weights(z: float) -> Floats:
-    """Each learner's λ, about the central one z."""
     return np.array([0, z / 8, z / 4, z / 2, z, (1 + z) / 2, (3 + z) / 4, 1])
 
 

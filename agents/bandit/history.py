@@ -29,8 +29,6 @@ class Periods(NamedTuple):
 
 
 class History(NamedTuple):
-    """The model, fitted. All is on the model's scale."""
-
     effects: Floats  # each arm's mean in an average period
     variances: Floats  # of those estimates; inf for an arm with no samples
     spread: float  # how far the arms' means lie apart
@@ -58,7 +56,6 @@ def from_scale(value: float, bernoulli: bool) -> float:
 
 
 def reward_unit(history: History, bernoulli: bool) -> float:
-    """What a small step on the model's scale is in rewards, for a typical arm."""
     rate = from_scale(float(history.effects[np.isfinite(history.variances)].mean()), bernoulli)
     return math.sqrt(rate * (1 - rate)) if bernoulli else 1.0
 
@@ -120,7 +117,6 @@ def _fit(count_bytes: bytes, value_bytes: bytes, n_periods: int, noise: float, a
 
 
 def _posterior_drift(precisions: Floats, values: Floats, median: float, noise: float) -> float:
-    """The geometric mean of τ's posterior, on a grid that closes in on it."""
     low = -5.0  # of ln(τ/median)
     high = 5.0
     for _ in range(2):

@@ -36,7 +36,6 @@ def bernoulli_kl_slope(p: float, q: float) -> float:
 
 
 def bernoulli_upper_bound(p: float, budget: float) -> float:
-    """The largest q with kl(p, q) ≤ budget."""
     if budget < 1e-14 or p >= 1:
         return p
     # kl(p, q) ≥ (q − p)²/2v, where v is the largest variance between p and q. So this q is too high,

@@ -69,7 +69,6 @@ def _recommend(state: LUCBState) -> int:
 
 
 def _has_stopped(state: LUCBState) -> bool:
-    """Whether the leader's interval lies above every other."""
     leader = _recommend(state)
     for arm in range(len(state.midpoints)):
         is_open = arm != leader and state.arms.indices[arm] >= state.lower_bounds[leader]

@@ -41,7 +41,6 @@ def _feed(state: MonotoneState, arm: int, reward: float) -> None:
 
 
 def _feed_all(state: MonotoneState, arm: int, samples: Floats, floor: float) -> None:
-    """`_feed` each sample, but stop once the index is below `floor`."""
     for first in range(0, len(samples), CHUNK):
         totals = np.cumsum(np.append(state.totals[arm], samples[first : first + CHUNK]))[1:]
         counts = first + np.arange(1, len(totals) + 1)
@@ -85,10 +84,6 @@ def _update(state: MonotoneState, transition: Transition) -> None:
     _feed(state, transition.action, transition.reward)
 
 
-def _indices(state: MonotoneState) -> Floats:
-    return state.indices
-
-
 @dataclass(kw_only=True, eq=False)
 class MonUCB(PolicyAgent[MonotoneState]):
     """A monotone upper confidence bound (UCB), with a warm start from the whole log.
@@ -102,7 +97,8 @@ class MonUCB(PolicyAgent[MonotoneState]):
 
     def to_policy(self) -> Policy[MonotoneState]:
         formula = scaled_formula(self.level_scale, "ln T")
-        return Policy(self._init, _select, _update, reader=constant_reader, indices=_indices, exploration=formula)
+        policy = Policy(self._init, _select, _update, reader=constant_reader, exploration=formula)
+        return policy._replace(indices=lambda state: state.indices)
 
     def _init(self, info: Info, rng: Generator) -> MonotoneState:
         return self._fed(info, _offline_samples(info))

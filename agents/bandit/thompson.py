@@ -145,7 +145,6 @@ def predictive(periods: Periods, heterogeneity: float) -> tuple[Floats, Floats]:
 
 
 def _log_likelihood(arms: Arms, arm: int, mean: float, size: float) -> float:
-    """Of the arm's online rewards, under a prior with this mean and effective sample size."""
     n = arms.counts[arm]
     total = arms.totals[arm]
     if arms.bernoulli:
@@ -169,7 +168,6 @@ def _weigh_components(state: RobustState, arm: int) -> None:
 
 
 def _mixture_draw(state: RobustState, arm: int, t: int, rng: Generator) -> float:
-    """First a component by its posterior probability, and then a mean."""
     arms = state.arms
     if rng.random() < state.vague_probabilities[arm]:
         mean = state.vague_means[arm]

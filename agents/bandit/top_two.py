@@ -54,7 +54,6 @@ def trust_and_posteriors(belief: AutoState) -> tuple[float, Posterior, Posterior
 
 
 def common_shift(posterior: Posterior) -> tuple[float, float]:
-    """The posterior mean and standard deviation of z, by which all arms have moved."""
     precision = posterior.shift_precision + posterior.precision
     return posterior.weighted_residuals / precision, 1 / math.sqrt(precision)
 
@@ -71,7 +70,6 @@ def mean_given_shift(belief: AutoState, hypothesis: Hypothesis, arm: int, shift:
 
 
 def set_posterior_means(belief: AutoState, means: Floats) -> None:
-    """Each arm's, over both hypotheses and on the model's scale."""
     trust, if_holds, if_uninformative = trust_and_posteriors(belief)
     for arm in range(len(means)):
         held = mean_given_shift(belief, belief.holds, arm, common_shift(if_holds)[0])[0]
@@ -181,7 +179,6 @@ def forecast_of(outlook: Outlook, arm: int) -> Forecast[Floats]:
 
 
 def outlook_in(info: Info) -> Outlook:
-    """That of the log that `reset()` handed over, by the fit of `auto-ucb`."""
     periods = periods_in(info)
     if not len(periods.counts):
         n_arms = len(info["offline_counts"])

@@ -28,7 +28,6 @@ class UCBState(NamedTuple):
 
 
 def exploration_term(state: UCBState, t: float) -> float:
-    """L in round t."""
     return state.intercept + state.slope * math.log(t)
 
 
@@ -120,14 +119,6 @@ class MinUCB(UCBAgent):
             "log-t" is ln t, and "log-horizon" is ln T.
         delta: The parameter δ of "paper", above 0 and at most 1. A smaller value makes a confidence bound less likely
             to fail. The other forms allow only 1.
-
-    Example:
-        >>> from agents import MinUCB
-        >>> from agents.benchmark import benchmark
-        >>> from offline_bandit_env import OfflineBiasedBanditEnv
-        >>> env = OfflineBiasedBanditEnv(online_means=[9, 0], offline_means=[9, 0], offline_counts=100, bias_bound=0.1)
-        >>> benchmark(env, {"min": MinUCB(level="log-t")}, runs=2).regret  # the worse arm gets only its opening pull
-        {'min': array([9., 9.])}
     """
 
     def to_policy(self) -> Policy[UCBState]:

@@ -1,7 +1,4 @@
-"""Where work is done, other than in this process: on local cores, on a Dask cluster, or in one process on the side.
-
-Workers write nothing. They send their runs back, and must have the same code as this process.
-"""
+"""Work on local cores, on Dask or in a process on the side. Workers write nothing, and need the same code."""
 
 import copy
 import gc
@@ -64,7 +61,6 @@ def error_text(error: BaseException) -> str:
 
 
 def on_local_cores(play: Play, jobs: Iterator[Job], cores: int, code: SharedCode) -> Iterator[tuple[Job, Outcome]]:
-    """In the order in which they finish."""
     # New workers start whenever any of these changes. Without max_nbytes, large arrays would arrive as read-only files.
     surroundings = code.digest, Path.cwd(), [*sys.path], dict(os.environ)
     pool = partial(Parallel, cores, max_nbytes=None, initializer=_end_with_parent, initargs=(os.getpid(), surroundings))
@@ -89,9 +85,8 @@ def on_local_cores(play: Play, jobs: Iterator[Job], cores: int, code: SharedCode
             return
         except pickle.PicklingError as error:
             cause = str(error.__cause__).strip('"\n').rpartition("\n")[2]
-            raise ValueError(
-                f"an agent or the env cannot be sent to another process, so give jobs=1. {cause}"
-            ) from error
+            remedy = f"give jobs=1. {cause}"
+            raise ValueError(f"an agent or the env cannot be sent to another process, so {remedy}") from error
         except BrokenProcessPool:  # one of the running jobs took its process down, and playing them singly finds which
             for job in map(running.pop, list(running)):
                 try:
@@ -180,7 +175,6 @@ class SideProcess:
         self._process: subprocess.Popen[bytes] | None = None
 
     def start(self, *modules: str) -> None:
-        """If there is a second core. It imports the modules while it waits for the call."""
         if cpu_count() > 1:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, *modules],

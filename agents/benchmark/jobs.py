@@ -19,10 +19,10 @@ from agents.benchmark.records import AgentRecord, Curve, Runs, joined_notes
 from agents.compiler.fingerprint import Survey, files_digest, fingerprint, is_library
 from agents.compiler.native import NotCompilableError
 from agents.core import OUR_PACKAGES, Agent, Network, is_ours
+from agents.custom import Learner
 from agents.engine.compiled_loop import CompiledLoop, reason_not_to_compile
 from agents.engine.gym_loop import run_gym_loop, run_side_by_side
 from agents.engine.metrics import Metrics, Place, Schedule, pull_columns
-from agents.learners import Learner
 from agents.registry import POLICIES
 from agents.storage import to_json
 from offline_bandit_env.checks import Integers, plain, whole_number
@@ -107,7 +107,6 @@ class Cell:
         return self._env() if callable(self._env) else self._env
 
     def code(self) -> list[object]:
-        """What a worker must have in the same version."""
         return [*_code_of(self.env()), *(entrant.make for entrant in self.agents.values())]
 
     def jobs(self, done: int, is_alone: bool, is_watched: bool) -> Iterator["Job"]:
@@ -122,7 +121,6 @@ class Cell:
             done += len(block)
 
     def may_read_files(self) -> bool:
-        """Whether an agent's code names a function such as `read_text` or `load`."""
         return any(name.startswith(("read", "load")) for each in self.agents.values() for name in each.survey.names)
 
     def repeats_last_run(self, runs: Runs) -> bool:
@@ -184,7 +182,6 @@ class Job(NamedTuple):
         return replace(blank, versions=versions, seeds=self.seeds, records=records, invalid_arms=[*invalid_arms])
 
     def _play(self, env: GymEnv, label: str, seeds: range, invalid_arms: set[str]) -> AgentRecord:
-        """In the fastest loop that can play the agent."""
         entrant = self.cell.agents[label]
         agent = entrant.example
         schedule = self.cell.schedule
@@ -239,7 +236,6 @@ def source_digest() -> str:
 
 
 def _checkpoints(horizon: int) -> Integers:
-    """Enough points for a linear or a logarithmic axis."""
     points = np.concatenate([np.geomspace(1, horizon, 30), np.linspace(0, horizon, 101)])
     return np.unique(np.rint(points).clip(1)).astype(np.int64)
 
@@ -301,8 +297,6 @@ def _contents_of(env: OfflineEnv) -> object:
 
 
 def _options_of(holder: object) -> dict[str, object]:
-    """Its public attributes that are numbers, words or short lists of them."""
-
     def is_option(value: object) -> bool:
         scalars = str | int | float | np.number | np.bool_
         if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1):

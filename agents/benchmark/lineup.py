@@ -45,7 +45,6 @@ class Entrant:
 
     @cached_property
     def example(self) -> Agent:
-        """One that is only looked at."""
         with seeded_globally(0):
             try:
                 agent = self.make()
@@ -65,7 +64,6 @@ class Entrant:
         return Survey([self.make, Survey(self.example, self._layers).digest], self._layers)
 
     def shared_state(self) -> str:
-        """The digest of all that a new agent would now find outside itself."""
         return Survey(self.make, self._layers).digest
 
     def new(self, seed: int) -> Agent:
@@ -83,7 +81,6 @@ def entrants(lineup: Lineup, env: GymEnv | None = None) -> dict[str, Entrant]:
 
 
 def labelled(lineup: Lineup) -> dict[str, AgentSpec]:
-    """Each entry under its label. One string may hold several, between commas."""
     if isinstance(lineup, str):
         lineup = [spec.strip() for spec in re.split(r",(?![^\[]*\])", lineup) if spec.strip()]
     if not isinstance(lineup, Iterable):
@@ -160,10 +157,8 @@ def _checked_copy(agent: object, shared: Sequence[object]) -> object:
             if any(np.shares_memory(*neighbours) for neighbours in itertools.pairwise(arrays)):
                 raise ValueError("two of its arrays share memory")
     except Exception as error:  # an object may refuse with any error
-        raise ValueError(
-            f"{type(agent).__name__} cannot be copied for each run: {error}. Give its class in place of the object, or "
-            "a function that makes one"
-        ) from error
+        remedy = "Give its class in place of the object, or a function that makes one"
+        raise ValueError(f"{type(agent).__name__} cannot be copied for each run: {error}. {remedy}") from error
     return twin
 
 
@@ -181,7 +176,6 @@ def _seed_generators(agent: object, seed: int) -> None:
 
 
 def _is_generator(part: object) -> bool:
-    """Of NumPy, of `random` or of torch, or a space, which has its own."""
     return isinstance(part, _GENERATORS) or hasattr(type(part), "manual_seed")
 
 

@@ -11,9 +11,8 @@ from agents.benchmark.latex import latex_regret_table
 from agents.benchmark.plots import CURVE_TITLES, METRIC_TITLES, curve_figure, curve_names, pulls_figure
 from agents.benchmark.records import RUN_SETTINGS, Entry, Runs, entry_rows, shared_goal
 from agents.benchmark.store import FILE_NAME
-from agents.reporting.exports import write_csv, write_page
 from agents.reporting.plots import encode_figure
-from agents.reporting.report import Note, Plot, Section, notes
+from agents.reporting.report import Note, Plot, Section, notes, write_csv, write_page
 from agents.reporting.wording import WHAT_REGRET_IS, describe_versions
 from agents.storage import check_writable, file_name, write_atomically
 from offline_bandit_env.scenarios import CONTROL_ID
@@ -41,7 +40,6 @@ class PlotFolder:
             earlier.unlink()
 
     def add(self, kind: str, description: str, figure: Figure, caption: str = "", wide: bool = False) -> Plot:
-        """Save the figure's PDF, and return its image for the page."""
         name = file_name(f"{kind} {caption}".strip().replace(" = ", "=").replace(", ", ","), self._taken)
         write_atomically(self._folder / f"{name}.pdf", encode_figure(figure, "pdf"))
         return Plot(f"{description}. {caption}".strip(), encode_figure(figure, "png"), caption, wide)
@@ -81,7 +79,6 @@ def _curve_plot(plots: PlotFolder, result: Runs, name: str) -> Plot:
 
 
 def pulls_sections(result: Runs, plots: PlotFolder) -> list[Section]:
-    """None if the actions have no names."""
     if not result.pull_columns:
         return []
     action = tables.action_word(result)

@@ -8,16 +8,8 @@ from matplotlib.ticker import StrMethodFormatter
 
 from agents.benchmark.records import Runs
 from agents.benchmark.tables import step_word, subject
-from agents.reporting.plots import (
-    COLOURS,
-    add_legend,
-    add_legend_below,
-    column_figure,
-    draw_band,
-    finish_axes,
-    new_figure,
-    shortened,
-)
+from agents.reporting import plots
+from agents.reporting.plots import COLOURS, draw_band, finish_axes, shortened
 from offline_bandit_env.scenarios import CONTROL_ID
 
 OTHERS = "#BBBBBB"
@@ -33,9 +25,8 @@ def curve_names(result: Runs) -> list[str]:
 
 
 def curve_figure(result: Runs, name: str | None = None, is_narrow: bool = False) -> Figure:
-    """The agents' curves of that name, or their main ones, where a legend at the side is in the order of their ends."""
     name = name or curve_names(result)[0]
-    figure = column_figure() if is_narrow else new_figure(8, 4.5)
+    figure = plots.column_figure() if is_narrow else plots.new_figure(8, 4.5)
     axes = figure.subplots()
     lines = draw_curves(axes, result, name)
     if not is_narrow:
@@ -49,7 +40,7 @@ def curve_figure(result: Runs, name: str | None = None, is_narrow: bool = False)
         axes.set_ylim(np.nanmin(means) - margin, np.nanmax(means) + margin)
     title = "" if is_narrow else f"{subject(result)}: mean of {len(result.seeds):,} runs, 95% band"
     finish_axes(axes, title, step_word(result).capitalize(), CURVE_TITLES.get(name, shortened(name)))
-    (add_legend_below if is_narrow else add_legend)(figure, lines)
+    (plots.add_legend_below if is_narrow else plots.add_legend)(figure, lines)
     return figure
 
 
@@ -66,14 +57,13 @@ def draw_curves(axes: Axes, result: Runs, name: str = "regret") -> dict[str, Lin
 
 
 def pulls_figure(result: Runs) -> Figure:
-    """A strip for each agent, with each arm's share of the pulls between two checkpoints."""
     pulls = np.array([list(result.pulls(label).values()) for label in result.records])  # by agent, arm and checkpoint
     shown = np.sort(np.argsort(-pulls[:, :, -1].sum(axis=0), kind="stable")[: len(COLOURS)])
     names = [result.pull_columns[arm] for arm in shown]
     if len(shown) < len(result.pull_columns):
         names.append("the others")
     edges = np.append(0, result.rounds)
-    figure = new_figure(8, max(1.0 + 0.6 * len(pulls), 0.5 + 0.25 * len(names)))
+    figure = plots.new_figure(8, max(1.0 + 0.6 * len(pulls), 0.5 + 0.25 * len(names)))
     axes = figure.subplots()  # a panel for each agent takes several times as long to lay out and draw
     bottoms = np.arange(len(pulls))[::-1]
     areas = {}
@@ -89,7 +79,7 @@ def pulls_figure(result: Runs) -> Figure:
     finish_axes(axes, f"Share of the {step}s; each strip runs from 0 to 100%", step.capitalize(), "")
     axes.grid(False, axis="y")
     _format_rounds(axes)
-    add_legend(figure, dict(reversed(areas.items())))
+    plots.add_legend(figure, dict(reversed(areas.items())))
     return figure
 
 

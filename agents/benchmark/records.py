@@ -53,23 +53,20 @@ class AgentRecord(NamedTuple):
     replays: bool = True  # whether its seeds give its runs again; if not, the note says why
 
     def has_run(self, other: "AgentRecord", run: int) -> bool:
-        """Whether its first run has the same metrics as that run of the other."""
         pairs = [(values[0], other.metrics[name][run]) for name, values in self.metrics.items()]
         return all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Runs:
-    """Some agents' runs on the same seeds. `Result` documents the fields."""
-
-    env_id: str
-    settings: dict[str, Any]
-    versions: dict[str, str]
-    seeds: Sequence[int]
-    rounds: Integers
+    env_id: str  #: The Gymnasium id of the env that was played.
+    settings: dict[str, Any]  #: The env's arguments and wrappers, and the benchmark's `runs`, `seed` and `batch`.
+    versions: dict[str, str]  #: The versions of Python and of the libraries that the numbers depend on.
+    seeds: Sequence[int]  #: The seed of each run, which is the same for every agent.
+    rounds: Integers  #: The rounds at which `curve` and `pulls` are sampled.
     records: dict[str, AgentRecord]
     pull_columns: list[str]
-    invalid_arms: list[str] | None
+    invalid_arms: list[str] | None  #: The arms whose bias exceeded their bound in some run; None if not recorded.
 
     @property
     def partial(self) -> bool:
@@ -110,11 +107,9 @@ class Runs:
         return {label: record.loop for label, record in self.records.items()}
 
     def curve(self, agent: str, name: str | None = None) -> tuple[Floats, Floats, Floats]:
-        """Return the mean of an agent's curves at `rounds`, and the two ends of its pointwise 95% interval.
+        """Return the mean of the curves of the label `agent` at `rounds`, and both ends of its pointwise 95% interval.
 
-        Args:
-            agent: The agent's label.
-            name: "regret", "return", or a curve that a learner recorded. None means the first of these that it has.
+        `name` is "regret", "return", or a curve that a learner recorded. None means the first of these that it has.
         """
         curves = self._record(agent).curves
         if name is not None and name not in curves:
@@ -224,15 +219,12 @@ def _identification(metrics: Mapping[str, Floats]) -> dict[str, float]:
 
 
 class Entry(NamedTuple):
-    """One of the results that share a report: a cell of a sweep, or a lone benchmark."""
-
     swept: Mapping[str, object]  # the settings that differ between entries
     file: str
     result: Runs
 
 
 def entry_rows(entries: Iterable[Entry]) -> list[dict[str, object]]:
-    """The rows of table.csv: one per entry and agent."""
     rows: list[dict[str, object]] = []
     for swept, file, result in entries:
         invalid = None if result.invalid_arms is None else bool(result.invalid_arms)
@@ -261,7 +253,6 @@ def joined(earlier: Runs, later: Runs) -> Runs:
 
 
 def _pooled(first: Curve, second: Curve) -> Curve:
-    """By the law of total variance."""
     runs = first.runs + second.runs
     start = np.where(first.runs > 0, first.mean, second.mean)
     step = np.nan_to_num(second.mean - start)
@@ -280,9 +271,7 @@ def estimate(values: Floats) -> Estimate:
 
 def _estimate_share(outcomes: Floats) -> Estimate:
     """Of runs that are 0 or 1, with Wilson's 95% interval, which has a width even if all are alike."""
-    runs = len(outcomes)
-    share = float(outcomes.mean())
-    z_squared = 1.96**2
-    centre = (runs * share + z_squared / 2) / (runs + z_squared)
-    margin = math.sqrt(z_squared * (runs * share * (1 - share) + z_squared / 4)) / (runs + z_squared)
-    return Estimate(share, math.sqrt(share * (1 - share) / runs), centre - margin, centre + margin)
+    from scipy.stats import binomtest  # slow to load
+
+    wilson = binomtest(int(outcomes.sum()), len(outcomes)).proportion_ci(method="wilson")
+    return estimate(outcomes)._replace(low=float(wilson.low), high=float(wilson.high))

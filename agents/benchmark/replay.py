@@ -107,7 +107,6 @@ class _Recorder(gymnasium.Wrapper[Observation, int, Observation, int]):
 
 
 def replay_run(result: Runs, label: str, run: int, env: GymEnv, entrant: Entrant) -> Replay:
-    """Refused unless it has the stored regret."""
     horizon = result.settings["horizon"]
     if horizon > MAX_ROUNDS or horizon * result.settings.get("n_arms", 1) > MAX_INDICES:
         raise ValueError(f"a replay keeps up to {MAX_ROUNDS:,} rounds and {MAX_INDICES:,} rounds times arms")

@@ -23,19 +23,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Runs):
-    """The outcome of `benchmark`, which prints as a table of the agents.
+    """The outcome of `benchmark`, which prints as a table of the agents."""
 
-    Attributes:
-        env_id: The Gymnasium id of the env that was played.
-        settings: The env's arguments and wrappers, and the benchmark's `runs`, `seed` and `batch`.
-        versions: The versions of Python and of the libraries that the numbers depend on.
-        seeds: The seed of each run, which is the same for every agent.
-        rounds: The rounds at which `curve` and `pulls` are sampled.
-        invalid_arms: The arms whose bias exceeded their bias bound in some run, or None if that was not recorded.
-        folder: The folder in which the result is saved, or None.
-    """
-
-    folder: Path | None = None
+    folder: Path | None = None  #: The folder in which the result is saved, or None.
     cell: Cell | None = None  # what was played, for replays; a loaded result has none
 
     def to_frame(self) -> "pl.DataFrame":
@@ -51,11 +41,7 @@ class Result(Runs):
         )
 
     def plot(self, name: str | None = None) -> "Figure":
-        """Return a Matplotlib figure of the agents' mean curves, with their 95% confidence bands.
-
-        Args:
-            name: As in `Result.curve`. None means the regret or, on `OfflineBiasedEnv`, the return.
-        """
+        """Return a Matplotlib figure of the agents' mean curves of that `name`, or their main ones, with bands."""
         from agents.benchmark.plots import curve_figure, curve_names  # Matplotlib is slow to load
 
         if name is not None and name not in curve_names(self):
@@ -97,8 +83,7 @@ class Result(Runs):
 def load_result(path: str | os.PathLike[str]) -> Result:
     """Load a result that `benchmark` saved. It warns if the result is partial.
 
-    Args:
-        path: The result's file or numbered folder, or the folder that was given as `out`, for its latest result.
+    `path` is the result's file or numbered folder, or the folder that was given as `out`, for its latest result.
     """
     file = find_latest(Path(path), FILE_NAME, "benchmark result")
     result = Result(**vars(read_runs(file)), folder=file.parent)

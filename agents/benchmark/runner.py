@@ -23,7 +23,7 @@ from agents.benchmark.store import Store, held_run_folder
 from agents.compiler.native import on_cache_miss
 from agents.engine.compiled_loop import CompiledLoop
 from agents.engine.metrics import Place
-from agents.reporting.progress import Progress
+from agents.reporting.report import Progress
 from offline_bandit_env.checks import whole_number
 from offline_bandit_env.core import GymEnv, offline_env_in
 
@@ -195,14 +195,6 @@ def benchmark(
         out: Where to make a numbered folder for the result, a report and TensorBoard logs. A stopped call resumes.
         progress: Whether to show a progress bar.
         identify: Whether a run of the K-armed env ends once the agent's `has_stopped()` is true, to compare the times.
-
-    Example:
-        >>> from agents.benchmark import benchmark
-        >>> from offline_bandit_env import OfflineBiasedBanditEnv
-        >>> env = OfflineBiasedBanditEnv("aligned", horizon=1000)
-        >>> result = benchmark(env, ["min-ucb", "pure-ucb"], runs=20)
-        >>> result.compare("min-ucb", "pure-ucb").high < 0  # the unbiased log clearly lowers the regret
-        True
     """
     cell = Cell(env, entrants(agents, env), runs, seed, batch, identify, stored=out is not None)
     with played_alone(cell, jobs, out, progress) as result:
@@ -233,7 +225,6 @@ def played_alone(cell: Cell, jobs: int, out: str | os.PathLike[str] | None, prog
 
 @contextmanager
 def keeping_on_error(so_far: Callable[[], object]) -> Iterator[None]:
-    """Whatever stops the block carries the result so far, if there is one."""
     try:
         yield
     except BaseException as error:

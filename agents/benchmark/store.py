@@ -29,8 +29,6 @@ UNFINISHED = ".unfinished"  # holds the key of the benchmark that may go on in i
 
 
 class Store:
-    """The folder of a sweep or a suite, with a result for each cell's key."""
-
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
@@ -49,8 +47,6 @@ class Store:
 
 
 class RunFolder(Store):
-    """The numbered folder of a lone cell, in which TensorBoard's curves follow the runs."""
-
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
         self._curves = CurveWriter(folder / "tensorboard")
@@ -59,7 +55,6 @@ class RunFolder(Store):
         return FILE_NAME
 
     def get(self, cell: Cell) -> Runs | None:
-        """None if it is missing or damaged. A stale folder is never chosen."""
         with suppress(ValueError):
             return read_runs(self.folder / FILE_NAME)
         return None
@@ -71,7 +66,6 @@ class RunFolder(Store):
 
 @contextmanager
 def held_store(out: Path) -> Iterator[Store]:
-    """Once no other process has it."""
     storage.check_writable(out / "cells")
     with ExitStack() as held:
         if not _lock(out, held):

@@ -15,7 +15,6 @@ HINDSIGHT_MARKS = {False: "", True: " (hindsight)", None: " (hindsight?)"}  # af
 
 
 def result_report(result: Runs) -> Report:
-    """Each agent's final regret or stopping time, with the footnotes needed to judge it."""
     invalid = invalid_bound(result)
     warning = f"the bias bound is invalid: {invalid}. An agent that heeds V may settle on a wrong arm."
     rows = _stopping_rows(result) if result.settings.get("identify") else regret_rows(result)
@@ -30,7 +29,6 @@ def agents_table(rows: Sequence[dict[str, str] | Note]) -> Table:
 
 
 def regret_rows(result: Runs) -> Iterator[dict[str, str]]:
-    """Each agent's formatted cells by heading, the best agent first."""
     rows = summary_by_agent(result)
     name = measured(result)
     scale = max(abs(row[f"mean_{name}"]) for row in rows.values())
@@ -53,7 +51,6 @@ def regret_rows(result: Runs) -> Iterator[dict[str, str]]:
 
 
 def measured(result: Runs) -> str:
-    """The word for what is compared: regret, or return if there is none."""
     return main_metric(result).removeprefix("mean_")
 
 
@@ -79,7 +76,6 @@ def _stopping_rows(result: Runs) -> Iterator[dict[str, str]]:
 
 
 def footnotes(result: Runs) -> list[str]:
-    """What a reader needs to judge the table: each exploration term, each guard that acted, each slow loop."""
     labels_by_fact = defaultdict(list)
     remarks = []
     for label, record in result.records.items():

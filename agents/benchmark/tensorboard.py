@@ -1,7 +1,4 @@
-"""Regret in TensorBoard: the curves of a benchmark, and the episodes of a user's own training loop.
-
-Events are written with TensorBoard's own encoder, which is slow to load, but needs neither torch nor TensorFlow.
-"""
+"""A benchmark's curves and a user's episodes in TensorBoard, by its own encoder, which needs no torch."""
 
 import io
 import math
@@ -25,16 +22,8 @@ from offline_bandit_env.core import Info, offline_env_in
 _TAGS = ("{}/mean", "{}_uncertainty/low", "{}_uncertainty/high")
 MAX_CELLS_WITH_CURVES = 100  # a larger sweep has only the final regret, which is all that HParams shows
 # Settings that are words, or as often words as numbers.
-_TEXT_COLUMNS = {"agent", "agent.level", "agent.log", "scenario", "reward_law", "goal"}
-_TEXT_COLUMNS |= {
-    "offline_log",
-    "online_log",
-    "bias_bound",
-    "transition_bound",
-    "online_env",
-    "offline_env",
-    "logging_policy",
-}
+_TEXT_COLUMNS = {"agent", "agent.level", "agent.log", "scenario", "reward_law", "goal", "offline_log", "online_log"}
+_TEXT_COLUMNS |= {"bias_bound", "transition_bound", "online_env", "offline_env", "logging_policy"}
 
 
 class _EventFile:
@@ -69,8 +58,6 @@ class _EventFile:
 
 
 class CurveWriter:
-    """A TensorBoard run for each agent, with the round as the step."""
-
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._files: dict[str, _EventFile] = {}
@@ -99,7 +86,6 @@ class CurveWriter:
 
 
 def write_cells(folder: Path, entries: Sequence[Entry]) -> None:
-    """A TensorBoard run for each agent in each of a sweep's cells, unless an earlier sweep wrote it."""
     for swept, file, result in entries:
         cell_folder = folder / "tensorboard" / f"{file_name(describe(swept) or 'cell', set())} {Path(file).stem[:8]}"
         CurveWriter(cell_folder).write(result, only_missing=True, last_point_only=len(entries) > MAX_CELLS_WITH_CURVES)

@@ -1,7 +1,4 @@
-"""The `offline-bandit` command: arguments in, tables out. Not a public API.
-
-Each command imports its machinery when it runs, so that `--help` and `list` start at once.
-"""
+"""The `offline-bandit` command. Each command imports its machinery when it runs, so that `--help` starts at once."""
 
 import atexit
 import gc
@@ -17,19 +14,15 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from agents.cli.config import read_config, takes_config
+from agents.cli.command import as_command, read_config, warn
 from agents.cli.live import advise, next_batch, plan, readout
 from agents.cli.logs import inspect
-from agents.cli.output import warn
-from agents.cli.run import list_names, run
+from agents.cli.run import list_names, run, train
 from agents.cli.studies import demo, paper, suite, sweep
-from agents.cli.train import train
 from offline_bandit_env.logs.options import READING_OPTIONS
 
 
 class _Command(TyperCommand):
-    """A command that reads --config, and lets no option be dropped in silence."""
-
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         values, _, seen = self.make_parser(ctx).parse_args(list(args))
         for option in [option for option, times in Counter(seen).items() if times > 1 and not option.multiple]:
@@ -39,10 +32,9 @@ class _Command(TyperCommand):
         if "config" in values:
             ctx.default_map = read_config(Path(values["config"]), str(self.name), ctx.parent.command.commands)
         rest = super().parse_args(ctx, args)
-        if not any(ctx.params.get(log) for log in ("offline", "online", "file")):
-            unused = [option.opts[0] for option in seen if option.name in READING_OPTIONS]
-            if unused:
-                raise ValueError(f"{unused[0]} is for reading a log, and none is given")
+        for_a_log = [option.opts[0] for option in seen if option.name in READING_OPTIONS]
+        if for_a_log and not any(ctx.params.get(log) for log in ("offline", "online", "file")):
+            raise ValueError(f"{for_a_log[0]} is for reading a log, and none is given")
         return rest
 
 
@@ -50,7 +42,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 _COMMANDS = demo, run, suite, list_names, paper, train, inspect, advise, plan, next_batch, readout, sweep
 _NAMES: dict[object, str] = {list_names: "list", next_batch: "next"}  # the others are called as their functions
 for _function in _COMMANDS:
-    app.command(_NAMES.get(_function), cls=_Command)(takes_config(_function))
+    app.command(_NAMES.get(_function), cls=_Command)(as_command(_function))
 
 
 def _print_version(wanted: bool) -> None:

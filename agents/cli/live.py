@@ -9,8 +9,8 @@ import typer
 from typer import Option
 
 from agents.cli import options
+from agents.cli.command import say, show
 from agents.cli.logs import Reader, reads_logs
-from agents.cli.output import json_document, say, show
 from agents.storage import check_writable
 
 _ONLINE = Option(metavar="FILE", help="The experiment's rewards so far.")
@@ -32,18 +32,16 @@ def advise(
     *,
     read: Reader,
     sigma: options.Sigma = None,
-    json: options.Json = False,
-) -> None:
+) -> options.Document:
     """Show how much lost reward an old log saves, and advise a bias bound from its drift."""
     from agents.live.advice import Advice
 
     source = context.get_parameter_source("out")
     if source and source.name == "COMMANDLINE":  # a shared --config may hold it for other commands
         raise ValueError("advise draws no plot, so leave out --out. To see what another V saves, give --bias-bound")
-    with json_document(json) as document:
-        advice = Advice(read(file), options.parse_bound(bias_bound), goal, coverage, horizon, sigma, runs, seed, jobs)
-        document.update(advice.document())
-        show(advice.report())
+    advice = Advice(read(file), options.parse_bound(bias_bound), goal, coverage, horizon, sigma, runs, seed, jobs)
+    show(advice.report())
+    return advice.document()
 
 
 @reads_logs
@@ -62,24 +60,22 @@ def plan(
     seed: options.Seed = 0,
     *,
     read: Reader,
-    json: options.Json = False,
-) -> None:
+) -> options.Document:
     """Simulate how many batches a verdict takes, and what it costs, on an even split and under each aim."""
     from agents.live.planning import Planner
-    from agents.reporting.progress import Progress
+    from agents.reporting.report import Progress
 
-    with json_document(json) as document:
-        old, _ = read.pair(offline, None)
-        keywords = {"min_share": min_share, "batch": batch, "sigma": sigma, "alpha": alpha, "seed": seed, "goal": goal}
-        planner = Planner(rate, lift, n_arms, old, bias_bound=options.parse_bound(bias_bound), **keywords)
-        print("Simulating an even split, and then each aim.", file=sys.stderr)
-        plans = {"even": planner.even_split}
-        for each in ("winner", "reward"):
-            with closing(Progress(100, f"--aim {each}")) as progress:
-                plans[each] = planner.with_aim(each, progress.reach)
-        plans = {aim: plans[aim]} | plans if aim else plans
-        document.update(goal=planner.goal, batch=batch, aims={name: found._asdict() for name, found in plans.items()})
-        show(planner.report(plans))
+    old, _ = read.pair(offline, None)
+    keywords = {"min_share": min_share, "batch": batch, "sigma": sigma, "alpha": alpha, "seed": seed, "goal": goal}
+    planner = Planner(rate, lift, n_arms, old, bias_bound=options.parse_bound(bias_bound), **keywords)
+    print("Simulating an even split, and then each aim.", file=sys.stderr)
+    plans = {"even": planner.even_split}
+    for each in ("winner", "reward"):
+        with closing(Progress(100, f"--aim {each}")) as progress:
+            plans[each] = planner.with_aim(each, progress.reach)
+    plans = {aim: plans[aim]} | plans if aim else plans
+    show(planner.report(plans))
+    return {"goal": planner.goal, "batch": batch, "aims": {name: found._asdict() for name, found in plans.items()}}
 
 
 @reads_logs
@@ -103,8 +99,7 @@ def next_batch(
     *,
     read: Reader,
     sigma: options.Sigma = None,
-    json: options.Json = False,
-) -> None:
+) -> options.Document:
     """Split the next batch of a live experiment, and name the winner if there is one."""
     from agents.live.next_batch import NextBatch
 
@@ -114,12 +109,11 @@ def next_batch(
         raise ValueError("--agent chooses how to seek reward, so it cannot be given with --aim winner")
     of_shares = {"aim": aim, "agent": agent, "min_share": min_share, "batch": batch, "horizon": horizon, "seed": seed}
     of_verdict = {"goal": goal, "cap": cap, "sigma": sigma, "alpha": alpha, "split": split, "accept": accept}
-    with json_document(json) as document:
-        old, new = read.pair(offline, online, by)
-        names = options.parse_arms(arms, old, new)
-        decision = NextBatch(old, new, options.parse_bound(bias_bound), arms=names, **of_shares, **of_verdict)
-        document.update(decision.document())
-        show(decision.report())
+    old, new = read.pair(offline, online, by)
+    names = options.parse_arms(arms, old, new)
+    decision = NextBatch(old, new, options.parse_bound(bias_bound), arms=names, **of_shares, **of_verdict)
+    show(decision.report())
+    return decision.document()
 
 
 @reads_logs
@@ -140,11 +134,10 @@ def readout(
     *,
     read: Reader,
     sigma: options.Sigma = None,
-    json: options.Json = False,
-) -> None:
+) -> options.Document:
     """Show each arm's lift over the control, and the verdict. It is safe to look every day."""
+    from agents.live.experiment import segmented_readout
     from agents.live.reports import readout_report
-    from agents.live.segments import segmented_readout
     from agents.live.summary import readout_document
 
     if bias_bound is not None and not offline:
@@ -152,16 +145,16 @@ def readout(
     if out:
         check_writable(out)
     of_verdict = {"goal": goal, "cap": cap, "sigma": sigma, "alpha": alpha, "split": split, "accept": accept}
-    with json_document(json) as document:
-        old, new = read.pair(offline, online, by)
-        assert new is not None
-        names = options.parse_arms(arms, old, new)
-        bound = options.parse_bound(bias_bound)
-        result = segmented_readout(online, new, old, by, bias_bound=bound, arms=names, control=control, **of_verdict)
-        document.update(readout_document(result))
-        show(readout_report(result, online.name))
-        if out:
-            from agents.live.page import write_readout  # Matplotlib is slow to load
+    old, new = read.pair(offline, online, by)
+    assert new is not None
+    names = options.parse_arms(arms, old, new)
+    bound = options.parse_bound(bias_bound)
+    result = segmented_readout(online, new, old, by, bias_bound=bound, arms=names, control=control, **of_verdict)
+    document = readout_document(result)
+    show(readout_report(result, online.name))
+    if out:
+        from agents.live.page import write_readout  # Matplotlib is slow to load
 
-            document["page"] = write_readout(out, result, online.name, context.obj)
-            say(f"The page is {document['page']}")
+        document["page"] = write_readout(out, result, online.name, context.obj)
+        say(f"The page is {document['page']}")
+    return document

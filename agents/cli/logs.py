@@ -9,13 +9,14 @@ from typing import Annotated, NamedTuple, cast
 
 import typer
 
-from agents.cli.options import Json
-from agents.cli.output import json_document, say, show
+from agents.cli.command import say, show
+from agents.cli.options import Document
 from agents.reporting.report import Block, Note, Report, Section, Table
 from offline_bandit_env.logs import read_log, read_pair
 from offline_bandit_env.logs.log import Log
-from offline_bandit_env.logs.options import PERIOD_OPTIONS, READING_OPTIONS, ReadingOptions, flag
+from offline_bandit_env.logs.options import PERIOD_OPTIONS, READING_OPTIONS, ReadingOptions, flag, several
 
+_FILE_HELP = "CSV, TSV, JSON Lines, Parquet or Excel."
 _TYPES = {"where": list[str], "window": float}  # all others are text
 _SHAPES = {"events": "one row per event", "totals": "totals beside counts", "summary": "means beside counts"}
 
@@ -37,21 +38,20 @@ class Reader(NamedTuple):
         return old, new
 
     def only(self, *allowed: str) -> dict[str, object]:
-        """The options for a table that is no log, which takes no others."""
         for name, value in self.options.items():
             if value and name not in allowed:
                 raise ValueError(f"{flag(name)} is for reading a log, which needs a file and --period")
         return {name: self.options.get(name) for name in allowed}
 
 
-def reads_logs(command: Callable[..., None], without: Collection[str] = ()) -> Callable[..., None]:
+def reads_logs(command: Callable[..., Document], without: Collection[str] = ()) -> Callable[..., Document]:
     """Offer the reading options in place of the keyword `read`, which gets a reader that heeds them."""
     names = [name for name in READING_OPTIONS if name not in ("by", *without)]  # a command with segments has its own
 
     @wraps(command)
-    def with_options(**given: object) -> None:
+    def with_options(**given: object) -> Document:
         options = {name: given.pop(name) for name in names}
-        command(read=Reader(cast(ReadingOptions, options)), **given)
+        return command(read=Reader(cast(ReadingOptions, options)), **given)
 
     # Typer has no option groups, and takes a command's options from its signature.
     parameters: list[Parameter] = []
@@ -73,39 +73,28 @@ def _as_parameter(name: str) -> Parameter:
 
 def as_flags(options: Mapping[str, object]) -> list[str]:
     """The words of a command line that gives these options. A list repeats its flag, and None leaves it out."""
-    words = []
-    for name, given in options.items():
-        for value in given if isinstance(given, list) else [given]:
-            if value is not None:
-                words += [flag(name), str(value)]
-    return words
+    pairs = [(name, value) for name, given in options.items() for value in several(given) if value is not None]
+    return [word for name, value in pairs for word in (flag(name), str(value))]
 
 
 @reads_logs
-def inspect(
-    file: Annotated[Path, typer.Argument(help="CSV, TSV, JSON Lines, Parquet or Excel.")],
-    *,
-    read: Reader,
-    json: Json = False,
-) -> None:
+def inspect(file: Annotated[Path, typer.Argument(help=_FILE_HELP)], *, read: Reader) -> Document:
     """Show what is read from a log."""
-    with json_document(json) as document:
-        log = read(file)
-        arms = {
-            name: {"count": count, "mean": mean if count else math.nan, "sd": sd}
-            for name, count, mean, sd in zip(log.arms, log.counts, log.means, log.sds, strict=True)
-        }
-        document.update(arms=arms, shape=log.shape, binary=log.binary, columns=log.columns, doubts=log.doubts)
-        if not arms:
-            return
-        blocks: list[Block] = []
-        if "period" in log.columns:
-            document["periods"] = log.periods
-            if log.periods:  # there are none while every window is open
-                blocks.append(Note(f"Periods: {len(log.periods):,}, from {log.periods[0]} to {log.periods[-1]}"))
+    log = read(file)
+    arms = {
+        name: {"count": count, "mean": mean if count else math.nan, "sd": sd}
+        for name, count, mean, sd in zip(log.arms, log.counts, log.means, log.sds, strict=True)
+    }
+    document: Document = {"arms": arms, "shape": log.shape, "binary": log.binary, "columns": log.columns}
+    blocks: list[Block] = []
+    if arms and "period" in log.columns:
+        document["periods"] = log.periods
+        if log.periods:  # there are none while every window is open
+            blocks.append(Note(f"Periods: {len(log.periods):,}, from {log.periods[0]} to {log.periods[-1]}"))
+    if arms:
         rows = [[name, f"{arm['count']:,}", _figure(arm["mean"]), _figure(arm["sd"])] for name, arm in arms.items()]
-        blocks.append(Table(["Arm", "Count", "Mean", "SD"], rows))
-        show(Report("", [Section("", blocks)]))
+        show(Report("", [Section("", [*blocks, Table(["Arm", "Count", "Mean", "SD"], rows)])]))
+    return document | {"doubts": log.doubts}
 
 
 def _figure(value: float) -> str:

@@ -9,7 +9,7 @@ import typer
 from offline_bandit_env import Log
 from offline_bandit_env.checks import BiasBound, values_by_arm
 
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document; all else goes to standard error.")]
+Document = dict[str, object]  # what a command returns, for --json
 Seed = Annotated[int, typer.Option(help="The same seed gives the same numbers.")]
 Jobs = Annotated[int, typer.Option(help="Processes to use; -1 for all cores. It changes no number.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
@@ -18,33 +18,18 @@ Agents = Annotated[str | None, typer.Option(help=_AGENTS_HELP)]
 RunCount = Annotated[int, typer.Option(help="Episodes for each agent, on paired seeds.")]
 RunsThatSuit = Annotated[int | None, typer.Option(help="Paired runs of each agent; 100, or 5 on a Gymnasium env.")]
 ArmCount = Annotated[int | None, typer.Option("--n-arms", help="Arms of a random scenario; 4 by default.")]
-Bound = Annotated[
-    str | None,
-    typer.Option(
-        "--bias-bound",
-        metavar="V",
-        help="How far an arm's mean may have moved since the log: 0.05, 5%, inf, or one per arm as A=0.1,B=5%.",
-    ),
-]
-
+_BOUND_HELP = "How far an arm's mean may have moved since the log: 0.05, 5%, inf, or one per arm as A=0.1,B=5%."
+Bound = Annotated[str | None, typer.Option("--bias-bound", metavar="V", help=_BOUND_HELP)]
 Sigma = Annotated[float | None, typer.Option(help="The standard deviation of one reward, if the log lacks it.")]
-Goal = Annotated[
-    str | None,
-    typer.Option(metavar="max|min", help="Whether more reward is better, or less. A gain such as clicks needs none."),
-]
-Cap = Annotated[
-    float | None, typer.Option(help="Count any larger reward as this much. inf vouches that no cap is needed.")
-]
+_GOAL_HELP = "Whether more reward is better, or less. A gain such as clicks needs none."
+Goal = Annotated[str | None, typer.Option(metavar="max|min", help=_GOAL_HELP)]
+Cap = Annotated[float | None, typer.Option(help="Count any larger reward as this much. inf vouches for no cap.")]
 Alpha = Annotated[float, typer.Option(help="The largest probability of a wrong verdict.")]
-Split = Annotated[
-    str | None, typer.Option(metavar="even|A=0.9,B=0.1", help="The planned shares, to check the counts against.")
-]
+Split = Annotated[str | None, typer.Option(metavar="even|A=0.9,B=0.1", help="The planned shares, to check counts by.")]
 Accept = Annotated[list[str] | None, typer.Option(metavar="DOUBT", help="Accept a doubt, such as changing-lift.")]
 MinShare = Annotated[float, typer.Option(help="The least share of any arm.")]
-ArmNames = Annotated[
-    list[str] | None,
-    typer.Option("--arms", help="The arms in play, between commas or repeated; by default those of the new log."),
-]
+_ARMS_HELP = "The arms in play, between commas or repeated; by default those of the new log."
+ArmNames = Annotated[list[str] | None, typer.Option("--arms", help=_ARMS_HELP)]
 OfflineLog = Annotated[Path | None, typer.Option("--offline", metavar="FILE", help="The old log.")]
 
 

@@ -1,25 +1,24 @@
-"""`offline-bandit list` and `run`, and the env that `run` and `train` play."""
+"""The commands that play one env: `run` and `train`, and `list`, which names what they take."""
 
+import shlex
+import sys
 from contextlib import closing
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from agents.cli import options
-from agents.cli.logs import Reader, reads_whole_logs
-from agents.cli.options import ArmCount, Bound, Jobs, Json, Seed, parse_bound
-from agents.cli.output import json_document, say, show, warn
+from agents.cli.command import say, show, warn
+from agents.cli.logs import Reader, as_flags, reads_whole_logs
+from agents.cli.options import ArmCount, Bound, Document, Jobs, Seed, parse_bound
 from agents.registry import IDENTIFIERS, LEARNERS, POLICIES
 from agents.reporting.report import Report, Section, Table
 from agents.reporting.wording import NO_BOUND
-from offline_bandit_env.bandit.scenarios import BANDIT_SCENARIOS
-from offline_bandit_env.contextual.scenarios import CONTEXTUAL_SCENARIOS
-from offline_bandit_env.control.scenarios import CONTROL_SCENARIOS
 from offline_bandit_env.core import OfflineEnv
 from offline_bandit_env.logs.log import goal_for
-from offline_bandit_env.mdp.scenarios import MDP_SCENARIOS
-from offline_bandit_env.scenarios import is_control, make_env
+from offline_bandit_env.scenarios import ENVS, is_control, make_env
 
 if TYPE_CHECKING:
     from agents.benchmark import Result
@@ -32,22 +31,21 @@ OnlineEnv = Annotated[str | None, typer.Option(metavar="ID", help="Any Gymnasium
 OfflineEnvName = Annotated[str | None, typer.Option(metavar="ID", help="The env to simulate the log on.")]
 LoggingPolicy = Annotated[str | None, typer.Option(help="module:function of (observation, rng); by default random.")]
 OnlineLog = Annotated[Path | None, typer.Option(metavar="FILE", help="The log to resample online rewards from.")]
+SCENARIO_HELP = "A name from `list`, or module:function; by default mixed."
+NETWORK_HELP = "shared, which treats the arms alike, or the stock mlp. By default shared, and mlp with contexts."
 
 
-def list_names(json: Json = False) -> None:
+def list_names() -> Document:
     """Show the agents and the scenarios."""
     agents = {name: str(policy.__doc__).splitlines()[0].rstrip(".") for name, policy in POLICIES.items()}
     lists = {"agents": agents, "learners": LEARNERS}
-    lists["scenarios"] = {name: scenario.summary for name, scenario in BANDIT_SCENARIOS.items()}
-    lists["contextual_scenarios"] = {name: scenario.summary for name, scenario in CONTEXTUAL_SCENARIOS.items()}
-    lists["mdp_scenarios"] = {name: scenario.summary for name, scenario in MDP_SCENARIOS.items()}
-    lists["control_scenarios"] = {name: scenario.summary for name, scenario in CONTROL_SCENARIOS.items()}
+    for prefix, env in zip(("", "contextual_", "mdp_", "control_"), ENVS.values(), strict=True):
+        lists[f"{prefix}scenarios"] = {name: scenario.summary for name, scenario in env.scenarios.items()}
     headings = [("Agent", "Rule"), ("Learner", "Rule")]
     headings += [(kind, "Instance") for kind in ("Scenario", "With contexts", "With states", "Classic control")]
     tables = [Table(pair, [*rows.items()], text_columns=2) for pair, rows in zip(headings, lists.values(), strict=True)]
-    with json_document(json) as document:
-        document.update(lists)
-        show(Report("", [Section("", tables)]))
+    show(Report("", [Section("", tables)]))
+    return {**lists}
 
 
 @reads_whole_logs
@@ -79,29 +77,27 @@ def run(
     *,
     read: Reader,
     sigma: options.Sigma = None,
-    json: Json = False,
-) -> None:
+) -> Document:
     """Compare agents on a scenario, on your own two logs, or on any Gymnasium env."""
     from agents.benchmark.jobs import Cell
     from agents.benchmark.lineup import entrants
     from agents.benchmark.records import summary_by_agent
 
-    with json_document(json) as document:
-        given: dict[str, object] = {"horizon": horizon, "n_arms": n_arms, "log_noise": log_noise}
-        given |= {"offline_episodes": offline_episodes, "reference_return": reference_return}
-        given |= {"log_epsilon": log_epsilon, "shift": shift, "shift_kind": shift_kind}
-        envs = {"online_env": online_env, "offline_env": offline_env, "logging_policy": logging_policy}
-        env = env_of(scenario, offline, online, read, bias_bound, goal, sigma=sigma, **given, **envs)
-        if agents is None:
-            agents = IDENTIFIERS if identify else env.problem_spec.default_agents
-        cell = Cell(env, entrants(agents), runs, seed, batch, identify, stored=out is not None)
-        result = _play_and_show(cell, jobs, out, context.obj)
-        document.update(agents=summary_by_agent(result), settings=result.settings, goal=goal or "max")
-        if out:
-            document["out"] = result.folder
-            say(f"Saved in {result.folder}. Open its report.html, or run: tensorboard --logdir {out}")
-        else:
-            say("Nothing was saved. For a report, plots and TensorBoard logs, add --out DIR.")
+    given: dict[str, object] = {"horizon": horizon, "n_arms": n_arms, "log_noise": log_noise}
+    given |= {"offline_episodes": offline_episodes, "reference_return": reference_return}
+    given |= {"log_epsilon": log_epsilon, "shift": shift, "shift_kind": shift_kind}
+    envs = {"online_env": online_env, "offline_env": offline_env, "logging_policy": logging_policy}
+    env = env_of(scenario, offline, online, read, bias_bound=bias_bound, goal=goal, sigma=sigma, **given, **envs)
+    if agents is None:
+        agents = IDENTIFIERS if identify else env.problem_spec.default_agents
+    cell = Cell(env, entrants(agents), runs, seed, batch, identify, stored=out is not None)
+    result = _play_and_show(cell, jobs, out, context.obj)
+    if out:
+        say(f"Saved in {result.folder}. Open its report.html, or run: tensorboard --logdir {out}")
+    else:
+        say("Nothing was saved. For a report, plots and TensorBoard logs, add --out DIR.")
+    saved = {"out": result.folder} if out else {}
+    return {"agents": summary_by_agent(result), "settings": result.settings, "goal": goal or "max", **saved}
 
 
 def _play_and_show(cell: "Cell", jobs: int, out: Path | None, command: str) -> "Result":
@@ -132,26 +128,59 @@ def _play_and_show(cell: "Cell", jobs: int, out: Path | None, command: str) -> "
     return result
 
 
-def env_of(
-    scenario: str | None,
-    offline: Path | None,
-    online: Path | None,
-    read: Reader,
-    bound: str | None,
-    goal: str | None,
-    **arguments: object,
-) -> OfflineEnv:
-    """From a scenario's name or from two logs. The other keywords are the env's."""
-    if offline and is_control(scenario, arguments):
-        return make_env(
-            scenario, offline_log=offline.as_posix(), online_log=online, bias_bound=bound, goal=goal, **arguments
-        )
+def env_of(scenario: str | None, offline: Path | None, online: Path | None, read: Reader, **given: Any) -> OfflineEnv:
+    if offline and is_control(scenario, given):
+        return make_env(scenario, offline_log=offline.as_posix(), online_log=online, **given)
     if offline and not online:
         others = "With one log, use advise, and with a Minari dataset give --online-env"
         raise ValueError(f"--offline needs --online, the log that online rewards come from. {others}")
     old, new = read.pair(offline, online)
-    arguments.update(bias_bound=parse_bound(bound), goal=goal_for(goal, new, old))
-    env = make_env(scenario, offline_log=old, online_log=new, **arguments)
-    if offline and bound is None:
+    given.update(bias_bound=parse_bound(given["bias_bound"]), goal=goal_for(given["goal"], new, old))
+    env = make_env(scenario, offline_log=old, online_log=new, **given)
+    if offline and given["bias_bound"] is None:
         warn(NO_BOUND)
     return env
+
+
+@reads_whole_logs
+def train(
+    out: Annotated[Path, typer.Option(help="Save the model in a new numbered folder here.")],
+    algo: Annotated[str, typer.Option(help="ppo, a2c or dqn.")] = "ppo",
+    network: Annotated[str | None, typer.Option(help=NETWORK_HELP)] = None,
+    scenario: Annotated[str | None, typer.Option(help=SCENARIO_HELP)] = None,
+    offline: options.OfflineLog = None,
+    online: OnlineLog = None,
+    horizon: Annotated[int, typer.Option(help="Rounds in an episode.")] = 200,
+    n_arms: ArmCount = None,
+    bias_bound: Bound = None,
+    steps: Annotated[int, typer.Option(help="Env steps to train for, rounded up to a whole rollout.")] = 2_000_000,
+    seed: Seed = 0,
+    goal: options.Goal = None,
+    *,
+    read: Reader,
+    sigma: options.Sigma = None,
+) -> Document:
+    """Train a Stable-Baselines3 baseline."""
+    from agents.rl.training import Training
+
+    if not (scenario or offline or online):
+        scenario = "mixed"
+    given = {"bias_bound": bias_bound, "goal": goal, "sigma": sigma, "horizon": horizon, "n_arms": n_arms}
+    env = env_of(scenario, offline, online, read, **given)
+    training = Training(env, algo, network, steps, seed, out)
+    if warning := training.hindsight_warning(scenario or "a pair of logs"):
+        warn(warning)
+    try:
+        training.run(partial(_report, steps))
+    except KeyboardInterrupt:
+        print(f"Interrupted. The latest weights are in {training.folder}", file=sys.stderr)
+        raise
+    say(f"Trained for {training.description['seconds']:.0f} s and saved in {training.folder}. To compare:")
+    problem = {"scenario": scenario, "offline": offline, "online": online, **given}
+    flags = as_flags({**problem, **read.options, "agents": f"rl:{training.folder},min-ucb"})
+    say(shlex.join(["offline-bandit", "run", *flags]))
+    return training.description | {"out": training.folder}
+
+
+def _report(steps: int, done: int, regret: float) -> None:
+    print(f"{min(done / steps, 1):4.0%}  {done:>11,} steps  evaluation regret {regret:.2f}", file=sys.stderr)

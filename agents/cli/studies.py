@@ -12,9 +12,9 @@ from typing import Annotated
 import typer
 
 from agents.cli import options
+from agents.cli.command import say, show
 from agents.cli.logs import Reader, reads_logs
-from agents.cli.options import Jobs, Json, RunCount, Scheduler, Seed
-from agents.cli.output import json_document, say, show
+from agents.cli.options import Document, Jobs, RunCount, Scheduler, Seed
 from agents.storage import check_writable, new_run_folder
 from offline_bandit_env.logs.log import goal_for
 
@@ -26,29 +26,25 @@ def demo(
     out: Annotated[Path, typer.Option(help="Save the results in a new numbered folder here.")] = Path("results/demo"),
     runs: Annotated[int, typer.Option(min=2, help="Episodes for each agent, on paired seeds.")] = 1000,
     seed: Seed = 0,
-    json: Json = False,
-) -> None:
+) -> Document:
     """See what an old log gains and costs, on real flights."""
     from agents.benchmark.records import summary_by_agent
     from agents.studies.demo import demo_report, play_routes, save_demo
 
     check_writable(out)
-    with json_document(json) as document:
-        results = play_routes(runs, seed)
-        show(demo_report(results))
-        folder = new_run_folder(out)
-        save_demo(results, folder)
-        document.update({scenario: summary_by_agent(result) for scenario, result in results.items()}, out=folder)
-        say(f"Saved in {folder}. Open its report.html, or run: tensorboard --logdir {out}")
+    results = play_routes(runs, seed)
+    show(demo_report(results))
+    folder = new_run_folder(out)
+    save_demo(results, folder)
+    say(f"Saved in {folder}. Open its report.html, or run: tensorboard --logdir {out}")
+    return {**{scenario: summary_by_agent(result) for scenario, result in results.items()}, "out": folder}
 
 
 @reads_logs
 def suite(
+    context: typer.Context,
     file: Annotated[Path | None, typer.Argument(help=_SITES_HELP)] = None,
-    tasks: Annotated[
-        str | None,
-        typer.Option(help="flights, rentals, bikes, control, or its halves pendulum and cartpole."),
-    ] = None,
+    tasks: Annotated[str | None, typer.Option(help="flights, rentals, bikes, control, pendulum or cartpole.")] = None,
     domain: Annotated[str | None, typer.Option(metavar="COLUMN", help="Each row's site or time.")] = None,
     label: Annotated[str | None, typer.Option(metavar="COLUMN", help="Each row's class, which earns 1.")] = None,
     agents: options.Agents = None,
@@ -65,33 +61,30 @@ def suite(
     goal: options.Goal = None,
     *,
     read: Reader,
-    json: Json = False,
-) -> None:
+) -> Document:
     """Score agents on tasks from real data, or backtest them on your own sites or periods."""
     from agents.studies.scores import suite_report
     from agents.studies.store import study_document
     from agents.studies.suite import run_suite
 
     play = partial(run_suite, tasks=tasks, reference=reference, horizon=horizon, runs=runs, seed=seed, ordered=ordered)
-    with json_document(json) as document:
-        play = partial(play, domain=domain, label=label, tune=dict(map(_grid, tune or [])))
-        log = read(file) if file and not (domain or label) and _is_log(file, read) else None
-        if log and len(log.periods) < 2:
-            raise ValueError(f"{file} is no table of sites, and has no periods. Give --period, or --domain and --label")
-        reading = {} if log else read.only("sheet", "decimal")
-        play = partial(play, goal=goal_for(goal, log), bias_bound=options.parse_bound(bias_bound), **reading)
-        with _keeping_cells(out):
-            result = play(log or file, agents, jobs=jobs, scheduler=scheduler, out=out, progress=True)
-        scores = {agent: score._asdict() for agent, score in result.scores.items()}
-        document.update(result.settings, tasks=len(result.tasks), agents=scores)
-        if json:
-            document.update(study_document(result))
-        show(suite_report(result))
-        if out:
-            document["report"] = out / "report.html"
-            say(f"{result.settings['reused']:,} tasks were reused. The report is {document['report']}")
-        else:
-            say("Nothing was saved. For a report with a plot of every task, add --out DIR.")
+    play = partial(play, domain=domain, label=label, tune=dict(map(_grid, tune or [])))
+    log = read(file) if file and not (domain or label) and _is_log(file, read) else None
+    if log and len(log.periods) < 2:
+        raise ValueError(f"{file} is no table of sites, and has no periods. Give --period, or --domain and --label")
+    reading = {} if log else read.only("sheet", "decimal")
+    play = partial(play, goal=goal_for(goal, log), bias_bound=options.parse_bound(bias_bound), **reading)
+    with _keeping_cells(out):
+        result = play(log or file, agents, jobs=jobs, scheduler=scheduler, out=out, progress=True)
+    show(suite_report(result))
+    scores = {agent: score._asdict() for agent, score in result.scores.items()}
+    document = result.settings | {"tasks": len(result.tasks), "agents": scores}
+    if out:
+        document["report"] = out / "report.html"
+        say(f"{result.settings['reused']:,} tasks were reused. The report is {document['report']}")
+    else:
+        say("Nothing was saved. For a report with a plot of every task, add --out DIR.")
+    return document | study_document(result) if context.params["json"] else document  # a bootstrap takes time
 
 
 def paper(
@@ -99,19 +92,17 @@ def paper(
     runs: RunCount = 100,
     seed: Seed = 0,
     jobs: Jobs = -1,
-    json: Json = False,
-) -> None:
+) -> Document:
     """Reproduce the paper's figures, and check its claims."""
     from agents.studies.paper import Reproduction
 
     check_writable(out)
-    with json_document(json) as document:
-        reproduction = Reproduction(runs, seed, jobs)
-        show(reproduction.report())
-        folder = new_run_folder(out)
-        reproduction.save(folder)
-        document.update(reproduction.document(), out=folder)
-        say(f"Saved in {folder}")
+    reproduction = Reproduction(runs, seed, jobs)
+    show(reproduction.report())
+    folder = new_run_folder(out)
+    reproduction.save(folder)
+    say(f"Saved in {folder}")
+    return reproduction.document() | {"out": folder}
 
 
 def sweep(
@@ -120,19 +111,14 @@ def sweep(
     out: Annotated[Path, typer.Option(help="The folder for the cells and the report. Finished cells are reused.")],
     jobs: Jobs = -1,
     scheduler: Scheduler = None,
-    json: Json = False,
-) -> None:
+) -> Document:
     """Tune the agents if asked, run a grid of comparisons, and write a report."""
     from agents.studies.sweep import run_sweep
 
-    with json_document(json) as document:
-        with _keeping_cells(out):
-            done = run_sweep(file, out, jobs, scheduler, command=context.obj)
-        show(done.report())
-        if json:  # summaries of many cells take time
-            document.update(done.document())
-    if done.failures:
-        raise typer.Exit(1)
+    with _keeping_cells(out):
+        done = run_sweep(file, out, jobs, scheduler, command=context.obj)
+    show(done.report())
+    return done.document() if context.params["json"] else {"failures": done.failures}  # many summaries take time
 
 
 def _grid(line: str) -> tuple[str, object]:

@@ -1,7 +1,4 @@
-"""A digest of all the code and data that a value depends on.
-
-It names compiled loops and stored results, so that neither is reused after a change in any file.
-"""
+"""A digest of all the code and data that a value depends on, which names compiled loops and stored results."""
 
 import copyreg
 import dis
@@ -41,7 +38,6 @@ def fingerprint(value: object, follows_ours: bool = False) -> str:
 
 
 def is_library(value: object) -> bool:
-    """Whether it is known by its name, and not by its code."""
     return package_of(value) in _LIBRARIES
 
 
@@ -66,13 +62,11 @@ def given_seed(generator: np.random.BitGenerator) -> object:
 
 @cache
 def names_in(code: CodeType) -> tuple[str, ...]:
-    """The globals and attributes that the code, or a function inside it, may read."""
     return tuple(dict.fromkeys(step.argval for step in _steps(code) if step.opcode in dis.hasname))
 
 
 @cache
 def files_digest(package: Path, pattern: str = "*.py") -> str:
-    """Of one file, or of all that match in a folder."""
     files = sorted(package.rglob(pattern)) if package.is_dir() else [package]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
@@ -116,7 +110,6 @@ class Survey:
                 waiting += self._further_members(members_read)
 
     def _open(self, value: Any) -> tuple[str, Iterable[object]]:
-        """Its own text, and what it holds."""
         if type(value) in (tuple, list):
             return f"{type(value).__name__} of {len(value)}", value
         try:
@@ -195,7 +188,6 @@ def _function_contents(function: FunctionType) -> object:
 
 
 def _imported(code: CodeType, scope: dict[str, object]) -> Iterator[object]:
-    """The user's modules that the code imports as it runs, and the digests of the installed packages."""
     steps = _steps(code)
     for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
         if step.opname == "IMPORT_NAME":
@@ -226,7 +218,6 @@ def _installed_package(file: str | None) -> Path | None:
 
 @cache
 def _steps(code: CodeType) -> list[dis.Instruction]:
-    """Its instructions, and then those of the functions inside it."""
     inner = [step for constant in code.co_consts if isinstance(constant, CodeType) for step in _steps(constant)]
     return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"] + inner
 

@@ -1,15 +1,18 @@
-"""How arguments cross into compiled code without running Python, where a Ctrl-C would crash Numba."""
+"""All that rests on Numba's internals. Arguments cross without running Python, where a Ctrl-C would crash Numba."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from types import SimpleNamespace
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
 from numba import extending, typeof, types
 from numba.core.base import BaseContext
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.datamodel import models
 
-from agents.core import Stream
+from agents.core import Stream, do_nothing
 
 _GENERATOR = typeof(np.random.default_rng(0))
 _Definition: TypeAlias = tuple[object, Callable[..., ir.Value]]  # a signature, and what writes its code
@@ -55,7 +58,6 @@ store = extending.intrinsic(_store)
 
 
 def loading(example: tuple[object, ...]) -> object:
-    """An intrinsic that reads what `store` wrote of such a tuple."""
     kind = _inner_type(typeof(example))
 
     def read(context: BaseContext, builder: ir.IRBuilder, signature: object, values: list[ir.Value]) -> ir.Value:
@@ -122,3 +124,23 @@ def _sfc64(module: ir.Module) -> tuple[ir.Function, ir.Function]:
     top_bits = code.lshr(code.call(step, uniform.args), word(11))
     code.ret(code.fmul(code.sitofp(top_bits, real), real(2.0**-53)))  # as NumPy has it
     return step, uniform
+
+
+class _LinkedOnly(JITCodeLibrary):  # type: ignore[misc]
+    codegen = SimpleNamespace(set_env=do_nothing)  # only code that makes Python objects needs an environment
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._final_module.data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class InnerCompiler(Compiler):  # type: ignore[misc]
+    """Numba would optimise a function and make machine code of it, and do both again in each caller. This waits."""
+
+    def __init__(self, typing_context: object, context: Any, library: object, *others: object) -> None:
+        super().__init__(typing_context, context, _LinkedOnly(context.codegen(), "inner"), *others)

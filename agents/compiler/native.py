@@ -20,8 +20,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 import numpy as np
 
 from agents.compiler.fingerprint import files_digest, fingerprint, is_library, names_in
-from agents.compiler.matrices import LOOPS
 from agents.core import Floats, Info, Stream, is_ours
+from agents.matrices import LOOPS
 
 if TYPE_CHECKING:
     from numba.core.dispatcher import Dispatcher
@@ -61,7 +61,6 @@ def not_inlined(function: FunctionT) -> FunctionT:
 
 @contextmanager
 def on_cache_miss(callback: Callable[[], None]) -> Iterator[None]:
-    """Within the block, `callback` is called before each function that is not on disk is compiled."""
     token = _on_miss.set(callback)
     try:
         yield
@@ -70,7 +69,6 @@ def on_cache_miss(callback: Callable[[], None]) -> Iterator[None]:
 
 
 def work_of(steps: int, info: Info) -> int:
-    """Of so many steps of a policy in plain Python, roughly."""
     for_an_action = 20 + int(info["n_features"]) if "n_features" in info else 1  # products of arrays are slow to start
     return steps * (4 + np.size(info["offline_counts"]) * for_an_action)
 
@@ -213,8 +211,6 @@ def _tag_of(code: object) -> str:
 
 
 class _Copier:
-    """Swaps each plain function that a value reaches for a copy that Numba compiles."""
-
     def __init__(self, tag: str) -> None:
         self._tag = tag
         self._copies: dict[object, object] = {}
@@ -237,7 +233,7 @@ class _Copier:
     def copy_function(self, function: FunctionType, kept_in: dict[object, object], key: object) -> object:
         import numba
 
-        from agents.compiler.inlining import InnerCompiler
+        from agents.compiler.intrinsics import InnerCompiler
 
         names = names_in(function.__code__)
         scope: dict[str, object] = {"__name__": __name__}

@@ -13,23 +13,13 @@ from agents.adapter import Identifier, PolicyAgent, no_action_error, reseed
 from agents.bandit.arms import ArmsStateT, Index, Select, set_rewards
 from agents.compiler.native import COMPILING_WORK, NotCompilableError, compile_for, not_inlined, pays, work_of
 from agents.core import Agent, Floats, Integers, Policy, StateT, Stream, Transition, is_ours
-from agents.engine.metrics import Metrics, Place, Schedule
-from agents.engine.returns import Returns, add_episode
+from agents.custom import Learner
+from agents.engine.metrics import Metrics, Place, Returns, Schedule, add_episode
 from agents.engine.streaks import Ceilings, Line, shortcut_for
-from agents.learners import Learner
 from agents.matrices import assign
+from offline_bandit_env import core
 from offline_bandit_env.checks import whole_number
-from offline_bandit_env.core import (
-    Draw,
-    Dynamics,
-    GymEnv,
-    OfflineEnv,
-    ParamsT,
-    Streams,
-    is_bare,
-    noise_generator,
-    offline_env_in,
-)
+from offline_bandit_env.core import Draw, Dynamics, GymEnv, OfflineEnv, ParamsT, Streams
 
 # Compiled code returns to Python about so often, which lets Ctrl-C through.
 CALL_SECONDS = 0.05
@@ -43,8 +33,6 @@ LAST_CHECKED_ROUND = 2**22  # late enough for t**3 to overflow
 
 
 class Pending(NamedTuple):
-    """The transitions of an open batch, with one row per step."""
-
     observations: Floats
     actions: Integers
     rewards: Floats
@@ -55,7 +43,7 @@ class LoopState(NamedTuple):
     """All of a run that the policy does not see."""
 
     params: Any  # of the env's dynamics
-    noise: Generator
+    noise: Any  # a generator, or its `Stream`
     env_state: Floats
     checkpoints: Integers
     # These six are rows of the `Metrics`.
@@ -102,8 +90,8 @@ class CompiledLoop(Generic[StateT]):
         self._most_steps = max(1, MAX_CALL // (self._n_actions * spec.state_size))
         self._steps_per_call = min(FIRST_CALL, self._most_steps)
         # Each run sets their state, which is far quicker than making new ones.
-        self._rng = noise_generator()
-        self._noise = noise_generator()
+        self._rng = core.noise_generator()
+        self._noise = core.noise_generator()
         self._passed: tuple[Any, Any] = self._rng, self._noise  # as the block takes them
 
         draw = env.draw_problem(Streams.of(place.seed))
@@ -114,7 +102,7 @@ class CompiledLoop(Generic[StateT]):
         self._together = min(PREPARED_RUNS, 1 + PREPARED_NUMBERS // held)
         assert draw.dynamics  # the env is bare
         self._initial = draw.dynamics.initial
-        self._example = self._prepare(place.seed, draw, self._metrics(1), 0)
+        self._example = self._prepare(place.seed, draw, Metrics(env, 1, schedule), 0)
         self._block = run_block(self._policy, draw.dynamics, batch > 1, schedule.identify)
         self._is_built_in = is_ours(type(agent)) and is_ours(type(env))
         self._work_of_a_run = work_of(env.horizon, draw.info)
@@ -130,7 +118,7 @@ class CompiledLoop(Generic[StateT]):
             self.compile()
         elif not self._is_built_in:
             return None
-        metrics = self._metrics(len(seeds))
+        metrics = Metrics(self._env, len(seeds), self._schedule)
         for first in range(0, len(seeds), self._together):
             self._play_together(dict(enumerate(seeds[first : first + self._together], first)), metrics)
         return metrics
@@ -146,7 +134,8 @@ class CompiledLoop(Generic[StateT]):
     def _check_against_python(self) -> None:
         """Compare the choices of an early and a late round, as Numba's integers are not Python's."""
         streams = Streams.of(self._place.seed)
-        state, loop = self._prepare(self._place.seed, self._env.draw_problem(streams), self._metrics(1), 0)
+        metrics = Metrics(self._env, 1, self._schedule)
+        state, loop = self._prepare(self._place.seed, self._env.draw_problem(streams), metrics, 0)
         self._begin(streams, loop)
         last = min(self._env.horizon, LAST_CHECKED_ROUND)
         t = 0
@@ -191,9 +180,6 @@ class CompiledLoop(Generic[StateT]):
                 metrics.recommended[run] = self._policy.recommend(state)
             if self._policy.dropped_log is not None:
                 metrics.dropped_logs += self._policy.dropped_log(state)
-
-    def _metrics(self, runs: int) -> Metrics:
-        return Metrics(self._env, runs, self._schedule)
 
     def _prepare(self, seed: int, draw: Draw[ParamsT], metrics: Metrics, run: int) -> tuple[StateT, LoopState]:
         reseed(self._rng, seed)
@@ -245,13 +231,13 @@ def reason_not_to_compile(env: GymEnv, agent: Agent) -> str | None:
     """The compiled loop bypasses `step`, `act` and `update`, so it serves only where those are ours."""
     if isinstance(agent, Learner):
         return "a learner, which owns its loop"
-    if offline_env_in(env).problem_spec.kind == "control":
+    if core.offline_env_in(env).problem_spec.kind == "control":
         return "the online env is not compiled"
-    if not is_bare(env):
+    if not core.is_bare(env):
         return "the env is wrapped or subclassed"
     if not isinstance(agent, PolicyAgent):
         return "the agent is neither an index policy nor a joint one"
-    for method in ("reset", "act", "observe" if offline_env_in(env).problem_spec.episodic else "update", "defer"):
+    for method in ("reset", "act", "observe" if core.offline_env_in(env).problem_spec.episodic else "update", "defer"):
         if getattr(getattr(agent, method), "__func__", None) is not getattr(PolicyAgent, method):
             return f"the agent overrides {method}()"
     for method in ("recommend", "has_stopped"):

@@ -12,21 +12,17 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from agents.adapter import seeded_globally
 from agents.core import Agent, Network
+from agents.custom import Learner
 from agents.engine.learner_loop import play_learner
 from agents.engine.metrics import MeasuredRun, Metrics, Place, Schedule
-from agents.learners import Learner
 from offline_bandit_env.core import GymEnv, offline_env_in, wrappers_of
+
+NewAgent = Callable[[int], Agent]  # for the run of a seed
 
 
 def run_gym_loop(
-    env: GymEnv,
-    example: Agent,
-    new_agent: Callable[[int], Agent],
-    schedule: Schedule,
-    seeds: Sequence[int],
-    place: Place,
+    env: GymEnv, example: Agent, new_agent: NewAgent, schedule: Schedule, seeds: Sequence[int], place: Place
 ) -> Metrics:
-    """Each run has the agent that `new_agent` makes for its seed."""
     # Gymnasium's normalisers learn across episodes, which would make a run depend on those before it.
     normalisers = [vars(each) for each in wrappers_of(env) if isinstance(each, NormalizeObservation | NormalizeReward)]
     given = [dict(attributes) for attributes in normalisers]

@@ -14,8 +14,8 @@ import numpy as np
 from gymnasium.vector import SyncVectorEnv
 
 from agents.adapter import check_parameters, seeded_globally
+from agents.custom import Learner
 from agents.engine.metrics import MeasuredRun, is_delayed
-from agents.learners import Learner
 from offline_bandit_env.checks import whole_number
 from offline_bandit_env.core import GymEnv, Info, Wrapper, copied, offline_env_in, wrappers_of
 from offline_bandit_env.data import NO_CONTEXT, learner_space
@@ -122,7 +122,6 @@ class LearnerEnv(gymnasium.Env[object, object]):
             self.record("evaluation_return", fmean(islice(self._returns_of(policy, env, seed), episodes)))
 
     def _returns_of(self, policy: Callable[[object], object], env: GymEnv, seed: int) -> Iterator[float]:
-        """Of one episode after another. One that does not end is cut at the horizon."""
         inner = offline_env_in(env)
         observation, _ = env.reset(seed=seed)
         while True:

@@ -11,41 +11,35 @@ from numpy.typing import NDArray
 
 from agents.compiler.fingerprint import is_users_module
 from agents.core import NO_ACTION, Floats, Integers
-from agents.engine import returns
-from agents.engine.returns import Returns, add_episode
 from agents.engine.wrapped_log import WrappedLog
+from offline_bandit_env import core
 from offline_bandit_env.checks import real_number, whole_number
-from offline_bandit_env.core import (
-    MAX_NAMED_ACTIONS,
-    Draw,
-    GymEnv,
-    Info,
-    OfflineEnv,
-    ParamsT,
-    ProblemSpec,
-    Truth,
-    never_ends,
-    offline_env_in,
-)
+from offline_bandit_env.core import Draw, GymEnv, Info, OfflineEnv, ParamsT, ProblemSpec, Truth
 
 MAX_RECORDED_CURVES = 100
+FINAL_SHARE = 0.1  # of the horizon
 
 
 class Schedule(NamedTuple):
-    """When a run is measured, when its agent learns, and when it ends."""
-
     checkpoints: Integers  # the last is the horizon
     batch: int = 1
     identify: bool = False  # whether it ends once the agent has stopped
+
+
+class Returns(NamedTuple):
+    """Each step carries the return of its episode, if that ended. A column is for the steps between two checkpoints."""
+
+    totals: Floats  # of the returns that the steps carry
+    steps: Floats  # those that carry one
 
 
 def pull_columns(spec: ProblemSpec) -> list[str]:
     if not spec.ranks_actions:
         return list(spec.action_names)
     n_actions = len(spec.action_names)
-    ranks = [f"rank {rank + 1}" for rank in range(min(n_actions, MAX_NAMED_ACTIONS))]
-    if n_actions > MAX_NAMED_ACTIONS:
-        ranks[-1] = f"ranks {MAX_NAMED_ACTIONS} to {n_actions}"
+    ranks = [f"rank {rank + 1}" for rank in range(min(n_actions, core.MAX_NAMED_ACTIONS))]
+    if n_actions > core.MAX_NAMED_ACTIONS:
+        ranks[-1] = f"ranks {core.MAX_NAMED_ACTIONS} to {n_actions}"
     return ranks
 
 
@@ -77,7 +71,7 @@ class Metrics:
         self.note_truth(run, draw)
         if self.spec.ranks_actions:
             gaps = self.true_means[run].max() - self.true_means[run]
-            self.columns[run] = np.minimum(gaps.argsort().argsort(), MAX_NAMED_ACTIONS - 1)
+            self.columns[run] = np.minimum(gaps.argsort().argsort(), core.MAX_NAMED_ACTIONS - 1)
 
     def note_truth(self, run: int, draw: Draw[ParamsT]) -> None:
         """Again at the end, if a wrapper may have moved the means."""
@@ -102,8 +96,8 @@ class Metrics:
     def curves_by_name(self) -> dict[str, Floats]:
         curves = {"regret": self.curves} if "regret" in self.spec.metrics else {}
         if "mean_return" in self.spec.metrics:
-            curves["return"] = returns.learning_curves(self.returns)
-        return curves | {name: returns.filled_forward(points) for name, points in self.recorded.items()}
+            curves["return"] = learning_curves(self.returns)
+        return curves | {name: filled_forward(points) for name, points in self.recorded.items()}
 
     def returns_of(self, run: int) -> Returns:
         return Returns(self.returns.totals[run], self.returns.steps[run])
@@ -124,8 +118,8 @@ def _simple_regret(runs: Metrics) -> Floats:
 # Each gives one value per run. An env names those that it has in its `ProblemSpec`.
 METRICS: dict[str, Callable[[Metrics], NDArray[np.generic]]] = {
     "regret": lambda runs: runs.curves[:, -1],
-    "mean_return": lambda runs: returns.mean_so_far(runs.returns)[:, -1],
-    "final_return": lambda runs: returns.final_returns(runs.returns, runs.schedule.checkpoints),
+    "mean_return": lambda runs: mean_so_far(runs.returns)[:, -1],
+    "final_return": lambda runs: final_returns(runs.returns, runs.schedule.checkpoints),
     "best_arm_share": lambda runs: (runs.steps - runs.suboptimal_steps) / runs.steps,
     "simple_regret": _simple_regret,
     "stopping_time": lambda runs: runs.steps,
@@ -167,7 +161,7 @@ class MeasuredRun:
     """Making it resets the env, which must be within `one_run`."""
 
     def __init__(self, env: GymEnv, checkpoints: list[int], place: Place, metrics: Metrics, run: int) -> None:
-        self._inner = offline_env_in(env)
+        self._inner = core.offline_env_in(env)
         self._checkpoints = checkpoints
         self._metrics = metrics
         self._run = run
@@ -221,9 +215,8 @@ class MeasuredRun:
     def _end_episode(self) -> None:
         if self.spec.episodic:
             episode = self.episode_start, self.steps, real_number("an episode's return", self._inner.episode_return)
-            add_episode(
-                self._metrics.returns_of(self._run), self._metrics.schedule.checkpoints, self._reached, *episode
-            )
+            returns = self._metrics.returns_of(self._run)
+            add_episode(returns, self._metrics.schedule.checkpoints, self._reached, *episode)
         elif self.steps < self.horizon:
             when = f"at round {self.steps:,} of {self.horizon:,}"
             raise ValueError(f"a wrapper ended the episode {when}; set the env's horizon instead")
@@ -234,9 +227,9 @@ class MeasuredRun:
             # A policy that is stuck for good would have the return of its episodes before.
             cut = self.horizon - int(metrics.returns.steps[self._run].sum())
             if cut == self.horizon or (2 * cut > self.horizon and not self.spec.has_time_limit):
-                raise ValueError(never_ends(cut))
+                raise ValueError(core.never_ends(cut))
             reference = self._inner.current_draw.reference_return or 0
-            metrics.curves[self._run] = reference - returns.mean_so_far(metrics.returns)[self._run]
+            metrics.curves[self._run] = reference - mean_so_far(metrics.returns)[self._run]
         metrics.note_truth(self._run, self._inner.current_draw)
         metrics.action_counts[self._run], metrics.reward_totals[self._run] = self._inner.pull_statistics()
 
@@ -249,3 +242,37 @@ def is_delayed(spec: ProblemSpec, info: Info) -> bool:
 def regret_so_far(env: OfflineEnv, info: Info) -> float:
     """That of the run, given a step's info. A bandit's is read from there, as a wrapper may have corrected it."""
     return env.run_regret if env.problem_spec.episodic else float(info["cumulative_regret"])
+
+
+def add_episode(returns: Returns, checkpoints: Integers, reached: int, first: int, last: int, earned: float) -> None:
+    """It had the steps after `first` up to `last`, and `reached` checkpoints lie before the last."""
+    while last > first:
+        start = max(first, checkpoints[reached - 1]) if reached else first
+        returns.totals[reached] += (last - start) * earned
+        returns.steps[reached] += last - start
+        last = start
+        reached -= 1
+
+
+def mean_so_far(returns: Returns) -> Floats:
+    with np.errstate(invalid="ignore"):
+        return np.asarray(returns.totals.cumsum(axis=1) / returns.steps.cumsum(axis=1))
+
+
+def learning_curves(returns: Returns) -> Floats:
+    """The mean return between two checkpoints or, where no episode counts there, the one before."""
+    with np.errstate(invalid="ignore"):
+        return filled_forward(returns.totals / returns.steps)
+
+
+def final_returns(returns: Returns, checkpoints: Integers) -> Floats:
+    """Where all of the final steps lie in an episode that did not end, the end of the learning curve."""
+    is_final = checkpoints > np.rint((1 - FINAL_SHARE) * checkpoints[-1])
+    steps = returns.steps[:, is_final].sum(axis=1)
+    means = returns.totals[:, is_final].sum(axis=1) / np.maximum(steps, 1)
+    return np.where(steps > 0, means, learning_curves(returns)[:, -1])
+
+
+def filled_forward(curves: Floats) -> Floats:
+    latest = np.maximum.accumulate(np.where(np.isnan(curves), 0, np.arange(curves.shape[1])), axis=1)
+    return np.take_along_axis(curves, latest, axis=1)

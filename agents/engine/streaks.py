@@ -12,7 +12,7 @@ A contest that is closer than the margin for rounding is left to the policy.
 
 import math
 from collections.abc import Callable
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -48,16 +48,10 @@ class Line(NamedTuple):
     rounds: int
 
 
-class Shortcut(NamedTuple, Generic[ArmsStateT]):
-    # (state, ceilings, observation, t, rng): the policy's own choice.
-    select: Callable[[ArmsStateT, Ceilings, Floats, int, Generator], int]
-    # (state, ceilings, leader, t, limit, rng). It spoils the leader's statistics, which the caller must then set.
-    lead_line: Callable[[ArmsStateT, Ceilings, int, int, int, Generator], Line]
-
-
 def shortcut_for(
     own_select: Select[ArmsStateT], index: Index[ArmsStateT], defer: Callable[[ArmsStateT, int, float], None]
-) -> Shortcut[ArmsStateT]:
+) -> tuple[Callable[..., int], Callable[..., Line]]:
+    """Two functions that the loop calls in turn. The first makes the policy's own choice."""
     set_ceilings = _ceiling_setter(index)
     sure_leader = _leader_finder(index)
 
@@ -81,6 +75,7 @@ def shortcut_for(
         return arm
 
     def lead_line(state: ArmsStateT, ceilings: Ceilings, arm: int, t: int, limit: int, rng: Generator) -> Line:
+        """It spoils the leader's statistics, which the caller must then set."""
         arms = state.arms
         ceiling = ceilings.highest[0]
         drop = RISKED_LEAD * (ceilings.leader_index[0] - ceiling)
@@ -95,7 +90,7 @@ def shortcut_for(
         arms.means[arm] = mean
         return Line(pulls * mean, ceiling, rounds if index(state, arm, t, rng) > ceiling else 1)
 
-    return Shortcut(select, lead_line)
+    return select, lead_line
 
 
 def _ceiling_setter(index: Index[ArmsStateT]) -> Callable[[ArmsStateT, Ceilings, range, Generator], None]:
@@ -114,7 +109,6 @@ def _ceiling_setter(index: Index[ArmsStateT]) -> Callable[[ArmsStateT, Ceilings,
 
 def _leader_finder(index: Index[ArmsStateT]) -> Callable[[ArmsStateT, Ceilings, int, Generator], int]:
     def sure_leader(state: ArmsStateT, ceilings: Ceilings, t: int, rng: Generator) -> int:
-        """NO_ACTION if two arms are too close to tell."""
         best = int(ceilings.leader[0])
         first = index(state, best, t, rng)
         ceilings.leader_index[0] = first

@@ -71,8 +71,6 @@ class WrappedLog:
 
 
 def _changers(wrappers: Sequence[Wrapper], part: str) -> list[Wrapper]:
-    """Those that are known to change that part of a step, from the innermost on."""
-
     def changes(wrapper: Wrapper) -> bool:
         if part == "reward":
             return isinstance(wrapper, RewardWrapper | NormalizeReward)
@@ -155,8 +153,6 @@ class _Reader:
 
 
 class _Info(dict[str, Any]):
-    """A reset info whose summaries of the log are refused where they do not hold."""
-
     def __init__(self, info: Info, reader: _Reader, knows_sigma: bool) -> None:
         super().__init__(info)
         self._reader = reader

@@ -1,7 +1,4 @@
-"""ARRoW-CB of Zhang, Agarwal, Daumé, Langford and Negahban (ICML 2019), with exact ridge fits as its learners.
-
-`bandit/greedy.py` describes the rule. A learner with the weight λ discounts the log by 1 − λ.
-"""
+"""ARRoW-CB, as in `bandit/greedy.py`, with exact ridge fits as its learners. One of weight λ gives the log 1 − λ."""
 
 import math
 from dataclasses import dataclass
@@ -28,7 +25,6 @@ class LinArrowState(NamedTuple):
 
 
 def _greedy_arm(state: LinArrowState, learner: int, first: int) -> int:
-    """Ties go to the earliest from `first` on."""
     best = first
     largest = -math.inf
     for position in range(first, first + state.n_arms):
@@ -41,7 +37,6 @@ def _greedy_arm(state: LinArrowState, learner: int, first: int) -> int:
 
 
 def _select(state: LinArrowState, context: Floats, t: int, rng: Generator) -> int:
-    """The greedy arm of the learner that would have earned the most so far, or with the probability ε any arm."""
     set_context(state.fits, context)
     greedy = _greedy_arm(state, int(state.scores.argmax()), random_action(state.n_arms, rng))
     state.exploited_arm[0] = greedy

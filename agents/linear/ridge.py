@@ -1,6 +1,6 @@
 """Bayesian linear regressions of each arm's reward on the context, which differ in how far they trust the log.
 
-They regress r − c on the features z of `scaling.py`, where r is a reward and c is the baseline of `bandit/arms.py`. So
+They regress r − c on the features z of `Scaling`, where r is a reward and c is the baseline of `bandit/greedy.py`. So
 no choice depends on the unit or the zero of a feature or of the rewards. docs/agents/linear.md has the equations.
 
 A fit keeps a root S of its covariance SSᵀ, in units of the noise's variance, which Potter's rule updates in O(d²) for
@@ -13,14 +13,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agents.bandit.arms import Arms, Baseline, init_baseline, update_baseline
+from agents.bandit.arms import Arms
+from agents.bandit.greedy import Baseline, init_baseline, update_baseline
 from agents.core import Floats, Info
-from agents.linear.scaling import INTERCEPT, Scaling, extend_scaling, fit_scaling, init_scaling, scale
-from agents.matrices import add_multiple, add_outer, assign, dot, multiply, multiply_transposed
+from agents.matrices import add_multiple, add_outer, assign, dot, moments, multiply, multiply_transposed
 
 SCALING_ROWS = 128  # with no log, the scaling is fitted again each time that the rewards have doubled, up to so many
 MAX_BYTES = 2 * 10**9  # of an agent's matrices
 WORKING_MATRICES = 4  # per arm, while the log is fitted
+# A parameter's prior has the standard deviation of a reward's noise. So in units of that noise, these are the prior
+# standard deviations of the part of a mean reward that the context explains, and of the arm's intercept.
+SLOPES = 2.0
+INTERCEPT = 1.3
+ROUNDING = 1e-13  # values that differ by less than this share of their size count as equal
+TINY = 1e-60  # and so do those whose squares might underflow
+
+
+class Scaling(NamedTuple):
+    """z is (x − centres)·factors, followed by INTERCEPT, so that one prior suits a context in any units.
+
+    A factor is one over the geometric mean of the feature's standard deviation and range. By the first alone, a feature
+    that is nearly always 0 would count as much as any other. By the second alone, one outlier would hide a feature.
+    """
+
+    centres: Floats
+    factors: Floats  # 0 for a feature that has not yet varied
 
 
 class Trust(NamedTuple):
@@ -62,11 +79,12 @@ class Fits(NamedTuple):
 
 
 def set_context(fits: Fits, context: Floats) -> None:
-    scale(fits.scaling, context, fits.features)
+    scaling = fits.scaling
+    for feature in range(len(context)):  # the last of z is INTERCEPT already
+        fits.features[feature] = (context[feature] - scaling.centres[feature]) * scaling.factors[feature]
 
 
 def mean(fits: Fits, fit: int, arm: int) -> float:
-    """The predicted reward, c + z·θ."""
     shrinkage = 1 - dot(fits.unit_fits[fit, arm], fits.features)
     return float(dot(fits.reward_fits[fit, arm], fits.features) + shrinkage * fits.baseline.mean[0])
 
@@ -104,7 +122,6 @@ def learn(fits: Fits, context: Floats, arm: int, reward: float, weight: float) -
 
 
 def _start_again(fits: Fits, n_rows: int) -> None:
-    """Scale by the first rows, and fit all but the last of them."""
     early = fits.early
     fit_scaling(fits.scaling, early.contexts[:n_rows])
     for fit in range(len(fits.roots)):
@@ -191,9 +208,8 @@ def check_memory(info: Info, n_fits: int) -> None:
 
 
 def _offline_statistics(info: Info, arms: Arms) -> tuple[Scaling, Floats, Floats]:
-    """The scaling of the log's contexts, and Σzzᵀ and Σrz over each arm's rows."""
     n_features = info["n_features"]
-    scaling = init_scaling(n_features)
+    scaling = Scaling(np.zeros(n_features), np.zeros(n_features))
     grams = np.zeros((len(arms.pulls), n_features + 1, n_features + 1))
     moments = np.zeros((len(arms.pulls), n_features + 1))
     if arms.offline_counts.any():
@@ -209,3 +225,30 @@ def _offline_statistics(info: Info, arms: Arms) -> tuple[Scaling, Floats, Floats
             grams[arm] = features @ features.T
             moments[arm] = features @ rows.rewards[own]
     return scaling, grams, moments
+
+
+def fit_scaling(scaling: Scaling, contexts: Floats) -> None:
+    """Over these contexts, the variances of z then add up to SLOPES²."""
+    total_variance = 0.0
+    for feature in range(len(scaling.factors)):
+        mean, sd, extent = moments(contexts[:, feature])
+        varies = _exceeds_rounding(extent, mean)
+        scaling.centres[feature] = mean if varies else contexts[0, feature]
+        scaling.factors[feature] = 1 / math.sqrt(sd * extent) if varies else 0.0
+        total_variance += sd / extent if varies else 0.0
+    for feature in range(len(scaling.factors)):
+        if scaling.factors[feature] > 0:
+            scaling.factors[feature] *= SLOPES / math.sqrt(total_variance)
+
+
+def extend_scaling(scaling: Scaling, context: Floats) -> None:
+    """A feature that varies for the first time gets that change as its unit. Its z was 0 so far, so all fits hold."""
+    for feature in range(len(context)):
+        if scaling.factors[feature] == 0:
+            change = abs(context[feature] - scaling.centres[feature])
+            if _exceeds_rounding(change, scaling.centres[feature]):
+                scaling.factors[feature] = 1 / change
+
+
+def _exceeds_rounding(difference: float, size: float) -> bool:
+    return bool(difference > ROUNDING * abs(size) + TINY)

@@ -15,19 +15,8 @@ from numpy.random import Generator
 from agents.adapter import PolicyAgent, option
 from agents.bandit.arms import LogUse, init_arms
 from agents.core import Floats, Info, LogBelief, Policy, Transition, best_action, context_reader
-from agents.linear.ridge import (
-    Fits,
-    Trust,
-    check_memory,
-    deviance,
-    init_fits,
-    learn,
-    mean,
-    noise_variance,
-    set_context,
-    variance,
-)
-from agents.linear.scaling import INTERCEPT, SLOPES
+from agents.linear import ridge
+from agents.linear.ridge import INTERCEPT, SLOPES, Fits, Trust, mean, noise_variance, variance
 from agents.matrices import multiply
 
 CORRELATIONS = 1.0, 0.997, 0.97, 0.85, 0.5  # κ of each hypothesis of `auto-lin-ucb` under which the log informs
@@ -93,7 +82,6 @@ def _exposure(fits: Fits, arm: int) -> float:
 
 
 def _hypothesis(state: LinearState, place: int) -> tuple[Fits, int]:
-    """The fit that has this place in `odds`."""
     return (state.pooled, place) if place < len(state.pooled.roots) else (state.online, 0)
 
 
@@ -117,8 +105,8 @@ def mixture_index(state: LinearState, arm: int, rng: Generator) -> float:
 @cache
 def _largest_index(index: LinearIndex) -> Callable[[LinearState, Floats, int, Generator], int]:
     def select(state: LinearState, context: Floats, t: int, rng: Generator) -> int:
-        set_context(state.online, context)
-        set_context(state.pooled, context)
+        ridge.set_context(state.online, context)
+        ridge.set_context(state.pooled, context)
         for arm in range(len(state.indices)):
             state.indices[arm] = index(state, arm, rng)
         return best_action(state.indices, rng)
@@ -129,7 +117,7 @@ def _largest_index(index: LinearIndex) -> Callable[[LinearState, Floats, int, Ge
 def _update(state: LinearState, transition: Transition) -> None:
     for fits in (state.online, state.pooled):
         if len(fits.roots):
-            learn(fits, transition.observation, transition.action, transition.reward, 1.0)
+            ridge.learn(fits, transition.observation, transition.action, transition.reward, 1.0)
 
 
 def _update_with_odds(state: LinearState, transition: Transition) -> None:
@@ -138,14 +126,10 @@ def _update_with_odds(state: LinearState, transition: Transition) -> None:
     least = math.inf
     for place in range(len(state.odds)):
         fits, fit = _hypothesis(state, place)
-        state.odds[place] = deviance(fits, fit)
+        state.odds[place] = ridge.deviance(fits, fit)
         least = min(least, state.odds[place])
     for place in range(len(state.odds)):
         state.odds[place] = math.exp((least - state.odds[place]) / 2)
-
-
-def _indices(state: LinearState) -> Floats:
-    return state.indices
 
 
 def _init(offline_use: LogUse, correlations: Sequence[float], beta: float, info: Info, rng: Generator) -> LinearState:
@@ -154,9 +138,9 @@ def _init(offline_use: LogUse, correlations: Sequence[float], beta: float, info:
         arms.offline_counts[np.isinf(arms.bias_bound)] = 0
     pooled = [Trust(correlation) for correlation in correlations if arms.offline_counts.any()]
     online = [] if pooled and offline_use == "trusts" else [Trust(0.0)]
-    check_memory(info, len(pooled) + len(online))
-    online_fits = init_fits(info, init_arms(info, "ignores"), online)
-    pooled_fits = init_fits(info, arms, pooled)
+    ridge.check_memory(info, len(pooled) + len(online))
+    online_fits = ridge.init_fits(info, init_arms(info, "ignores"), online)
+    pooled_fits = ridge.init_fits(info, arms, pooled)
     online_fits.baseline.mean[:] = pooled_fits.baseline.mean  # until the first reward, only the log tells their level
     return LinearState(
         online=online_fits,
@@ -175,7 +159,7 @@ def _policy(index: LinearIndex, beta: float, offline_use: LogUse, *correlations:
         select=_largest_index(index),
         update=_update_with_odds if index is mixture_index else _update,
         reader=context_reader,
-        indices=_indices,
+        indices=lambda state: state.indices,
         reads_bound=offline_use == "bounds",
     )
 

@@ -3,8 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from agents.live.experiment import Experiment
-from agents.live.segments import readout
+from agents.live.experiment import Experiment, readout
 from agents.live.summary import ArmReadout, Readout
 
 if TYPE_CHECKING:

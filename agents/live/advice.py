@@ -138,7 +138,6 @@ def _quantile(weights: Floats, sds: Floats, coverage: float) -> Floats:
 
 
 def _drift_sizes(log: Log, sigma: float | None) -> dict[str, float]:
-    """The standard deviations by which all arms move together, and each by itself, from period to period."""
     means = log.period_totals / np.maximum(log.period_counts, 1)
     _, variances = _deviations_and_variances(log, sigma)
     noise = math.sqrt(np.average(variances.mean(axis=1), weights=log.counts))
@@ -148,8 +147,6 @@ def _drift_sizes(log: Log, sigma: float | None) -> dict[str, float]:
 
 
 class Saving(NamedTuple):
-    """Shares of the regret of ignoring the log, with a 95% confidence interval."""
-
     share: float
     low: float
     high: float
@@ -161,8 +158,6 @@ class Saving(NamedTuple):
 
 @dataclass
 class Advice:
-    """The options of `offline-bandit advise`, and its outcome."""
-
     log: Log
     bias_bound: BiasBound | None
     goal: str | None
@@ -277,7 +272,6 @@ class Advice:
 
 
 def _arms_within_noise(log: Log, sigma: float | None) -> list[str]:
-    """The log's best arm and those less than two standard errors behind it, if there are any."""
     logged = np.flatnonzero(log.counts)
     variances = _reward_variances(log, sigma)[logged] / log.counts[logged]
     means = log.means[logged]

@@ -1,7 +1,4 @@
-"""The winner, and the lifts with their confidence intervals. Both are always-valid, so any look is allowed.
-
-`agents/bandit/evidence.py` has the test's e-values. This file gives them contrasts within periods, and forecasts.
-"""
+"""The winner and the lifts, from the e-values of `bandit/evidence.py`. Both are always-valid: any look is allowed."""
 
 import math
 from collections.abc import Callable
@@ -46,7 +43,6 @@ class AnalysisSet:
 
     @property
     def control(self) -> int:
-        """The arm that lifts are measured from: the one given, else the one named control, else the first."""
         if self.settings.control:
             return self.arms.index(self.settings.control)
         return next((arm for arm, name in enumerate(self.arms) if name.casefold() == "control"), 0)
@@ -109,7 +105,6 @@ def contrast(statistics: Statistics, arm: int, sigma: float | None) -> Contrast[
 
 
 def winner_test(data: AnalysisSet, arm: int) -> Callable[[Contrast[Floats]], Flags]:
-    """The test of whether the arm's online contrasts, along their last axis, make it the winner."""
     forecasts = _forecasts(data)
     stake = evidence.stakes_of(forecasts)[arm]
     threshold = -math.log(data.level(data.online))

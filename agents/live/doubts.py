@@ -52,7 +52,6 @@ class Check(NamedTuple):
 
 
 def doubts_about_counts(data: AnalysisSet) -> list[str]:
-    """They come and go with the counts."""
     found = [check.of_counts(data) for check in CHECKS if check.of_counts and check.name not in data.settings.accept]
     return [doubt for doubt in found if doubt]
 
@@ -148,8 +147,7 @@ def _sample_ratio_mismatch(data: AnalysisSet) -> str | None:
         split = dict.fromkeys(data.arms, 1.0)
     remedy = "Find the cause, or correct or omit --split"
     counts = dict(zip(data.arms, data.pulled.sizes.tolist(), strict=True))
-    unplanned = [arm for arm in data.arms if counts[arm] and not split.get(arm)]
-    if unplanned:
+    if unplanned := [arm for arm in data.arms if counts[arm] and not split.get(arm)]:
         return f"{named(*unplanned)} had traffic, which --split does not plan for. {remedy}"
     planned = {arm: share for arm, share in split.items() if share and arm not in data.pulled.omitted_arms}
     observed = np.array([counts.get(arm, 0.0) for arm in planned])
@@ -209,7 +207,6 @@ def _change_of_lift(pair: Statistics, sigma: float | None, level: float, relativ
 
 
 def _lifts_by_period(pair: Statistics, sigma: float | None, relative: bool) -> tuple[list[str], Floats, Floats]:
-    """The periods that count, in order, with the first arm's lift in each and its precision."""
     counts = pair.counts
     means = pair.period_means
     shares = counts / counts.sum(axis=1, keepdims=True)
@@ -235,7 +232,6 @@ def _lifts_by_period(pair: Statistics, sigma: float | None, relative: bool) -> t
 
 
 def _lift_as_text(pair: Statistics, periods: list[str]) -> str:
-    """In percent, unless a mean is 0 or less."""
     part = pair.of_periods(np.isin(pair.periods, periods))
     own, rival = np.average(part.period_means, axis=0, weights=pair_weights(part.counts, 0)[:, 1])
     return f"{own / rival - 1:+.1%}" if min(own, rival) > 0 else f"{own - rival:+.3g}"
@@ -281,7 +277,6 @@ def _undermines(
 
 
 def _statistics_of(log: Log, data: AnalysisSet, split: Split | None = None) -> Statistics:
-    """With the values of any `split` as the periods."""
     whole = replace(Statistics.of(log, data.arms), binary=log.binary and data.online.binary)
     if split is None:
         return whole

@@ -1,4 +1,4 @@
-"""An experiment that runs on real traffic: a state, a lock around it, and the latest shares and verdict."""
+"""An experiment that runs on real traffic, with its latest shares and verdict, and the read-out of its log."""
 
 import hashlib
 import json
@@ -8,8 +8,10 @@ import secrets
 import threading
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from json.encoder import encode_basestring_ascii
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +24,9 @@ from agents.live.state import ExperimentState, load_state
 from agents.live.summary import Readout, make_readout
 from agents.storage import resolved_spec
 from offline_bandit_env import Log, read_log
-from offline_bandit_env.checks import MAX_COUNT, BiasBound, real_number, unknown_name, whole_number
+from offline_bandit_env.checks import MAX_COUNT, BiasBound, given_only, real_number, unknown_name, whole_number
 from offline_bandit_env.logs.log import goal_for
+from offline_bandit_env.logs.options import MAX_SEGMENTS, MisfitError, conditions
 from offline_bandit_env.logs.periods import day_of
 
 MANY_PERIODS = 50  # `record` checks once, at this many, whether they are too short
@@ -55,14 +58,6 @@ class Experiment:
         split: The planned shares, as "even" or a dict by arm name. A sample ratio mismatch then withholds the verdict.
         accept: The doubts that should not withhold the verdict, by the names that they give, such as "changing-lift".
         aim: What the shares seek: a quick "winner", or "reward", which is the default with an `agent` or a V.
-
-    Example:
-        >>> from agents.live import Experiment
-        >>> experiment = Experiment(arms=["control", "new"], name="checkout")
-        >>> experiment.record("control", successes=500, count=10_000)
-        >>> experiment.record("new", successes=700, count=10_000)
-        >>> experiment.winner(), round(experiment.readout().arms["new"].lift, 3)
-        ('new', 0.02)
     """
 
     _is_for_next = False  # that command has a check of its own
@@ -264,11 +259,7 @@ class Experiment:
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Experiment":
-        """Restore an experiment from JSON.
-
-        Args:
-            text: The output of `to_json`, from this or an earlier release.
-        """
+        """Restore an experiment from the `text` that `to_json` gave, in this or an earlier release."""
         experiment = cls.__new__(cls)
         experiment._start(load_state(text), process=None)  # noqa: SLF001 - our own instance, made without __init__
         return experiment
@@ -296,7 +287,6 @@ class Experiment:
         vars(self).pop("_data", None)
 
     def _check_logs(self, old: Log | None, new: Log | None) -> None:
-        """Warn of all doubts, and keep the one about a log's other columns, which are not stored."""
         data = self._data
         basis = new if data.pulled.sizes.any() or data.winner is None else old
         doubt = doubt_about_log(data, basis, self._is_for_next) if basis and basis.counts.any() else None
@@ -351,3 +341,58 @@ def _assign(shares: Mapping[str, float], salt: list[object], ticket: str | int) 
             winner = arm
             earliest = time
     return winner, weights[winner] / math.fsum(weights.values())
+
+
+def readout(
+    online_log: object,
+    offline_log: object = None,
+    *,
+    by: str | None = None,
+    reading: dict[str, Any] | None = None,
+    **settings: Any,
+) -> Readout:
+    """Analyse the log of an `Experiment`, and give each arm's lift with its confidence interval, and the verdict.
+
+    Args:
+        by: A column of the online file or frame. Arms are compared within its values, which each get a read-out too.
+        reading: Keyword arguments of `read_log`, for the online log.
+        **settings: Keyword arguments of `Experiment`, such as `control`, `goal` and `alpha`.
+    """
+    log = read_log(online_log, **(reading or {}) | given_only(by=by))
+    return segmented_readout(online_log, log, offline_log, by, **settings)
+
+
+def segmented_readout(source: object, log: Log, old: object, by: str | None, **settings: Any) -> Readout:
+    """As `readout`, for the `log` that was read from `source`. The segments share the significance level equally."""
+    whole = Experiment(old, online_log=log, **settings).readout()
+    if by is None:
+        return whole
+    from offline_bandit_env.logs.choices import values_of  # Polars is slow to load
+
+    reading: dict[str, Any] = {**log.detail.options, "by": None}
+    wanted = conditions(reading.pop("where", None))
+    values = values_of(source, by, wanted, reading.get("sheet"))
+    if len(values) > MAX_SEGMENTS:
+        raise ValueError(f"the column {by!r} has {len(values):,} values; the limit for --by is {MAX_SEGMENTS}")
+    shared: dict[str, Any] = {name: settings[name] for name in ("cap", "sigma", "accept", "window") if name in settings}
+    shared.update(arms=whole.arms, control=whole.control, goal=whole.goal)
+    segments = {}
+    for value in values:
+        with warnings.catch_warnings(action="ignore"):  # the whole log gave them, and doubts stay with each segment
+            try:
+                part = read_log(source, where=wanted | {by: [value]}, **reading)
+            except MisfitError as error:
+                if error.option != "since":
+                    raise
+                continue  # the segment has no rows in the periods kept
+            if part.counts.any() or value:  # a note below the table has no segment, and no pulls
+                segments[value or "(blank)"] = _segment_readout(part, whole, whole.alpha / len(values), shared)
+    return replace(whole, by=by, segments=segments)
+
+
+def _segment_readout(log: Log, whole: Readout, alpha: float, settings: dict[str, Any]) -> Readout:
+    """A segment that has no doubts of its own takes those of the whole experiment."""
+    experiment = Experiment(online_log=log, alpha=alpha, **settings)
+    if whole.doubts and not experiment.doubts:
+        experiment = Experiment(online_log=replace(log, doubts=whole.doubts), alpha=alpha, **settings)
+    return experiment.readout()

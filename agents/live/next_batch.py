@@ -25,8 +25,6 @@ from offline_bandit_env.logs.options import quoted
 
 
 class NextBatch(Experiment):
-    """An experiment that is started afresh from its logs for each batch, and explains its shares and its verdict."""
-
     _is_for_next = True
 
     def __init__(self, old: Log | None, new: Log | None, bias_bound: BiasBound | None, **keywords: Any) -> None:
@@ -83,7 +81,6 @@ class NextBatch(Experiment):
                 yield f"The totals favour {named(favoured)}, which had better periods, but {option} reverses the order."
 
     def _held_up(self) -> str | None:
-        """Says which arms with next to no traffic stand in the way of a verdict among the others."""
         pulls = dict(zip(self.arms, self._data.online.sizes, strict=True))
         strays = [arm for arm in pulls if pulls[arm] < STRAY_SHARE * max(pulls.values())]
         if not strays or len(pulls) - len(strays) < 2:
@@ -96,7 +93,6 @@ class NextBatch(Experiment):
         return f"No winner yet. The verdict is held up by {listed}. To leave that out, give --arms {kept}"
 
     def _out_of_reach(self) -> str | None:
-        """Says so if the shares starve an arm, and would bring no winner within the horizon."""
         data = self._data
         shares = np.array(list(self.probabilities().values()))
         if data.settings.aim != "reward" or shares.min() >= 0.5 / len(shares):
@@ -111,8 +107,7 @@ class NextBatch(Experiment):
             yield NO_BOUND
         if seeks_winner and self._has_bound:
             yield "with --aim winner, V bears on the verdict alone. The shares learn the drift from the log."
-        contradicted = self.contradicted_arms()
-        if contradicted:
+        if contradicted := self.contradicted_arms():
             effect = "" if seeks_winner else ", so the log of those arms is ignored. V may be too small for others too"
             yield f"the online rewards contradict V on {named(*contradicted)}{effect}."
 
@@ -125,8 +120,7 @@ def _belief_in_words(belief: LogBelief, log: Log, has_rewards: bool) -> str:
     drift = f"In it, an arm moves by about {own} against the others from one period to the next."
     if math.isnan(belief.common_drift):
         drift = "It was read as one period, so how far the arms drift is a guess."
-        time_columns = [split.heading for split in log.detail.splits if split.kind == "time"]
-        if time_columns:
+        if time_columns := [split.heading for split in log.detail.splits if split.kind == "time"]:
             drift += f" To measure that, give --period {quoted(time_columns[0])}."
     trust = f"with a probability of {probability_text(belief.trust)}"
     if not has_rewards:

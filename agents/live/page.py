@@ -9,9 +9,8 @@ from matplotlib.figure import Figure
 
 from agents.live.reports import is_proved_worse, readout_report
 from agents.live.summary import Readout, readout_rows
-from agents.reporting.exports import write_csv, write_page
 from agents.reporting.plots import COLOURS, add_legend, encode_figure, finish_axes, new_figure, shortened
-from agents.reporting.report import Note, Plot, Section
+from agents.reporting.report import Note, Plot, Section, write_csv, write_page
 from agents.reporting.wording import probability_text
 
 MAX_PLOTTED = 20  # the arms likeliest to be best

@@ -34,21 +34,13 @@ _TRAFFIC_LABELS = {"even": "An even split", "winner": "--aim winner, the default
 
 
 class Plan(NamedTuple):
-    """The number of batches that an experiment needs, as `plan` estimates it.
+    """The number of batches that an experiment needs, as `plan` estimates it."""
 
-    Attributes:
-        batches: The number by which half of the experiments have named the best arm as the winner.
-        batches_80: The number by which four in five have done so, which is a power of 80%.
-        batches_to_beat_control: The number by which half have shown that arm to beat the control.
-        reward_lost: The mean reward lost to the worse arms, until the verdict or the end of the simulation.
-        batches_simulated: The length of the simulation. With an `aim`, a number above that would exceed it is None.
-    """
-
-    batches: int | None
-    batches_80: int | None
-    batches_to_beat_control: int | None
-    reward_lost: float
-    batches_simulated: int
+    batches: int | None  #: The number by which half of the experiments have named the best arm as the winner.
+    batches_80: int | None  #: The number by which four in five have done so, which is a power of 80%.
+    batches_to_beat_control: int | None  #: The number by which half have shown that arm to beat the control.
+    reward_lost: float  #: The mean reward lost to the worse arms, until the verdict or the end of the simulation.
+    batches_simulated: int  #: The simulation's length. With an `aim`, a number above that would exceed it is None.
 
 
 def plan(

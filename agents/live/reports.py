@@ -32,12 +32,10 @@ def cap_in_words(cap: float | None) -> list[str]:
 
 
 def is_proved_worse(readout: Readout, arm: str) -> bool:
-    """Whether the arm's whole interval lies on the worse side of the control."""
     return readout.arms[arm].low > 0 if readout.goal == "min" else readout.arms[arm].high < 0
 
 
 def _strata(readout: Readout) -> str:
-    """What the arms are compared within, if anything."""
     strata = [("period", readout.periods), (str(readout.by), len(readout.segments))]
     return " and ".join(name for name, count in strata if count > 1)
 
@@ -80,7 +78,6 @@ def _lift_in_percent(readout: Readout, arm: str) -> str:
 
 
 def _decimals(readout: Readout, unit: float) -> int:
-    """Enough for the narrowest interval or, without one, for the largest mean."""
     arms = readout.arms.values()
     widths = [unit * (arm.high - arm.low) for arm in arms if arm.high > arm.low]
     means = [unit * abs(arm.mean) for arm in arms if arm.count and arm.mean]
@@ -139,14 +136,10 @@ def _grounds(readout: Readout, arm: str) -> str:
 
 
 def _change(readout: Readout, arm: str) -> Iterator[str]:
-    """From the control to another arm, if it has an interval: in percent, or else in the metric's own units."""
     lift, low, high = readout.relative_lifts[arm]
     form = ".1%"
     if math.isnan(low):
-        figures = readout.arms[arm]
-        lift = figures.lift
-        low = figures.low
-        high = figures.high
+        _, _, lift, low, high, _, _ = readout.arms[arm]
         form = ".3g"
     if arm != readout.control and not math.isnan(low):
         change = f"{abs(lift):{form}} {'higher' if lift > 0 else 'lower'} with “{arm}” than with “{readout.control}”"

@@ -36,7 +36,6 @@ class Settings(NamedTuple):
     guard: bool = True  # whether arms that the old log rules out still get some traffic
 
     def checked(self) -> "Settings":
-        """The same settings in their plain types, or an error that names the first bad one."""
         return self._replace(
             min_share=real_number("min_share", self.min_share, 0, 1),
             batch=whole_number("batch", self.batch, 1, MAX_HORIZON),
@@ -60,7 +59,6 @@ class Settings(NamedTuple):
 
 
 def aim_and_agent(aim: str | None, agent: str | None, has_log: bool, has_bound: bool) -> tuple[str, str]:
-    """What the shares seek, and the agent that sets them, where the user gave only one of the two or neither."""
     if agent is not None and parse_spec(agent)[0] == VERDICT_AGENT:
         return "winner", agent
     if aim is None:
@@ -104,8 +102,7 @@ def arms_in_play(arms: Iterable[str] | None, old: Log | None, new: Log | None) -
     logged = list(dict.fromkeys(offline + online))
     running = set(online if len(online) > 1 else logged)
     names = [arm for arm in logged if arm in running] if arms is None else distinct_names(arms)
-    unused = sorted(set(logged) - set(names))
-    if unused:
+    if unused := sorted(set(logged) - set(names)):
         source = "the new log" if arms is None else "the list of arms"
         warnings.warn(f"left out, as {source} lacks them: {named(*unused)}. See --arms (arms= in Python)", stacklevel=3)
     return names

@@ -30,7 +30,6 @@ FIRST_SHARE = 0.02  # of the traffic, split evenly, so that every arm appears in
 
 
 def live_agent(spec: str) -> PolicyAgent[Any]:
-    """The built-in agent of this name, or an error if it cannot resume from sufficient statistics."""
     if not isinstance(spec, str) or ":" in spec:
         raise ValueError(f"a live experiment takes the name of one built-in agent, not {spec!r}")
     name, options = parse_spec(spec)
@@ -41,7 +40,6 @@ def live_agent(spec: str) -> PolicyAgent[Any]:
 
 
 def next_shares(data: AnalysisSet, winner: int | None = None, least_slices: int = MIN_SLICES) -> Floats:
-    """Each arm's share of the next batch. A winner gets all that `min_share` leaves."""
     settings = data.settings
     if winner is not None:
         return with_floor(np.eye(1, len(data.arms), winner)[0], settings.min_share)
@@ -79,13 +77,11 @@ def _guard_floors(data: AnalysisSet, least_slices: int) -> Floats:
 
 
 def contradicted_arms(data: AnalysisSet) -> list[str]:
-    """The arms whose online mean lies clearly more than V from their offline mean."""
     state, _ = resume(AdaMinUCB(), data)
     return [name for arm, name in enumerate(data.arms) if contradicts_bound(state.arms, arm)]
 
 
 def belief_about_log(data: AnalysisSet) -> LogBelief | None:
-    """The posterior of `auto-ucb` about the old log's bias, or None if there is no log."""
     agent = live_agent(data.settings.agent)
     state, _ = resume(agent if isinstance(agent, AutoUCB) else AutoUCB(anytime=True), data)
     belief = belief_of(state)
@@ -95,14 +91,12 @@ def belief_about_log(data: AnalysisSet) -> LogBelief | None:
 
 
 def horizon_of(data: AnalysisSet) -> float:
-    """All the experiment's pulls, as they were given or are taken to be."""
     settings = data.settings
     played = float(data.online.sizes.sum() + settings.batch)
     return HORIZON_FACTOR * played if settings.horizon is None else max(settings.horizon, played)
 
 
 def resume(agent: PolicyAgent[ArmsStateT], data: AnalysisSet) -> tuple[ArmsStateT, Generator]:
-    """The state in which the online rewards would have left the agent."""
     rng = agent_generator(data.settings.seed)
     info = reset_info(data.offline, data.online, data.settings.sigma)
     state = agent.to_policy().init({**info, "bias_bound": data.bound, "horizon": horizon_of(data)}, rng)
@@ -148,7 +142,6 @@ def _planner(select: Select[ArmsStateT], defer: Callable[[ArmsStateT, int, float
 
 
 def with_floor(shares: Floats, floor: float | Floats) -> Floats:
-    """Raise every share to `floor`, at the cost of the others in proportion."""
     raised = np.zeros(len(shares), dtype=bool)
     while not raised.all():
         rest = shares[~raised].sum()

@@ -88,7 +88,6 @@ class ExperimentState:
     def of_logs(
         cls, settings: Settings, arms: list[str], old: Log | None, new: Log | None, bias_bound: BiasBound | None
     ) -> "ExperimentState":
-        """The state that an offline and an online log give, either of which may be missing."""
         offline = Statistics.of(capped(old, settings.cap), arms)
         online = Statistics.of(capped(new, settings.cap), arms)
         if isinstance(bias_bound, Mapping) and old:  # it may name arms of the log that are out of play
@@ -97,8 +96,7 @@ class ExperimentState:
         doubts = [doubt for log in (old, new) if log for doubt in log.doubts]
         salt: list[object] | None = [settings.seed, settings.name] if settings.name else None
         state = cls(settings, arms, offline, online, bound, doubts, salt)
-        described = new if new and new.arms else old or new
-        if described:
+        if described := new if new and new.arms else old or new:
             state.metric = _metric_of(described)
             state.pulls_are = described.detail.pulls_are
         if new and new.detail.open_pulls is not None:
@@ -120,7 +118,6 @@ class ExperimentState:
         return str(arm)
 
     def analysis_set(self) -> AnalysisSet:
-        """The counts as inference needs them, valid until the state changes."""
         in_play = np.array([arm not in self.removed for arm in self.arms])
         offline = self.offline.of_arms(in_play)
         pulled = self.online.of_arms(in_play)
@@ -210,7 +207,6 @@ class ExperimentState:
 
 
 def load_state(text: str | bytes) -> ExperimentState:
-    """The inverse of `dumps`, for a text of any release."""
     try:
         document = json.loads(text)
         check_format(document, EXPERIMENT_FORMAT, EXPERIMENT_VERSION)
@@ -224,7 +220,6 @@ def load_state(text: str | bytes) -> ExperimentState:
 
 
 def upgrade(document: dict[str, Any]) -> dict[str, Any]:
-    """Today's fields from a document of any version, with the agent, the aim and the keys that it was run with."""
     version = document["version"]
     if version == EXPERIMENT_VERSION:
         return document
@@ -281,7 +276,6 @@ def _day_numbers(periods: list[str]) -> list[int]:
     """Each period as a number of days, so that their differences can be compared with a window."""
     if all(period.isdecimal() for period in periods):
         return [int(period) for period in periods]
-    days = dates_of(periods)
-    if days:
+    if days := dates_of(periods):
         return [day.toordinal() for day in days]
     raise ValueError(f"with a window, every period must be a date, or every one a day's number; got {periods[-3:]!r}")

@@ -61,7 +61,6 @@ class Statistics:
 
     @property
     def period_names(self) -> list[str]:
-        """Each once, from the earliest on."""
         return sorted_by_time(list(dict.fromkeys(self.periods)))
 
     @property
@@ -72,11 +71,9 @@ class Statistics:
         return self.binary or not ((means < 0) | (means > 1) | (self.largest > 1) | too_wide).any()
 
     def shows_noise(self, sigma: float | None) -> bool:
-        """Whether the variance of a reward is given, or can be estimated on every arm."""
         return sigma is not None or not np.isnan(self.squares).any()
 
     def by_period(self, values: Floats) -> Floats:
-        """`values`, which has an entry for each row, added up for each of `period_names`."""
         places = {name: place for place, name in enumerate(self.period_names)}
         sums = np.zeros((len(places), *values.shape[1:]))
         np.add.at(sums, [places[name] for name in self.periods], values)
@@ -110,7 +107,6 @@ class Statistics:
         self.largest[arm] = np.maximum(self.largest[arm], largest)
 
     def add_late(self, period: str, arm: int, reward: float, count: int) -> None:
-        """So many pulls that were counted with a reward of 0 now have this one."""
         row = self._last_row(period) if period in self.periods else None
         if row is None or self.counts[row, arm] < count + (self.totals[row, arm] if self.binary else 0):
             raise ValueError(f"the arm has too few pulls in the period {period!r} that could still convert")
@@ -185,7 +181,6 @@ def noise_variances(samples: list[Statistics], sigma: float | None) -> Floats:
 
 
 def reset_info(offline: Statistics, online: Statistics, sigma: float | None) -> Info:
-    """What an env's `reset` would tell an agent about the old log and the rewards."""
     binary = offline.binary and online.binary
     in_time_order = are_in_time_order(offline.periods)
     recipe = Recipe(offline.counts.astype(np.int64), offline.period_means, "empirical", in_time_order=in_time_order)

@@ -28,24 +28,18 @@ class ArmReadout(NamedTuple):
     """The figures of one arm in a `Readout`, from the online rewards alone.
 
     A figure that cannot be known yet is NaN. So are the interval and the posterior figures while there is a doubt.
-
-    Attributes:
-        count: The number of rewards.
-        mean: Their mean.
-        lift: The arm's mean minus the control's, compared within periods, in the units of the reward.
-        low: The lower end of the lift's confidence interval, which holds at every look and for all arms at once.
-        high: The upper end of that interval.
-        chance_best: The posterior probability that this arm is the best. It is not the arm's share of the traffic.
-        expected_loss: The posterior mean of the reward that is lost per pull by choosing this arm over the best.
     """
 
+    #: The number of rewards.
     count: int  # type: ignore[assignment]
-    mean: float
-    lift: float
-    low: float
-    high: float
-    chance_best: float
-    expected_loss: float
+    mean: float  #: Their mean.
+    lift: float  #: The arm's mean minus the control's, compared within periods, in the units of the reward.
+    low: float  #: The lower end of the lift's confidence interval, which holds at every look and for all arms at once.
+    high: float  #: The upper end of that interval.
+    chance_best: (
+        float  #: The posterior probability that this arm is the best. It is not the arm's share of the traffic.
+    )
+    expected_loss: float  #: The posterior mean of the reward lost per pull by choosing this arm over the best.
 
 
 class Course(NamedTuple):
@@ -59,51 +53,30 @@ class Course(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Readout:
-    """Each arm's lift and the verdict so far. `goal`, `alpha` and `cap` are those of the `Experiment`.
+    """Each arm's lift and the verdict so far. `goal`, `alpha` and `cap` are those of the `Experiment`."""
 
-    Attributes:
-        arms: An `ArmReadout` per arm, by name.
-        control: The arm that lifts are measured from.
-        beats_control: The arms whose confidence interval for the lift lies wholly on the better side of 0.
-        winner: The arm that beats every other by the always-valid test, or None.
-        recommended: The winner, or else the arm to take if the choice cannot wait, by both logs together, or None.
-        more_traffic: About how many more pulls a winner would take on an even split, if the gaps are real, or None.
-        binary: Whether the rewards are 0 and 1.
-        periods: The number of periods in the analysis.
-        open_pulls: The number of pulls that are left out because their attribution window is still open.
-        log: A dict of what the offline log contributed, such as its "samples" and its "favourite" arm, or None.
-        adjusted_means: Each arm's estimated mean, had all arms run in the same periods.
-        chances_best_with_log: Each arm's posterior probability of being the best, given any offline log too.
-        relative_lifts: Each arm's lift as a share of the control's mean, with the fields `estimate`, `low` and `high`.
-        metric: The name of the reward, from the log's column headings.
-        pulls_are: What the counts count, such as "visitors" or "emails", from those headings too.
-        doubts: The problems that withhold the verdict. While there are any, no arm wins or beats the control.
-        by: The column that the analysis is stratified by, or None.
-        segments: A `Readout` for each value of that column.
-    """
-
-    arms: dict[str, ArmReadout]
-    control: str
-    beats_control: list[str]
-    winner: str | None
-    recommended: str | None
-    more_traffic: int | None
+    arms: dict[str, ArmReadout]  #: An `ArmReadout` per arm, by name.
+    control: str  #: The arm that lifts are measured from.
+    beats_control: list[str]  #: The arms whose lift has its whole confidence interval on the better side of 0.
+    winner: str | None  #: The arm that beats every other by the always-valid test, or None.
+    recommended: str | None  #: The winner, or else the arm to take now, by both logs together, or None.
+    more_traffic: int | None  #: About how many more pulls an even split needs for a winner, if the gaps are real.
     goal: str
     alpha: float
     cap: float | None
-    binary: bool
-    periods: int
-    open_pulls: int
-    log: dict[str, Any] | None
-    adjusted_means: dict[str, float]
-    chances_best_with_log: dict[str, float]
-    relative_lifts: dict[str, Interval[float]]
-    metric: str
-    pulls_are: str
-    doubts: tuple[str, ...]
+    binary: bool  #: Whether the rewards are 0 and 1.
+    periods: int  #: The number of periods in the analysis.
+    open_pulls: int  #: The number of pulls that are left out because their attribution window is still open.
+    log: dict[str, Any] | None  #: What any offline log contributed, such as its "samples" and "favourite" arm.
+    adjusted_means: dict[str, float]  #: Each arm's estimated mean, had all arms run in the same periods.
+    chances_best_with_log: dict[str, float]  #: Each arm's probability of being the best, given any offline log too.
+    relative_lifts: dict[str, Interval[float]]  #: Each lift over the control's mean: `estimate`, `low` and `high`.
+    metric: str  #: The name of the reward, from the log's column headings.
+    pulls_are: str  #: What the counts count, such as "visitors" or "emails", from those headings too.
+    doubts: tuple[str, ...]  #: What withholds the verdict. While there are any, no arm wins or beats the control.
     course: Course = field(repr=False)  # for the page
-    by: str | None = None
-    segments: dict[str, "Readout"] = field(default_factory=dict)
+    by: str | None = None  #: The column that the analysis is stratified by, or None.
+    segments: dict[str, "Readout"] = field(default_factory=dict)  #: One for each value of that column.
 
     def to_frame(self) -> "pl.DataFrame":
         """Return a Polars frame with a row per arm: of the whole experiment, whose "segment" is null, then of each."""
@@ -241,7 +214,6 @@ def _course(online: Statistics, control: int) -> Course:
 
 
 def _best_probabilities_and_losses(statistics: Statistics, sigma: float | None) -> tuple[Floats, Floats]:
-    """Both are among the arms that can be compared, and NaN for the others."""
     from scipy.special import betainc, ndtr  # slow to load
 
     sizes, means = statistics.adjusted()

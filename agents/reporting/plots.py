@@ -33,7 +33,6 @@ class _PaperFigure(Figure):
 
 
 def new_figure(width: float, height: float) -> Figure:
-    """An empty figure, sized in inches, that lays itself out and saves fonts fit for a paper."""
     return _PaperFigure(figsize=(width, height), layout="constrained")
 
 
@@ -63,7 +62,6 @@ def finish_axes(axes: Axes, title: str, x_label: str, y_label: str) -> None:
 
 
 def shortened(label: str, most: int = 40) -> str:
-    """With its middle left out, if it has more than `most` characters."""
     return label if len(label) <= most else f"{label[: most // 2 - 2]}…{label[-most // 2 - 1 :]}"
 
 

@@ -1,27 +1,31 @@
-"""A report of tables, notes and plots, rendered for a terminal, a notebook or a browser. Users' text stays text."""
+"""Reports for a terminal, a notebook or a browser, CSV files and progress. Users' text stays text."""
 
 import base64
+import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 from typing import Literal, TypeAlias
 
+import rich.progress
 import rich.table
 from rich import box
 from rich.console import Console
 from rich.text import Text
 
+from agents.storage import write_atomically
+
 UNLIMITED_WIDTH = 1000
 
 Style: TypeAlias = Literal["plain", "footnote", "verdict", "warning", "code"]
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @dataclass(frozen=True)
 class Note:
-    """A paragraph. Only HTML shows its style."""
-
     text: str
     style: Style = "plain"
 
@@ -39,8 +43,6 @@ class Table:
 
 @dataclass(frozen=True)
 class Plot:
-    """A figure that is drawn already. A terminal leaves it out."""
-
     description: str  # for those who cannot see it
     png: bytes
     caption: str = ""
@@ -65,7 +67,6 @@ class Report:
     warnings: Sequence[str] = ()
 
     def print(self, console: Console) -> None:
-        """Print all but the warnings, which a command sends to standard error."""
         if self.title:
             _print_line(console, self.title)
         for position, section in enumerate(self.sections):
@@ -82,7 +83,6 @@ class Report:
         return text.getvalue().rstrip()
 
     def html(self, whole_page: bool = False) -> str:
-        """As a fragment for a notebook, or as a self-contained page."""
         import jinja2  # most commands need no HTML
 
         templates = jinja2.Environment(loader=jinja2.PackageLoader("agents.reporting"), autoescape=True)
@@ -97,7 +97,6 @@ def notes(texts: Iterable[str], style: Style = "plain") -> list[Note]:
 
 
 def printable(text: str) -> str:
-    """With control characters spelled out, so that a terminal does not obey them."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
 
 
@@ -129,3 +128,52 @@ def _terminal_table(table: Table, columns: Sequence[int]) -> rich.table.Table:
         cells = [row.text] if isinstance(row, Note) else [row[column] for column in columns]
         shown.add_row(*(Text(printable(cell)) for cell in cells))
     return shown
+
+
+def write_page(path: Path, report: Report) -> None:
+    write_atomically(path, report.html(whole_page=True).encode())
+
+
+def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    """Save rows with a column for each of their keys, so that no cell is a formula."""
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
+    writer.writeheader()
+    writer.writerows({key: _csv_cell(value) for key, value in row.items()} for row in rows)
+    write_atomically(path, text.getvalue().encode())
+
+
+def _csv_cell(value: object) -> object:
+    if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS):
+        return f"'{value}"  # a spreadsheet would run it
+    return "" if value != value else value
+
+
+def csv_text(cell: str) -> str:
+    return cell[1:] if _csv_cell(cell[1:]) == cell else cell
+
+
+class Progress:
+    """A bar in a terminal; in a log file or a pipe, a line at each quarter."""
+
+    def __init__(self, total: int, description: str) -> None:
+        self._total = total
+        self._description = description
+        self._done = 0
+        self._console = Console(stderr=True)
+        self._bar = None
+        if self._console.is_terminal or self._console.is_jupyter:
+            self._bar = rich.progress.Progress(console=self._console, transient=True)
+            self._task = self._bar.add_task(description, total=total)
+            self._bar.start()
+
+    def reach(self, done: int) -> None:
+        if self._bar:
+            self._bar.update(self._task, completed=done)
+        elif 4 * done // self._total > 4 * self._done // self._total:
+            self._console.out(f"{self._description}: {done / self._total:.0%}", highlight=False)
+        self._done = done
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()

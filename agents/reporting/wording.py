@@ -18,12 +18,10 @@ def interval(low: float, high: float, text: Callable[[float], str]) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """As in "1 task" and "1,200 tasks"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def describe(settings: Mapping[str, object]) -> str:
-    """As in "horizon = 100, seed = 0"."""
     return ", ".join(f"{key} = {value}" for key, value in settings.items())
 
 
@@ -37,17 +35,14 @@ def describe_versions(versions: Mapping[str, str]) -> str:
 
 
 def named(*arms: str) -> str:
-    """Arms' names within a sentence. A long list is cut short."""
     return ", ".join(f"“{arm}”" for arm in arms[:10]) + (", …" if len(arms) > 10 else "")
 
 
 def quoted_arm(arm: str) -> str:
-    """As --arms takes a name that may hold a comma."""
     return '"{}"'.format(arm.replace('"', '""')) if {",", '"'} & set(arm) else arm
 
 
 def probability_text(probability: float) -> str:
-    """A whole percentage that never claims certainty."""
     if math.isnan(probability):
         return "n/a"
     if probability < 0.005:

@@ -1,10 +1,10 @@
-"""A trained Stable-Baselines3 model as an agent."""
+"""A trained Stable-Baselines3 model as an agent, and whether it is tested on the problem that it was trained on."""
 
 import copy
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import torch
@@ -17,11 +17,11 @@ from stable_baselines3.dqn.policies import DQNPolicy
 
 from agents.adapter import agent_generator
 from agents.core import Info
-from agents.rl.hindsight import ProblemArguments, problems_played_in, was_trained_on
 from agents.rl.networks import SharedArmPolicy, SharedArmQPolicy
 from offline_bandit_env.bandit.env import observation_space
 from offline_bandit_env.checks import Floats, Integers
-from offline_bandit_env.core import Observation, OfflineEnv
+from offline_bandit_env.core import Observation, OfflineEnv, Streams
+from offline_bandit_env.scenarios import ALL_SCENARIOS
 
 NOISE_AT_ONCE = 512  # numbers that an episode draws ahead
 _PLAYING = ("reset", "act", "update", "observe", "defer", "recommend")
@@ -29,6 +29,13 @@ MISSING_STATISTICS = (
     "this model was trained under VecNormalize, whose statistics are missing. If they scaled its observations, it may "
     "play no better than chance. Load them too: PPO.load(path, env=VecNormalize.load(statistics_path, envs))"
 )
+# The env arguments that state a problem's truth. A table is too large for that, and is known only as a built-in
+# scenario. Stored models hold these records, so a change here needs a new format version.
+ProblemArguments: TypeAlias = dict[str, object]
+
+TRUTH_ARGUMENTS = ("online_means", "online_parameters", "transitions", "rewards")  # an instance has them as attributes
+OWN_TABLE: ProblemArguments = {"scenario": None}
+DRAWS = 20  # a scenario that repeats no problem in so many is taken to draw a new one for each run
 
 
 class SB3Agent:
@@ -86,11 +93,9 @@ class SB3Agent:
         return all(methods) and not vars(self).keys() & set(_PLAYING)
 
     def hindsight_on(self, env: OfflineEnv) -> bool | None:
-        """Whether it was trained on this very problem, or None if that is unknown."""
         return self._trained_arms == len(env.problem_spec.action_names) and was_trained_on(self.trained_on, env)
 
     def note_on(self, env: OfflineEnv) -> str | None:
-        """For a benchmark's tables: the sizes that it was trained with, where they are not the env's."""
         sizes = []
         if self._trained_arms != len(env.problem_spec.action_names):
             sizes.append(f"K = {self._trained_arms:,}")
@@ -244,3 +249,47 @@ def one_thread() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(threads)
+
+
+def problems_of(env: OfflineEnv) -> list[ProblemArguments] | None:
+    """The env's one problem; none if each run has a new one, and None if it draws from among a few."""
+    return _problems_drawn(lambda streams: env.draw_problem(streams).instance, env.given_arguments)
+
+
+def problems_played_in(envs: VecEnv) -> list[ProblemArguments] | None:
+    given = envs.get_attr("given_arguments")
+    drawn = _problems_drawn(lambda streams: envs.env_method("draw_problem", streams, indices=0)[0].instance, given[0])
+    return None if drawn is None else [*drawn, *map(_arguments_of, envs.get_attr("instance"), given)]
+
+
+def was_trained_on(trained_on: list[ProblemArguments] | None, env: OfflineEnv) -> bool | None:
+    tested = problems_of(env)
+    if tested == []:
+        return False
+    if tested is None or trained_on is None:
+        return None
+    (problem,) = tested
+    if problem != OWN_TABLE and problem in trained_on:
+        return True
+    # A user's table may share rows with any other.
+    tables = [trained for trained in trained_on if "scenario" in trained]
+    may_overlap = "scenario" in problem and tables and OWN_TABLE in (problem, *tables)
+    return None if may_overlap else False
+
+
+def _problems_drawn(draw: Callable[[Streams], object], given: Mapping[str, object]) -> list[ProblemArguments] | None:
+    distinct: list[ProblemArguments] = []
+    for seed in range(DRAWS):
+        problem = _arguments_of(draw(Streams.of(seed)), given)
+        if problem not in distinct:
+            distinct.append(problem)
+    if len(distinct) == DRAWS:
+        return []
+    return distinct if len(distinct) == 1 else None
+
+
+def _arguments_of(instance: object, given: Mapping[str, object]) -> ProblemArguments:
+    arrays = {name: getattr(instance, name, None) for name in TRUTH_ARGUMENTS}
+    truth: ProblemArguments = {name: array.tolist() for name, array in arrays.items() if array is not None}
+    scenario = str(given.get("scenario"))
+    return truth or ({"scenario": scenario} if scenario in ALL_SCENARIOS else OWN_TABLE)

@@ -1,4 +1,4 @@
-"""The ways in which a model of Stable-Baselines3 learns from a log."""
+"""The ways in which a model of Stable-Baselines3 learns from a log, or takes turns with a rival that has."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,16 +8,19 @@ import torch
 from gymnasium.spaces import Discrete
 from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.vec_env import VecNormalize
 from torch import Tensor
 
+from agents.chooser import LogChooser
 from offline_bandit_env import Transitions
 from offline_bandit_env.data import rows_of
 
 CLONING_RATE = 0.01  # which falls to 0
 HELD_OUT = 10  # one row in so many
 PREDICTED = 0.85  # a clone with this share of the error of the best constant action has found a policy
+RESTING_SHARE = 4  # while a rival that learns is acting, the model gets one gradient step in so many
 
 
 class BalancedBuffer(ReplayBuffer):
@@ -46,7 +49,6 @@ def fill(buffer: ReplayBuffer, log: Transitions) -> None:
 
 
 def pretrain(model: DQN | SAC, log: Transitions, steps: int) -> ReplayBuffer:
-    """Put the log in the model's buffer, train on it, and return that buffer."""
     assert model.replay_buffer is not None
     fill(model.replay_buffer, replace(log, actions=_own_actions(model, log)))
     train_offline(model, steps)
@@ -104,3 +106,57 @@ def _cloning_loss(model: DQN | SAC | PPO, observations: Tensor, actions: Tensor)
 def _own_actions(model: DQN | SAC | PPO, log: Transitions) -> np.ndarray:
     """SAC keeps its actions between −1 and 1."""
     return model.policy.scale_action(log.actions) if isinstance(model, SAC) else np.asarray(log.actions)
+
+
+class WithRival(OffPolicyAlgorithm):
+    """For `log=auto`. It learns from every step, whoever takes it. The two share the gradient steps of one model."""
+
+    def set_rival(self, rival: DQN | SAC, log: Transitions, learns: bool) -> None:
+        """One that `learns` draws half of each batch from the log in its buffer, and half from the online steps."""
+        self._rival = rival
+        self._chooser = LogChooser(log)
+        self._rival_learns = learns
+        self._calls_of_train = 0
+        if isinstance(rival, DQN):
+            rival.exploration_rate = rival.exploration_final_eps
+        if learns:
+            assert self.replay_buffer is not None
+            assert rival.replay_buffer is not None
+            rival.replay_buffer = BalancedBuffer(self.replay_buffer, rival.replay_buffer)
+
+    def predict(self, observation: Any, *arguments: Any, **options: Any) -> Any:
+        if self._chooser.follows_log:
+            return self._rival.predict(observation, deterministic=not self._rival_learns)
+        return super().predict(observation, *arguments, **options)
+
+    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
+        self._calls_of_train += 1
+        if self._rival_learns and self._chooser.follows_log and self._calls_of_train % RESTING_SHARE:
+            vars(self._rival)["_current_progress_remaining"] = self._current_progress_remaining  # sets its rate
+            train_offline(self._rival, gradient_steps)
+        else:
+            super().train(gradient_steps, batch_size)
+
+    def _store_transition(
+        self, buffer: ReplayBuffer, action: np.ndarray, new_obs: Any, reward: np.ndarray, dones: np.ndarray, infos: Any
+    ) -> None:
+        super()._store_transition(buffer, action, new_obs, reward, dones, infos)
+        truncated = infos[0]["TimeLimit.truncated"]
+        self._chooser.observe(reward[0], dones[0] and not truncated, truncated)
+
+
+class DQNWithRival(WithRival, DQN):
+    """Its exploration begins again when the log is first contradicted."""
+
+    _restart: float | None = None  # the share of the run that had then passed
+
+    def _on_step(self) -> None:
+        super()._on_step()
+        if self._restart is None and self._chooser.is_contradicted:
+            self._restart = 1 - self._current_progress_remaining
+        remaining = self._current_progress_remaining + (self._restart or 0)
+        self.exploration_rate = self.exploration_schedule(remaining)
+
+
+class SACWithRival(WithRival, SAC):
+    """Its own entropy term keeps it exploring."""

@@ -16,9 +16,9 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import LinearSchedule
 
 from agents.adapter import check_option, check_options, option
-from agents.learners import Learner
+from agents.custom import Learner
 from agents.rl import from_log
-from agents.rl.auto import DQNWithRival, SACWithRival, WithRival
+from agents.rl.from_log import DQNWithRival, SACWithRival, WithRival
 from agents.rl.reward_scale import control_scale, reward_scale, sample_size
 from offline_bandit_env import Transitions
 from offline_bandit_env.checks import given_only, unknown_name, whole_number
@@ -33,8 +33,6 @@ OFF_POLICY_USES = ("ignore", "prefill", "finetune", "balanced", "auto")
 
 
 class _Problem(NamedTuple):
-    """What is left of a run, with rewards of a size that suits a network."""
-
     env: GymEnv
     steps: int
     log: Transitions | None  # None if it is of no use
@@ -121,7 +119,6 @@ class NetworkLearner(Learner):
         model.learn(problem.steps)
 
     def _rival(self, log: Transitions, may_clone: bool, new_model: Callable[[], DQN | SAC]) -> tuple[DQN | SAC, bool]:
-        """The policy from the log, and whether it goes on learning."""
         # Where a log has the steps of a policy, they show too little of the other actions for their values.
         if may_clone and from_log.finds_policy(clone := new_model(), log, self.offline_steps):
             return clone, False
@@ -214,7 +211,6 @@ class OffPolicyLearner(NetworkLearner):
         self._check(OFF_POLICY_USES)
 
     def learn(self, env: GymEnv, steps: int, seed: int) -> None:
-        """As that learner does. With None, the learning rate is its own."""
         learner = SACLearner if isinstance(env.action_space, spaces.Box) else DQNLearner
         learner(**given_only(**vars(self))).learn(env, steps, seed)
 

@@ -1,7 +1,4 @@
-"""Networks that treat the arms alike, and so cannot learn that one position is the best.
-
-Saved folders hold these layers by name: a change here needs a new format version.
-"""
+"""Networks that treat the arms alike. Saved models name these layers, so a change needs a new format version."""
 
 import torch
 from stable_baselines3.common.policies import ActorCriticPolicy

@@ -15,8 +15,6 @@ NOISY_RANGE = 16  # in a range of at most so many σ, a penalty hides no differe
 
 
 class RewardScale(NamedTuple):
-    """Takes `centre` to 0 and `unit` to 1, and counts no reward as below `floor`."""
-
     centre: float
     unit: float
     floor: float = -math.inf
@@ -26,7 +24,6 @@ class RewardScale(NamedTuple):
 
 
 def sample_size(info: Info) -> int:
-    """The random steps that the scale needs where there is no log."""
     if info["kind"] != "mdp":
         return 0 if info.get("reward_law") == "bernoulli" else 10
     return 100 if np.ptp(info["reward_range"]) > NOISY_RANGE * info["sigma"] else 0

@@ -1,7 +1,4 @@
-"""Train a baseline on a family of instances, and load the folder that this leaves.
-
-The folder has model.json and weights.npz, neither of which can hold code.
-"""
+"""Train a baseline on a family of instances, and load the folder that this leaves, in which no file holds code."""
 
 import copy
 import io
@@ -26,8 +23,7 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.utils import ConstantSchedule, LinearSchedule
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor
 
-from agents.rl.agent import SB3Agent, one_thread
-from agents.rl.hindsight import problems_of
+from agents.rl.agent import SB3Agent, one_thread, problems_of
 from agents.rl.networks import SharedArmPolicy, SharedArmQPolicy
 from agents.storage import check_format, find_latest, new_run_folder, to_json, write_atomically
 from offline_bandit_env.bandit.env import observation_space
@@ -60,28 +56,16 @@ ALGORITHMS: dict[str, tuple[type[BaseAlgorithm], type[BasePolicy]]] = {
 # A reward's noise is several times the gaps between arms. A short credit window (γ and λ) keeps the noise
 # of later rounds out of each estimate, and a decaying learning rate averages out the rest.
 _SHARED_SETTINGS: dict[str, Any] = {"gamma": 0.9, "learning_rate": LinearSchedule(2e-3, 0.0, 1.0)}
+_PPO_UPDATES = {"n_steps": 32, "batch_size": 512, "n_epochs": 2, "normalize_advantage": False}
+_DQN_UPDATES = {"batch_size": 512, "train_freq": 2, "learning_starts": 2_000, "target_update_interval": 5_000}
 _SETTINGS: dict[str, dict[str, Any]] = {
-    "ppo": {
-        "gae_lambda": 0.3,
-        "n_steps": 32,
-        "batch_size": 512,
-        "n_epochs": 2,
-        "ent_coef": 0.02,  # with less, some seeds stop exploring early and stay greedy
-        "normalize_advantage": False,
-    },
+    "ppo": {"gae_lambda": 0.3, "ent_coef": 0.02, **_PPO_UPDATES},  # with less entropy, some seeds stay greedy
     "a2c": {"gae_lambda": 0.3, "n_steps": 8, "ent_coef": 0.003},
-    "dqn": {
-        "batch_size": 512,
-        "train_freq": 2,
-        "learning_starts": 2_000,
-        "target_update_interval": 5_000,
-        "exploration_fraction": 0.3,
-    },
+    "dqn": {"exploration_fraction": 0.3, **_DQN_UPDATES},
 }
 
 
 def _policy_class(algorithm: str, network: str) -> type[BasePolicy]:
-    """The class of the algorithm's "shared" or "mlp" network, or an error for an unknown name."""
     if algorithm not in ALGORITHMS:
         raise unknown_name("algorithm", algorithm, ALGORITHMS)
     model_class, shared = ALGORITHMS[algorithm]
@@ -162,7 +146,6 @@ class Training:
         write_atomically(self.folder / DESCRIPTION, to_json(stored).encode())
 
     def _evaluate(self) -> float:
-        """Mean regret on the same held-out episodes each time, played side by side."""
         episodes = int(np.clip(EVALUATION_ROUNDS // self._env.horizon, 4, 200))
         envs = DummyVecEnv([partial(copy.copy, self._env)] * episodes)
         seeds = envs.seed(FIRST_EVALUATION_SEED)
@@ -179,11 +162,7 @@ def _in_units_of_sigma(env: OfflineEnv) -> GymEnv:
 
 
 class RegretCallback(BaseCallback):
-    """A Stable-Baselines3 callback that logs "rollout/regret", the mean of the episodes since the last log entry.
-
-    Args:
-        verbose: The verbosity level that every Stable-Baselines3 callback takes. This one prints nothing itself.
-    """
+    """A Stable-Baselines3 callback that logs "rollout/regret", the mean since the last entry. It ignores `verbose`."""
 
     def _on_step(self) -> bool:
         for done, info in zip(self.locals["dones"], self.locals["infos"], strict=True):

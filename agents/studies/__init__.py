@@ -8,13 +8,5 @@ from agents.studies.suite import run_suite
 from agents.studies.tuning import Tuning
 
 __all__ = [
-    "Aggregate",
-    "Score",
-    "Statistic",
-    "StudyResult",
-    "SuiteResult",
-    "Tuning",
-    "load_study",
-    "load_sweep",
-    "run_suite",
-]
+    "Aggregate", "Score", "Statistic", "StudyResult", "SuiteResult", "Tuning", "load_study", "load_sweep", "run_suite",
+]  # fmt: skip

@@ -34,21 +34,14 @@ class Statistic(float):
 
 
 class Aggregate(NamedTuple):
-    """An agent's regret over all tasks, as a share of the reference's.
+    """An agent's regret over all tasks, as a share of the reference's."""
 
-    Attributes:
-        mean: The mean of the tasks' mean shares.
-        iqm: The interquartile mean, which is that of the middle half of all runs' shares.
-        median: The median of the tasks' mean shares.
-    """
-
-    mean: Statistic
-    iqm: Statistic
-    median: Statistic
+    mean: Statistic  #: The mean of the tasks' mean shares.
+    iqm: Statistic  #: The interquartile mean, which is that of the middle half of all runs' shares.
+    median: Statistic  #: The median of the tasks' mean shares.
 
 
 def shares_of(regret: Floats, reference: Floats) -> Floats:
-    """NaN where a resampled reference has no regret."""
     unit = reference.mean(axis=-1, keepdims=True)
     return regret / np.where(unit > 0, unit, math.nan)
 
@@ -62,7 +55,6 @@ def aggregates_of(regret: Floats, reference: Floats) -> Floats:
 
 
 def probability_of_less(regret: Floats, rival: Floats) -> Floats:
-    """By the statistic of Mann and Whitney on each task."""
     pairs_won = scipy.stats.mannwhitneyu(rival, regret, axis=-1, method="asymptotic").statistic
     return np.asarray(pairs_won.mean(axis=-1) / regret.shape[-1] ** 2)
 

@@ -9,9 +9,8 @@ from agents.benchmark.records import Entry, Runs, estimate
 from agents.benchmark.runner import Study
 from agents.benchmark.store import write_runs
 from agents.benchmark.tensorboard import write_cells
-from agents.reporting.exports import write_page
 from agents.reporting.plots import add_legend, encode_figure, finish_axes, new_figure
-from agents.reporting.report import Note, Plot, Report, Section, Table, notes
+from agents.reporting.report import Note, Plot, Report, Section, Table, notes, write_page
 from agents.storage import write_atomically
 from offline_bandit_env.scenarios import make_env
 

@@ -9,21 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from agents.benchmark import tables
-from agents.benchmark.latex import MARKS, latex_estimate, latex_names, latex_regret_table
+from agents.benchmark.latex import MARKS, latex_estimate, latex_names, latex_regret_table, latex_table, latex_text
 from agents.benchmark.pages import PlotFolder, how_to_read, how_to_repeat, pulls_sections
 from agents.benchmark.plots import CURVE_TITLES, METRIC_TITLES, curve_figure, curve_names
 from agents.benchmark.records import Entry, entry_rows
-from agents.reporting.exports import latex_table, latex_text, write_csv, write_page
-from agents.reporting.report import Block, Note, Report, Section, Table, notes
+from agents.reporting.report import Block, Note, Report, Section, Table, notes, write_csv, write_page
 from agents.reporting.wording import WHAT_REGRET_IS, describe, describe_versions, interval, number
 from agents.storage import write_atomically
 from agents.studies.aggregates import STATISTICS
-from agents.studies.plots import (
-    aggregates_figure,
-    improvement_figure,
-    tasks_figure,
-    trend_figures,
-)
+from agents.studies.plots import aggregates_figure, improvement_figure, tasks_figure, trend_figures
 from agents.studies.result import StudyResult, aggregates_section, marked, tuning_section, what_is_aggregated
 from agents.studies.scores import SuiteResult, suite_report, task_rows
 from agents.studies.store import write_study
@@ -80,15 +74,11 @@ def _study_sections(study: StudyResult, plots: PlotFolder) -> Iterator[Section]:
         blocks = list(section.blocks)
         if study.ranking:
             best = next(iter(study.ranking))
-            blocks += [
-                plots.add(
-                    "aggregates", "Each agent's mean, IQM and median", aggregates_figure(study.ranking, study.metric)
-                ),
-                plots.add("profiles", "Performance profiles", study.plot_profiles()),
-                plots.add(
-                    "improvement", "The probability of improvement", improvement_figure(best, study.improvements)
-                ),
-            ]
+            aggregates = aggregates_figure(study.ranking, study.metric)
+            improvement = improvement_figure(best, study.improvements)
+            blocks.append(plots.add("aggregates", "Each agent's mean, IQM and median", aggregates))
+            blocks.append(plots.add("profiles", "Performance profiles", study.plot_profiles()))
+            blocks.append(plots.add("improvement", "The probability of improvement", improvement))
         yield Section(section.heading, blocks)
     for section in tuning_section(study):
         rows: list[list[str] | Note] = []
@@ -109,7 +99,7 @@ def _write_tables(folder: Path, study: StudyResult, table_of_tasks: str, remarks
 
 
 def _latex_tuning(study: StudyResult, held_out: str) -> list[str]:
-    names = dict(zip(study.labels, latex_names(study.labels)[0], strict=True))
+    names = latex_names(study.labels)[0]
     chosen = [f"{names[label]}, {latex_text(describe(tuning.chosen))}" for label, tuning in study.tuning.items()]
     return [f"Tuned on other {held_out}: {'; '.join(chosen)}."] if chosen else []
 
@@ -119,18 +109,18 @@ def _latex_scores(result: SuiteResult, title: str, remarks: Sequence[str]) -> st
     scores = result.scores
     best = next(iter(scores))
     rows = [["Agent", "Score", r"95\% interval"]]
-    for name, label in zip(names, result.labels, strict=True):
+    for label, name in names.items():
         ratio, low, high = scores[label]
         score = latex_estimate(ratio, math.nan, 1, ratio == scores[best].ratio, result.compare(label, best).low <= 0)
         rows.append([name + marked(result, label), score, interval(low, high, "${:.2f}$".format)])
-    reference = names[result.labels.index(result.reference)]
+    reference = names[result.reference]
     method = f"Total regret as a share of that of {reference}, with a jackknife over problems. Lower is better."
     return latex_table(rows, 1, [f"{latex_text(title)}.", method, MARKS, *left_out, *remarks])
 
 
 def _latex_aggregates(study: StudyResult, remarks: Sequence[str]) -> str:
     names, left_out = latex_names(study.labels)
-    rows = [[name + marked(study, label)] for name, label in zip(names, study.labels, strict=True)]
+    rows = [[name + marked(study, label)] for label, name in names.items()]
     differences = cache(study.differences)
     for column in range(len(STATISTICS)):
         values = {label: study.ranking[label][column] for label in study.labels}

@@ -82,7 +82,6 @@ class Reproduction:
         return {"regret": rows, "claims": [claim._asdict() for claim in _claims(self._results, self._pair)]}
 
     def report(self) -> Report:
-        """The mean regrets beside the theorems' bounds, and each claim with its evidence."""
         rows = []
         for setting, result in self._results.items():
             regrets = [f"{mean:,.1f} ± {high - mean:.1f}" for mean, _, _, high in map(estimate, result.regret.values())]
@@ -191,7 +190,6 @@ def _figures(results: dict[Setting, Runs], pair: dict[str, Runs]) -> Iterator[tu
 
 
 def _draw_trend(axes: Axes, x: Sequence[float], results: Sequence[Runs], agents: Iterable[str]) -> dict[str, Line2D]:
-    """Final regret against a setting, where `results[i]` was run at `x[i]`."""
     lines = {}
     for position, agent in enumerate(agents):
         band = np.array([[edge[-1] for edge in result.curve(agent)] for result in results]).T

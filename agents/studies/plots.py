@@ -55,7 +55,6 @@ def improvement_figure(best: str, improvements: Mapping[str, Statistic]) -> Figu
 
 
 def profiles_figure(shares: Mapping[str, Floats], profile: Callable[[str, Floats], Floats], goal: str) -> Figure:
-    """Performance profiles, in which a higher curve is better."""
     ends = np.quantile(list(shares.values()), [0.02, 0.98], axis=(1, 2))
     lowest = np.clip(ends.min(), 1 / EDGE, 0.5)
     highest = np.clip(ends.max(), 2, EDGE)
@@ -74,7 +73,6 @@ def profiles_figure(shares: Mapping[str, Floats], profile: Callable[[str, Floats
 
 
 def tasks_figure(regret: Mapping[str, Floats], reference: str, scores: Mapping[str, Sequence[float]]) -> Figure:
-    """A dot for each task and agent, and each agent's score with the two ends of its interval."""
     base = regret[reference]
     agents = [agent for agent in scores if agent != reference] or [reference]
     figure = column_figure(0.7 + 0.45 * len(agents))
@@ -99,7 +97,6 @@ def _draw_intervals(axes: Axes, statistics: Sequence[Statistic], rows: ArrayLike
 
 
 def _finish_rows(axes: Axes, labels: Sequence[str], level: float, x_label: str) -> None:
-    """With a row for each label from the top, and a line where an agent is level with its rival."""
     axes.axvline(level, color="0.3", linewidth=1, zorder=1)
     axes.set_yticks(range(len(labels)), [shortened(label, 22) for label in labels], parse_math=False)
     axes.set_ylim(len(labels) - 0.5, -0.5)
@@ -116,7 +113,6 @@ def _log_shares(axes: Axes, lowest: float, highest: float) -> None:
 
 
 def trend_figures(entries: Sequence[Entry], key: str) -> Iterator[tuple[Figure, str]]:
-    """A figure and its caption for each choice of the other settings, or one for their mean if those are many."""
     by_others: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
         by_others[describe({other: value for other, value in entry.swept.items() if other != key})].append(entry)

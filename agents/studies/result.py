@@ -12,15 +12,8 @@ from agents.benchmark.records import Entry, shared_goal
 from agents.benchmark.tables import HINDSIGHT_MARKS
 from agents.reporting.report import Report, Section, Table, notes
 from agents.reporting.wording import counted, describe
-from agents.studies.aggregates import (
-    STATISTICS,
-    Aggregate,
-    Statistic,
-    aggregates_of,
-    bootstrap,
-    probability_of_less,
-    shares_of,
-)
+from agents.studies import aggregates
+from agents.studies.aggregates import STATISTICS, Aggregate, Statistic, aggregates_of, shares_of
 from agents.studies.tuning import Tuning
 from offline_bandit_env.checks import Floats, unknown_name
 
@@ -50,23 +43,17 @@ class StudyResult:
         return {label: shares_of(self._regret(label), self._regret(self.reference)).T for label in self.labels}
 
     def aggregate(self, label: str) -> Aggregate:
-        """Return the mean, the interquartile mean and the median of an agent's `shares`, with their intervals.
-
-        Args:
-            label: The agent's label.
-        """
+        """Return the mean, the interquartile mean and the median of the `shares` of a `label`, with their intervals."""
         floor = 0.0 if self._regret(label).min() >= 0 else -math.inf
         band = self._bootstrap(aggregates_of, label, self.reference).clip(floor)
         return Aggregate(*(Statistic(*ends) for ends in band.T))
 
     def probability_of_improvement(self, agent: str, other: str) -> Statistic:
-        """Return the probability that a run of one agent has less regret than any one run of another, on a random task.
+        """Return the probability that a run of `agent` has less regret than one of `other`, on a random task.
 
-        Args:
-            agent: The label of the agent that is to improve. A tie counts as half.
-            other: The label of its rival.
+        Both are labels. A tie counts as half.
         """
-        probability, low, high = self._bootstrap(probability_of_less, agent, other).clip(0, 1)
+        probability, low, high = self._bootstrap(aggregates.probability_of_less, agent, other).clip(0, 1)
         # Resampling finds no doubt in runs that were all won, so that case has the bound of Clopper and Pearson.
         surest = 0.025 ** (1 / (self.runs * len({entry.result.seeds[0] for entry in self.compared})))
         return Statistic(probability, np.minimum(low, surest), np.maximum(high, 1 - surest))
@@ -78,8 +65,6 @@ class StudyResult:
         return profiles_figure(self.shares, self._profile, self.metric)
 
     def _profile(self, label: str, thresholds: Floats) -> Floats:
-        """The fraction of the agent's runs within each threshold, and the two ends of its band."""
-
         def fractions(regret: Floats, reference: Floats) -> Floats:
             shares = shares_of(regret, reference)
             return np.array([(shares <= threshold).mean(axis=(-2, -1)) for threshold in thresholds])
@@ -94,14 +79,12 @@ class StudyResult:
 
     @cached_property
     def ranking(self) -> dict[str, Aggregate]:
-        """The lowest mean first. It is empty if there is nothing to compare."""
         if len(self.labels) < 2 or not self.compared:
             return {}
         return dict(sorted(((label, self.aggregate(label)) for label in self.labels), key=lambda pair: pair[1].mean))
 
     @cached_property
     def improvements(self) -> dict[str, Statistic]:
-        """The probability that the first of the `ranking` improves on each of the others."""
         best, *others = self.ranking
         return {label: self.probability_of_improvement(best, label) for label in others}
 
@@ -116,7 +99,6 @@ class StudyResult:
 
     @cached_property
     def compared(self) -> list[Entry]:
-        """The tasks on which there is a share."""
         if self.metric == "mean_return":
             return []
         return [entry for entry in self.entries if self._of_task(entry, self.reference).mean() > 0]
@@ -125,7 +107,6 @@ class StudyResult:
         return entry.result.records[label].metrics[self.metric][: self.runs]
 
     def _regret(self, label: str) -> Floats:
-        """By task and run."""
         if label not in self.labels:
             raise unknown_name("agent", label, self.labels)
         if not self.compared:
@@ -134,13 +115,16 @@ class StudyResult:
 
     def _bootstrap(self, statistic: Callable[..., Floats], *labels: str) -> Floats:
         first_seeds = [entry.result.seeds[0] for entry in self.compared]
-        return bootstrap(statistic, [self._regret(label) for label in labels], first_seeds)
+        return aggregates.bootstrap(statistic, [self._regret(label) for label in labels], first_seeds)
+
+    def _report(self) -> Report:
+        return Report("", study_sections(self))
 
     def __repr__(self) -> str:
-        return Report("", study_sections(self)).text()
+        return self._report().text()
 
     def _repr_html_(self) -> str:
-        return Report("", study_sections(self)).html()
+        return self._report().html()
 
 
 def _why_no_shares(study: StudyResult) -> str:
@@ -150,7 +134,6 @@ def _why_no_shares(study: StudyResult) -> str:
 
 
 def marked(study: StudyResult, label: str) -> str:
-    """The mark of hindsight, if the agent had it on any task."""
     flags = {entry.result.records[label].hindsight for entry in study.entries}
     return next(HINDSIGHT_MARKS[flag] for flag in (True, None, False) if flag in flags)
 
@@ -168,7 +151,6 @@ def study_sections(study: StudyResult) -> list[Section]:
 
 
 def aggregates_section(study: StudyResult) -> Iterator[Section]:
-    """None for a lone agent."""
     if study.ranking:
         rows: list[list[str]] = []
         for label, aggregate in study.ranking.items():

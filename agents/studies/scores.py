@@ -22,17 +22,13 @@ FEW_PROBLEMS = 5  # fewer leave too few degrees of freedom, so the interval take
 
 
 class Score(NamedTuple):
-    """An agent's regret on a suite as a share of the reference agent's, or the difference of two such shares.
+    """An agent's regret on a suite as a share of the reference agent's, or the difference of two such shares."""
 
-    Attributes:
-        ratio: The estimate. A share below 1 means less regret than the reference.
-        low: The lower end of its 95% interval, from a jackknife over the problems. It is NaN if there is one task.
-        high: The upper end.
-    """
-
-    ratio: float
-    low: float
-    high: float
+    ratio: float  #: The estimate. A share below 1 means less regret than the reference.
+    low: (
+        float  #: The lower end of its 95% interval, from a jackknife over the problems. It is NaN if there is one task.
+    )
+    high: float  #: The upper end.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,11 +62,8 @@ class SuiteResult(StudyResult):
 
         return pl.DataFrame(task_rows(self))
 
-    def __repr__(self) -> str:
-        return suite_report(self).text()
-
-    def _repr_html_(self) -> str:
-        return suite_report(self).html()
+    def _report(self) -> Report:
+        return suite_report(self)
 
     def _share(self, regret: Floats, signed: bool = False) -> Score:
         return share_of(regret, self.regret[self.reference], [problem for problem, _ in self.tasks], signed=signed)
@@ -111,7 +104,6 @@ def share_of(regret: Floats, reference: Floats, problems: Sequence[str], *, sign
 
 
 def _jackknife_error(regret: Floats, reference: Floats, logarithmic: bool) -> float:
-    """The standard error of the ratio of the two sums, or of its logarithm."""
     ratios = (regret.sum() - regret) / (reference.sum() - reference)
     if logarithmic:
         ratios = np.log(ratios)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from agents.benchmark.records import Entry, entry_rows
 from agents.benchmark.store import read_runs
-from agents.reporting.exports import csv_text
+from agents.reporting.report import csv_text
 from agents.storage import check_format, to_json, write_atomically
 from agents.studies.result import StudyResult
 from agents.studies.tuning import Tuning
@@ -40,11 +40,9 @@ def write_study(folder: Path, study: StudyResult) -> None:
 
 
 def load_study(folder: str | os.PathLike[str], reference: str | None = None) -> StudyResult:
-    """Return the latest sweep or suite in a folder, with its aggregates.
+    """Return the latest sweep or suite in the `folder` that was given as `--out`, with its aggregates.
 
-    Args:
-        folder: The folder that was given as `--out`.
-        reference: The label of the agent whose regret counts as 1. None means the study's own.
+    `reference` is the label of the agent whose regret counts as 1. None means the study's own.
     """
     entries = _entries(Path(folder))
     labels = list(entries[0].result.records)
@@ -67,11 +65,7 @@ def load_study(folder: str | os.PathLike[str], reference: str | None = None) -> 
 
 
 def load_sweep(folder: str | os.PathLike[str]) -> "pl.DataFrame":
-    """Return the latest sweep as a Polars frame, with a row for each cell and agent, and the swept settings first.
-
-    Args:
-        folder: The folder that `offline-bandit sweep` was given as `--out`.
-    """
+    """Return the latest sweep in a `folder` as a Polars frame: a row for each cell and agent, the swept keys first."""
     import polars as pl
 
     return pl.DataFrame(entry_rows(_entries(Path(folder))), infer_schema_length=None)

@@ -22,7 +22,6 @@ from agents.benchmark.runner import Study, check_jobs, keeping_on_error
 from agents.benchmark.store import held_store
 from agents.compiler.fingerprint import fingerprint
 from agents.live.advice import MIN_PERIODS, advise_bound
-from agents.registry import BIKE_AGENTS, BIKE_REFERENCE, CONTROL_AGENTS, SUITE_AGENTS, TABLE_AGENTS
 from agents.reporting.wording import counted, named
 from agents.studies.scores import SuiteResult
 from agents.studies.tuning import Search, Trial
@@ -41,11 +40,12 @@ SHIPPED: dict[str, Callable[[], list[Task]]] = {
 }
 # By the kind of env, the default agents and reference.
 _LINEUPS = {
-    "bandit": (SUITE_AGENTS, "ada-ucb"),
-    "contextual": (TABLE_AGENTS, "lin-ucb"),
-    "mdp": (BIKE_AGENTS, "ucbvi"),
-    "control": (CONTROL_AGENTS, "off-policy"),
+    "bandit": ("auto-ucb,robust-thompson,ada-min-ucb,min-ucb,warm-thompson", "ada-ucb"),
+    "contextual": ("auto-lin-ucb,warm-lin-ucb,lin-arrow-cb,lin-greedy", "lin-ucb"),
+    "mdp": ("auto-ucbvi,ucbvi,warm-ucbvi,offline-vi", "ucbvi"),
+    "control": ("off-policy[log=auto],off-policy[log=prefill]", "off-policy"),
 }
+BIKE_REFERENCE = "ucbvi[noise_bonus=0.25,span_bonus=0.02]"  # the best setting for that suite
 TUNING_STRIDE = 4  # every so many problems, one is for tuning
 NamedEnvs: TypeAlias = Mapping[str | tuple[str, str], GymEnv | Callable[[], GymEnv]]
 
@@ -171,7 +171,6 @@ def run_suite(
 
 
 def _source_of(table: object, tasks: str | NamedEnvs | None, domain: str | None, label: str | None) -> str:
-    """The name of a built-in suite, "table" for one of sites, "domains" or "envs"."""
     if table is not None and tasks is not None:
         raise ValueError(f"give a table of your own or the tasks {tasks!r:.80}, not both")
     if domain is not None or label is not None:
@@ -259,7 +258,6 @@ def _problems_for_tuning(tasks: list[Task], given: object) -> list[str]:
 
 
 def _headings_of(names: list[tuple[str, str]]) -> list[dict[str, str]]:
-    """Each task's cells in the first columns of a table, with no column that tells nothing."""
     problems, sites = zip(*names, strict=True)
     if not any(sites):
         return [{"task": problem} for problem in problems]

@@ -55,8 +55,7 @@ class Sweep(NamedTuple):
         """The aggregates, what was done and what went wrong. Each cell's numbers are on the page."""
         cells = len(self.study.entries)
         problems = [f"a cell failed. {failure}" for failure in self.failures]
-        invalid = sum(bool(entry.result.invalid_arms) for entry in self.study.entries)
-        if invalid:
+        if invalid := sum(bool(entry.result.invalid_arms) for entry in self.study.entries):
             problems.append(f"V is below the true shift in {invalid:,} of {cells:,} cells, which the tables mark")
         records = [pair for entry in self.study.entries for pair in entry.result.records.items()]
         remarks = Counter(f"{label} {record.note}" for label, record in records if record.note)
@@ -67,7 +66,6 @@ class Sweep(NamedTuple):
 
 
 def run_sweep(file: Path, out: Path, jobs: int, scheduler: str | None, command: str) -> Sweep:
-    """Play the cells of a sweep file that `out` lacks, and write the page, which quotes `command`."""
     check_jobs(jobs)
     try:
         whole_number("the file's size in bytes", file.stat().st_size, 0, MAX_FILE_BYTES)
@@ -161,7 +159,6 @@ def _failure_of_own_scenario(arguments: dict[str, Any]) -> str | None:
 
 
 def _settings(document: dict[str, Any], labels: list[str]) -> tuple[dict[str, Any], dict[str, tuple[str, str]]]:
-    """The value of each key, and for a key such as "min-ucb.level", the agent and the option that it sets."""
     env_keys = {name for env in ALL_SCENARIOS.values() for name in inspect.signature(env.env_class).parameters}
     known = ["agents", "reference", "tune", *RUN_SETTINGS, *sorted(env_keys), *WHOLE_LOG_OPTIONS]
     settings = {key: value for key, value in document.items() if key in known or key.startswith(SCENARIO_OPTION)}

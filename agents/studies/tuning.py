@@ -26,19 +26,12 @@ Options: TypeAlias = dict[str, Any]
 
 
 class Tuning(NamedTuple):
-    """The search for one agent's options.
+    """The search for one agent's options."""
 
-    Attributes:
-        chosen: The options that won, by name.
-        tried: Each setting with its figure on the tuning seeds, the best first.
-        edges: The options whose chosen number is the lowest or the highest of several.
-        method: A sentence on what was played, and on what the figures are.
-    """
-
-    chosen: Options
-    tried: list[tuple[Options, float]]
-    edges: list[str]
-    method: str
+    chosen: Options  #: The options that won, by name.
+    tried: list[tuple[Options, float]]  #: Each setting with its figure on the tuning seeds, the best first.
+    edges: list[str]  #: The options whose chosen number is the lowest or the highest of several.
+    method: str  #: A sentence on what was played, and on what the figures are.
 
 
 class Trial(NamedTuple):
@@ -94,7 +87,6 @@ class Search:
         return {label: self._entrant(spec, options.get(label, {})) for label, spec in specs.items()}
 
     def cell(self, trial: Trial, tuning: Mapping[str, Tuning]) -> Cell:
-        """One that is reported."""
         agents = self.entrants(trial.specs, tuning)
         return Cell(trial.env, agents, **trial.run_settings, name=trial.name, stored=bool(self._out))
 

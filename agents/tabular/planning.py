@@ -28,8 +28,6 @@ class Samples(NamedTuple):
 
 
 class Tables(NamedTuple):
-    """What is known of the MDP, and the latest plan."""
-
     online: Samples
     offline: Samples  # empty if the policy ignores the log
     action_values: Floats  # Q, by step, state and action
@@ -167,10 +165,6 @@ def _by_plan(
     return select
 
 
-def _indices_of(state: HasTables) -> Floats:
-    return state.tables.indices
-
-
 def _reader(info: Info) -> ObservationReader:
     sizes = info["episode_length"] + 1, np.shape(info["offline_counts"])[-2]
     return ObservationReader(partial(_read_step_and_state, sizes), np.zeros(2))
@@ -189,5 +183,5 @@ def tabular_policy(
     update: Callable[[TabularStateT, Transition], None] = update_tables,
     before_plan: BeforePlan[TabularStateT] = do_nothing,
 ) -> Policy[TabularStateT]:
-    """A `Policy` that plans at the start of an episode, and then takes the action of the largest value."""
-    return Policy(init, _by_plan(pair_value, before_plan), update, reader=_reader, indices=_indices_of)
+    select = _by_plan(pair_value, before_plan)
+    return Policy(init, select, update, reader=_reader, indices=lambda state: state.tables.indices)

@@ -33,8 +33,6 @@ class UCBVIState(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """Over one pair's samples, given the values W of the next states."""
-
     visits: float
     rewards: float
     values: float  # ΣW(s′)
@@ -62,7 +60,6 @@ def pooled(online: Sums, offline: Sums, weight: float) -> Sums:
 
 
 def variance_of(tables: Tables, sums: Sums) -> float:
-    """Of z: σ², plus the sample variance of W(s′)."""
     mean_value = sums.values / sums.visits
     return tables.sigma * tables.sigma + max(0.0, sums.squares / sums.visits - mean_value * mean_value)
 

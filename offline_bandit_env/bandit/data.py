@@ -84,7 +84,7 @@ class OfflineData(Dataset):
     def __repr__(self) -> str:
         return f"OfflineData({len(self)} arms, {self._recipe.counts.sum():,} samples)"
 
-    def _listed(self, max_rows: int | None) -> Transitions:
+    def transitions(self, max_rows: int | None = None) -> Transitions:
         counts = self._recipe.counts.sum(axis=0)
         rng = np.random.default_rng(self._recipe.seed)
         actions = np.sort(draw_cells(counts, listed_rows(int(counts.sum()), max_rows), rng))
@@ -119,7 +119,6 @@ class OfflineData(Dataset):
 
 
 def recipe_of(instance: Instance, real_log: Recipe | None, rng: Generator, seed: int) -> Recipe:
-    """The log of one run, whose samples come from `seed`: of a real log or the instance's samples, or simulated."""
     samples = instance.offline_samples
     if real_log is None and samples:
         counts = np.array([[len(arm) for arm in samples]]) if instance.period_counts is None else instance.period_counts

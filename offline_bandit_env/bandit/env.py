@@ -48,13 +48,6 @@ class OfflineBiasedBanditEnv(OfflineEnv[Instance]):
         render_mode: "ansi" for text, "rgb_array" for an image, or None for no rendering.
         goal: "min" if a lower reward is better in your own logs. Each reward x is then played as 1 − x.
         shift: The size of a random scenario's shift, in place of its own. V follows it, and 0 is no shift.
-
-    Example:
-        >>> import gymnasium as gym
-        >>> env = gym.make("offline_bandit_env:OfflineBiasedBandit-v0", scenario="figure-1", horizon=1000)
-        >>> observation, info = env.reset(seed=0)
-        >>> info["bias_bound"]
-        array([0.4, 0.1, 0.1, 0.1])
     """
 
     def __init__(

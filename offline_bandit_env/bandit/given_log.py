@@ -100,8 +100,7 @@ def _playable_arms(offline: Log | None, online: Log) -> tuple[str, ...]:
         raise ValueError(f"the online log needs rewards for at least 2 arms, and has them for {len(arms)}")
     if offline and offline.arms and not set(offline.arms) & set(arms):
         raise ValueError(f"the logs share no arm: the offline log has {offline.arms[:5]}, the online log {arms[:5]}")
-    absent = [arm for arm in logged if arm not in rewarded]
-    if absent:
+    if absent := [arm for arm in logged if arm not in rewarded]:
         warnings.warn(f"left out, as the online log has no rewards for them: {', '.join(absent[:10])}", stacklevel=2)
     return arms
 

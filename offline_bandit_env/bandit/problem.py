@@ -65,8 +65,7 @@ class Instance:
             period_counts = checks.whole_numbers("period_counts", _by_period("period_counts", period_counts, n_arms))
         if period_means is not None:
             period_means = checks.within("period_means", _by_period("period_means", period_means, n_arms), low, high)
-        implied = _implied_log(samples, period_counts, period_means)
-        if implied:
+        if implied := _implied_log(samples, period_counts, period_means):
             counts = checks.counts_per_arm(implied[0], n_arms) if counts is None else counts
             offline_means = implied[1].clip(low, high) if offline_means is None else offline_means
         elif offline_means is None and (counts is None or not counts.any()):
@@ -123,7 +122,6 @@ def count_arms(online_means: object) -> int:
 
 
 def largest_sigma(instance: Instance) -> float:
-    """The one σ that agents and bounds use, which holds for every arm."""
     return instance.sigma if isinstance(instance.sigma, float) else float(instance.sigma.max())
 
 

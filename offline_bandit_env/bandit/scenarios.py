@@ -96,7 +96,6 @@ def _before_gathering(rng: Generator, n_arms: int, reward_law: str, shift: float
 
 
 def _greedy_log(instance: Instance, rng: Generator) -> Instance:
-    """Pull each arm once and then the best sample mean, for as many pulls as the instance's counts add up to."""
     left = whole_number("the size of an adaptive log", instance.offline_counts.sum(), 0, MAX_DRAWN_AT_RESET)
     means = instance.offline_means
     n_arms = len(means)
@@ -153,11 +152,8 @@ BANDIT_SCENARIOS: dict[str, Scenario[Instance]] = {
     "rare-clicks": Scenario("Click rates near 1%, over 100,000 rounds", _RARE_CLICKS, horizon=100_000),
     **{name: family(bias.summary, _shifted, [bias]) for name, bias in (_VALID | {"invalid": _INVALID}).items()},
     "mixed": family("One of aligned, tight, loose, misleading and patchy", _shifted, list(_VALID.values())),
-    "adaptive-log": Scenario(
-        "No shift and V = 0, but a greedy policy gathered the log",
-        _before_gathering,
-        is_family=True,
-        gather=_greedy_log,
+    "adaptive-log": replace(
+        family("No shift, but a greedy policy made the log", _before_gathering), gather=_greedy_log
     ),
     "seasons": family("A log of eight periods that drift, together and apart; no V", _seasons),
     "break": family("As seasons, but the online means are drawn afresh", _seasons, breaks=True),

@@ -74,13 +74,12 @@ class ContextualData(Dataset):
     def _rows(self) -> Rows:
         return self._recipe() if callable(self._recipe) else self._recipe
 
-    def _listed(self, max_rows: int | None) -> Transitions:
+    def transitions(self, max_rows: int | None = None) -> Transitions:
         pulls = pull_transitions(self.contexts, self.actions, self.rewards, self.propensities)
         return rows_of(pulls, sampled_episodes(pulls, np.ones(len(self), dtype=np.int64), max_rows))
 
 
 def data_of(instance: ContextualInstance, rng: Generator, seed: int) -> ContextualData:
-    """The log of one run: the instance's own, or one simulated from its offline parameters."""
     if instance.offline_parameters is None:
         assert instance.offline_log is not None  # a log that is not simulated is given, if only as no rows
         return ContextualData(instance, instance.offline_log)

@@ -84,7 +84,6 @@ def _names(table: RawTable, cells: pl.Series, limit: int, remedy: str) -> pl.Ser
         other = spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
         if other != name and len(name) > 1:  # a lone letter is a code, whose case may count
             column = table.columns[cells.name]
-            raise ValueError(
-                f"{table.name}: the column {column!r} has {other!r} and {name!r}. Spell them alike or apart"
-            )
+            remedy = "Spell them alike or apart"
+            raise ValueError(f"{table.name}: the column {column!r} has {other!r} and {name!r}. {remedy}")
     return names

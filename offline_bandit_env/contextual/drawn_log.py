@@ -9,14 +9,8 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
 from offline_bandit_env.checks import Floats, Integers, counts_per_arm, real_number, unknown_name, whole_number
-from offline_bandit_env.contextual.problem import (
-    MAX_CONTEXTS,
-    ContextualInstance,
-    Rows,
-    check_table_size,
-    names_by_row,
-    position_of,
-)
+from offline_bandit_env.contextual import problem
+from offline_bandit_env.contextual.problem import MAX_CONTEXTS, ContextualInstance, Rows, check_table_size
 from offline_bandit_env.core import replaced
 from offline_bandit_env.data import epsilon_greedy
 from offline_bandit_env.logs.periods import sorted_by_time
@@ -33,9 +27,9 @@ def split_by_domain(domains: object, online_domain: object, ordered: bool) -> Sp
     if domains is None or online_domain is None or isinstance(domains, str):
         raise ValueError("give both domains, with one for each row, and online_domain, the one to play")
     cells = np.asarray(domains, dtype=object).reshape(-1)
-    by_row = [str(domain) for domain in names_by_row("domains", cells, len(cells))]
+    by_row = [str(domain) for domain in problem.names_by_row("domains", cells, len(cells))]
     names = tuple(sorted_by_time(list(dict.fromkeys(by_row))))
-    online = position_of(online_domain, names)
+    online = problem.position_of(online_domain, names)
     if online is None:
         raise unknown_name("online_domain", online_domain, names)
     position = {name: place for place, name in enumerate(names)}

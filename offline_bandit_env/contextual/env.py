@@ -120,9 +120,8 @@ class OfflineBiasedContextualBanditEnv(OfflineEnv[ContextualInstance]):
         super().__init__(first, horizon, given, render_mode)
         features = problem.features if isinstance(problem, ContextualInstance) else first.features
         is_large = features is not None and max(features.max(), -features.min()) > USUAL_FEATURE_LIMIT
-        self.observation_space = context_space(
-            first.n_features, checks.MAX_MAGNITUDE if is_large else USUAL_FEATURE_LIMIT
-        )
+        limit = checks.MAX_MAGNITUDE if is_large else USUAL_FEATURE_LIMIT
+        self.observation_space = context_space(first.n_features, limit)
 
     @property
     def problem_spec(self) -> ProblemSpec:

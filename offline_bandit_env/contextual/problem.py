@@ -58,16 +58,10 @@ class ContextualInstance:
         arms: The arms' names. With None, they are the sorted labels, the columns of a table of means, or numbers.
         reward_law: "gaussian" or "bernoulli". None means the latter for labels that name arms or lie from 0 to 1.
         sigma: The noise level σ. None means 1, or 0.5 for Bernoulli rewards, or 0.3 if their labels name arms.
-
-    Attributes:
-        n_features: The number of features in a context.
-        means: The mean rewards that the labels imply, by context and arm. None for a problem given by parameters.
-        offline_propensities: The probability with which each logged action was chosen, if the log came with them.
-        feature_names: The names of the features, or None unless a data frame gave them.
     """
 
     arms: tuple[str, ...]
-    n_features: int
+    n_features: int  #: The number of features in a context.
     online_parameters: Floats | None
     offline_parameters: Floats | None
     offline_counts: Integers
@@ -75,10 +69,10 @@ class ContextualInstance:
     reward_law: str
     sigma: float
     features: Floats | None = field(repr=False)
-    means: Floats | None = field(repr=False)
+    means: Floats | None = field(repr=False)  #: The mean rewards that any labels imply, by context and arm.
     offline_log: RowSource | None = field(repr=False)
-    offline_propensities: Floats | None = field(repr=False)
-    feature_names: ColumnNames | None = field(repr=False)
+    offline_propensities: Floats | None = field(repr=False)  #: Those of the logged actions, if the log has them.
+    feature_names: ColumnNames | None = field(repr=False)  #: The features' names, if a data frame gave them.
 
     def __init__(
         self,
@@ -243,8 +237,7 @@ def _read_labels(labels: object, rows: int, arms: object) -> tuple[Floats, tuple
         classes = sorted(set(values))
     except TypeError as error:
         raise ValueError(f"labels must be all numbers or all text: {error}") from None
-    fractions = [value for value in classes if isinstance(value, float) and value % 1]
-    if fractions:
+    if fractions := [value for value in classes if isinstance(value, float) and value % 1]:
         raise ValueError(f"a label names an arm, so it cannot be {fractions[0]:g}; for rewards, give one per arm")
     n_arms = whole_number("the number of different labels", len(classes), 2, MAX_CONTEXTUAL_ARMS)
     if isinstance(arms, Sized) and len(arms) > n_arms:  # some arm is never the right one
@@ -258,14 +251,12 @@ def names_by_row(name: str, given: object, rows: int) -> list[Any]:
     cells = np.asarray(given, dtype=object)
     if cells.shape != (rows,) or not all(isinstance(cell, Hashable) for cell in cells):
         raise ValueError(f"{name} must be a flat list with one name for each of {rows:,} contexts, not {given!r:.80}")
-    missing = [row for row, cell in enumerate(cells) if checks.is_missing(cell)]
-    if missing:
+    if missing := [row for row, cell in enumerate(cells) if checks.is_missing(cell)]:
         raise ValueError(f"{name}[{missing[0]}] is missing; drop such rows")
     return list(cells)
 
 
 def _match_arms(labels: Sequence[Hashable], names: tuple[str, ...]) -> list[int]:
-    """The arm of each label: that of its name or, if `names` renames the labels, that of its position."""
     named = [position_of(label, names) for label in labels]
     if None not in named:
         return [arm for arm in named if arm is not None]
@@ -281,7 +272,6 @@ def _match_arms(labels: Sequence[Hashable], names: tuple[str, ...]) -> list[int]
 
 
 def position_of(value: object, names: tuple[str, ...]) -> int | None:
-    """That of a value's name, or None if it is not among `names`."""
     spellings = [str(value)]
     if isinstance(value, Real) and float(value).is_integer():  # a frame may have turned 7 into 7.0
         spellings += [f"{value:.0f}", f"{value:.1f}"]
@@ -289,7 +279,6 @@ def position_of(value: object, names: tuple[str, ...]) -> int | None:
 
 
 def _offline_columns(log: object, feature_names: ColumnNames | None, n_features: int, arms: tuple[str, ...]) -> Info:
-    """A log in any of its forms, by `_OFFLINE_PARTS`. None gives an empty one."""
     if log is None:
         log = np.empty((0, n_features)), [], []
     if is_minari_dataset(log):
@@ -303,8 +292,7 @@ def _offline_columns(log: object, feature_names: ColumnNames | None, n_features:
         log = _frame_columns(log, feature_names)
     if not isinstance(log, Mapping) or not log.keys() >= set(Rows._fields):
         raise ValueError(_OFFLINE_FORMS)
-    unknown = [key for key in log if key not in _OFFLINE_PARTS]
-    if unknown:
+    if unknown := [key for key in log if key not in _OFFLINE_PARTS]:
         raise checks.unknown_name("offline_log key", unknown[0], _OFFLINE_PARTS)
     return dict(log)
 

@@ -38,7 +38,7 @@ class ControlData(Dataset):
     def __repr__(self) -> str:
         return f"ControlData({len(self):,} transitions)"
 
-    def _listed(self, max_rows: int | None) -> Transitions:
+    def transitions(self, max_rows: int | None = None) -> Transitions:
         return data.rows_of(self._log, data.sampled_episodes(self._log, np.ones(len(self), dtype=np.int64), max_rows))
 
 

@@ -13,17 +13,9 @@ from gymnasium import spaces
 
 from offline_bandit_env import core, scenarios
 from offline_bandit_env.checks import given_only, whole_number
-from offline_bandit_env.control import data
+from offline_bandit_env.control import data, problem
 from offline_bandit_env.control.given_log import read_given_log
-from offline_bandit_env.control.problem import (
-    SIMULATION,
-    ControlInstance,
-    EnvMaker,
-    LoggingPolicy,
-    new_env,
-    policy_of,
-    time_limit,
-)
+from offline_bandit_env.control.problem import ControlInstance, EnvMaker, LoggingPolicy, new_env
 from offline_bandit_env.control.scenarios import CONTROL_SCENARIOS
 from offline_bandit_env.core import Draw, GymEnv, Info, OfflineEnv, ProblemSpec, Source, Streams
 from offline_bandit_env.data import episode_starts
@@ -48,13 +40,6 @@ class OfflineBiasedEnv(OfflineEnv[ControlInstance]):
         horizon: The number of steps in a benchmark's run, over all its episodes. None means 10,000, or the scenario's.
         problem_seed: The seed of a simulated log. A benchmark gives each run its own.
         render_mode: One of the online env's. A function that makes that env gets it, if it has such a parameter.
-
-    Example:
-        >>> import gymnasium as gym
-        >>> env = gym.make("offline_bandit_env:OfflineBiasedEnv-v0", online_env="Pendulum-v1", offline_episodes=2)
-        >>> observation, info = env.reset(seed=0)
-        >>> info["offline_data"].transitions().observations.shape
-        (400, 3)
     """
 
     #: The render modes that an online env may have.
@@ -141,21 +126,17 @@ class OfflineBiasedEnv(OfflineEnv[ControlInstance]):
     def user_code(self) -> list[object]:
         """With a new online env, which shows what its maker has read from elsewhere."""
         with closing(new_env("online_env", self._instance.online_env)) as online:
-            return [*super().user_code(), online, policy_of(self._instance)]
+            return [*super().user_code(), online, problem.policy_of(self._instance)]
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, Info]:
-        """Take the online env's step.
-
-        Args:
-            action: One of the online env's.
-        """
+        """Take the online env's step, with one of its own as the `action`."""
         if self._t is None:
             raise ValueError("step() was called before reset()")
         outcome = self._online.step(action)
-        self._calls += 1
+        self.calls += 1
         self._action = action
         self._observation, self._reward = outcome[:2]
-        self._episode_return += float(self._reward)
+        self.episode_return += float(self._reward)
         return outcome
 
     def render(self) -> Any:
@@ -220,7 +201,7 @@ class OfflineBiasedEnv(OfflineEnv[ControlInstance]):
 def _changed(changes: Info, instance: ControlInstance) -> ControlInstance:
     """A given log replaces a simulated one."""
     if "offline_log" in changes:
-        changes = dict.fromkeys(SIMULATION) | changes
+        changes = dict.fromkeys(problem.SIMULATION) | changes
     return replace(instance, **changes)
 
 
@@ -231,7 +212,7 @@ def _spaces_and_limit(instance: ControlInstance) -> tuple[tuple[spaces.Space[Any
             raise ValueError("online_env must make a new env at each call, as the log and each run need their own")
         data.check_loggable("observation", one.observation_space)
         data.check_loggable("action", one.action_space)
-        return (one.observation_space, one.action_space), time_limit(one)
+        return (one.observation_space, one.action_space), problem.time_limit(one)
 
 
 scenarios.register(CONTROL_ID, OfflineBiasedEnv, ControlInstance, CONTROL_SCENARIOS)

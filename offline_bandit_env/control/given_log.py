@@ -86,9 +86,8 @@ def in_space(name: str, values: Batch, space: Space[object], rows: int) -> Batch
     fits = np.isfinite(typed) & (typed >= low) & (typed <= high) & ((typed == array) | (typed.dtype.kind == "f"))
     if not fits.all():
         row = np.argwhere(~fits)[0, 0]
-        raise ValueError(
-            f"in row {row:,}, the {name} is {array[row]!s:.80}, which lies outside {space}; clip or correct it"
-        )
+        remedy = "clip or correct it"
+        raise ValueError(f"in row {row:,}, the {name} is {array[row]!s:.80}, which lies outside {space}; {remedy}")
     return typed
 
 
@@ -112,7 +111,6 @@ def _check_ends(log: Transitions) -> None:
 
 
 def _are_alike(reached: Batch, observations: Batch) -> Flags:
-    """Whether each row of `reached` is the next row of `observations`."""
     pairs = zip(leaves(reached), leaves(observations), strict=True)
     by_part = [np.isclose(one, other[1:]).all(axis=tuple(range(1, one.ndim))) for one, other in pairs]
     return np.asarray(np.all(by_part, axis=0))

@@ -25,25 +25,22 @@ class ControlInstance:
 
     Give it to the env as `scenario`, or read it from `env.unwrapped.instance`. Each argument is also an attribute.
     With none of the five on the log, there is no log.
-
-    Args:
-        online_env: The env to play, as an id, an `EnvSpec`, "module:function", or a function that makes a new one.
-        offline_env: The env on which the log is simulated, in the same forms. None means the online one.
-        logging_policy: A function `policy(observation, rng)`, or "module:function". With None, actions are random.
-        offline_episodes: The number of episodes to simulate. None means 50.
-        log_epsilon: The probability of a random action in place of the logging policy's. None means 0.
-        offline_log: In place of those four, a Minari dataset or its id, `Transitions`, or a dict of arrays.
-        reference_return: The return of an episode that regret is measured from. With None, there is no regret.
     """
 
-    online_env: EnvMaker
+    online_env: (
+        EnvMaker  #: The env to play, as an id, an `EnvSpec`, "module:function", or a function that makes a new one.
+    )
     _: KW_ONLY
-    offline_env: EnvMaker | None = None
-    logging_policy: LoggingPolicy | str | None = None
-    offline_episodes: int | None = None
-    log_epsilon: float | None = None
-    offline_log: object = None
-    reference_return: float | None = None
+    offline_env: EnvMaker | None = None  #: The env to simulate the log on, likewise. None means the online one.
+    logging_policy: LoggingPolicy | str | None = None  #: `policy(observation, rng)` or "module:name"; None is random.
+    offline_episodes: int | None = None  #: The number of episodes to simulate. None means 50.
+    log_epsilon: float | None = (
+        None  #: The probability of a random action in place of the logging policy's. None means 0.
+    )
+    offline_log: object = (
+        None  #: In place of those four, a Minari dataset or its id, `Transitions`, or a dict of arrays.
+    )
+    reference_return: float | None = None  #: The return that regret is measured from. With None, there is no regret.
 
     invalid_arms: ClassVar[tuple[str, ...]] = ()
     sizes: ClassVar[dict[str, int]] = {}
@@ -65,7 +62,6 @@ class ControlInstance:
 
 
 def new_env(name: str, maker: object, render_mode: str | None = None) -> GymEnv:
-    """`name` is that of the argument which gave `maker`."""
     if isinstance(maker, str) and ":" in maker and maker.partition(":")[2].isidentifier():
         maker = import_object(name, maker)
     options = given_only(render_mode=render_mode)

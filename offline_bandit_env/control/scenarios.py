@@ -16,15 +16,13 @@ from offline_bandit_env.scenarios import Scenario
 
 GRAVITY = 10.0
 MAX_TORQUE = 2.0
-PENDULUM_HORIZON = 3000
-CARTPOLE_HORIZON = 10_000
+HORIZONS = {"pendulum": 3000, "cartpole": 10_000}
 LOG_EPSILON = 0.3
 REFERENCE_EPISODES = 100
 STARTS_PER_EPISODE = 40
 
 
 def _pendulum(gravity: float = 1, torque: float = 1, render_mode: str | None = None) -> GymEnv:
-    """With these factors on Gymnasium's own values."""
     env = gymnasium.make("Pendulum-v1", g=gravity * GRAVITY, render_mode=render_mode)
     return env if torque == 1 else TransformAction(env, partial(_scaled_torque, torque), None)
 
@@ -46,7 +44,6 @@ def _swing_up(observation: Floats, rng: Generator, gravity: float = 1, torque: f
 
 
 def _cartpole(length: float = 1, force: float = 1, render_mode: str | None = None) -> GymEnv:
-    """With these factors on Gymnasium's own values."""
     env = gymnasium.make("CartPole-v1", render_mode=render_mode)
     physics = vars(env.unwrapped)
     physics["length"] *= length
@@ -102,25 +99,13 @@ def _reversed(system: str, parameter: str, shift: float = 1.0) -> ControlInstanc
     return _instance(system, parameter, 1 - 2 * real_number("shift", shift, 0, 1))
 
 
+_SHIFTED = {
+    "Pendulum with gravity times 1 + shift; 0.4 by default": partial(_grown, "pendulum", "gravity", 0.5, shift=0.4),
+    "Pendulum with the torque times 1 − 2·shift; reversed by default": partial(_reversed, "pendulum", "torque"),
+    "CartPole with the length times 1 + shift; 1.7 by default": partial(_grown, "cartpole", "length", 9, shift=1.7),
+    "CartPole with the force times 1 − 2·shift; reversed by default": partial(_reversed, "cartpole", "force"),
+}
 CONTROL_SCENARIOS = {
-    "pendulum-gravity": Scenario(
-        "Pendulum with gravity times 1 + shift; 0.4 by default",
-        partial(_grown, "pendulum", "gravity", 0.5, shift=0.4),
-        horizon=PENDULUM_HORIZON,
-    ),
-    "pendulum-torque": Scenario(
-        "Pendulum with the torque times 1 − 2·shift; reversed by default",
-        partial(_reversed, "pendulum", "torque"),
-        horizon=PENDULUM_HORIZON,
-    ),
-    "cartpole-length": Scenario(
-        "CartPole with the pole's length times 1 + shift; 1.7 by default",
-        partial(_grown, "cartpole", "length", 9, shift=1.7),
-        horizon=CARTPOLE_HORIZON,
-    ),
-    "cartpole-force": Scenario(
-        "CartPole with the force times 1 − 2·shift; reversed by default",
-        partial(_reversed, "cartpole", "force"),
-        horizon=CARTPOLE_HORIZON,
-    ),
+    "-".join(make.args[:2]): Scenario(summary, make, horizon=HORIZONS[make.args[0]])
+    for summary, make in _SHIFTED.items()
 }

@@ -41,7 +41,6 @@ def split_route(route: tuple[str, str], log: slice, truth: slice, least: int) ->
 
 @cache
 def flights_by_time() -> tuple[list[str], Integers, Integers]:
-    """The carriers, and their flights and on-time flights by half of the year, time of day and carrier."""
     rows = list(csv.DictReader(_lines("flights-by-time.csv")))  # sorted by those three
     carriers = sorted({row["carrier"] for row in rows})
     shape = (2, -1, len(carriers))
@@ -63,7 +62,6 @@ def bike_demand() -> Floats:
 
 
 def rentals() -> tuple[Floats, Integers, list[str]]:
-    """For each hour of the same data as `bike_demand`: its features, its level of demand, and its month."""
     month, hour, is_working_day, *weather, rented = np.loadtxt(_lines("rentals.csv")[1:], delimiter=",").T
     slots = np.eye(8)[hour.astype(int) // 3]
     is_rush_hour = is_working_day * np.isin(hour, RUSH_HOURS)

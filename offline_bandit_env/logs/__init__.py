@@ -26,14 +26,6 @@ def read_log(source: object, **options: Unpack[ReadingOptions]) -> Log:
 
     Raises:
         ValueError: If the table is malformed, or is too ambiguous to read without a further option.
-
-    Example:
-        >>> import polars as pl
-        >>> from offline_bandit_env import read_log
-        >>> frame = pl.DataFrame({"variant": ["A", "B"], "visitors": [1000, 1000], "clicks": [30, 42]})
-        >>> log = read_log(frame, arm="variant", reward="clicks", count="visitors")
-        >>> log.arms, log.means
-        (('A', 'B'), array([0.03 , 0.042]))
     """
     check_options(options)
     if isinstance(source, Log):
@@ -42,10 +34,8 @@ def read_log(source: object, **options: Unpack[ReadingOptions]) -> Log:
             raise ValueError("this log has been read already; give the columns to the read_log call that made it")
         return source
     if _first_reader() != os.getpid():
-        raise ValueError(
-            "Polars would hang here, as this process was forked from one that has read a log. Read it before the "
-            "fork with read_log, and pass that Log; or start processes with the method 'spawn'"
-        )
+        remedy = "Read it before the fork with read_log, and pass that Log; or start processes with the method 'spawn'"
+        raise ValueError(f"Polars would hang here, as this process was forked from one that has read a log. {remedy}")
     from offline_bandit_env.logs.reader import read_table
 
     return read_table(source, options)

@@ -26,7 +26,6 @@ _BLANK = r"^\s*$"
 
 
 def read_cells(table: RawTable, roles: Roles, options: ReadingOptions) -> pl.DataFrame:
-    """Load the columns that have a role, drop the rows that are no data, and parse the rest."""
     numeric = {"reward": roles.reward, "count": roles.count, "sd": roles.sd, "variance": roles.variance}
     numbers = {role: column.key for role, column in numeric.items() if column}
     names = _name_columns(table, roles, options.get("timezone"))
@@ -113,8 +112,7 @@ def _warn_of_near_twins(table: RawTable, arms: pl.Series) -> None:
 def _drop_non_data(table: RawTable, roles: Roles, rows: pl.DataFrame) -> pl.DataFrame:
     no_arm = _where_name(rows["arm"], _BLANK)
     names = set(names_of(rows["arm"]))
-    subtotals = [name for name in names if name.lower().endswith(" total") and name[: -len(" total")] in names]
-    if subtotals:
+    if subtotals := [name for name in names if name.lower().endswith(" total") and name[: -len(" total")] in names]:
         rows = rows.filter(~pl.col("arm").is_in(subtotals))
     named_total = _where_name(rows["arm"], TOTAL)
     if roles.count:
@@ -143,7 +141,6 @@ def with_periods(table: RawTable, rows: pl.DataFrame, since: Cutoff = None, unti
 
 
 def _with_checked_counts(table: RawTable, roles: Roles, rows: pl.DataFrame) -> pl.DataFrame:
-    """Rows of many pulls, with percentages as shares and any variance as a standard deviation."""
     wrong = (pl.col("count") < 0) | (pl.col("count") > MAX_COUNT) | (pl.col("count") % 1 != 0)
     table.refuse(rows, wrong, f"the count must be a whole number from 0 to the limit of {MAX_COUNT:,}", "count")
     table.refuse(rows, (pl.col("count") == 0) & (pl.col("reward") != 0), "has a reward but a count of 0")
@@ -213,7 +210,6 @@ def _n_rows(rows: pl.DataFrame) -> int:
 
 
 def _where_name(column: pl.Series, pattern: str) -> pl.Expr:
-    """The rows whose name matches, found by testing each name once."""
     names = _categories(column)
     matches = names.filter(names.str.contains(pattern)).to_list()
     return pl.col(column.name).is_in(matches) if matches else pl.lit(False)
@@ -230,7 +226,6 @@ def names_of(column: pl.Series) -> tuple[str, ...]:
 
 
 def _tidied(column: pl.Series) -> pl.Series:
-    """With only the names that rows have, in order of first appearance, and without outer spaces or quotes."""
     names = _categories(column).str.normalize("NFC").str.strip_chars().str.replace(r'^"(.*)"$', "${1}")
     codes = column.to_physical()
     # The first rows nearly always show every name, which spares a pass over all of them.
@@ -272,7 +267,6 @@ def strata_of(
 
 
 def splits_of(cells: pl.DataFrame) -> list[str]:
-    """The columns of times and labels, each of which holds several values."""
     return [key for key, kind in cells.schema.items() if kind == pl.Enum and key not in ("arm", "period", HOUR)]
 
 

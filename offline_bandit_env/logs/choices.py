@@ -40,7 +40,6 @@ def omitted_arms(whole: RawTable, arm: Column, options: ReadingOptions, kept: Co
 
 
 def _distinct(table: RawTable, key: str) -> list[str]:
-    """Sorted, and without those of blank rows, totals and repeated headers."""
     rows = table.rows.filter(_is_entry(table, key) & ~table.has_label(TOTAL))
     values = rows.select(_tidy(table.text(key)).unique().sort()).collect(engine="streaming").to_series()
     return values.filter(~values.str.contains(EVERYTHING)).to_list()
@@ -80,7 +79,6 @@ def _has_one_of(table: RawTable, column: str, values: list[str], option: str) ->
 
 
 def _is_entry(table: RawTable, key: str) -> pl.Expr:
-    """False for a blank row, and for a header that the column repeats."""
     typed = pl.selectors.by_name(table.columns) - pl.selectors.string()
     has_text = (text.str.strip_chars() != "" for text in table.texts())
     return pl.any_horizontal(False, typed.is_not_null(), *has_text) & (_tidy(table.text(key)) != table.columns[key])
@@ -115,7 +113,6 @@ def doubt_conversions(table: RawTable, roles: Roles) -> None:
 
 
 def with_conversions(table: RawTable, options: ReadingOptions) -> RawTable:
-    """The column of conversion times becomes 1 where they lie within the window, and the column OPEN is added."""
     days = real_number("window", options["window"], 1e-6, 10_000)
     exposed_key = table.key_of(str(options["exposed"]), "converted")
     converted_key = table.key_of(str(options["converted"]), "converted")

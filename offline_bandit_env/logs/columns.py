@@ -1,7 +1,4 @@
-"""Which column has which role. The headings choose, and the cells may only object, which ends in a question.
-
-Dates are the exception: under any heading, they tell when.
-"""
+"""Which column has which role. Headings choose, and cells may only object, but dates tell when under any heading."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -63,7 +60,6 @@ class Roles:
 
 
 def find_roles(table: RawTable, options: ReadingOptions) -> Roles:
-    """Give each role the column that an option names, or else the only one whose heading fits."""
     columns, named = _sample(table, options)
     by = named.pop("by", None)
     free = _without(columns, *named.values())
@@ -99,7 +95,6 @@ def find_roles(table: RawTable, options: ReadingOptions) -> Roles:
 
 
 def _sample(table: RawTable, options: Mapping[str, object]) -> tuple[list[Column], dict[str, Column]]:
-    """The columns whose cells can be text, and by role those that an option names."""
     keys: dict[str, str] = {}
     for role in ("arm", "reward", "count", "period", "unit", "by"):
         name = options.get(role)
@@ -127,7 +122,6 @@ def _of_kind(columns: Iterable[Column], *kinds: Kind) -> list[Column]:
 
 
 def _repeats(*columns: Column) -> bool:
-    """Whether two rows agree in all these columns."""
     return bool(pl.DataFrame([column.cells for column in columns]).drop_nulls().is_duplicated().any())
 
 
@@ -267,7 +261,6 @@ def _times(free: Sequence[Column], n_rows: int) -> list[Column]:
 
 
 def _default_period(times: Sequence[Column], arm: Column, count: Column | None) -> Column | None:
-    """The only column of dates or, failing that, the only one that numbers the days or weeks."""
     if len(arm.cells) < SAMPLE_ROWS:  # a date that every row has, such as that of the export, is the last choice
         times = [time for time in times if time.filled.n_unique() > 1] or times
     plain = [time for time in times if time.is_plain(Kind.TIME)]

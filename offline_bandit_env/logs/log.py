@@ -67,35 +67,20 @@ class Detail:
 
 @dataclass(frozen=True, eq=False)
 class Log:
-    """A log of rewards, as `read_log` returns it. An array has one value per arm, in the order of `arms`.
+    """A log of rewards, as `read_log` returns it. An array has one value per arm, in the order of `arms`."""
 
-    Attributes:
-        source: The file's path, or "the DataFrame".
-        arms: The arms' names.
-        counts: The number of rewards.
-        means: The mean reward, or 0 if there are none.
-        sds: The sample standard deviation of the rewards, or NaN if the log does not give it.
-        binary: Whether every reward is 0 or 1.
-        shape: The kind of rows that were read, which is "events", "totals" or "summary".
-        columns: The name of the column that was read for each role, such as "arm" or "reward".
-        periods: The periods' names. If the log has none, there is one period with an empty name.
-        period_counts: The number of rewards, with one row per period and one column per arm.
-        period_totals: The sum of the rewards, in the same layout.
-        doubts: Warnings that the file may have been misread. An experiment names no winner while there are any.
-    """
-
-    source: str
-    arms: tuple[str, ...]
-    counts: Integers
-    means: Floats
-    sds: Floats
-    binary: bool
-    shape: str
-    columns: dict[str, str]
-    periods: tuple[str, ...] = field(repr=False)
-    period_counts: Integers = field(repr=False)
-    period_totals: Floats = field(repr=False)
-    doubts: tuple[str, ...] = ()
+    source: str  #: The file's path, or "the DataFrame".
+    arms: tuple[str, ...]  #: The arms' names.
+    counts: Integers  #: The number of rewards.
+    means: Floats  #: The mean reward, or 0 if there are none.
+    sds: Floats  #: The sample standard deviation of the rewards, or NaN if the log does not give it.
+    binary: bool  #: Whether every reward is 0 or 1.
+    shape: str  #: The kind of rows that were read, which is "events", "totals" or "summary".
+    columns: dict[str, str]  #: The name of the column that was read for each role, such as "arm" or "reward".
+    periods: tuple[str, ...] = field(repr=False)  #: The periods' names. A log with none has one, named "".
+    period_counts: Integers = field(repr=False)  #: The counts, with a row per period and a column per arm.
+    period_totals: Floats = field(repr=False)  #: The sum of the rewards, in the same layout.
+    doubts: tuple[str, ...] = ()  #: Warnings that the file may have been misread, which withhold any winner.
     detail: Detail = field(default_factory=Detail, repr=False)
 
     @property

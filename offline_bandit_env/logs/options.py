@@ -73,7 +73,6 @@ def flag(name: str, *values: object) -> str:
 
 
 def quoted(value: str) -> str:
-    """As one would type it after an option."""
     return value if re.fullmatch(r"[\w,.=-]+", value) else f'"{value}"'
 
 
@@ -103,9 +102,9 @@ def conditions(where: Where | None) -> dict[str, list[str]]:
     wanted = defaultdict(list)
     if isinstance(where, Mapping):
         for column, values in where.items():
-            wanted[str(column)] = [str(value) for value in _several(values)]
+            wanted[str(column)] = [str(value) for value in several(values)]
     elif where is not None:
-        for text in _several(where):
+        for text in several(where):
             column, equals, value = str(text).partition("=")
             if not equals:
                 raise ValueError(f"cannot read {flag('where')} {text!r}; write COLUMN=VALUE")
@@ -113,5 +112,5 @@ def conditions(where: Where | None) -> dict[str, list[str]]:
     return wanted
 
 
-def _several(values: object) -> Iterable[object]:
+def several(values: object) -> Iterable[object]:
     return values if isinstance(values, Iterable) and not isinstance(values, str) else [values]

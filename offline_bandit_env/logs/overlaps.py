@@ -124,7 +124,6 @@ def take_apart(table: RawTable, roles: Roles, cells: pl.DataFrame) -> tuple[pl.D
 
 
 def _orders(cells: pl.DataFrame, times: Sequence[str]) -> Iterator[tuple[pl.Series, int]]:
-    """Each order of the rows that a column of times allows, and the steps that it needs to tell anything."""
     if not times:  # rows that no time orders may be segments, which rise by chance
         yield cells[LINE], 3
     within_a_day = {}
@@ -228,7 +227,6 @@ def _doubt_rows_of_units(table: RawTable, roles: Roles, count: Column, cells: pl
 
 
 def _may_be_ids(table: RawTable, roles: Roles, columns: Sequence[Column]) -> Iterator[tuple[Column, pl.DataFrame]]:
-    """The columns that are named as ids, then those with many names or whole numbers, each with its ids and arms."""
     for column in sorted(columns, key=Column.names_id, reverse=True):
         distinct = column.cells.n_unique()
         # A panel that is sorted by person shows few ids at first, in long runs.
@@ -258,8 +256,7 @@ def merge_units(table: RawTable, roles: Roles, cells: pl.DataFrame, given: str |
     if roles.by and roles.by.key in varying:
         effect = "the whole experiment is not compared within them, and such an id counts in each of its segments"
         table.warn(f"many ids have several values of {roles.by.name!r}, so {effect}")
-    n_crossed = units.filter(pl.col("unit").is_duplicated())["unit"].n_unique()
-    if n_crossed:
+    if n_crossed := units.filter(pl.col("unit").is_duplicated())["unit"].n_unique():
         table.warn(f"{n_crossed:,} of the ids met several arms, and count once in each")
     default = "max" if binary else "sum"
     join = given or (None if roles.count and len(cells) else default)

@@ -30,15 +30,13 @@ _CLOCKS = (" %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M", " %H:%M%#z", " %I:%M:%S 
 def day_of(period: object) -> str:
     """The date of a timestamp in any usual form. Other periods stay as they are."""
     text = str(period)
-    seconds = re.match(UNIX_SECONDS, text)
-    if seconds:
+    if seconds := re.match(UNIX_SECONDS, text):
         return str(datetime.fromtimestamp(int(seconds[1]), UTC).date())
     text = re.sub(EXCEL_TIME, r"\1", text.removesuffix(".0") if isinstance(period, float) else text)
     return re.sub(TIME_OF_DAY, r"\1", text)
 
 
 def as_day(text: "pl.Expr") -> "pl.Expr":
-    """`day_of`, for a column."""
     cut = text.str.replace(EXCEL_TIME, "${1}").str.replace(TIME_OF_DAY, "${1}")
     return _from_unix_time(text).dt.date().cast(str).fill_null(cut)
 
@@ -74,7 +72,6 @@ def is_day_first(source: str, times: "pl.Series") -> bool:
 
 
 def sorted_by_time(periods: Sequence[str]) -> list[str]:
-    """From the earliest on. Labels that are no dates or numbers keep their order."""
     keys: Sequence[tuple[float, ...] | date] = _numbers(periods) or _dates(periods)
     return sorted(periods, key=dict(zip(periods, keys, strict=True)).__getitem__) if keys else list(periods)
 
@@ -84,7 +81,6 @@ def are_in_time_order(periods: Sequence[str]) -> bool:
 
 
 def dates_of(periods: Sequence[str]) -> list[date]:
-    """Empty unless every period is a date."""
     if all(re.fullmatch(r"[45]\d{4}", period) for period in periods):
         return [date(1899, 12, 30) + timedelta(int(period)) for period in periods]  # as Excel counts days
     is_short_number = any(re.fullmatch(r"\d{1,7}", period) for period in periods)
@@ -121,8 +117,7 @@ def _places(source: str, ordered: list[str], option: str, bound: str) -> tuple[i
     if days and not (re.fullmatch(r"\d{4}-\d\d-\d\d", bound) and dates_of([bound])):
         raise ValueError(f"{source}: {flag(option)} needs a date such as 2026-03-02, not {bound!r}")
     _check_days_or_months(source, ordered)
-    keys = _numbers([*map(str, days or ordered), bound])
-    if keys:
+    if keys := _numbers([*map(str, days or ordered), bound]):
         return bisect_left(keys[:-1], keys[-1]), bisect_right(keys[:-1], keys[-1])
     raise ValueError(f"{source}: {unknown_name(f'period for {flag(option)}', bound, ordered)}")
 

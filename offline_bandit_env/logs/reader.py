@@ -127,7 +127,6 @@ def _with_appended_batches(cells: pl.DataFrame) -> pl.DataFrame:
 
 
 def _add_up(table: RawTable, roles: Roles, cells: pl.DataFrame, binary: bool, options: ReadingOptions) -> Log:
-    """Reduce the rows to counts, means and standard deviations per arm, and to totals per period."""
     names, periods, strata = strata_of(table, roles, cells, options.get("period_length"))
     shape = "events"
     if "count" in cells:
@@ -169,7 +168,6 @@ def _add_up(table: RawTable, roles: Roles, cells: pl.DataFrame, binary: bool, op
 
 
 def _sds(cells: pl.DataFrame, counts: Floats, means: Floats, binary: bool) -> Floats:
-    """From each arm's squared deviations: between its rows, and within those that hold many events."""
     squares = counts * means * (1 - means)
     if not binary:
         arms = cells["arm"].to_physical().to_numpy()

@@ -28,8 +28,7 @@ def names_sites(source: object, sheet: str | None) -> bool:
 def read_sites(source: object, sheet: str | None, decimal: str | None) -> tuple[str, Sites]:
     with open_table(source, _HEADINGS, sheet) as table:
         headings = [heading.casefold() for heading in table.columns.values()]
-        missing = " or ".join(repr(name) for name in _HEADINGS if name not in headings)
-        if missing:
+        if missing := " or ".join(repr(name) for name in _HEADINGS if name not in headings):
             remedy = f"A suite needs {', '.join(_HEADINGS)}. For a log of days or weeks, give {flag('period')}"
             raise ValueError(f"{table.name} has no column {missing}. {remedy}")
         keys = {name: table.key_of(name, name) for name in _HEADINGS}

@@ -72,7 +72,6 @@ class RawTable(NamedTuple):
         self.warn(reading)
 
     def refuse(self, rows: pl.DataFrame, wrong: pl.Expr, problem: str, column: str = "", remedy: str = "") -> None:
-        """Raise an error at the first of `rows` that is wrong, and show its cell in `column`."""
         if rows.select(wrong.any()).item():
             first = rows.filter(wrong).head(1)
             found = f"; found {first[column][0]!r:.80}" if column else ""
@@ -93,7 +92,6 @@ class RawTable(NamedTuple):
         return keys[0]
 
     def text(self, key: str) -> pl.Expr:
-        """A column's cells as text, which is empty for a null."""
         text = pl.col(key).cast(pl.String).fill_null("")
         is_float = self.rows.collect_schema()[key].is_float()
         return text.str.strip_suffix(".0") if is_float else text  # pandas makes 7 into 7.0
@@ -346,7 +344,6 @@ def numbers_in(cells: pl.Series) -> pl.Series:
 
 
 def _to_number(cells: pl.Expr, decimal: str) -> pl.Expr:
-    """Null for a cell that is no number with this decimal mark."""
     text = cells.str.strip_chars().str.to_lowercase()
     digits = _digits(cells)
     grouping = "." if decimal == "," else ","
@@ -373,7 +370,6 @@ def _decimal_mark_shown(columns: Sequence[pl.Series], whole: Collection[str]) ->
 
 
 def _digits(cells: pl.Expr) -> pl.Expr:
-    """The cell without currency, percent sign, brackets, and spaces or apostrophes between thousands."""
     bare = cells.str.normalize("NFKC").str.to_lowercase()
     bare = bare.str.replace_all(r"[\p{Sc}%()]|\b(usd|eur|gbp|chf)\b", "").str.strip_chars().str.strip_prefix("'")
     return bare.str.replace_all(r"[\s'\u2019](\d{3})", "${1}").str.replace(r"^[−–-]\s*", "-")

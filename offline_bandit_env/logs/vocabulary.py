@@ -96,14 +96,12 @@ class Heading:
         return self.kind == Kind.ID and not self.is_index and _are_among(self.words[-1:], Kind.ID)
 
     def names_exposure(self) -> bool:
-        """Whether a column of dates is named as the time at which the arms were shown."""
         return _are_among(self.words, Kind.TIME, _NEUTRAL, _EXPOSURE)
 
     def names_outcome(self) -> bool:
         return self.kind in REWARD_KINDS or self.names_successes() or self.names_gain() or self.names_loss()
 
     def names_successes(self) -> bool:
-        """Whether the totals or the means under it are those of rewards of 0 and 1."""
         if self.is_money or self.kind == Kind.RATE:
             return not self.is_money
         event, after = self._last_of(f"{_GOOD_EVENTS} {_BAD_EVENTS}")

@@ -15,8 +15,6 @@ from offline_bandit_env.mdp.problem import MDPInstance, without_lone_layer
 
 
 class MoveCounts(NamedTuple):
-    """Each distinct transition of a log, with how often it occurs and its mean reward."""
-
     steps: Integers
     states: Integers
     actions: Integers
@@ -43,12 +41,11 @@ class MDPData(Dataset):
     def __repr__(self) -> str:
         return f"MDPData({len(self):,} transitions)"
 
-    def _listed(self, max_rows: int | None) -> Transitions:
+    def transitions(self, max_rows: int | None = None) -> Transitions:
         return self._list_rows(max_rows)
 
 
 def data_of(instance: MDPInstance, rng: Generator, seed: int) -> MDPData:
-    """The log of one run: the instance's own, one simulated from its offline MDP, or an empty one."""
     log = instance.offline_log
     if log is not None:
         steps, states = log.observations.astype(np.int64).T

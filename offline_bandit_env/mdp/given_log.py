@@ -34,8 +34,6 @@ HeadingT = TypeVar("HeadingT")
 
 
 class _Walks:
-    """Columns of one length, by the names of the fields of `Transitions`, in an MDP's states and actions."""
-
     def __init__(self, columns: dict[str, Floats], places: Integers, place_name: Callable[[int], str], mdp: Model):
         _, n_states, n_actions, _ = mdp.outcomes.shape
         self.columns = columns

@@ -58,7 +58,6 @@ class Model(NamedTuple):
 
     @property
     def ends(self) -> Flags:
-        """Whether each state keeps the agent, with no reward."""
         stays = np.einsum("hsas->hsa", self.transitions) == 1
         return np.asarray((stays & (self.mean_rewards == 0)).all(axis=(0, 2)))
 
@@ -138,17 +137,13 @@ def read_model(prefix: str, transitions: object, rewards: object, given: Info, *
     outcomes = _probabilities(name, transitions, AXES[1:], AXES, **sizes)
     n_states, n_actions, n_next_states = shape = outcomes.shape[-3:]
     if n_states != n_next_states:
-        raise ValueError(
-            f"{name} has the shape {outcomes.shape}, but must be P[state, action, next_state]. For a table with the "
-            f"action first, give np.swapaxes({name}, -3, -2)"
-        )
+        remedy = f"For a table with the action first, give np.swapaxes({name}, -3, -2)"
+        raise ValueError(f"{name} has the shape {outcomes.shape}, but must be P[state, action, next_state]. {remedy}")
     name = f"{prefix}rewards"
     means = floats(name, rewards)
     if means.shape == shape != (given.get("episode_length"), n_states, n_actions):
-        raise ValueError(
-            f"{name} has the shape {shape}. If that is R[s, a, s′], give {name}[None]. If its first axis is the step, "
-            "give an episode_length of that size"
-        )
+        remedy = "If its first axis is the step, give an episode_length of that size"
+        raise ValueError(f"{name} has the shape {shape}. If that is R[s, a, s′], give {name}[None]. {remedy}")
     means = numbers(name, means, AXES[1:3], AXES[:3], AXES, states=n_states, actions=n_actions)
     by_outcome = means if means.ndim == len(AXES) else means.reshape(-1, n_states, n_actions, 1)
     return GivenModel(Model(outcomes.reshape(-1, *shape), np.broadcast_to(by_outcome, (len(by_outcome), *shape))))
@@ -162,7 +157,6 @@ def check_size(layers: int, episode_length: int, n_states: int, n_actions: int) 
 
 
 def _probabilities(name: str, values: object, *forms: tuple[str, ...], **sizes: int) -> Floats:
-    """With a distribution along the last axis."""
     rows = within(name, numbers(name, values, *forms, **sizes), 0, math.inf)
     sums = rows.sum(axis=-1)
     if (abs(sums - 1) > ROW_TOLERANCE).any():
@@ -284,14 +278,12 @@ def _try_steps(name: str, original: Any, moves: Container[object], n_states: int
 
 
 def _check_ends(name: str, moves: list[_Move], initial: Floats) -> None:
-    """Refuse a state that ends episodes, if one that starts as in `initial` can also go on from it."""
     goes_on = [move for move in moves if not move.terminated]
     reached = {move.state for move in goes_on if initial[move.state] > 0}
     frontier = reached
     while frontier:
         frontier = {move.next_state for move in goes_on if move.state in frontier} - reached
         reached = reached | frontier
-    mixed = reached & {move.next_state for move in moves if move.terminated}
-    if mixed:
+    if mixed := reached & {move.next_state for move in moves if move.terminated}:
         remedy = "an initial that avoids it" if initial[min(mixed)] else "the end a state of its own"
         raise ValueError(f"in {name}, state {min(mixed)} ends some episodes and not others. Give {remedy}")

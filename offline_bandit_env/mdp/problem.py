@@ -131,7 +131,6 @@ class MDPInstance:
         return tuple(self.arms[action] for action in np.flatnonzero(invalid.any(axis=(0, 1))))
 
     def online_arguments(self) -> Info:
-        """Those that make the online MDP again, with no log and no env among them."""
         given = self._arguments
         tables = {"transitions": model.table_of(given["transitions"]), "rewards": given.get("rewards")}
         others = "episode_length", "initial", "sigma", "reward_range", "arms"
@@ -150,7 +149,6 @@ class MDPInstance:
 
     @cached_property
     def _shifts(self) -> dict[str, Floats]:
-        """What each of the two bounds is a bound on, or 0 where that is not known."""
         offline = self.offline or self.online
         return {
             "bias_bound": abs(self.online.mean_rewards - offline.mean_rewards),

@@ -134,9 +134,7 @@ MDP_SCENARIOS = {
     "mdp-aligned": family("A random MDP; no shift, and both bounds are 0", _mixed, shift=0.0),
     "mdp-tight": family("A tenth of the log's MDP is another one; both bounds are 0.1", _mixed, shift=0.1),
     "mdp-loose": family("The same with 0.3", _mixed, shift=0.3),
-    "mdp-patchy": family(
-        "A fifth of the pairs are wholly different; both bounds are 1", _mixed, shift=1.0, changed_pairs=0.2
-    ),
+    "mdp-patchy": family("A fifth of the pairs differ wholly; both bounds are 1", _mixed, shift=1.0, changed_pairs=0.2),
     "mdp-broken": family("The log is of an unrelated MDP; both bounds are 1", _mixed, shift=1.0),
     "riverswim": Scenario("Swimming upstream pays, but did not in the log", _riverswim),
     "bikes": Scenario("Stock a depot for July's real demand, from April's", _BIKES, horizon=DEPOT_HORIZON),

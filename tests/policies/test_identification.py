@@ -9,9 +9,8 @@ from scipy.special import log_ndtr
 
 from agents import make_agent
 from agents.benchmark import benchmark, load_result
-from agents.compiler.matrices import LOOPS
 from agents.live import Experiment
-from agents.matrices import log_normal_cdf
+from agents.matrices import LOOPS, log_normal_cdf
 from offline_bandit_env.suites import flights_tasks
 
 IDENTIFIERS = ["auto-top-two", "lucb", "lucb-h"]

@@ -129,7 +129,8 @@ def test_the_intervals_cover_with_ten_runs(monkeypatch, shared_seeds):
 
 def test_an_agents_text_is_shortened_for_a_heading_and_its_options_go_to_a_note():
     labels = ["gapq:GapQ[bonus=0.5,prior=0.002]", "dqn", "dqn[log=auto]", "a:Same", "b:Same", "Ours: 5% [new]"]
-    names, notes = latex_names(labels)
+    by_label, notes = latex_names(labels)
+    names = list(by_label.values())
     assert names == ["GapQ", "dqn", "dqn (log = auto)", "a:Same", "b:Same", r"Ours: 5\% {[}new{]}"]
     assert notes == ["GapQ has bonus = 0.5, prior = 0.002."]
 
