@@ -1,3 +1,4 @@
+import dataclasses
 import doctest
 import inspect
 import re
@@ -5,11 +6,13 @@ import re
 import pytest
 import surface
 
+from offline_bandit_env import ControlInstance
+
 
 def public_callables():
     for module in surface.MODULES:
         for name, value in surface._exports(module):
-            if callable(value) and name not in (*surface.NOT_CALLED, "Transitions", "ControlInstance"):  # records
+            if callable(value) and name not in (*surface.NOT_CALLED, "Transitions"):  # whose fields have comments
                 yield value, f"{module}.{name}"
             for member, found in surface._members(value):
                 if inspect.isfunction(found) or inspect.ismethod(found):
@@ -22,7 +25,8 @@ CALLABLES = dict(PATHS)  # an inherited method appears once
 
 def documented(value):
     section = inspect.cleandoc(inspect.getdoc(value) or "").partition("\nArgs:\n")[2].partition("\n\n")[0]
-    return re.findall(r"^ {4}\**(\w+): \S", section, re.MULTILINE)
+    fields = [field.name for field in dataclasses.fields(value)] if value is ControlInstance else []  # with comments
+    return fields or re.findall(r"^ {4}\**(\w+): \S", section, re.MULTILINE)
 
 
 def documented_elsewhere(value):

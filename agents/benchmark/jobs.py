@@ -43,6 +43,7 @@ _HINDSIGHT_NOTES = {
     True: "was trained on the very instance or table that it plays here, so its regret is hindsight",
     None: "was trained on an unknown problem; if that was this instance or table, its regret is hindsight",
 }
+_COUNTERS = ("calls", "run_regret", "episode_return")  # of an env, which every step changes
 _WRAPPER_ARGUMENT = {DelayedRewards: "delay", ChangingMeans: "means"}
 
 
@@ -293,7 +294,8 @@ def _contents_of(env: OfflineEnv) -> object:
     """A drawn problem stands for the logs and tables, which the settings only name."""
     draw = env.draw_problem(Streams.of(0))
     info = {name: getattr(value, "contents", value) for name, value in draw.info.items()}
-    return _options_of(env), info, draw.params  # a subclass may have options of its own
+    own_options = {name: value for name, value in _options_of(env).items() if name not in _COUNTERS}  # of a subclass
+    return own_options, info, draw.params
 
 
 def _options_of(holder: object) -> dict[str, object]:

@@ -267,9 +267,9 @@ def learning_curves(returns: Returns) -> Floats:
 
 def final_returns(returns: Returns, checkpoints: Integers) -> Floats:
     """Where all of the final steps lie in an episode that did not end, the end of the learning curve."""
-    is_final = checkpoints > np.rint((1 - FINAL_SHARE) * checkpoints[-1])
-    steps = returns.steps[:, is_final].sum(axis=1)
-    means = returns.totals[:, is_final].sum(axis=1) / np.maximum(steps, 1)
+    first = checkpoints.searchsorted(np.rint((1 - FINAL_SHARE) * checkpoints[-1]), side="right")
+    steps = returns.steps[:, first:].sum(axis=1)
+    means = returns.totals[:, first:].sum(axis=1) / np.maximum(steps, 1)
     return np.where(steps > 0, means, learning_curves(returns)[:, -1])
 
 

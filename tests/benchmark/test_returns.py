@@ -178,7 +178,8 @@ def test_an_mdp_has_returns_in_both_loops():
     env = make_mdp(horizon=1234)
     compiled, plain = (benchmark(each, ["ucbvi"], runs=2) for each in (env, gym.Wrapper(env)))
     assert compiled.to_frame().drop("loop").equals(plain.to_frame().drop("loop"))
-    assert compiled.curve("ucbvi", "return")[0].tolist() == plain.curve("ucbvi", "return")[0].tolist()
+    # The two loops cut the runs into other jobs, so the mean over runs may round otherwise.
+    assert compiled.curve("ucbvi", "return")[0] == pytest.approx(plain.curve("ucbvi", "return")[0], rel=1e-14)
 
 
 @learner

@@ -41,11 +41,11 @@ def choice_and_line(agent, info, history, leader=None):
     """The shortcut plays on a copy of the state, which it changes."""
     indices_after(agent, info, history)
     state, policy, t = copy.deepcopy(agent)._state, agent.to_policy(), len(history) + 1
-    shortcut = shortcut_for(policy.select, policy.confidence_bound, policy.defer)
+    select, lead_line = shortcut_for(policy.select, policy.confidence_bound, policy.defer)
     ceilings = Ceilings.blank(len(agent.indices))
     ceilings.leader[0] = agent.indices.argmax() if leader is None else leader
-    arm = shortcut.select(state, ceilings, None, t, agent._rng)
-    return arm, *shortcut.lead_line(state, ceilings, arm, t, 1000, agent._rng)
+    arm = select(state, ceilings, None, t, agent._rng)
+    return arm, *lead_line(state, ceilings, arm, t, 1000, agent._rng)
 
 
 def test_a_line_worked_out_by_hand():
