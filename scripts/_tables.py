@@ -1,10 +1,14 @@
-"""What the leaderboard's scripts share. Their runs are kept in results/, so a stopped script resumes."""
+"""What the measuring scripts share. Their runs are kept in results/, so a stopped script resumes."""
 
-from collections.abc import Callable, Iterable, Mapping
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 from _environment import ROOT
 
 from agents.benchmark.jobs import Cell
@@ -20,8 +24,10 @@ from agents.studies.sweep import run_sweep
 from offline_bandit_env.checks import Floats
 from offline_bandit_env.scenarios import make_env
 
-LEADERBOARD = ROOT / "docs" / "leaderboard.md"
-END = "<!-- The script's part ends here. -->"
+PAGES_WITH_EXCERPTS = ROOT / "docs" / "leaderboard.md", ROOT / "docs" / "speed.md"
+TABLES = ROOT / "docs" / "tables"
+EXCERPT = re.compile(r"(<!-- From (\S+), .*? -->\n\n)((?:\|.*\n)+)")
+Row = dict[str, Any]
 
 
 def sweep(name: str) -> StudyResult:
@@ -47,40 +53,60 @@ def play(problems: Mapping[str, dict[str, Any]], agents: Any, runs: int, make: A
     return {name: study.runs[cell] for name, cell in cells.items()}
 
 
-def table(corner: str, rows: Iterable[str], columns: Iterable[str], text: Callable[[str, str], str]) -> str:
-    lines = [[corner, *columns], ["---", *("--:" for _ in columns)]]
-    lines += [[row, *(text(row, column) for column in columns)] for row in rows]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+def row_of(problem: str, agent: str, regret: Floats, reference: Floats) -> Row:
+    """The mean regret, and its share of the reference's, with a paired 95% interval by the delta method."""
+    mean, _, _, high = estimate(regret)
+    share = mean / reference.mean()
+    margin = estimate(regret - share * reference).high / reference.mean()
+    shares = {"share": share, "share_low": share - margin, "share_high": share + margin}
+    return {"problem": problem, "agent": agent, "runs": len(regret), "regret": mean, "margin": high - mean, **shares}
 
 
-def regret_table(results: Mapping[str, Runs], decimals: int = 0) -> str:
-    regret = {(f"`{agent}`", name): of for name, result in results.items() for agent, of in result.regret.items()}
-    cells = {key: with_margin(values, decimals) for key, values in regret.items()}
-    return table("Agent", dict.fromkeys(agent for agent, _ in cells), results, lambda *key: cells.get(key, ""))
+def rows_of(results: Mapping[str, Runs], reference: str) -> Iterator[Row]:
+    for problem, result in results.items():
+        for agent, regret in result.regret.items():
+            yield row_of(problem, agent, regret, result.regret[reference])
 
 
-def with_margin(values: Floats, decimals: int = 0) -> str:
-    mean, _, _, high = estimate(values)
-    return f"{mean:,.{decimals}f} ±{high - mean:,.{decimals}f}"
-
-
-def score_on(result: SuiteResult, agent: str, kept: list[bool]) -> str:
+def suite_rows(problem: str, result: SuiteResult, kept: list[bool]) -> Iterator[Row]:
+    """Each agent's score on some of the suite's tasks."""
     problems = np.array(result.tasks)[kept, 0].tolist()
-    score = share_of(result.regret[agent][kept], result.regret[result.reference][kept], problems)
-    return "{:.2f} ({:.2f} to {:.2f})".format(*score)
+    for agent, regret in result.regret.items():
+        share, low, high = share_of(regret[kept], result.regret[result.reference][kept], problems)
+        yield {"problem": problem, "agent": agent, "share": share, "share_low": low, "share_high": high}
 
 
-def share_with_margin(result: Runs, agent: str, reference: str) -> str:
-    """The ratio of two mean regrets, with its paired 95% margin by the delta method."""
-    own = result.regret[agent]
-    base = result.regret[reference]
-    ratio = own.mean() / base.mean()
-    return f"{ratio:.2f} ±{estimate(own - ratio * base).high / base.mean():.2f}"
+def save(name: str, rows: Iterable[Row]) -> None:
+    """Write a full table, and bring the manual's excerpts up to date."""
+    table = pl.DataFrame(list(rows), infer_schema_length=None)
+    table.write_csv(TABLES / f"{name}.csv", float_precision=3)
+    print(table.write_csv(float_precision=3), flush=True)
+    for page in PAGES_WITH_EXCERPTS:
+        page.write_text(with_excerpts(page.read_text(encoding="utf-8")), encoding="utf-8")
 
 
-def write_part(command: str, sections: Iterable[str]) -> None:
-    """Replace the part of the leaderboard that this command wrote."""
-    start = f"<!-- scripts/{command} writes this part. -->"
-    before, _, rest = LEADERBOARD.read_text(encoding="utf-8").partition(start)
-    _, _, after = rest.partition(END)
-    LEADERBOARD.write_text("\n\n".join([before + start, *sections, END + after]), encoding="utf-8")
+def with_excerpts(page: str) -> str:
+    """Fill in each marked table of the page. Its first column names agents, and its headings name problems."""
+    return EXCERPT.sub(lambda found: found[1] + _filled(found[3], TABLES / found[2]), page)
+
+
+def _filled(excerpt: str, path: Path) -> str:
+    if not path.exists():
+        return excerpt
+    cells = {(row["agent"], row["problem"]): _share_text(row) for row in pl.read_csv(path).iter_rows(named=True)}
+    heading, rule, *lines = excerpt.splitlines()
+    _, *problems = (cell.strip("` ") for cell in heading.strip("|").split("|"))
+    filled = [heading, rule]
+    for agent in (line.split("|")[1].strip() for line in lines):
+        shares = (cells[agent.strip("`"), problem] for problem in problems)
+        filled.append(f"| {agent} | {' | '.join(shares)} |")
+    return "\n".join(filled) + "\n"
+
+
+def _share_text(row: Row) -> str:
+    share, low, high = row["share"], row.get("share_low"), row.get("share_high")
+    if low is None or high is None:
+        return f"{share:.2f}"
+    if math.isclose(share - low, high - share, abs_tol=0.003):
+        return f"{share:.2f} ±{high - share:.2f}"
+    return f"{share:.2f} ({low:.2f}–{high:.2f})"

@@ -4,12 +4,14 @@ import argparse
 import math
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 import polars as pl
+from _tables import Row, save
 from joblib import Parallel, delayed
 from numpy.random import Generator
 
@@ -188,67 +190,51 @@ def outcomes(runs: int, trial: Callable[..., float], *arguments: Any, **settings
     return np.array(Parallel(-1)(work), dtype=float)
 
 
-def print_row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def print_readouts(runs: int) -> None:
+def event_rows(runs: int) -> Iterator[Row]:
     rates, misleading = [0.040, 0.042, 0.046, 0.038], [0.046, 0.042, 0.040, 0.044]
     trials: dict[str, tuple[Any, ...]] = {
         "All lifts hold, with V = 0.006": (runs // 4, partial(lifts_hold, bias_bound=0.006), rates, misleading),
-        "All lifts hold, with `auto-ucb`": (runs // 4, partial(lifts_hold, agent="auto-ucb"), rates, misleading),
+        "All lifts hold, with auto-ucb": (runs // 4, partial(lifts_hold, agent="auto-ucb"), rates, misleading),
         "4.6% is shown to beat 4.0%, on an even split": (runs, beats_control),
         "A quick 4.0% wins against a slow 4.4%": (runs, quick_arm_wins),
         "A winner between equal revenues, from single rewards": (runs, revenue_has_a_winner, 100, False),
         "The same, from means and SDs": (runs, revenue_has_a_winner, 100, True),
         "The same, with 2,000 rewards per look": (runs, revenue_has_a_winner, 2000, True),
         "A winner at log-SDs of 1 and a lift of 30%": (runs // 4, revenue_has_a_winner, 100, False, (1, 1), 0.3),
+        "A true winner is withheld at some look, on an even split": (runs // 4, checks_withhold_a_winner, True),
+        "The same, on the agent's shares": (runs // 4, checks_withhold_a_winner, False),
+        "A fading lift has no winner on day 7": (runs, fade_is_doubted, 7),
+        "The same, on day 14": (runs, fade_is_doubted, 14),
+        "Equal clicks per view get a winner, with --unit": (runs, clicks_per_view_have_a_winner, "user"),
+        "The same, with --unit none": (runs, clicks_per_view_have_a_winner, "none"),
     }
-    print("| Event | Experiments | Share |\n|---|--:|--:|")
     for name, trial in trials.items():
-        print_row(name, f"{trial[0]:,}", f"{outcomes(*trial).mean():.1%}")
+        yield {"event": name, "experiments": trial[0], "share": outcomes(*trial).mean()}
 
 
-def print_checks(runs: int) -> None:
-    slow: dict[str, Callable[[Generator], bool]] = {
-        "A true winner is withheld at some look, on an even split": partial(checks_withhold_a_winner, even=True),
-        "The same, on the agent's shares": partial(checks_withhold_a_winner, even=False),
-    }
-    trials = slow | {
-        "A fading lift has no winner on day 7": partial(fade_is_doubted, days=7),
-        "The same, on day 14": partial(fade_is_doubted, days=14),
-        "Equal clicks per view get a winner, with `--unit`": partial(clicks_per_view_have_a_winner, unit="user"),
-        "The same, with `--unit none`": partial(clicks_per_view_have_a_winner, unit="none"),
-    }
-    print("\n| Event | Experiments | Share |\n|---|--:|--:|")
-    for name, trial in trials.items():
-        own_runs = runs // 4 if name in slow else runs
-        print_row(name, f"{own_runs:,}", f"{outcomes(own_runs, trial).mean():.1%}")
-
-
-def print_winners(runs: int) -> None:
+def winner_rows(runs: int) -> Iterator[Row]:
     equal, rare, gap = [0.1] * 3, [0.01] * 3, [0.12, 0.1, 0.1]
     experiments = {
-        "Two equal arms, `min_share=0.2`": (equal[:2], None, math.inf, 0.2, 0.0),
+        "Two equal arms, min_share=0.2": (equal[:2], None, math.inf, 0.2, 0.0),
         "Equal arms at 1%, no log": (rare, None, math.inf, 0.0, 0.0),
-        "Two equal arms, a log biased by the full V = 0.01, `min_share=0.2`": (equal[:2], [0.11, 0.09], 0.01, 0.2, 0.0),
-        "Equal arms, base rate swings by ±0.05, `min_share=0.1`": (equal, None, math.inf, 0.1, 0.05),
-        "12% against 10%, no log, `min_share=0.2`": (gap, None, math.inf, 0.2, 0.0),
+        "Two equal arms, a log biased by the full V = 0.01, min_share=0.2": (equal[:2], [0.11, 0.09], 0.01, 0.2, 0.0),
+        "Equal arms, base rate swings by ±0.05, min_share=0.1": (equal, None, math.inf, 0.1, 0.05),
+        "12% against 10%, no log, min_share=0.2": (gap, None, math.inf, 0.2, 0.0),
         "The same with a true log and V = 0.005": (gap, gap, 0.005, 0.2, 0.0),
-        "12% against 10%, no log, no `min_share`": (gap, None, math.inf, 0.0, 0.0),
-        "The same with a true log, no `min_share`": (gap, gap, 0.005, 0.0, 0.0),
+        "12% against 10%, no log, no min_share": (gap, None, math.inf, 0.0, 0.0),
+        "The same with a true log, no min_share": (gap, gap, 0.005, 0.0, 0.0),
     }
-    print("\n| Experiment | A winner is named | Median batches to it |\n|---|--:|--:|")
     for name, settings in experiments.items():
         looks = outcomes(runs // 4, looks_until_winner, *settings)
-        median = f"{np.median(looks):.0f}" if np.median(looks) < math.inf else f"over {LOOKS}"
-        print_row(name, f"{np.isfinite(looks).mean():.1%}", median)
-    print("\n| The log | Rewards of 0 and 1 | Normal rewards |\n|---|--:|--:|")
-    for name, log in UNLIKE_LOGS.items():
-        print_row(name, *(f"{outcomes(runs, names_a_winner, binary, *log).mean():.1%}" for binary in (True, False)))
+        named = {"winner_named": np.isfinite(looks).mean(), "median_batches": np.median(looks)}
+        yield {"experiment": name, "experiments": len(looks), **named}
+    for (name, log), binary in product(UNLIKE_LOGS.items(), (True, False)):
+        experiment = f"Two equal arms with {'0/1' if binary else 'normal'} rewards, and this log: {name}"
+        share = outcomes(runs, names_a_winner, binary, *log).mean()
+        yield {"experiment": experiment, "experiments": runs, "winner_named": share}
 
 
-def print_coverage(runs: int) -> None:
+def coverage_rows(runs: int) -> Iterator[Row]:
     drifts = {
         "Independent jumps, 12 periods": (4, 12, 1000, False, 0.1, 0.0, False),
         "Independent jumps, 4 periods": (4, 4, 1000, False, 0.1, 0.0, False),
@@ -257,19 +243,18 @@ def print_coverage(runs: int) -> None:
         "Jumps shared by all arms": (4, 12, 1000, False, 0.1, 0.0, True),
         "Clicks near 2%, jumps and a walk": (4, 12, 5000, True, 0.002, 0.0005, False),
     }
-    print("\n| Drift | Shifts within the advised V |\n|---|--:|")
     for name, drift in drifts.items():
-        print_row(name, f"{outcomes(runs // 4, covered_share, *drift).mean():.1%}")
+        yield {"drift": name, "logs": runs // 4, "within_bound": outcomes(runs // 4, covered_share, *drift).mean()}
 
 
-def print_tables(description: str | None, **tables: Callable[[int], None]) -> None:
+def save_tables(description: str | None, **tables: Callable[[int], Iterator[Row]]) -> None:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--runs", type=int, default=1000, help="simulations for a figure; slow ones take a quarter")
-    parser.add_argument("--table", choices=tables, help="print only this table")
+    parser.add_argument("--table", choices=tables, help="measure only this table")
     given = parser.parse_args()
     for table in [given.table] if given.table else tables:
-        tables[table](given.runs)
+        save(f"live-{table}", tables[table](given.runs))
 
 
 if __name__ == "__main__":
-    print_tables(__doc__, readouts=print_readouts, checks=print_checks, winners=print_winners, bounds=print_coverage)
+    save_tables(__doc__, events=event_rows, winners=winner_rows, bounds=coverage_rows)

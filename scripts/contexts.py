@@ -1,15 +1,15 @@
-"""Rewrite the leaderboard's tables on contexts: our linear agents, Vowpal Wabbit and MABWiser on the same episodes."""
+"""Measure our linear agents, Vowpal Wabbit and MABWiser on the same episodes, for the leaderboard."""
 
 import argparse
 import math
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from _environment import ask_peers
-from _tables import by_column, regret_table, sweep, table, with_margin, write_part
+from _tables import Row, by_column, row_of, rows_of, save, sweep
 from scipy.stats import gmean
 
 from agents.benchmark import benchmark
@@ -49,24 +49,21 @@ def export(env: OfflineBiasedContextualBanditEnv, seeds: Sequence[int], folder: 
         np.savez(folder / f"{kind}-{run:03}-{task:03}", **online | logged)
 
 
-def peers_table(names: Sequence[str]) -> str:
-    cells: dict[str, dict[str, str]] = {}
-    for name in names:
-        env, runs = OfflineBiasedContextualBanditEnv(**PROBLEMS[name]), SHUFFLES if "digits" in name else PEER_RUNS
+def peer_rows() -> Iterator[Row]:
+    for name, arguments in PROBLEMS.items():
+        env, runs = OfflineBiasedContextualBanditEnv(**arguments), SHUFFLES if "digits" in name else PEER_RUNS
         with tempfile.TemporaryDirectory() as folder:
             export(env, run_seeds(0, runs), Path(folder), "run")
             export(env, run_seeds(1, TUNING_RUNS), Path(folder), "tuning")
-            peers = ask_peers("contexts_peers.py", folder, PROBLEMS[name]["scenario"])
+            peers = ask_peers("contexts_peers.py", folder, arguments["scenario"])
         ours = benchmark(env, [OURS], runs).regret[OURS]
-        cells[name] = {OURS: f"{ours.mean():,.0f}"}
+        yield row_of(name, OURS, ours, ours)
         for peer, found in peers.items():
-            margin = with_margin(found["regret"] - ours).partition(" ")[2]
             setting = ", ".join(f"{value:g}" for value in found["setting"])
-            cells[name][peer] = f"{np.mean(found['regret']):,.0f} {margin} ({setting})"
-    return table("Problem", cells, cells[name], lambda problem, player: cells[problem][player])
+            yield row_of(name, peer, np.array(found["regret"]), ours) | {"setting": setting}
 
 
-def row_of_table(tasks: list[Task]) -> dict[str, float]:
+def mistakes_on(tasks: list[Task]) -> dict[str, float]:
     """The mean mistakes on a task. The peers are tuned on other seeds, and play the first few of our runs."""
     envs = [OfflineBiasedContextualBanditEnv(**task.arguments) for task in tasks]
     results = [benchmark(env, [OURS, "warm-lin-ucb", *WITHOUT_LOG], SHUFFLES, seed) for seed, env in enumerate(envs)]
@@ -77,28 +74,22 @@ def row_of_table(tasks: list[Task]) -> dict[str, float]:
             export(env, run_seeds(len(envs) + seed, math.ceil(TUNING_RUNS / len(envs))), Path(folder), "tuning", seed)
         peers = ask_peers("contexts_peers.py", folder, "table")
     best = min(regret[agent].mean() for agent in WITHOUT_LOG)
-    row = {"No log": best} | {f"`{agent}`": regret[agent].mean() for agent in (OURS, "warm-lin-ucb")}
+    row = {"No log": best} | {agent: regret[agent].mean() for agent in (OURS, "warm-lin-ucb")}
     return row | {peer: np.mean(found["regret"]) for peer, found in peers.items()}
 
 
-def write_tables(folder: Path) -> None:
+def table_rows(folder: Path) -> Iterator[Row]:
     """Each file of the folder has the columns domain and label."""
-    mistakes = {"`rentals`": row_of_table(rental_tasks())}
+    mistakes = {"rentals": mistakes_on(rental_tasks())}
     for file in sorted(folder.glob("*.csv")):
         labelled = read_domains(file, "domain", "label", None, None)
-        mistakes[file.stem] = row_of_table(domain_tasks("label", *labelled, ordered=file.stem in ORDERED))
-    players = list(mistakes["`rentals`"])[1:]
-    shares = {name: {player: row[player] / row["No log"] for player in players} for name, row in mistakes.items()}
-    files = list(shares)[1:]
-    for name, group in {"Those tables": files, "Those not tuned on": set(files) - TUNED_ON}.items():
-        shares[f"**{name}**"] = {player: gmean([shares[file][player] for file in group]) for player in players}
-
-    def text(name: str, player: str) -> str:
-        if player in players:
-            return f"{shares[name][player]:.2f}"
-        return f"{mistakes[name]['No log']:.0f}" if name in mistakes else ""
-
-    write_part("contexts.py tables", [table("Table", shares, ["Mistakes with no log", *players], text)])
+        mistakes[file.stem] = mistakes_on(domain_tasks("label", *labelled, ordered=file.stem in ORDERED))
+    files = list(mistakes)[1:]
+    groups = {name: [name] for name in mistakes} | {"Ten tables": files, "Eight not tuned on": [*{*files} - TUNED_ON]}
+    for name, group in groups.items():
+        for agent in mistakes["rentals"]:
+            share = gmean([mistakes[table][agent] / mistakes[table]["No log"] for table in group])
+            yield {"problem": name, "agent": agent, "regret": mistakes.get(name, {}).get(agent), "share": share}
 
 
 if __name__ == "__main__":
@@ -107,8 +98,8 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path, nargs="?", default=Path(), help="of the labelled tables")
     given = parser.parse_args()
     if given.part == "ours":
-        write_part("contexts.py ours", [regret_table(by_column(sweep(name))) for name in ("linear", "digits")])
+        save("contexts", rows_of(by_column(sweep("linear")) | by_column(sweep("digits")), "lin-ucb"))
     elif given.part == "tables":
-        write_tables(given.folder)
+        save("labelled-tables", table_rows(given.folder))
     else:
-        write_part("contexts.py peers", [peers_table(list(PROBLEMS))])
+        save("contexts-peers", peer_rows())

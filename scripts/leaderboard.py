@@ -1,15 +1,15 @@
-"""Run the flights suite and every scenario, and rewrite the tables of docs/leaderboard.md."""
+"""Measure the K-armed agents for the leaderboard: on the flights suite, on simulated problems, and beside PPO."""
 
 import argparse
-from collections.abc import Mapping
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from _environment import ROOT, call
-from _tables import play, score_on, share_with_margin, sweep, table, write_part
+from _tables import Row, play, rows_of, save, suite_rows, sweep
 from numpy.random import Generator
 
-from agents.benchmark.records import Runs
 from agents.registry import IDENTIFIERS, POLICIES
 from agents.studies import run_suite
 from offline_bandit_env import Instance, scenario_names
@@ -19,16 +19,19 @@ OURS = "ada-min-ucb"
 UNTUNED = "[rounds_left=false,level_scale=1]"
 GUARDED = "ada-min-ucb[guard=true]"
 TUNED = "min-ucb[level=log-horizon,level_scale=0.5]"
-NO_BOUND = ["auto-ucb", "auto-ucb[anytime=true]", "robust-thompson", "ada-ucb[level_scale=1]", REFERENCE + UNTUNED]
-ON_FLIGHTS = [*NO_BOUND, OURS, OURS + UNTUNED, TUNED, "min-ucb", "anchor-thompson", "warm-thompson", "thompson"]
+NO_BOUND = ["auto-ucb", "auto-ucb[anytime=true]", "robust-thompson", "warm-thompson", REFERENCE + UNTUNED, REFERENCE]
+ON_FLIGHTS = [*NO_BOUND, OURS, OURS + UNTUNED, TUNED, "min-ucb", "anchor-thompson", "thompson"]
 K_ARMED = [name for name, policy in POLICIES.items() if policy.__module__.startswith("agents.bandit")]
-OTHERS = [name for name in K_ARMED if name not in (OURS, REFERENCE, *IDENTIFIERS.split(","))]
-AGENTS = [OURS, OURS + UNTUNED, GUARDED, REFERENCE, TUNED, "min-ucb[level=log-t,level_scale=0.5]", *OTHERS]
+AGENTS = [*(name for name in K_ARMED if name not in IDENTIFIERS.split(",")), OURS + UNTUNED, GUARDED, TUNED]
 RIVALS = [OURS, GUARDED, TUNED, "auto-ucb", REFERENCE, "power-thompson", "kl-ucb-transfer"]
 TUNING_AIRPORT = "EWR"
-VALID = ("aligned", "tight", "loose", "misleading", "patchy")
 RUNS = 1_000
 WITHOUT_V = ("seasons", "break")
+PUBLIC_STUDIES: dict[str, dict[str, Any]] = {
+    **{name: {"runs": 40} for name in ("hillstrom", "voting", "many-labs-2", "stroke-trial")},
+    "upworthy": {"ordered": True, "runs": 40},
+    "asos": {"ordered": True, "runs": 1, "horizon": 10**6},
+}
 
 
 def bandit_log(rng: Generator) -> Instance:
@@ -72,7 +75,7 @@ CLICKS_JUMP = Instance(
 UNBOUNDED: dict[str, dict[str, Any]] = {
     **{name: {"scenario": name} for name in WITHOUT_V},
     "break, T = 100,000": {"scenario": "break", "horizon": 100_000},
-    **{name: {"scenario": name} for name in (*VALID, "invalid")},
+    **{name: {"scenario": name} for name in ("aligned", "tight", "loose", "misleading", "patchy", "invalid")},
     "a far better arm that the log lacks": {"scenario": best_arm_is_new},
     "a poor arm jumps": {"scenario": poor_arm_jumps},
     "a poor click rate jumps": {"scenario": CLICKS_JUMP},
@@ -91,93 +94,45 @@ STRESS: dict[str, dict[str, Any]] = {
 }
 
 
-def flights_sections() -> list[str]:
-    columns: dict[str, dict[str, str]] = {}
-    leads = []
+def flights_rows() -> Iterator[Row]:
+    out = ROOT / "results" / "flights"
     for horizon in (1_000, 10_000):
-        result = run_suite(agents=ON_FLIGHTS, horizon=horizon, out=ROOT / "results" / "flights", progress=True)
-        oracle = run_suite(agents={f"{OURS}, V from hindsight": OURS}, bias_bound="oracle", horizon=horizon)
-        suites = dict.fromkeys(ON_FLIGHTS, result) | {oracle.labels[0]: oracle}
+        advised = run_suite(agents=ON_FLIGHTS, horizon=horizon, out=out, progress=True)
+        oracle = run_suite(agents={f"{OURS}, V from hindsight": OURS}, bias_bound="oracle", horizon=horizon, out=out)
         for title, skipped in [(f"T = {horizon:,}", ()), (f"T = {horizon:,}, JFK and LGA", (TUNING_AIRPORT,))]:
-            kept = [not route.startswith(skipped) for route, _ in result.tasks]
-            columns[title] = {agent: score_on(suite, agent, kept) for agent, suite in suites.items()}
-        lead = result.compare("robust-thompson", "auto-ucb")
-        leads.append(f"{lead.ratio:.2f} ({lead.low:.2f} to {lead.high:.2f}) at T = {horizon:,}")
-    return [
-        "### The flights suite",
-        f"Each figure is a share of `{REFERENCE}`'s regret with its 95% interval, from {result.settings['runs']} runs "
-        f"on each of {len(result.tasks)} tasks. Agents that read V get the advised one, except in the last row.",
-        table("Agent", suites, columns, lambda agent, column: columns[column][agent]),
-        f"Paired by task, `robust-thompson` trails `auto-ucb` by {' and by '.join(leads)}.",
-    ]
+            kept = [not route.startswith(skipped) for route, _ in advised.tasks]
+            yield from suite_rows(title, advised, kept)
+            yield from (row for row in suite_rows(title, oracle, kept) if row["agent"] != REFERENCE)
 
 
-def unbounded_sections(results: Mapping[str, Runs]) -> list[str]:
-    def ratio(name: str, agent: str) -> float:
-        return float(results[name].regret[agent].mean() / results[name].regret[REFERENCE].mean())
-
-    def text(name: str, agent: str) -> str:
-        if name not in results:
-            return f"{np.exp(np.mean([np.log(ratio(family, agent)) for family in VALID])):.2f}"
-        return share_with_margin(results[name], agent, REFERENCE)
-
-    runs = [len(result.seeds) for result in results.values()]
-    rows = list(results)
-    rows.insert(rows.index("invalid"), "geometric mean of those five")
-    return [
-        "### Simulated problems, with no V",
-        f"Each figure is a share of `{REFERENCE}`'s regret with its paired 95% margin, from {max(runs):,} runs, or "
-        f"{min(runs):,} at T = 100,000. The logs from `aligned` to `invalid` have no periods.",
-        table("Problem", rows, NO_BOUND, text),
-    ]
-
-
-def regret_text(result: Runs, agent: str) -> str:
-    means = {label: regret.mean() for label, regret in result.regret.items()}
-    mean = f"**{means[agent]:,.1f}**" if means[agent] == min(means.values()) else f"{means[agent]:,.1f}"
-    paired = result.compare(agent, OURS)
-    return mean if agent == OURS else f"{mean} ±{paired.high - paired.mean:.1f}"
-
-
-def bounded_sections(shipped: Mapping[str, Runs], stress: Mapping[str, Runs]) -> list[str]:
-    fixed = [name for name in shipped if name.startswith(("figure", "flights", "rare"))]
-    runs = [len(result.seeds) for result in stress.values()]
-    return [
-        "### With V from hindsight",
-        "In the tables below, V was set by someone who knew the true shifts, and it is valid except in `invalid`. "
-        f"Each figure is the mean regret of {max(runs):,} runs, or {min(runs):,} at T = 100,000. After ± stands the "
-        f"95% margin of the paired difference from `{OURS}`. Bold marks the lowest mean.",
-        *(
-            table("Agent", AGENTS, group, lambda agent, name: regret_text(shipped[name], agent))
-            for group in ([name for name in shipped if name not in fixed], fixed)
-        ),
-        table("Setting", stress, RIVALS, lambda name, agent: regret_text(stress[name], agent)),
-    ]
-
-
-def network_sections() -> list[str]:
+def network_rows() -> Iterator[Row]:
     for horizon in (200, 1_000):  # with the defaults of `offline-bandit train`
         folder = ROOT / "results" / f"ppo-{horizon}"
         if not (folder / "finished").exists():
             call("offline-bandit", "train", f"--horizon={horizon}", f"--out={folder}")
             (folder / "finished").touch()
-    study = sweep("networks")
-    results = {"K = {n_arms}, T = {horizon:,}".format_map(swept): result for swept, _, result in study.entries}
-    return [
-        "### Beside PPO",
-        f"These are {study.runs:,} runs of `mixed`, shown as above. Both networks were [trained](agents/pretrained.md) "
-        "on other instances of `mixed` with K = 4 alone, so they know that family, which the other agents do not.",
-        table("Setting", results, study.labels, lambda name, agent: regret_text(results[name], agent)),
-    ]
+    entries = sweep("networks").entries
+    return rows_of({"K = {n_arms}, T = {horizon:,}".format_map(swept): runs for swept, _, runs in entries}, REFERENCE)
+
+
+def public_rows(folder: Path) -> Iterator[Row]:
+    for name, options in PUBLIC_STUDIES.items():
+        result = run_suite(folder / f"{name}.csv", ["auto-ucb", "robust-thompson"], **options)
+        yield from suite_rows(name, result, [True] * len(result.tasks))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--networks", action="store_true", help="train PPO and rewrite its table, not the others")
-    if parser.parse_args().networks:
-        write_part("leaderboard.py --networks", network_sections())
+    parser.add_argument("part", choices=["flights", "simulated", "networks", "public"])
+    parser.add_argument("folder", type=Path, nargs="?", default=Path(), help="of the public studies' tables")
+    given = parser.parse_args()
+    if given.part == "flights":
+        save("flights", flights_rows())
+    elif given.part == "networks":
+        save("networks", network_rows())
+    elif given.part == "public":
+        save("public-studies", public_rows(given.folder))
     else:
         shipped = {name: {"scenario": name} for name in scenario_names() if name not in WITHOUT_V}
-        unbounded = unbounded_sections(play(UNBOUNDED, [*NO_BOUND, REFERENCE], 5 * RUNS))
-        bounded = bounded_sections(play(shipped, AGENTS, RUNS), play(STRESS, RIVALS, RUNS))
-        write_part("leaderboard.py", [*flights_sections(), *unbounded, *bounded])
+        save("bandits-without-bound", rows_of(play(UNBOUNDED, NO_BOUND, 5 * RUNS), REFERENCE))
+        save("bandits-with-bound", rows_of(play(shipped, AGENTS, RUNS) | play(STRESS, RIVALS, RUNS), REFERENCE))

@@ -1,4 +1,4 @@
-"""Measure decisions a second, all in one run, and print them as ratios.
+"""Measure decisions a second, all in one run, and save them with their ratios.
 
 Run it with the project installed. The peers go into an environment of their own, since they need older libraries.
 """
@@ -14,13 +14,16 @@ import tempfile
 import time
 import tracemalloc
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from itertools import product
 from pathlib import Path
+from unittest.mock import patch
 
 import gymnasium
 import numpy as np
 from _environment import ROOT, ask_peers
+from _tables import Row, save
 
 from agents import State, agent_names, index_policy
 from agents.benchmark import benchmark
@@ -86,38 +89,31 @@ def playing(env: GymEnv, agent: AgentSpec, runs: int) -> Job:
     return runs * offline_env_in(env).horizon, partial(benchmark, env, [agent], runs)
 
 
-def print_agents(repeats: int) -> None:
+def agent_rows(repeats: int) -> Iterator[Row]:
     problems = {"mixed": 200, "flights-lga-den": 200, "mixed, K = 100": 10}  # with their runs
     envs = dict(zip(problems, (make("mixed"), make("flights-lga-den"), make("mixed", n_arms=100)), strict=True))
-    noise, noise_rates = (200 * HORIZON, partial(noise_alone, 200, HORIZON)), []
-    print(f"| Agent | {' | '.join(problems)} |\n|---|--:|--:|--:|")
+    noise = 200 * HORIZON, partial(noise_alone, 200, HORIZON)
     for agent in agent_names(envs["mixed"]):
         jobs = {name: playing(envs[name], agent, runs) for name, runs in problems.items()}
         rates = rates_of({**jobs, "noise": noise}, repeats)  # timed beside each agent, as the machine's speed drifts
-        noise_rates.append(rates["noise"])
-        cells = (f"{rates[name] / 1e6:.2f} ({rates[name] / rates['noise']:.3f})" for name in problems)
-        print(f"| `{agent}` | {' | '.join(cells)} |")
-    print(f"\nThe noise alone: {np.median(noise_rates) / 1e6:.1f} million a second, at the median\n")
+        for name in problems:
+            yield {"problem": name, "agent": agent, "rate": round(rates[name]), "share": rates[name] / rates["noise"]}
 
 
-def print_loops(with_peers: bool, repeats: int) -> None:
+def loop_rows(with_peers: bool, repeats: int) -> Iterator[Row]:
     env, short = make(), make("mixed", horizon=200)
     jobs: dict[str, Job] = {
         "Drawing the noise alone": (RUNS * HORIZON, partial(noise_alone, RUNS, HORIZON)),
-        "`min-ucb`, compiled": playing(env, "min-ucb", RUNS),
-        "`min-ucb`, compiled, T = 100,000": playing(make(horizon=10 * HORIZON), "min-ucb", RUNS // 10),
+        "min-ucb, compiled": playing(env, "min-ucb", RUNS),
+        "min-ucb, compiled, T = 100,000": playing(make(horizon=10 * HORIZON), "min-ucb", RUNS // 10),
         "A user's UCB, compiled": playing(env, users_ucb, RUNS // 5),
-        "`min-ucb`, NumPy batched over runs": (RUNS * HORIZON, partial(batched_numpy_min_ucb, RUNS, HORIZON)),
+        "min-ucb, NumPy batched over runs": (RUNS * HORIZON, partial(batched_numpy_min_ucb, RUNS, HORIZON)),
     }
     if importlib.util.find_spec("stable_baselines3"):
-        jobs["A saved PPO network, on `mixed` at T = 200"] = playing(
-            short, f"rl:{ROOT / 'tests/samples/model-v1'}", 512
-        )
+        jobs["A saved PPO network, on mixed at T = 200"] = playing(short, f"rl:{ROOT / 'tests/samples/model-v1'}", 512)
     rates = rates_of(jobs, repeats) | (ask_peers("speed_peers.py") if with_peers else {})
-    print("| Loop | Decisions a second | Compiled `min-ucb` ÷ this |\n|---|--:|--:|")
     for name, rate in rates.items():
-        print(f"| {name} | {rate:,.0f} | {rates['`min-ucb`, compiled'] / rate:,.2f} |")
-    print()
+        yield {"loop": name, "rate": round(rate), "times_slower": rates["min-ucb, compiled"] / rate}
 
 
 def print_against(commit: str, repeats: int) -> None:
@@ -125,22 +121,30 @@ def print_against(commit: str, repeats: int) -> None:
         archive = subprocess.check_output(["git", "archive", "--format=zip", commit], cwd=ROOT)
         with zipfile.ZipFile(io.BytesIO(archive)) as files:
             files.extractall(earlier)
-        print_rates_against(Path(earlier), repeats)
-        print_first_runs(Path(earlier))
+        now, then = own_loop_rates([ROOT, Path(earlier)], repeats)
+        for (problem, loop), rate in now.items():
+            print(f"{problem}, {loop}: {rate / then[problem, loop]:.2f} times the earlier rate")
+        agents = "ada-min-ucb,min-ucb,pure-ucb,ucbs,hucb1,ucb1,thompson"  # as the defaults may differ
+        run = partial(with_empty_cache, ["-m", "agents.cli", "run", "--scenario=flights-lga-den", "--agents", agents])
+        own, old = fastest_seconds({"now": run, "then": partial(run, Path(earlier))}, repeats=3).values()
+        print(f"run, with an empty cache: {own / old:.2f} times the earlier time")
 
 
-def print_rates_against(earlier: Path, repeats: int) -> None:
-    """The two sides take turns. The first turn of each fills its cache."""
-    turns = []
-    for folder in [ROOT, earlier] * (repeats + 1):
-        os.environ["PYTHONPATH"] = str(folder)
-        turns.append(ask_peers("speed_rates.py", packages=("river", "--editable", str(ROOT))))
-    del os.environ["PYTHONPATH"]
-    print("| Problem | Loop | Steps a second | Share of `env.step` | Times the earlier rate |\n|---|---|--:|--:|--:|")
-    for problem, loops in turns[0].items():
-        now, then = (np.max([[*turn[problem].values()] for turn in turns[side::2]], axis=0) for side in (2, 3))
-        for loop, own, old in zip(loops, now, then, strict=True):
-            print(f"| {problem} | {loop} | {own:,.0f} | {own / now[0]:.2f} | {own / old:.2f} |")
+def own_loop_rates(folders: list[Path], repeats: int) -> list[dict[tuple[str, str], float]]:
+    """The best rates of the code in each folder. The folders take turns, and the first turn of each fills its cache."""
+    best: list[dict[tuple[str, str], float]] = [{} for _ in folders]
+    for turn, (folder, rates) in product(range(repeats + 1), zip(folders, best, strict=True)):
+        with patch.dict(os.environ, PYTHONPATH=str(folder)):
+            measured = ask_peers("speed_rates.py", packages=("river", "--editable", str(ROOT)))
+        for problem, loop, rate in measured if turn else []:
+            rates[problem, loop] = max(rate, rates.get((problem, loop), 0))
+    return best
+
+
+def own_loop_rows(repeats: int) -> Iterator[Row]:
+    (rates,) = own_loop_rates([ROOT], repeats)
+    for (problem, loop), rate in rates.items():
+        yield {"problem": problem, "agent": loop, "rate": round(rate), "share": rate / rates[problem, "env.step alone"]}
 
 
 def with_empty_cache(arguments: list[str], folder: Path = ROOT, compiling: str = "auto") -> None:
@@ -150,21 +154,15 @@ def with_empty_cache(arguments: list[str], folder: Path = ROOT, compiling: str =
         subprocess.run(command, cwd=folder, env=variables, capture_output=True, check=True)
 
 
-def print_first_runs(earlier: Path, repeats: int = 3) -> None:
-    agents = "ada-min-ucb,min-ucb,pure-ucb,ucbs,hucb1,ucb1,thompson"  # as the defaults may differ
-    run = partial(with_empty_cache, ["-m", "agents.cli", "run", "--scenario", "flights-lga-den", "--agents", agents])
-    pairs = {"`run`, against the earlier commit": (run, partial(run, earlier))}
+def first_run_rows(repeats: int) -> Iterator[Row]:
     example = (ROOT / "README.md").read_text(encoding="utf-8").split("```python")[1].partition("```")[0]
     for name, code in {"The README's example": example, "Three short runs": SHORT_BENCHMARK}.items():
         call = partial(with_empty_cache, ["-c", code])
-        pairs[f"{name}, against plain Python"] = call, partial(call, compiling="never")
-    print("\n| With an empty cache | Seconds | Ratio |\n|---|--:|--:|")
-    for name, (own, other) in pairs.items():
-        seconds, base = fastest_seconds({"own": own, "other": other}, repeats).values()
-        print(f"| {name} | {seconds:.2f} | {seconds / base:.2f} |")
+        own, plain = fastest_seconds({"own": call, "plain": partial(call, compiling="never")}, repeats).values()
+        yield {"program": name, "seconds": own, "share_of_plain_python": own / plain}
 
 
-def print_scaling(repeats: int) -> None:
+def scaling_rows(repeats: int) -> Iterator[Row]:
     sizes = {"base": (HORIZON, 200, 4), "horizon": (10 * HORIZON, 200, 4), "runs": (HORIZON, 2000, 4)}
     sizes["arms"] = HORIZON, 200, 40
     calls = {
@@ -172,14 +170,12 @@ def print_scaling(repeats: int) -> None:
         for name, (horizon, runs, arms) in sizes.items()
     }
     seconds = fastest_seconds(calls, repeats)
-    print("| Ten times the | Costs this many times the time |\n|---|--:|")
     for name in list(sizes)[1:]:
-        print(f"| {name} | {seconds[name] / seconds['base']:.1f} |")
-    print()
+        yield {"quantity": f"The time of ten times the {name}, as a ratio", "value": seconds[name] / seconds["base"]}
     for horizon in (10**5, 10**7):
         tracemalloc.start()
         benchmark(make(horizon=horizon), ["min-ucb"], runs=1)
-        print(f"Peak allocation at T = {horizon:,}: {tracemalloc.get_traced_memory()[1] / 1e6:.2f} MB")
+        yield {"quantity": f"Peak MB at T = {horizon:,}", "value": tracemalloc.get_traced_memory()[1] / 1e6}
         tracemalloc.stop()
 
 
@@ -187,11 +183,15 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--no-peers", action="store_true", help="skip the other bandit libraries")
     parser.add_argument("--repeats", type=int, default=5, help="the fastest of this many is reported")
-    parser.add_argument("--against", metavar="COMMIT", help="time a user's loop and first runs, beside this commit")
+    parser.add_argument(
+        "--against", metavar="COMMIT", help="only compare a user's loop and a first run with this commit"
+    )
     options = parser.parse_args()
     if options.against:
         print_against(options.against, options.repeats)
     else:
-        print_agents(options.repeats)
-        print_loops(not options.no_peers, options.repeats)
-        print_scaling(options.repeats)
+        save("speed-own-loop", own_loop_rows(options.repeats))
+        save("speed-first-runs", first_run_rows(options.repeats))
+        save("speed-agents", agent_rows(options.repeats))
+        save("speed-loops", loop_rows(not options.no_peers, options.repeats))
+        save("speed-scaling", scaling_rows(options.repeats))

@@ -4,12 +4,14 @@ import argparse
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from _environment import call
+from _tables import Row, save
 from speed import fastest_seconds
 
 from offline_bandit_env import read_log
@@ -27,7 +29,7 @@ def polars_alone(path: Path) -> None:
     pl.read_csv(path).group_by("arm").agg(pl.len(), pl.mean("reward"))
 
 
-def print_log_reading(folder: Path) -> None:
+def log_rows(folder: Path) -> Iterator[Row]:
     rng = np.random.default_rng(0)
     arm = pl.Series(["control", "blue", "green", "red"]).gather(rng.integers(0, 4, ROWS))
     times = pl.Series(np.arange(ROWS) * 1000).cast(pl.Datetime("ms"))
@@ -41,16 +43,15 @@ def print_log_reading(folder: Path) -> None:
             "reward": rng.random(ROWS) < 0.1,
         },
     }
-    print("| Columns | File | `read_log` ÷ Polars | Peak memory |\n|---|--:|--:|--:|")
     for name, columns in logs.items():
         pl.DataFrame(columns).write_csv(path := folder / "log.csv")
         seconds = fastest_seconds({"ours": partial(read_log, path), "polars": partial(polars_alone, path)}, repeats=7)
         peak = int(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, path])) * 1024 / 1e6
         ratio = seconds["ours"] / seconds["polars"]
-        print(f"| {name} | {path.stat().st_size / 1e6:.0f} MB | {ratio:.2f} | {peak:.0f} MB |")
+        yield {"columns": name, "file_mb": path.stat().st_size / 1e6, "share_of_polars": ratio, "peak_mb": peak}
 
 
-def print_sweeps(folder: Path) -> None:
+def sweep_rows(folder: Path) -> Iterator[Row]:
     def sweep(runs: int, jobs: int) -> None:
         grid = folder / "grid.toml"
         grid.write_text(f'agents = ["min-ucb", "thompson"]\nscenario = "tight"\nruns = {runs}\nseed = {[*range(40)]}')
@@ -58,11 +59,12 @@ def print_sweeps(folder: Path) -> None:
 
     sweep(runs=1, jobs=1)  # compiles
     one, two = fastest_seconds({str(jobs): partial(sweep, 1000, jobs) for jobs in (1, 2)}, repeats=1).values()
-    print(f"40 cells: {one:.0f} s on one core and {two:.0f} s on two, a ratio of {one / two:.2f}")
+    yield {"cells": 40, "seconds_on_one_core": one, "seconds_on_two": two, "ratio": one / two}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["logs", "sweeps"])
+    part = parser.parse_args().part
     with tempfile.TemporaryDirectory() as scratch:
-        {"logs": print_log_reading, "sweeps": print_sweeps}[parser.parse_args().part](Path(scratch))
+        save(f"speed-{part}", {"logs": log_rows, "sweeps": sweep_rows}[part](Path(scratch)))

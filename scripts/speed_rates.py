@@ -1,4 +1,4 @@
-"""Time a user's loop and `benchmark`, in steps a second. speed.py runs this on two versions of the project."""
+"""Time a user's loop and `benchmark`, in steps a second. speed.py runs this beside River."""
 
 import json
 import time
@@ -17,16 +17,16 @@ HORIZON = 10_000
 EPISODES = 20
 RUNS = 20  # of a benchmark
 PROBLEMS: dict[str, tuple[str, dict[str, Any], list[str]]] = {
-    "`mixed`, K = 4": ("Bandit", {"scenario": "mixed"}, ["min-ucb", "auto-ucb", "River"]),
-    "`mixed`, K = 100": ("Bandit", {"scenario": "mixed", "n_arms": 100}, ["min-ucb", "auto-ucb", "River"]),
-    "`linear-tight`": ("ContextualBandit", {"scenario": "linear-tight"}, ["auto-lin-ucb"]),
-    "`mdp-tight`": ("MDP", {"scenario": "mdp-tight"}, ["auto-ucbvi"]),
+    "mixed, K = 4": ("Bandit", {"scenario": "mixed"}, ["min-ucb", "auto-ucb", "River"]),
+    "mixed, K = 100": ("Bandit", {"scenario": "mixed", "n_arms": 100}, ["min-ucb", "auto-ucb", "River"]),
+    "linear-tight": ("ContextualBandit", {"scenario": "linear-tight"}, ["auto-lin-ucb"]),
+    "mdp-tight": ("MDP", {"scenario": "mdp-tight"}, ["auto-ucbvi"]),
 }
 
 
 def play(env: Any, name: str, seed: int) -> None:
     observation, info = env.reset(seed=seed)
-    if name == "`env.step` alone":
+    if name == "env.step alone":
         for t in range(HORIZON):
             if env.step(t % 2)[2]:
                 env.reset()
@@ -55,11 +55,11 @@ def rate(episode: Callable[[int], object]) -> float:
 
 
 if __name__ == "__main__":
-    rates = {}
+    rates = []
     for problem, (kind, arguments, names) in PROBLEMS.items():
         env = gymnasium.make(f"offline_bandit_env:OfflineBiased{kind}-v0", horizon=HORIZON, **arguments)
         benchmark(env, names[:2], 100)  # loads Numba and the loops
-        rates[problem] = {name: rate(partial(play, env, name)) for name in ["`env.step` alone", *names]}
+        rates += [(problem, name, rate(partial(play, env, name))) for name in ["env.step alone", *names]]
         for name in names[:2]:
-            rates[problem][f"{name} in `benchmark`"] = RUNS * rate(partial(benchmark, env, [name], RUNS))
+            rates.append((problem, f"{name} in benchmark", RUNS * rate(partial(benchmark, env, [name], RUNS))))
     print(json.dumps(rates))

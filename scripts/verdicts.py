@@ -3,19 +3,22 @@
 import io
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import redirect_stderr, redirect_stdout
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from calibration import outcomes, print_row, print_tables
+from _tables import Row
+from calibration import outcomes, save_tables
 from numpy.random import Generator
 from typer.main import get_command
 
 from agents.benchmark import benchmark
+from agents.benchmark.records import estimate
 from agents.cli import app
 from agents.live import Experiment, plan
 from offline_bandit_env import Log
@@ -141,74 +144,64 @@ def _is_best(rates: Floats, arm: str) -> bool:
     return bool((rates[int(arm)] > np.delete(rates, int(arm))).all())
 
 
-def print_defaults(runs: int, trial: Callable[..., float]) -> None:
-    print("\n| Base rate | 2 arms, winner | 2 arms, reward | 4 arms, winner | 4 arms, reward |\n|---|--:|--:|--:|--:|")
-    for name, rates in BASE_RATES.items():
-        cases = [(np.outer(rates, np.ones(n_arms)), aim) for n_arms in (2, 4) for aim in (None, "reward")]
-        print_row(name, *(f"{np.isfinite(outcomes(runs, trial, *case)).mean():.1%}" for case in cases))
-    days = outcomes(runs, trial, np.tile([0.026, 0.030, 0.029, 0.036], (DAYS, 1)), None)
-    right = np.mean((days > 0) & (days <= DAYS))
-    print(f"The best of four wins in {right:.1%}, in a median of {np.median(abs(days)):g} days.", flush=True)
+def default_rows(runs: int, trial: Callable[..., float]) -> Iterator[Row]:
+    cases = {
+        (f"{n_arms} equal arms. {name}", aim): np.outer(rates, np.ones(n_arms))
+        for (name, rates), n_arms, aim in product(BASE_RATES.items(), (2, 4), (None, "reward"))
+    }
+    cases["2.6%, 3.0%, 2.9% and 3.6%", None] = np.tile([0.026, 0.030, 0.029, 0.036], (DAYS, 1))
+    for (name, aim), rates in cases.items():
+        days = outcomes(runs, trial, rates, aim)
+        winners = {"right_winner": np.mean((days > 0) & (days <= DAYS)), "wrong_winner": np.mean(days < 0)}
+        yield {"rates": name, "aim": aim or "winner", "experiments": runs, **winners, "days": np.median(abs(days))}
 
 
-def print_errors(runs: int) -> None:
-    print("| Equal arms | `--aim reward` | `--aim winner` |\n|--:|--:|--:|")
-    for n_arms in (2, 5, 20):
-        named = (np.isfinite(outcomes(runs, among_equal_arms, n_arms, aim)).mean() for aim in ("reward", "winner"))
-        print_row(n_arms, *(f"{share:.1%}" for share in named))
+def error_rows(runs: int) -> Iterator[Row]:
+    for n_arms, aim in product((2, 5, 20), ("reward", "winner")):
+        named = np.isfinite(outcomes(runs, among_equal_arms, n_arms, aim)).mean()
+        yield {"equal_arms": n_arms, "aim": aim, "experiments": runs, "winner_named": named}
 
 
-def print_traffic(runs: int) -> None:
-    reference = abs(outcomes(runs, among_five_arms, "none", "even"))
-    print("\n| History | Traffic | Geometric mean | 95% interval | Wrong winners |\n|---|---|--:|--:|--:|")
-    for history, aim in [
-        ("calm", "even"),
-        ("useless", "even"),
-        ("none", "winner"),
-        ("calm", "winner"),
-        ("useless", "winner"),
-    ]:
-        batches = outcomes(runs, among_five_arms, history, aim)
-        logs = np.log(abs(batches).clip(max=150) / reference.clip(max=150))
-        margin = 1.96 * logs.std() / math.sqrt(runs)
-        interval = f"{math.exp(logs.mean() - margin):.2f} to {math.exp(logs.mean() + margin):.2f}"
-        print_row(history, aim, f"{math.exp(logs.mean()):.2f}", interval, f"{(batches < 0).mean():.1%}")
+def traffic_rows(runs: int) -> Iterator[Row]:
+    cases = product(("none", "calm", "useless"), ("even", "winner"))
+    batches = {case: outcomes(runs, among_five_arms, *case) for case in cases}
+    for (history, aim), own in batches.items():
+        logs = estimate(np.log(abs(own).clip(max=150) / abs(batches["none", "even"]).clip(max=150)))
+        shares = dict(zip(("share", "share_low", "share_high"), np.exp([logs.mean, logs.low, logs.high]), strict=True))
+        yield {"old_log": history, "aim": aim, "experiments": runs, **shares, "wrong_winner": (own < 0).mean()}
 
 
-def print_plans(runs: int) -> None:
+def plan_rows(runs: int) -> Iterator[Row]:
     rates = np.array([0.1, 0.1, 0.1, 0.12])
-    print("\n| Log | Aim | `plan` | Median of `Experiment` |\n|---|---|--:|--:|")
     for log in (None, weekly_log(np.random.default_rng(0), np.tile(rates, (PERIODS, 1)), 5000)):
         for aim, min_share in [("even", 0.0), ("winner", 0.0), ("reward", 0.1)]:
-            planned = plan(
-                0.1, 0.02, 4, 2000, offline_log=log, aim=None if aim == "even" else aim, min_share=min_share
-            ).batches
+            planned = plan(0.1, 0.02, 4, 2000, offline_log=log, aim=None if aim == "even" else aim, min_share=min_share)
             median = np.median(abs(outcomes(runs, batches_to_a_winner, rates, log, aim, 2000, 40, min_share)))
-            print_row("No" if log is None else "Yes", f"{aim}, `min_share={min_share:g}`", planned, f"{median:g}")
+            case = {"old_log": log is not None, "aim": aim, "min_share": min_share, "experiments": runs}
+            yield case | {"planned_batches": planned.batches, "median_batches": median}
 
 
-def print_identifiers(runs: int) -> None:
+def identifier_rows(runs: int) -> Iterator[Row]:
     tasks = flights_tasks()
     agents = [EVEN, "auto-top-two[even=true]", "auto-top-two[use_log=false]", "auto-top-two", "lucb", "lucb-h"]
     results = []
     for seed, task in enumerate(tasks):
         env = make_env(**task.arguments | {"horizon": 10**6, "bias_bound": "oracle"})
         results.append(benchmark(env, agents, math.ceil(runs / len(tasks)), seed, identify=True))
-    print("\n| Agent | Samples | Stopped | Error rate |\n|---|--:|--:|--:|")
     for agent in agents:
         metrics = [result.records[agent].metrics for result in results]
         logs = [np.log(result.stopping_time[agent] / result.stopping_time[EVEN]) for result in results]
-        shares = (f"{np.mean([run[name] for run in metrics]):.1%}" for name in ("stopped", "error"))
-        print_row(f"`{agent}`", f"{math.exp(np.mean(logs)):.2f}", *shares)
+        shares = {name: np.mean([run[name] for run in metrics]) for name in ("stopped", "error")}
+        yield {"agent": agent, "share_of_samples": math.exp(np.mean(logs)), **shares}
 
 
 if __name__ == "__main__":
-    print_tables(
+    save_tables(
         __doc__,
-        experiment=partial(print_defaults, trial=by_experiment),
-        next=partial(print_defaults, trial=by_next),
-        errors=print_errors,
-        traffic=print_traffic,
-        plans=print_plans,
-        identifiers=print_identifiers,
+        defaults=partial(default_rows, trial=by_experiment),
+        next=lambda runs: default_rows(runs // 4, by_next),
+        errors=error_rows,
+        traffic=traffic_rows,
+        plans=plan_rows,
+        identifiers=identifier_rows,
     )

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from intervals import aggregate_coverage, lognormal_regrets
 
 from agents.benchmark.latex import latex_names
 from agents.benchmark.records import AgentRecord, Entry, Runs
 from agents.studies import StudyResult, load_study, pages
-from agents.studies.aggregates import aggregates_of, bootstrap, probability_of_less
 from agents.studies.plots import tasks_figure
 
 SAMPLES = Path(__file__).parent.parent / "samples"
@@ -96,35 +96,11 @@ def test_copies_of_a_cell_on_the_same_seeds_do_not_narrow_the_interval():
     assert margin(16, shared_seeds=False) == pytest.approx(delta_method / 4, rel=0.2)
 
 
-def coverage(n_tasks, n_runs, log_sd, shared_seeds, studies):
-    """Of the mean, the IQM, the median and the probability of improvement. Half of a run's variance is its seed's."""
-    rng = np.random.default_rng(0)
-    levels = np.log([np.geomspace(0.5, 1.3, n_tasks), np.ones(n_tasks)])[..., None]
-    first_seeds = [0] * n_tasks if shared_seeds else range(n_tasks)
-
-    def draw(runs):
-        luck = rng.normal(size=(1 if shared_seeds else n_tasks, runs)) + rng.normal(size=(2, n_tasks, runs))
-        return np.exp(levels + log_sd * luck / math.sqrt(2))
-
-    own, base = draw(50_000)
-    shares = own / base.mean(axis=1, keepdims=True)
-    middle = np.sort(shares, axis=None)[shares.size // 4 : -shares.size // 4]
-    truth = [shares.mean(), middle.mean(), np.median(shares.mean(axis=1)), np.mean(own < np.roll(base, 1, axis=1))]
-    covered = []
-    for _ in range(studies):
-        regrets = draw(n_runs)
-        _, low, high = np.column_stack(
-            [bootstrap(of, regrets, first_seeds) for of in (aggregates_of, probability_of_less)]
-        )
-        covered.append((low <= truth) & (truth <= high))
-    return np.mean(covered, axis=0)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("shared_seeds", [True, False])
 def test_the_intervals_cover_with_ten_runs(monkeypatch, shared_seeds):
     monkeypatch.setattr("agents.studies.aggregates.MOST_RESAMPLES", 200)
-    assert coverage(8, 10, 0.7, shared_seeds, studies=200).min() >= 0.92
+    assert aggregate_coverage(lognormal_regrets(0.7, shared_seeds), 10, shared_seeds, studies=200).min() >= 0.92
 
 
 def test_an_agents_text_is_shortened_for_a_heading_and_its_options_go_to_a_note():
