@@ -30,10 +30,13 @@ subtrees:
       - file: docs/studies
       - file: docs/logs
       - file: docs/service
-  - caption: Methods and results
+  - caption: Methods
+    entries:
+      - glob: docs/methods/*
+  - caption: Results
     entries:
       - file: docs/leaderboard
-      - file: docs/decisions
+      - file: docs/error-rates
       - file: docs/paper
       - file: docs/speed
   - caption: API reference

@@ -3,6 +3,7 @@
 import doctest
 import os
 import re
+import shlex
 import signal
 import socket
 import subprocess
@@ -10,24 +11,40 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
+from _tables import PAGES_WITH_EXCERPTS, with_excerpts
+
+from agents import make_agent
+from agents.cli import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-# The figures of one depend on the processor, and those of the other on NumPy's version.
-FIGURES_VARY = [ROOT / "docs/tutorials/rl.md", ROOT / "docs/tutorials/experiment.md"]
-BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(
+    r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```(?:\n\nYour figures may differ by up to (\d+))?', re.M | re.S
+)
+NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
+ONE_COMMAND = re.compile(r"offline-bandit [^\n|&;$]*\n")
 
 
 def blocks(page):
     return [block for block in BLOCK.findall(page.read_text(encoding="utf-8")) if block[0] != "math"]
 
 
+def run_command(line):
+    """In this process, as its start would take longer than most commands."""
+    with pytest.raises(SystemExit) as stop:
+        main(shlex.split(line)[1:])
+    assert stop.value.code == 0, line
+
+
 def run_shell(code):
     with socket.create_server(("127.0.0.1", 0)) as unused:
         code = code.replace("8786", str(unused.getsockname()[1]))
-    # The test command is what runs this test.
-    code = re.sub(r"python3 scripts/test\.py.*", "", code).replace("scripts/", f'"{ROOT}"/scripts/')
+    # The test command has installed everything and runs this test, and TensorBoard would serve for ever.
+    code = re.sub(r"(?m)^(python3 scripts/test\.py|pip install|tensorboard).*", "", code).replace(
+        "scripts/", f'"{ROOT}"/scripts/'
+    )
     variables = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     shell = subprocess.Popen(["bash", "-e", "-c", code], env=variables, start_new_session=True)
     try:
@@ -41,10 +58,11 @@ def name_of(page):
     return str(page.relative_to(ROOT))
 
 
-def is_shown_right(shown, printed, page):
-    """Three dots stand for any text that the page leaves out."""
-    if page in FIGURES_VARY:
-        shown, printed = (re.sub(r"[-+\d.,]*\d|─+", "0", text) for text in (shown, printed))
+def is_shown_right(shown, printed, tolerance):
+    """Three dots stand for any text that the page leaves out. The numbers are exact, unless it states a tolerance."""
+    if tolerance:
+        expected, found = ([*map(float, NUMBER.findall(text))] for text in (shown, printed))
+        return NUMBER.split(shown) == NUMBER.split(printed) and found == pytest.approx(expected, abs=int(tolerance))
     return doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
 
 
@@ -54,14 +72,16 @@ def test_every_code_block_runs_and_prints_what_is_shown(page, tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     namespace = {"__name__": "__main__"}
-    for language, title, code in blocks(page):
+    for language, title, code, tolerance in blocks(page):
         printed = capfd.readouterr().out
         if title:
             Path(title).write_text(code, encoding="utf-8")
         elif language == "text":
-            assert is_shown_right(code, printed, page), printed
+            assert is_shown_right(code, printed, tolerance), printed
         elif language == "python":
             exec(compile(code, str(page), "exec"), namespace)
+        elif ONE_COMMAND.fullmatch(code):
+            run_command(code)
         else:
             assert language == "sh"
             run_shell(code)
@@ -71,4 +91,28 @@ def test_every_code_block_runs_and_prints_what_is_shown(page, tmp_path, monkeypa
 def test_every_file_to_save_is_named_in_the_text(page):
     """Neither GitHub nor the site shows a block's title."""
     text = BLOCK.sub("", page.read_text(encoding="utf-8"))
-    assert [title for _, title, _ in blocks(page) if title and f"`{title}`" not in text] == []
+    assert [title for _, title, *_ in blocks(page) if title and f"`{title}`" not in text] == []
+
+
+@pytest.mark.parametrize("page", PAGES_WITH_EXCERPTS, ids=name_of)
+def test_every_excerpt_has_the_figures_of_its_full_table(page):
+    text = page.read_text(encoding="utf-8")
+    blanked = re.sub(r"(?<=\| )\d\.\d\d( [±(][^|]*)? (?=\|)", "", text)
+    assert blanked != text
+    assert with_excerpts(blanked) == text
+
+
+@pytest.mark.parametrize("scenario", ["figure-2", "patchy", "misleading", "seasons"])
+def test_the_script_of_min_ucb_pulls_the_same_arms_as_the_agent(scenario, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ((_, _, script, _),) = blocks(ROOT / "docs/agents/min-ucb.md")
+    exec(script.partition("\nenv = ")[0], namespace := {})
+    env = gym.make("OfflineBiasedBandit-v0", scenario=scenario, horizon=2000)
+    agent = make_agent("min-ucb")
+    observation, info = env.reset(seed=1)
+    agent.reset(info, seed=1)
+    arms = []
+    for _ in range(2000):
+        arms.append(agent.act(observation))
+        agent.update(arms[-1], env.step(arms[-1])[1])
+    assert namespace["min_ucb"](env, seed=1) == arms

@@ -1,6 +1,6 @@
 """`auto-ucb`, which learns from the log and the new rewards how far to trust the log. It is ours, and has no proof.
 
-docs/agents/auto-ucb.md defines the symbols, and numbers the equations as this file does. For 0/1 rewards the model
+docs/methods/auto-ucb.md defines the symbols, and numbers the equations as this file does. For 0/1 rewards the model
 works on the angles of `history.py`, and its σ is 1.
 """
 
