@@ -1,3 +1,4 @@
+import gc
 import os
 from types import SimpleNamespace
 
@@ -9,8 +10,22 @@ from offline_bandit_env import read_log
 
 # The tests run side by side, and torch's spinning threads would starve one another.
 os.environ["OMP_NUM_THREADS"] = "1"
+# Nor is a core free for a command's workers. The tests of workers ask for them.
+os.environ["LOKY_MAX_CPU_COUNT"] = "1"
+gc.set_threshold(100_000)  # as in a command: Numba and torch make millions of objects
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """The manual's pages take longest, and at the end would leave the other cores idle."""
+    items.sort(key=lambda item: item.path.name != "test_docs.py")
+
+
+@pytest.fixture
+def blank_plots(monkeypatch):
+    """For tests of what is stored and resumed, in which drawing would take most of the time."""
+    monkeypatch.setattr("agents.benchmark.pages.encode_figure", lambda *_: b"")
 
 
 @pytest.fixture

@@ -17,6 +17,13 @@ ENV_ID = "offline_bandit_env:OfflineBiasedBandit-v0"
 CONTEXTUAL_ID = "offline_bandit_env:OfflineBiasedContextualBandit-v0"
 MDP_ID = "offline_bandit_env:OfflineBiasedMDP-v0"
 TABULAR = ["auto-ucbvi", "min-ucbvi", "ucbvi", "psrl", "warm-ucbvi", "offline-vi"]
+# The arguments of Python for `offline-bandit` with the fixture blank_plots.
+WITH_BLANK_PLOTS = (
+    "-c",
+    """import agents.benchmark.pages, agents.cli
+agents.benchmark.pages.encode_figure = lambda *_: b""
+agents.cli.main()""",
+)
 SITES = pl.DataFrame(
     {"problem": "p", "site": [1, 1, 2, 2], "arm": [*"abab"], "n": 30, "mean": [1.0, 0, 1, 0], "sd": 1.0}
 )

@@ -15,6 +15,8 @@ from tensorboard.plugins.hparams import metadata
 
 from agents.studies import run_suite
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 
 class Mine:
     """Its setting matters in the first run alone. It is stopped in the sixth."""

@@ -154,6 +154,8 @@ STALLING = """
 import os, pathlib, time
 from agents.benchmark import runner
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 runner.SAVE_SECONDS = runner.SAVE_COSTS = 0
 
 class Stalling:

@@ -15,7 +15,9 @@ def test_list_has_a_line_for_each_name(cli):
     assert first_words >= {*agent_names(), *scenario_names()}
 
 
-def test_run_prints_the_table_and_saves(cli, tmp_path):
+@pytest.mark.parametrize("cores", ["1", "2"])  # a second core draws and compiles
+def test_run_prints_the_table_and_saves(cli, tmp_path, monkeypatch, cores):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", cores)
     done = cli("run", "--agents", "uniform,min-ucb", "--runs", 4, "--horizon", 400, "--out", tmp_path)
     rows = [" ".join(line.split()) for line in done.out.splitlines()]
     assert done.status == 0

@@ -156,6 +156,7 @@ def test_a_cache_file_that_is_cut_short_is_written_again(tmp_path):
 
 @pytest.mark.slow
 def test_only_a_miss_of_the_cache_is_announced(tmp_path, monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "2")  # so that a second process helps to compile
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
 
     def says_it_compiles(agents):

@@ -8,10 +8,13 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from helpers import WITH_BLANK_PLOTS
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from agents.benchmark import load_result
 from agents.studies import load_sweep, run_suite
+
+pytestmark = pytest.mark.usefixtures("blank_plots")
 
 GRID = 'agents = ["mine:Mine"]\nonline_means = [[1, 0]]\nhorizon = 50\nruns = 2\n'
 SITES = pl.DataFrame(
@@ -32,7 +35,7 @@ def sweep(tmp_path):
             "from types import SimpleNamespace as N\n" + source.replace("ARM", str(arm)) + AGENT
         )
         (tmp_path / "grid.toml").write_text(grid)
-        command = [sys.executable, "-B", "-m", "agents.cli", "sweep", "grid.toml", "--out", "out", "--jobs=1", "--json"]
+        command = [sys.executable, "-B", *WITH_BLANK_PLOTS, "sweep", "grid.toml", "--out", "out", "--jobs=1", "--json"]
         return subprocess.run(command, cwd=tmp_path, env=os.environ | variables, capture_output=True, text=True)
 
     return call

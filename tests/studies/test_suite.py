@@ -9,6 +9,8 @@ from agents.studies import run_suite
 from offline_bandit_env import OfflineBiasedBanditEnv
 from offline_bandit_env.suites import flights_tasks, table_tasks
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 HEADER = "problem,site,arm,n,mean,sd\n"
 # The worse arm trails by 1, 2 and 3, and the best changes at the last site.
 SHOP = HEADER + "p,s1,a,100,5,2\np,s1,b,100,4,2\np,s2,a,200,7,4\np,s2,b,200,5,4\np,s3,a,50,1,1\np,s3,b,50,4,1\n"

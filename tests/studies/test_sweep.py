@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from distributed import LocalCluster
-from helpers import copy_of_the_product, make
+from helpers import WITH_BLANK_PLOTS, copy_of_the_product, make
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams import metadata as hparams
 
@@ -71,7 +71,7 @@ class Study:
         (folder / "grid.toml").write_text(SLOW_GRID)
 
     def start(self, *options, out="out"):
-        command = [sys.executable, "-B", "-m", "agents.cli", *self.command, "--out", out, "--json", "--jobs", "1"]
+        command = [sys.executable, "-B", *WITH_BLANK_PLOTS, *self.command, "--out", out, "--json", "--jobs", "1"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         self.processes.append(subprocess.Popen([*command, *options], cwd=self.folder, start_new_session=True, **pipes))
         return self.processes[-1]
@@ -111,6 +111,7 @@ def sweep(cli, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("blank_plots")
 def test_a_cell_is_the_benchmark_of_its_settings_and_a_wider_grid_reuses_it(sweep, tmp_path):
     cells = json.loads(sweep(GRID, "--json").out)["cells"]
     expected = benchmark(make(scenario="misleading", bias_bound=0.1, horizon=300), ["min-ucb", "thompson"], runs=5)
@@ -186,6 +187,7 @@ def test_a_stopped_sweep_goes_on_where_it_was(study, stop):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("blank_plots")
 def test_a_full_disk_loses_no_finished_cell(sweep, tmp_path, monkeypatch):
     room = iter(range(2))
 
@@ -274,6 +276,7 @@ def test_a_suite_gives_the_same_scores_after_a_signal_and_after_the_loss_of_a_da
     assert alone["agents"] == resumed["agents"] == dask["agents"]
 
 
+@pytest.mark.usefixtures("blank_plots")
 def test_a_changed_log_is_computed_again(sweep, tmp_path):
     grid = 'agents = ["uniform"]\nonline_log = "log.csv"\nreward = "clicks"\nruns = 1\nhorizon = 10'
     for clicks, expected in [(1, "1 cells computed"), (1, "0 cells computed"), (22, "1 cells computed")]:
@@ -303,6 +306,7 @@ def test_a_scheduler_with_no_workers_and_one_that_dies_get_a_message_each(study)
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("blank_plots")
 def test_a_trained_model_is_known_by_its_weights(sweep, tmp_path):
     model = shutil.copytree(Path(__file__).parent.parent / "samples" / "model-v1", tmp_path / "model")
     grid = f'agents = ["rl:{model.as_posix()}"]\nscenario = "mixed"\nruns = 1\nhorizon = 200'
@@ -338,6 +342,7 @@ def test_a_bad_file_is_refused_before_anything_runs(sweep, tmp_path, text, cause
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.usefixtures("blank_plots")
 def test_each_cell_appears_in_tensorboards_hparams(cli, tmp_path):
     (tmp_path / "grid.toml").write_text('agents = ["min-ucb"]\nruns = 2\nhorizon = 50\nmin-ucb.level_scale = [0.5, 2]')
     for _ in range(2):  # a second sweep adds no second row
@@ -357,6 +362,7 @@ def apart(rng, gap=0.0, shift=0.0):
 
 
 @pytest.mark.parametrize("key", ["scenario.gap", '"scenario.gap"'])
+@pytest.mark.usefixtures("blank_plots")
 def test_a_scenario_s_options_and_the_shift_are_swept(tmp_path, key):
     text = f'scenario = "{__name__}:apart"\n{key} = [1, 2]\nshift = [0, 5]\nagents = ["offline-greedy", "ucb1"]\n'
     (tmp_path / "s.toml").write_text(f"{text}horizon = 10\nruns = 2\nsigma = 0.01")
