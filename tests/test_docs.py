@@ -20,10 +20,9 @@ from agents.cli import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-BLOCK = re.compile(
-    r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```(?:\n\nYour figures may differ by up to (\d+))?', re.M | re.S
-)
-NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
+BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```\n+(?=([^\n]*))', re.MULTILINE | re.DOTALL)
+TOLERANCE = re.compile(r"(?:These figures|The figures of `(.+?)`) may differ by up to (\d+)")
+NUMBER = re.compile(r"[-+]?\d+(?:\.\d+)?")
 ONE_COMMAND = re.compile(r"offline-bandit [^\n|&;$]*\n")
 
 
@@ -58,11 +57,15 @@ def name_of(page):
     return str(page.relative_to(ROOT))
 
 
-def is_shown_right(shown, printed, tolerance):
-    """Three dots stand for any text that the page leaves out. The numbers are exact, unless it states a tolerance."""
-    if tolerance:
-        expected, found = ([*map(float, NUMBER.findall(text))] for text in (shown, printed))
-        return NUMBER.split(shown) == NUMBER.split(printed) and found == pytest.approx(expected, abs=int(tolerance))
+def is_shown_right(shown, printed, next_line):
+    """Three dots stand for any text that the page leaves out. Numbers are exact, unless it states a tolerance."""
+    if stated := TOLERANCE.match(next_line):
+        label, tolerance = stated[1] or "", int(stated[2])
+        for row, found in zip(shown.splitlines(), printed.splitlines()):  # noqa: B905
+            if row.startswith(label) and NUMBER.sub("", row).split() == NUMBER.sub("", found).split():
+                expected, numbers = ([*map(float, NUMBER.findall(line))] for line in (row, found))
+                assert numbers == pytest.approx(expected, abs=tolerance), printed
+                printed = printed.replace(found, row)
     return doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
 
 
@@ -72,12 +75,12 @@ def test_every_code_block_runs_and_prints_what_is_shown(page, tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     namespace = {"__name__": "__main__"}
-    for language, title, code, tolerance in blocks(page):
+    for language, title, code, next_line in blocks(page):
         printed = capfd.readouterr().out
         if title:
             Path(title).write_text(code, encoding="utf-8")
         elif language == "text":
-            assert is_shown_right(code, printed, tolerance), printed
+            assert is_shown_right(code, printed, next_line), printed
         elif language == "python":
             exec(compile(code, str(page), "exec"), namespace)
         elif ONE_COMMAND.fullmatch(code):
