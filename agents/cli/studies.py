@@ -50,7 +50,7 @@ def suite(
     agents: options.Agents = None,
     reference: Annotated[str | None, typer.Option(help="Its regret counts as 1; by default it has no log.")] = None,
     tune: Annotated[list[str] | None, typer.Option(metavar="GRID", help=_TUNE_HELP)] = None,
-    horizon: Annotated[int | None, typer.Option(help="Rounds in a run; by default 10,000, or a site's total.")] = None,
+    horizon: Annotated[int | None, typer.Option(help="Rounds in a run; by default as each task has them.")] = None,
     runs: options.RunsThatSuit = None,
     seed: Seed = 0,
     ordered: Annotated[bool, typer.Option("--ordered", help="A site's log holds only the earlier sites.")] = False,

@@ -1,4 +1,4 @@
-"""A suite's table of labelled rows, each of which belongs to a domain. All its other columns are features."""
+"""A suite's table of labelled rows, each of which belongs to a domain. Its other columns are features."""
 
 import unicodedata
 from typing import NamedTuple
@@ -9,6 +9,7 @@ import polars as pl
 from offline_bandit_env.checks import MAX_MAGNITUDE, Floats
 from offline_bandit_env.contextual.problem import MAX_CONTEXTS, MAX_CONTEXTUAL_ARMS, MAX_FEATURES, MAX_TABLE_ENTRIES
 from offline_bandit_env.logs.tables import RawTable, is_missing, numbers_in, open_table
+from offline_bandit_env.logs.vocabulary import Heading
 
 MAX_CATEGORIES = 50  # of a column of text
 MAX_DOMAINS = 400
@@ -40,16 +41,21 @@ def read_domains(source: object, domain: str, label: str, sheet: str | None, dec
     for key in keys:
         columns += [_quantity(table, rows, key)] if key in quantities else _one_hot(table, rows[key])
         table.check_limit("features, once text is encoded,", len(columns), MAX_FEATURES, "Leave some columns out")
-    domains = _names(table, rows[named[0]], MAX_DOMAINS, "Is it the right column?")
+    domains = _names(table, rows[named[0]], MAX_DOMAINS)
     labels = _names(table, rows[named[1]], MAX_CONTEXTUAL_ARMS, "A label names a class. Cut a quantity into levels")
     return LabelledTable(np.column_stack(columns), labels.to_list(), domains.to_list())
 
 
 def _is_feature(table: RawTable, cells: pl.Series) -> bool:
-    """Row numbers are none, and nor is the empty column after a trailing separator."""
+    """Ids are none, as one that was given after sorting would tell the label. Nor are free text and an empty column."""
     heading = table.columns[cells.name]
-    is_first = cells.name == next(iter(table.columns))
-    return not (is_first and heading in ROW_NUMBERS) and bool(heading or (cells != "").any())
+    if cells.name == next(iter(table.columns)) and heading in ROW_NUMBERS:
+        return False
+    is_serial = (numbers_in(cells).sort().diff() == 1).all()
+    if cells.n_unique() > MAX_CATEGORIES and (Heading(heading).names_id() or is_serial or not _holds_quantities(cells)):
+        table.warn(f"left out the column {heading!r}, as it holds ids, or text with over {MAX_CATEGORIES} values")
+        return False
+    return bool(heading or (cells != "").any())
 
 
 def _refuse_gaps(table: RawTable, rows: pl.DataFrame, key: str, is_gap: pl.Expr) -> None:
@@ -71,12 +77,12 @@ def _quantity(table: RawTable, rows: pl.DataFrame, key: str) -> Floats:
 
 def _one_hot(table: RawTable, cells: pl.Series) -> list[Floats]:
     """Two values need one column, in which "no" and "false" are 0."""
-    names = _names(table, cells, MAX_CATEGORIES, "Leave out a column of ids or free text, and write times as numbers")
+    names = _names(table, cells, MAX_CATEGORIES)
     values = sorted(names.unique(), key=lambda name: (name.casefold(), name))
     return [(names == value).to_numpy().astype(float) for value in (values[1:] if len(values) == 2 else values)]
 
 
-def _names(table: RawTable, cells: pl.Series, limit: int, remedy: str) -> pl.Series:
+def _names(table: RawTable, cells: pl.Series, limit: int, remedy: str = "Is it the right column?") -> pl.Series:
     names = cells.str.normalize("NFC").str.replace(r"^(-?\d+)[.,]0$", "${1}")  # a spreadsheet makes 7.0 into 7
     table.check_limit(f"values in the column {table.columns[cells.name]!r}", names.n_unique(), limit, remedy)
     spellings: dict[str, str] = {}

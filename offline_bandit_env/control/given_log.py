@@ -1,6 +1,7 @@
 """A user's log of any Gymnasium env, checked against the online one."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -48,13 +49,13 @@ def read_given_log(given: object, online: GymEnv) -> Transitions:
 
 
 def _columns_of(given: object, online: GymEnv) -> dict[str, Batch]:
-    given = load_minari(given) if isinstance(given, str) else given
+    given = load_minari(given) if isinstance(given, str) and not Path(given).is_file() else given
     if is_minari_dataset(given):
         check_spaces("the Minari dataset", given, online)
         given = transitions_of(given)
     given = vars(given) if isinstance(given, Transitions) else given
     if not isinstance(given, Mapping):
-        raise ValueError("offline_log must be a Minari dataset or its id, Transitions, or a dict of arrays")
+        raise ValueError("offline_log must be a Minari dataset or its id, Transitions, or arrays as numpy.load gives")
     return {name: given[heading] for name, heading in used_headings(given, layers=1).items()}
 
 

@@ -34,12 +34,8 @@ class ControlInstance:
     offline_env: EnvMaker | None = None  #: The env to simulate the log on, likewise. None means the online one.
     logging_policy: LoggingPolicy | str | None = None  #: `policy(observation, rng)` or "module:name"; None is random.
     offline_episodes: int | None = None  #: The number of episodes to simulate. None means 50.
-    log_epsilon: float | None = (
-        None  #: The probability of a random action in place of the logging policy's. None means 0.
-    )
-    offline_log: object = (
-        None  #: In place of those four, a Minari dataset or its id, `Transitions`, or a dict of arrays.
-    )
+    log_epsilon: float | None = None  #: The probability of a random action in the log. None means 0.
+    offline_log: object = None  #: In place of those four, a Minari dataset or its id, `Transitions`, or a dict.
     reference_return: float | None = None  #: The return that regret is measured from. With None, there is no regret.
 
     invalid_arms: ClassVar[tuple[str, ...]] = ()

@@ -269,3 +269,13 @@ def test_the_pendulums_reference_is_near_the_best(scenario, shift, gravity, torq
 def test_cartpoles_reference_never_drops_the_pole(scenario, shift):
     env = make_control(scenario=f"cartpole-{scenario}", shift=shift, offline_episodes=0)
     assert env.unwrapped.instance.reference_return == 500
+
+
+def test_a_file_of_arrays_is_no_minari_id_and_opens_as_the_error_says(tmp_path):
+    log = make_control(online_env=Corridor, offline_episodes=3, horizon=200).reset(seed=0)[1]["offline_data"]
+    np.savez(file := tmp_path / "log.npz", **vars(log.transitions()))
+    with pytest.raises(ValueError, match=r"as numpy\.load gives"):
+        make_control(online_env=Corridor, offline_log=str(file))
+    with np.load(file) as arrays:
+        again = make_control(online_env=Corridor, offline_log=arrays).reset()[1]["offline_data"]
+    assert again.transitions().terminated.sum() == 3

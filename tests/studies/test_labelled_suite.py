@@ -57,13 +57,24 @@ def test_a_table_reads_the_same_however_it_is_saved(tmp_path, way):
         ("blue", "", "line 4: the column 'colour' has no value"),
         ("blue,well", "blue,", "line 4: the column 'outcome' has no value"),
         ("site", "place", "unknown column 'site'"),
-        (TEXT, TEXT + "".join(f"Bonn,1,no,shade {n},ill\n" for n in range(48)), "'colour' than the limit of 50"),
         (TEXT, "site,outcome\na,b\n", "needs rows, and a feature"),
     ],
 )
 def test_a_fault_is_refused_by_its_row_and_column(tmp_path, old, new, cause):
     with pytest.raises(ValueError, match=cause):
         read(tmp_path, TEXT.replace(old, new).encode())
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell"),
+    [("application_id", lambda row: 7 * row**2), ("Nr", lambda row: 10_060 - row), ("note", "called {} times".format)],
+)
+def test_ids_and_free_text_are_no_features(tmp_path, heading, cell):
+    """The rows are sorted by their label, so an id would tell it. The incomes are distinct too, and stay."""
+    rows = [f"{'ab'[row % 2]},{cell(row)},{1000 + 37 * row % 101},{int(row < 30)}\n" for row in range(60)]
+    with pytest.warns(UserWarning, match=f"left out the column '{heading}'"):
+        features, _, _ = read(tmp_path, "".join([f"site,{heading},income,outcome\n", *rows]).encode())
+    assert features.tolist() == [[1000 + 37 * row % 101] for row in range(60)]
 
 
 def years():
