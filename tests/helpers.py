@@ -16,6 +16,7 @@ from offline_bandit_env.core import Streams
 ENV_ID = "offline_bandit_env:OfflineBiasedBandit-v0"
 CONTEXTUAL_ID = "offline_bandit_env:OfflineBiasedContextualBandit-v0"
 MDP_ID = "offline_bandit_env:OfflineBiasedMDP-v0"
+TAXI = "Taxi-v4" if "Taxi-v4" in gym.registry else "Taxi-v3"  # before Gymnasium 1.3
 TABULAR = ["auto-ucbvi", "min-ucbvi", "ucbvi", "psrl", "warm-ucbvi", "offline-vi"]
 # The arguments of Python for `offline-bandit` with the fixture blank_plots.
 WITH_BLANK_PLOTS = (

@@ -6,7 +6,7 @@ from dataclasses import replace
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import Corridor, make, make_contextual, make_control, make_mdp
+from helpers import TAXI, Corridor, make, make_contextual, make_control, make_mdp
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from agents import learner
@@ -142,7 +142,7 @@ def test_a_learner_gets_the_online_envs_info():
             if terminated or truncated:
                 _, info = env.reset()
 
-    assert benchmark(make_control(online_env="Taxi-v4", horizon=1000), [masked], runs=1).mean_return["masked"] >= -200
+    assert benchmark(make_control(online_env=TAXI, horizon=1000), [masked], runs=1).mean_return["masked"] >= -200
 
 
 class OldFashioned(Corridor):

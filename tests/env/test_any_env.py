@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env, data_equivalence
-from helpers import Corridor, make_control
+from helpers import TAXI, Corridor, make_control
 from scipy.ndimage import map_coordinates
 from stable_baselines3.common.env_checker import check_env as check_for_sb3
 
@@ -53,7 +53,7 @@ def test_both_checkers_pass(scenario):
     check_for_sb3(env)
 
 
-@pytest.mark.parametrize("online", ["CartPole-v1", "Pendulum-v1", "Taxi-v4", gym.spec("Blackjack-v1"), Sampling])
+@pytest.mark.parametrize("online", ["CartPole-v1", "Pendulum-v1", TAXI, gym.spec("Blackjack-v1"), Sampling])
 def test_its_steps_are_the_online_envs(online):
     own = online() if callable(online) else gym.make(online)
     env = make_control(online_env=online, offline_episodes=1)

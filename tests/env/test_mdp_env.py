@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import MDP_ID, make, make_mdp
+from helpers import MDP_ID, TAXI, make, make_mdp
 
 from offline_bandit_env import MDPInstance, scenario_names
 from offline_bandit_env.mdp.scenarios import depot
@@ -221,7 +221,7 @@ def test_a_log_starts_where_its_own_lake_does():
 
 
 def test_a_taxi_is_its_table_unless_it_has_a_rule_of_its_own():
-    taxi = gym.make("Taxi-v4", is_rainy=True)
+    taxi = gym.make(TAXI, is_rainy=True)
     taxi.reset(seed=1)
     state = taxi.unwrapped.s
     played = MDPInstance(taxi, episode_length=2)
@@ -231,7 +231,7 @@ def test_a_taxi_is_its_table_unless_it_has_a_rule_of_its_own():
     with pytest.raises(ValueError, match=r"state 0 ends some episodes and not others\. Give an initial"):
         MDPInstance(taxi.unwrapped.P, episode_length=2)
     with pytest.raises(ValueError, match="has a rule that its table P lacks"):
-        MDPInstance(gym.make("Taxi-v4", fickle_passenger=True))
+        MDPInstance(gym.make(TAXI, fickle_passenger=True))
 
 
 def test_a_slippery_cliff_pays_one_of_its_own_rewards():

@@ -3,7 +3,7 @@ import math
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import TABULAR, indices_after, make_mdp, reset_info
+from helpers import TABULAR, TAXI, indices_after, make_mdp, reset_info
 
 from agents import AutoUCBVI, make_agent
 from agents.benchmark import benchmark, load_result
@@ -138,7 +138,7 @@ def test_auto_ucbvi_keeps_the_share_of_its_optimism_that_the_steps_left_repay(gi
 @pytest.mark.parametrize("is_rainy", [False, True])
 @pytest.mark.slow
 def test_auto_ucbvi_does_not_explore_a_taxi_that_has_more_pairs_than_steps(is_rainy):
-    taxis = {"transitions": gym.make("Taxi-v4", is_rainy=is_rainy), "offline_transitions": gym.make("Taxi-v4")}
+    taxis = {"transitions": gym.make(TAXI, is_rainy=is_rainy), "offline_transitions": gym.make(TAXI)}
     regret = benchmark(make_mdp(**taxis, episode_length=40, horizon=2000), ["auto-ucbvi", "ucbvi"], runs=2).regret
     assert regret["auto-ucbvi"].mean() < 0.1 * regret["ucbvi"].mean()
 
