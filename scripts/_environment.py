@@ -28,7 +28,7 @@ def install(extras: str = "", *for_pip: str) -> None:
         return
     print(f"Installing into {VENV} ...", file=sys.stderr)
     if not any(PROGRAMS.glob("pip*")):
-        venv.create(VENV, with_pip=True)
+        venv.create(VENV, with_pip=True, symlinks=os.name != "nt")  # copies would fail over the links of another tool
         # The pip that comes with Python 3.11 is much slower to read the package index.
         call("python", "-m", "pip", "install", "--quiet", "--no-compile", "--upgrade", "pip")
     call("python", "-m", "pip", "install", "--quiet", "--no-compile", "--editable", f".{extras}", *for_pip, cwd=ROOT)

@@ -49,7 +49,7 @@ jobs:
       - name: Install the lowest versions that pyproject.toml allows a user
         run: |
           pip install uv
-          uv venv
+          uv venv --seed
           uv pip compile pyproject.toml --extra rl --extra minari --extra cluster --resolution lowest-direct --no-deps --output-file /tmp/lowest.txt
           uv pip install --torch-backend cpu --constraint /tmp/lowest.txt --editable ".[rl,minari,cluster,dev]"
       - run: .venv/bin/pytest --numprocesses=auto
