@@ -41,9 +41,8 @@ def run_shell(code):
     with socket.create_server(("127.0.0.1", 0)) as unused:
         code = code.replace("8786", str(unused.getsockname()[1]))
     # The test command has installed everything and runs this test, and TensorBoard would serve for ever.
-    code = re.sub(r"(?m)^(python3 scripts/test\.py|pip install|tensorboard).*", "", code).replace(
-        "scripts/", f'"{ROOT}"/scripts/'
-    )
+    code = re.sub(r"(?m)^(python3 scripts/test\.py|pip install|tensorboard).*", "", code)
+    code = code.replace("scripts/", f'"{ROOT}"/scripts/')
     variables = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     shell = subprocess.Popen(["bash", "-e", "-c", code], env=variables, start_new_session=True)
     try:
@@ -61,7 +60,7 @@ def is_shown_right(shown, printed, next_line):
     """Three dots stand for any text that the page leaves out. Numbers are exact, unless it states a tolerance."""
     if stated := TOLERANCE.match(next_line):
         label, tolerance = stated[1] or "", int(stated[2])
-        for row, found in zip(shown.splitlines(), printed.splitlines()):  # noqa: B905
+        for row, found in zip(shown.splitlines(), printed.splitlines(), strict=False):
             if row.startswith(label) and NUMBER.sub("", row).split() == NUMBER.sub("", found).split():
                 expected, numbers = ([*map(float, NUMBER.findall(line))] for line in (row, found))
                 assert numbers == pytest.approx(expected, abs=tolerance), printed
