@@ -19,6 +19,8 @@ from agents import index_policy
 from agents.benchmark import benchmark, load_result, pages, runner
 from agents.benchmark.jobs import run_seeds
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 SEEDS = run_seeds(0, 20)
 
 
@@ -153,8 +155,6 @@ def test_tensorboard_has_one_curve_that_follows_the_runs(tmp_path, monkeypatch):
 STALLING = """
 import os, pathlib, time
 from agents.benchmark import runner
-
-pytestmark = pytest.mark.usefixtures("blank_plots")
 
 runner.SAVE_SECONDS = runner.SAVE_COSTS = 0
 
