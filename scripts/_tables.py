@@ -91,8 +91,6 @@ def with_excerpts(page: str) -> str:
 
 
 def _filled(excerpt: str, path: Path) -> str:
-    if not path.exists():
-        return excerpt
     cells = {(row["agent"], row["problem"]): _share_text(row) for row in pl.read_csv(path).iter_rows(named=True)}
     heading, rule, *lines = excerpt.splitlines()
     _, *problems = (cell.strip("` ") for cell in heading.strip("|").split("|"))

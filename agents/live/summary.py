@@ -36,9 +36,7 @@ class ArmReadout(NamedTuple):
     lift: float  #: The arm's mean minus the control's, compared within periods, in the units of the reward.
     low: float  #: The lower end of the lift's confidence interval, which holds at every look and for all arms at once.
     high: float  #: The upper end of that interval.
-    chance_best: (
-        float  #: The posterior probability that this arm is the best. It is not the arm's share of the traffic.
-    )
+    chance_best: float  #: The posterior probability that this arm is the best, which is not its share of the traffic.
     expected_loss: float  #: The posterior mean of the reward lost per pull by choosing this arm over the best.
 
 

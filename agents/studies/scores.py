@@ -25,9 +25,7 @@ class Score(NamedTuple):
     """An agent's regret on a suite as a share of the reference agent's, or the difference of two such shares."""
 
     ratio: float  #: The estimate. A share below 1 means less regret than the reference.
-    low: (
-        float  #: The lower end of its 95% interval, from a jackknife over the problems. It is NaN if there is one task.
-    )
+    low: float  #: The lower end of its 95% interval, by a jackknife over the problems. With one task it is NaN.
     high: float  #: The upper end.
 
 

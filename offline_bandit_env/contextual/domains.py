@@ -51,11 +51,13 @@ def _is_feature(table: RawTable, cells: pl.Series) -> bool:
     heading = table.columns[cells.name]
     if cells.name == next(iter(table.columns)) and heading in ROW_NUMBERS:
         return False
+    if cells.n_unique() <= MAX_CATEGORIES:
+        return bool(heading or (cells != "").any())
     is_serial = (numbers_in(cells).sort().diff() == 1).all()
-    if cells.n_unique() > MAX_CATEGORIES and (Heading(heading).names_id() or is_serial or not _holds_quantities(cells)):
+    if Heading(heading).names_id() or is_serial or not _holds_quantities(cells):
         table.warn(f"left out the column {heading!r}, as it holds ids, or text with over {MAX_CATEGORIES} values")
         return False
-    return bool(heading or (cells != "").any())
+    return True
 
 
 def _refuse_gaps(table: RawTable, rows: pl.DataFrame, key: str, is_gap: pl.Expr) -> None:

@@ -27,9 +27,7 @@ class ControlInstance:
     With none of the five on the log, there is no log.
     """
 
-    online_env: (
-        EnvMaker  #: The env to play, as an id, an `EnvSpec`, "module:function", or a function that makes a new one.
-    )
+    online_env: EnvMaker  #: The env to play: an id, an `EnvSpec`, "module:function", or a function that makes one.
     _: KW_ONLY
     offline_env: EnvMaker | None = None  #: The env to simulate the log on, likewise. None means the online one.
     logging_policy: LoggingPolicy | str | None = None  #: `policy(observation, rng)` or "module:name"; None is random.

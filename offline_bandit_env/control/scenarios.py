@@ -16,7 +16,8 @@ from offline_bandit_env.scenarios import Scenario
 
 GRAVITY = 10.0
 MAX_TORQUE = 2.0
-HORIZONS = {"pendulum": 3000, "cartpole": 10_000}
+PENDULUM_HORIZON = 3000
+CARTPOLE_HORIZON = 10_000
 LOG_EPSILON = 0.3
 REFERENCE_EPISODES = 100
 STARTS_PER_EPISODE = 40
@@ -99,13 +100,15 @@ def _reversed(system: str, parameter: str, shift: float = 1.0) -> ControlInstanc
     return _instance(system, parameter, 1 - 2 * real_number("shift", shift, 0, 1))
 
 
-_SHIFTED = {
-    "Pendulum with gravity times 1 + shift; 0.4 by default": partial(_grown, "pendulum", "gravity", 0.5, shift=0.4),
-    "Pendulum with the torque times 1 − 2·shift; reversed by default": partial(_reversed, "pendulum", "torque"),
-    "CartPole with the length times 1 + shift; 1.7 by default": partial(_grown, "cartpole", "length", 9, shift=1.7),
-    "CartPole with the force times 1 − 2·shift; reversed by default": partial(_reversed, "cartpole", "force"),
-}
+_GRAVITY = partial(_grown, "pendulum", "gravity", 0.5, shift=0.4)
+_TORQUE = partial(_reversed, "pendulum", "torque")
+_LENGTH = partial(_grown, "cartpole", "length", 9, shift=1.7)
+_FORCE = partial(_reversed, "cartpole", "force")
+_on_pendulum = partial(Scenario, horizon=PENDULUM_HORIZON)
+_on_cartpole = partial(Scenario, horizon=CARTPOLE_HORIZON)
 CONTROL_SCENARIOS = {
-    "-".join(make.args[:2]): Scenario(summary, make, horizon=HORIZONS[make.args[0]])
-    for summary, make in _SHIFTED.items()
+    "pendulum-gravity": _on_pendulum("Pendulum with gravity times 1 + shift; 0.4 by default", _GRAVITY),
+    "pendulum-torque": _on_pendulum("Pendulum with the torque times 1 − 2·shift; reversed by default", _TORQUE),
+    "cartpole-length": _on_cartpole("CartPole with the length times 1 + shift; 1.7 by default", _LENGTH),
+    "cartpole-force": _on_cartpole("CartPole with the force times 1 − 2·shift; reversed by default", _FORCE),
 }
