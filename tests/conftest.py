@@ -1,8 +1,10 @@
 import gc
 import os
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from helpers import importing_from
 from hypothesis import settings
 
 from agents.cli import main
@@ -12,6 +14,7 @@ from offline_bandit_env import read_log
 os.environ["OMP_NUM_THREADS"] = "1"
 # Nor is a core free for a command's workers. The tests of workers ask for them.
 os.environ["LOKY_MAX_CPU_COUNT"] = "1"
+os.environ.update(importing_from(Path(__file__).parent / "startup"))
 gc.set_threshold(100_000)  # as in a command: Numba and torch make millions of objects
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

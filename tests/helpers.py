@@ -1,5 +1,6 @@
 """Small builders that several test files use."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -73,6 +74,11 @@ def two_arms():
 
 def regrets(agent, runs=4, env=None, **options):
     return benchmark(env or two_arms(), {"mine": agent}, runs, **options).regret["mine"].tolist()
+
+
+def importing_from(folder):
+    """The variable with which a new process looks for modules there first."""
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}
 
 
 def copy_of_the_product(site):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import surface
+from helpers import importing_from
 
 ROOT = Path(__file__).parent.parent
 
@@ -26,16 +27,15 @@ def test_one_version_everywhere(cli):
 def test_the_wheel_built_from_the_sdist_runs_outside_the_checkout(tmp_path):
     subprocess.run([sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT], check=True)
     site, (wheel,) = tmp_path / "site", tmp_path.glob("*.whl")
-    subprocess.run(
-        [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", site, wheel], check=True
-    )
-    variables = os.environ | {"PYTHONPATH": str(site)}
+    install = ["install", "--no-deps", "--no-index", "--no-compile", "--target", site, wheel]
+    subprocess.run([sys.executable, "-m", "pip", *install], check=True)
+    variables = os.environ | importing_from(site) | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": ""}
     # Each env, on a table that must ship in the wheel.
     for scenario, agent, n_arms in [("flights-lga-den", "ucb1", 4), ("digits", "uniform", 10), ("bikes", "ucbvi", 4)]:
-        options = ["--scenario", scenario, "--agents", agent, "--runs", "2", "--json"]
+        options = ["--scenario", scenario, "--agents", agent, "--runs", "2", "--horizon", "100", "--json"]
         if scenario == "flights-lga-den":
             options += ["--out", "out"]  # the report's template must ship too
         output = subprocess.check_output([site / "bin/offline-bandit", "run", *options], cwd=tmp_path, env=variables)
         assert json.loads(output)["settings"]["n_arms"] == n_arms
     assert {file.parent.name for file in site.glob("*/py.typed")} == {"agents", "offline_bandit_env"}
-    assert "NUMBA_CACHE_DIR" in os.environ or any(site.rglob("*.nbi"))  # it ran the installed copy
+    assert any(site.glob("agents/cli/__pycache__/*"))  # it ran the installed copy

@@ -338,7 +338,8 @@ def test_a_sweep_reuses_its_cells_until_the_env_is_edited(cli, tmp_path, own_mod
 
 
 @pytest.mark.slow
-def test_the_control_suite_scores_a_learner(own_module, tmp_path):
+def test_the_control_suite_scores_a_learner(own_module, tmp_path, monkeypatch):
+    monkeypatch.setattr("offline_bandit_env.control.data.LOGGED_EPISODES", 1)  # the learner reads no log
     own = "own_walk:onwards"
     result = run_suite(tasks="cartpole", agents=[own], reference=own, runs=1, horizon=200, jobs=1, out=tmp_path)
     regret = dict(zip(result.tasks, result.regret[own], strict=True))

@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 import pytest
 from gymnasium.envs.registration import EnvSpec
-from helpers import make
+from helpers import importing_from, make
 from packaging.requirements import Requirement
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -104,7 +104,7 @@ def test_workers_end_where_a_parents_id_never_changes(tmp_path):
     stalling = "print('playing', flush=True); __import__('time').sleep(600)"
     (tmp_path / "second.py").write_text(SECOND.replace("seed=None): pass", f"seed=None): {stalling}"))
     command = [sys.executable, "-m", "agents.cli", "run", "--agents=second:Second", "--jobs=2"]
-    variables = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])}
+    variables = os.environ | importing_from(tmp_path)
     run = subprocess.Popen(command, cwd=tmp_path, env=variables, stdout=subprocess.PIPE, start_new_session=True)
     try:
         assert b"playing" in run.stdout.readline()

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from helpers import importing_from
 
 from agents import agent_names
 from agents.benchmark import load_result
@@ -64,7 +65,7 @@ def test_json_is_strict_and_alone_even_with_one_run_and_an_agent_that_prints_in_
     )
     options = ["--agents=talkative:Loud,uniform", "--runs=1", "--horizon=40", "--bias-bound=inf", "--jobs=2", "--json"]
     command = [sys.executable, "-m", "agents.cli", "run", *options]
-    variables = os.environ | {"PYTHONPATH": str(tmp_path)}
+    variables = os.environ | importing_from(tmp_path)
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
     figures = json.loads(done.stdout, parse_constant=pytest.fail)["agents"]["talkative:Loud"]
     assert (figures["mean_regret"], figures["standard_error"]) == (pytest.approx(9), None)

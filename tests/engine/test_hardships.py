@@ -14,7 +14,7 @@ import gymnasium as gym
 import numpy as np
 import psutil
 import pytest
-from helpers import copy_of_the_product, make
+from helpers import copy_of_the_product, importing_from, make
 
 from agents import Thompson, Uniform
 from agents.benchmark import benchmark
@@ -139,7 +139,7 @@ def test_commands_work_where_no_cache_can_be_written(tmp_path):
     site = copy_of_the_product(tmp_path / "site")
     for blocked in [tmp_path / "home", *(package.parent / "__pycache__" for package in site.rglob("__init__.py"))]:
         blocked.touch()  # a file in the way stops even root
-    run_and_next(tmp_path, PYTHONPATH=str(site), HOME=str(tmp_path / "home"))
+    run_and_next(tmp_path, HOME=str(tmp_path / "home"), **importing_from(site))
     assert not list(tmp_path.rglob("*.nbi"))
 
 

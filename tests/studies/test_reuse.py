@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from helpers import WITH_BLANK_PLOTS
+from helpers import WITH_BLANK_PLOTS, importing_from
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from agents.benchmark import load_result
@@ -78,8 +78,7 @@ def test_a_new_torch_is_in_the_result_and_in_the_key(sweep, tmp_path):
     (tmp_path / "site/torch-99.dist-info").mkdir(parents=True)
     (tmp_path / "site/torch-99.dist-info/METADATA").write_text("Name: torch\nVersion: 99\n")
     sweep("def arm(): return 0")
-    path = os.pathsep.join([str(tmp_path / "site"), os.environ.get("PYTHONPATH", "")])
-    done = json.loads(sweep("def arm(): return 0", PYTHONPATH=path).stdout)
+    done = json.loads(sweep("def arm(): return 0", **importing_from(tmp_path / "site")).stdout)
     versions = load_result(tmp_path / "out" / done["cells"][0]["file"]).versions
     assert (done["reused"], versions["torch"], "stable-baselines3" in versions) == (0, "99", True)
 
