@@ -27,7 +27,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture
 def blank_plots(monkeypatch):
-    """For tests of what is stored and resumed, in which drawing would take most of the time."""
+    """For tests that look at no plot of a report, where drawing them would take most of the time."""
     monkeypatch.setattr("agents.benchmark.pages.encode_figure", lambda *_: b"")
 
 

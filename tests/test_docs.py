@@ -70,6 +70,7 @@ def is_shown_right(shown, printed, next_line):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=name_of)
 @pytest.mark.slow
+@pytest.mark.usefixtures("blank_plots")
 def test_every_code_block_runs_and_prints_what_is_shown(page, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)

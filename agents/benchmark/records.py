@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy  # loads its parts when they are used, which spares a worker a third of its start
 
 from offline_bandit_env.checks import Floats, Integers, unknown_name
 from offline_bandit_env.core import RETURNS
@@ -115,7 +115,7 @@ class Runs:
         if name is not None and name not in curves:
             raise unknown_name("curve", name, curves)
         mean, standard_error, runs = curves[name or next(iter(curves))]
-        margin = stdtrit(runs - 1, 0.975) * standard_error
+        margin = scipy.special.stdtrit(runs - 1, 0.975) * standard_error
         return mean, mean - margin, mean + margin
 
     def pulls(self, agent: str) -> dict[str, Floats]:
@@ -265,7 +265,7 @@ def _pooled(first: Curve, second: Curve) -> Curve:
 def estimate(values: Floats) -> Estimate:
     mean = float(values.mean())
     error = float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else math.nan
-    margin = float(stdtrit(len(values) - 1, 0.975)) * error
+    margin = float(scipy.special.stdtrit(len(values) - 1, 0.975)) * error
     return Estimate(mean, error, mean - margin, mean + margin)
 
 

@@ -79,6 +79,7 @@ def test_agents_by_text():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("blank_plots")
 def test_a_second_run_into_a_folder_leaves_the_first_whole(tmp_path):
     env = make(horizon=100, bias_bound="inf")
     first = benchmark(env, {"../a": "min-ucb", "..|a": "thompson"}, runs=3, out=tmp_path)
@@ -90,6 +91,7 @@ def test_a_second_run_into_a_folder_leaves_the_first_whole(tmp_path):
     assert len({path.parent for path in tmp_path.glob("run-*/tensorboard/*/events*")}) == 3
 
 
+@pytest.mark.usefixtures("blank_plots")
 def test_tensorboard_reads_the_curve_the_band_and_the_settings(tmp_path):
     result = benchmark(make(horizon=100, bias_bound=np.inf), ["thompson"], runs=5, out=tmp_path)
     events = EventAccumulator(str(tmp_path / "run-001/tensorboard/thompson")).Reload()
@@ -105,6 +107,7 @@ def test_tensorboard_reads_the_curve_the_band_and_the_settings(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("blank_plots")
 def test_each_column_of_hparams_has_one_type_over_all_the_runs_of_a_folder(tmp_path):
     cases = [(0.1, 1), (np.inf, [1, 2, 1, 2]), ("5%", 2)]
     for bound, sigma in cases:
@@ -118,6 +121,7 @@ def test_each_column_of_hparams_has_one_type_over_all_the_runs_of_a_folder(tmp_p
     assert (columns["sigma"], columns["sigma (text)"]) == ([1, 2], ["[1, 2, 1, 2]"])
 
 
+@pytest.mark.usefixtures("blank_plots")
 def test_two_output_folders_get_a_row_each_in_hparams(tmp_path):
     groups = set()
     for out in (tmp_path / "a/results", tmp_path / "b/results"):

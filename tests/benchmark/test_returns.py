@@ -326,6 +326,7 @@ def test_run_plays_a_users_env_and_writes_its_report(cli, tmp_path, own_module):
         load_result(folder).replay("own_walk:onwards")
 
 
+@pytest.mark.usefixtures("blank_plots")
 def test_a_sweep_reuses_its_cells_until_the_env_is_edited(cli, tmp_path, own_module):
     (tmp_path / "s.toml").write_text(
         'online_env = "own_walk:corridor"\nhorizon = [20, 40]\nagents = "own_walk:onwards"'

@@ -180,7 +180,8 @@ def test_an_index_that_numba_gets_wrong_takes_the_gymnasium_loop(power, horizon)
 
 
 @pytest.mark.slow
-def test_workers_never_run_an_older_agent(tmp_path):
+def test_workers_never_run_an_older_agent(tmp_path, monkeypatch):
+    monkeypatch.setenv("OFFLINE_BANDIT_COMPILE", "never")  # stale compiled code has a test of its own
     script = """
 import importlib, pathlib, gymnasium, agents.benchmark
 

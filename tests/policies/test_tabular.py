@@ -263,6 +263,7 @@ def test_a_benchmark_gives_each_run_its_own_problem_and_leaves_the_env_its_own(t
     assert {path.name for path in (result.folder / "tensorboard").iterdir()} == {"QLearning", "ucbvi"}
 
 
+@pytest.mark.usefixtures("blank_plots")
 def test_a_sweep_and_the_bike_suite(cli, tmp_path):
     grid = 'scenario = "mdp-tight"\nagents = ["min-ucbvi"]\nruns = 5\nhorizon = 500\ntransition_bound = [0.1, 1]'
     (tmp_path / "grid.toml").write_text(grid)

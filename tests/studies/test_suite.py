@@ -97,6 +97,7 @@ def test_the_command_resumes_and_labels_hindsight(cli, table, tmp_path):
     assert pl.read_csv(tmp_path / "out/tasks.csv")["problem"][0] == "'=<b>$x"
 
 
+@pytest.mark.usefixtures("blank_plots")
 def test_an_own_agent_is_computed_again_when_its_option_changes(table, tmp_path):
     policy = index_policy(lambda state, arm, t, rng: -abs(arm - state.options["arm"]), arm=0, pull_each_arm_first=False)
     frame, out = pl.read_csv(table()), tmp_path / "out"
