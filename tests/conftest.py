@@ -25,6 +25,11 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.name != "test_docs.py")
 
 
+def pytest_pyfunc_call():
+    """A changed variable starts new workers, and this one changes with each test."""
+    del os.environ["PYTEST_CURRENT_TEST"]
+
+
 @pytest.fixture
 def blank_plots(monkeypatch):
     """For tests that look at no plot of a report, where drawing them would take most of the time."""

@@ -23,7 +23,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```\n+(?=([^\n]*))', re.MULTILINE | re.DOTALL)
 TOLERANCE = re.compile(r"(?:These figures|The figures of `(.+?)`) may differ by up to (\d+)")
 NUMBER = re.compile(r"[-+]?\d+(?:\.\d+)?")
-ONE_COMMAND = re.compile(r"offline-bandit [^\n|&;$]*\n")
+OUR_COMMANDS = re.compile(r"(offline-bandit [^\n|&;$]*\n)+")
+# The test command has installed everything and runs this test, and TensorBoard would serve for ever.
+NOT_RUN = re.compile(r"(?m)^(python3 scripts/test\.py|pip install|tensorboard).*\n")
 
 
 def blocks(page):
@@ -38,10 +40,12 @@ def run_command(line):
 
 
 def run_shell(code):
+    if OUR_COMMANDS.fullmatch(code):
+        for line in code.splitlines():
+            run_command(line)
+        return
     with socket.create_server(("127.0.0.1", 0)) as unused:
         code = code.replace("8786", str(unused.getsockname()[1]))
-    # The test command has installed everything and runs this test, and TensorBoard would serve for ever.
-    code = re.sub(r"(?m)^(python3 scripts/test\.py|pip install|tensorboard).*", "", code)
     code = code.replace("scripts/", f'"{ROOT}"/scripts/')
     variables = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     shell = subprocess.Popen(["bash", "-e", "-c", code], env=variables, start_new_session=True)
@@ -83,11 +87,9 @@ def test_every_code_block_runs_and_prints_what_is_shown(page, tmp_path, monkeypa
             assert is_shown_right(code, printed, next_line), printed
         elif language == "python":
             exec(compile(code, str(page), "exec"), namespace)
-        elif ONE_COMMAND.fullmatch(code):
-            run_command(code)
         else:
             assert language == "sh"
-            run_shell(code)
+            run_shell(NOT_RUN.sub("", code))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
