@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
 MAX_SCALE = 1e6  # of an option that has no natural limit
-STRETCH = 256  # steps in plain Python, after which an agent asks again whether to compile
+STRETCH = 256  # the most steps in plain Python before an agent asks again whether to compile
 BANDITS = ("bandit", "contextual")
 # For an error: what each kind of env is called, and some agents that play it.
 _ADVICE = {
@@ -87,7 +87,7 @@ class PolicyAgent(Generic[StateT]):
         self._highest_reward = 1.0 if is_bernoulli else sys.float_info.max
         self._read, blank = self._policy_functions.reader(info)
         self._t = 1
-        self._stretch_work = work_of(min(STRETCH, cast(int, info.get("horizon", STRETCH))), info)
+        self._work_of_a_step = work_of(1, info)
         self._play_plainly()
         # Of the last `act`.
         self._acted_on = blank
@@ -188,6 +188,7 @@ class PolicyAgent(Generic[StateT]):
         choose, learn = _step_functions(self._policy_functions)
         self._choose: Callable[[Floats, int], tuple[int, float]] = partial(choose, self._state, self._rng)
         self._learn: Callable[..., None] = partial(learn, self._state, self._rng)
+        self._stretch = 1  # it doubles, so that a short run or a copy counts for little more than it plays
         # A user's policy stays plain, as it may be in a debugger, or read a global that changes.
         self._next_stretch = self._t if is_ours(type(self)) else sys.maxsize
 
@@ -196,8 +197,9 @@ class PolicyAgent(Generic[StateT]):
         fixed = self._started(), self._rng
         choose, learn = _step_functions(self._policy_functions)
         seen = self._acted_on
-        if not pays(choose, (*fixed, seen, 0), self._stretch_work):
-            self._next_stretch = self._t + STRETCH
+        if not pays(choose, (*fixed, seen, 0), self._stretch * self._work_of_a_step):
+            self._next_stretch = self._t + self._stretch
+            self._stretch = min(2 * self._stretch, STRETCH)
             return
         try:
             self._choose = compile_partial(choose, fixed, seen, 0)

@@ -56,7 +56,7 @@ def peer_rows() -> Iterator[Row]:
     instance = env.instance
     river = {name: np.asarray(getattr(instance, name)).tolist() for name in ("transitions", "rewards", "gaps", "sigma")}
     peers = ask_peers("mdps_peer.py", json.dumps(river | {"steps": env.horizon}), packages=RLBERRY)
-    benchmark(env, ["ucbvi"], 1)  # compiles it
+    benchmark(env, ["ucbvi"], 100)  # enough for it to be compiled
     start = time.process_time()
     regret = benchmark(env, ["ucbvi"], 1000).regret["ucbvi"]
     rate = regret.size * env.horizon / (time.process_time() - start)

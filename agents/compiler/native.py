@@ -15,17 +15,13 @@ from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from types import CellType, FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from agents.compiler.fingerprint import files_digest, fingerprint, is_library, names_in
 from agents.core import Floats, Info, Stream, is_ours
 from agents.matrices import LOOPS
-
-if TYPE_CHECKING:
-    from numba.core.dispatcher import Dispatcher
-    from numba.core.event import Event
 
 Arguments: TypeAlias = tuple[object, ...]
 FunctionT = TypeVar("FunctionT", bound=Callable[..., object])
@@ -38,7 +34,7 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _ARRAYS = np.ndarray, np.void
 _compiled: dict[object, "Future[Callable[..., Any]]"] = {}  # a refusal is kept too
 _plain_work: Counter[object] = Counter()  # of this process
-_dispatchers: list["Dispatcher"] = []  # machine code lives as long as its dispatcher
+_dispatchers: list[object] = []  # machine code lives as long as its dispatcher
 _shared_copies: dict[object, object] = {}  # of our own helpers, by fingerprint, so that each is compiled once
 _copying = threading.Lock()  # a shared copy is listed before it is whole
 _on_miss: ContextVar[Callable[[], None] | None] = ContextVar("on_miss", default=None)
@@ -69,8 +65,10 @@ def on_cache_miss(callback: Callable[[], None]) -> Iterator[None]:
 
 
 def work_of(steps: int, info: Info) -> int:
-    for_an_action = 20 + int(info["n_features"]) if "n_features" in info else 1  # products of arrays are slow to start
-    return steps * (4 + np.size(info["offline_counts"]) * for_an_action)
+    counts = np.asarray(info["offline_counts"])
+    products = 19 + int(info["n_features"]) if "n_features" in info else 0  # those of arrays are slow to start
+    planning = 2 + counts.shape[-2] // 10 if counts.ndim > 1 else 0  # which also goes through the next states
+    return steps * (4 + counts.size * (1 + products + planning))
 
 
 def pays(function: Callable[..., object], example: Arguments, work: int, foreseen: int = 0) -> bool:
@@ -183,7 +181,7 @@ def _compile(
     with suppress(RuntimeError):  # no folder can be written
         dispatcher.enable_caching()
 
-    def on_start(event: "Event") -> None:
+    def on_start(event: Any) -> None:
         if on_miss and event.data["dispatcher"] is dispatcher:
             on_miss()
 

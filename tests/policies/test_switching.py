@@ -6,13 +6,14 @@ import os
 import pickle
 import subprocess
 import sys
-from collections import deque
+from collections import Counter, deque
 
 import numpy as np
 import pytest
 from helpers import make, make_contextual, make_mdp, reset_info
 
 from agents import MinUCB, adapter, agent_names, index_policy, make_agent
+from agents.compiler import native
 
 ENVS = [make(scenario="mixed", horizon=90), make_contextual(horizon=90), make_mdp(n_states=3, horizon=90)]
 PLAYED = {name: env for env in reversed(ENVS) for name in agent_names(env)}
@@ -46,7 +47,7 @@ def switch_in_round_21(monkeypatch):
     choosing = adapter._choosing
 
     def start():
-        asked = iter([False, False])
+        asked = iter([False] * 20)
         monkeypatch.setattr(adapter, "pays", lambda *_: next(asked, True))
         plain_rounds.clear()
         return plain_rounds
@@ -56,7 +57,7 @@ def switch_in_round_21(monkeypatch):
             plain_rounds.append(frame.f_locals["t"])
 
     monkeypatch.setenv("OFFLINE_BANDIT_COMPILE", "never")
-    monkeypatch.setattr(adapter, "STRETCH", 10)
+    monkeypatch.setattr(adapter, "STRETCH", 1)
     sys.setprofile(note)
     yield start
     sys.setprofile(None)
@@ -108,6 +109,44 @@ def test_a_users_policy_stays_plain_in_the_users_loop(monkeypatch):
 
     choices(ENVS[0], noting(), 0)
     assert rounds == set(range(5, 91))
+
+
+@pytest.fixture
+def compiles(monkeypatch):
+    """Whether a call would compile an agent's own loop, in a new process with an empty cache."""
+
+    def stop(*_):
+        raise InterruptedError
+
+    def check(call):
+        monkeypatch.setattr(native, "_plain_work", Counter())
+        try:
+            call()
+        except InterruptedError:
+            return True
+        return False
+
+    monkeypatch.delenv("OFFLINE_BANDIT_COMPILE", raising=False)
+    monkeypatch.setattr(native, "_compiled", {})
+    monkeypatch.setattr(native, "_is_on_disk", lambda *_: False)
+    monkeypatch.setattr(adapter, "compile_partial", stop)
+    return check
+
+
+def test_copies_count_for_the_steps_that_they_play(compiles, monkeypatch):
+    observation, info = ENVS[1].reset(seed=0)
+    agent = make_agent("lin-ucb")
+    agent.reset(info, seed=0)
+    monkeypatch.setattr(native, "COMPILING_WORK", native.work_of(30, info))
+    assert not compiles(lambda: [copy.deepcopy(agent).act(observation) for _ in range(29)])
+    assert compiles(lambda: [copy.deepcopy(agent).act(observation) for _ in range(30)])
+
+
+def test_a_plan_over_a_hundred_states_is_compiled_within_ninety_steps(compiles):
+    """Plain Python takes up to 16 ms for such a step, so these would take over a second."""
+    env = make_mdp(transitions=np.full((100, 4, 100), 0.01), rewards=np.eye(100, 4), episode_length=5)
+    assert compiles(lambda: choices(env, make_agent("psrl"), 0))
+    assert not compiles(lambda: choices(ENVS[2], make_agent("psrl"), 0))
 
 
 LOOP = """
