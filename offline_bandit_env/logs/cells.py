@@ -63,15 +63,16 @@ def _name_columns(table: RawTable, roles: Roles, timezone: str | None) -> dict[s
     for column in roles.times:
         time = table.text(column.key)
         # ISO times are cut by their length, which is many times as quick.
-        is_iso = column.cells.str.contains(r"^\d{4}-\d\d-\d\d(.\d\d:|$)").all()
+        not_iso = pl.when(~time.str.contains(r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d|$)")).then(time)
+        day = as_day(not_iso).fill_null(time.str.head(10))
         if column is roles.times[0] and (column.days != column.cells).any():
-            names[HOUR] = time.str.head(13) if is_iso else as_hour(time)
+            names[HOUR] = as_hour(not_iso).fill_null(time.str.head(13))
         if column is roles.period:
-            names["period"] = as_local_day(table, column, timezone) if timezone else as_day(time)
+            names["period"] = as_local_day(table, column, timezone) if timezone else day
         if roles.count:
             names[column.key] = time
         elif column is not roles.period and 2 * column.days.n_unique() <= len(column.cells):
-            names[column.key] = time.str.head(10) if is_iso else as_day(time)
+            names[column.key] = day
     for column in filter(None, [*roles.labels, roles.by]):
         names.setdefault(column.key, table.text(column.key))
     return names

@@ -135,6 +135,13 @@ def test_two_sheets_need_a_choice(tmp_path):
     assert read_log(tmp_path / "log.xlsx", sheet="Q2").arms == ("Q2",)
 
 
+def test_other_times_after_thousands_of_iso_ones_get_their_days(read):
+    times = ["2026-03-01T23:59:00Z"] * 2500 + ["2026-03-02 00:01", "1772409660", "2026-03-02 9:05 PM", "2026-03-03"]
+    log = read("time,arm,reward\n" + "".join(f"{time},a,1\n{time},b,0\n" for time in times), period="time")
+    assert log.periods == ("2026-03-01", "2026-03-02", "2026-03-03")
+    assert log.period_counts[:, 0].tolist() == [2500, 3, 1]
+
+
 def test_timestamps_become_days_in_order(read):
     log = read("at,arm,click\n2026-03-10T09:00:00Z,A,1\n2026-03-09 23:10,B,0\n2026-03-10 11:00,A,0\n", period="at")
     assert log.periods == ("2026-03-09", "2026-03-10")
