@@ -243,8 +243,9 @@ class _Copier:
         options: dict[str, Any] = {"_nrt": True, "boundscheck": True}
         if is_ours(function):
             options = {"_nrt": function.__annotations__.get("return") == Floats}
-            calls_others = any(isinstance(function.__globals__.get(name), FunctionType) for name in names)
-            if cells or calls_others or "range" not in names:  # an innermost loop is vectorised only if optimised alone
+            # A loop is vectorised only if it is optimised by itself. For one around matrix products, that is waste.
+            callees = [name for name in names if isinstance(function.__globals__.get(name), FunctionType)]
+            if cells or "range" not in names or (callees and "multiply" in function.__globals__):
                 options["pipeline_class"] = InnerCompiler
         inline = "not_inlined" not in vars(function)
         dispatcher = numba.njit(twin, forceinline=inline, no_cpython_wrapper=True, **options, **_OPTIONS)
