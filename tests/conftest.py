@@ -14,6 +14,8 @@ from offline_bandit_env import read_log
 os.environ["OMP_NUM_THREADS"] = "1"
 # Nor is a core free for a command's workers. The tests of workers ask for them.
 os.environ["LOKY_MAX_CPU_COUNT"] = "1"
+# Some tests kill a worker, which Dask may go on trying to reach, by default for half a minute.
+os.environ["DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT"] = "5s"
 os.environ.update(importing_from(Path(__file__).parent / "startup"))
 gc.set_threshold(100_000)  # as in a command: Numba and torch make millions of objects
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

@@ -147,10 +147,10 @@ def test_commands_work_where_no_cache_can_be_written(tmp_path):
 def test_a_cache_file_that_is_cut_short_is_written_again(tmp_path):
     variables = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
     run_and_next(tmp_path, **variables)
-    for ending in ("nbi", "nbc"):
-        for file in tmp_path.rglob(f"*.{ending}"):
-            os.truncate(file, file.stat().st_size // 2)
-        assert run_and_next(tmp_path, **variables).count("data saved") == 2
+    (index,), (code,) = tmp_path.rglob("*.play_*.nbi"), tmp_path.rglob("*.plan_*.nbc")
+    for file in (index, code):
+        os.truncate(file, file.stat().st_size // 2)
+    assert run_and_next(tmp_path, **variables).count("data saved") == 2
     assert "data saved" not in run_and_next(tmp_path, **variables)
 
 

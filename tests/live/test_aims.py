@@ -97,9 +97,9 @@ def test_plan_foresees_the_median_of_real_experiments():
     planned = plan(0.1, 0.04, batch=200, offline_log=log, aim="winner")
     real = [batches_to_a_winner(np.random.default_rng(seed), rates, log, "winner", 200, 40) for seed in range(60)]
     assert planned.batches == pytest.approx(np.median(real), rel=0.25)
-    assert planned.batches < plan(0.1, 0.04, 3, 200).batches
-    # On an even split, each batch gives two thirds of 200 visitors an arm that is worse by 0.04.
     even = plan(0.1, 0.04, 3, 200)
+    assert planned.batches < even.batches
+    # On an even split, each batch gives two thirds of 200 visitors an arm that is worse by 0.04.
     assert even.reward_lost == pytest.approx(even.batches * 200 * 2 / 3 * 0.04, rel=0.2)
 
 

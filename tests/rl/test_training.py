@@ -251,7 +251,7 @@ def test_without_the_extra_train_says_how_to_install_it_and_run_works(tmp_path):
     code = "import sys; sys.modules.update(stable_baselines3=None, torch=None); from agents.cli import main; main()"
     train, run = (
         subprocess.run([sys.executable, "-c", code, *arguments, "--out", tmp_path], capture_output=True, text=True)
-        for arguments in (["train"], ["run", "--agents", "min-ucb", "--runs", "2"])
+        for arguments in (["train"], ["run", "--agents", "min-ucb", "--runs", "2", "--horizon", "10"])
     )
     assert (train.returncode, run.returncode) == (2, 0)
     assert 'pip install ".[rl]"' in train.stderr

@@ -1,5 +1,6 @@
 """The env under other people's loops."""
 
+import multiprocessing
 import warnings
 
 import gymnasium as gym
@@ -39,6 +40,7 @@ def test_check_env_passes_without_a_warning(scenario):
 
 @pytest.mark.parametrize("kind", [DummyVecEnv, SubprocVecEnv])
 def test_stable_baselines_vec_envs(kind):
+    multiprocessing.set_forkserver_preload(["stable_baselines3"])  # once, and not in each process
     envs = make_vec_env(ENV_ID, n_envs=2, seed=5, env_kwargs=ARGUMENTS, vec_env_cls=kind)
     envs.reset()
     for info, regret in two_episodes(6):
