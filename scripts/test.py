@@ -11,20 +11,15 @@ from manual import build_site
 
 QUICK = ["-m", "not slow"]
 
-
-def check_types_and_manual() -> None:
-    call("lint-imports", "--no-logo", cwd=ROOT)
-    call("mypy", cwd=ROOT)
-    build_site()
-
-
 if __name__ == "__main__":
     install("[rl,minari,cluster,docs,dev]", TORCH)
     call("ruff", "check", cwd=ROOT)
     call("ruff", "format", "--check", cwd=ROOT)
+    if "--quick" not in sys.argv:
+        with ThreadPoolExecutor() as beside:
+            types = beside.submit(call, "mypy", cwd=ROOT)
+            call("lint-imports", cwd=ROOT)
+            build_site()
+            types.result()
     arguments = [part for given in sys.argv[1:] for part in (QUICK if given == "--quick" else [given])]
-    with ThreadPoolExecutor() as beside:
-        checks = None if "--quick" in sys.argv else beside.submit(check_types_and_manual)
-        call("pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal", *arguments, cwd=ROOT)
-    if checks and checks.exception():
-        sys.exit("The tests passed, but the check of the imports, the types or the manual failed, as shown above.")
+    call("pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal", *arguments, cwd=ROOT)
