@@ -143,7 +143,7 @@ def test_copies_count_for_the_steps_that_they_play(compiles, monkeypatch):
 
 
 def test_a_plan_over_a_hundred_states_is_compiled_within_ninety_steps(compiles):
-    """Plain Python takes up to 16 ms for such a step, so these would take over a second."""
+    """With half these actions, plain Python already takes 8 ms for a step."""
     env = make_mdp(transitions=np.full((100, 4, 100), 0.01), rewards=np.eye(100, 4), episode_length=5)
     assert compiles(lambda: choices(env, make_agent("psrl"), 0))
     assert not compiles(lambda: choices(ENVS[2], make_agent("psrl"), 0))
