@@ -181,7 +181,7 @@ def _compile(
     with suppress(RuntimeError):  # no folder can be written
         dispatcher.enable_caching()
 
-    def on_start(event: Any) -> None:
+    def on_start(event: numba.core.event.Event) -> None:
         if on_miss and event.data["dispatcher"] is dispatcher:
             on_miss()
 

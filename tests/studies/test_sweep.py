@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from distributed import LocalCluster
-from helpers import WITH_BLANK_PLOTS, copy_of_the_product, importing_from, make
+from helpers import WITH_BLANK_PLOTS, copy_of_the_product, make
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams import metadata as hparams
 
@@ -287,7 +287,7 @@ def test_a_changed_log_is_computed_again(sweep, tmp_path):
 @pytest.mark.slow
 def test_a_changed_scenario_is_computed_again_and_the_old_cell_still_opens(study, monkeypatch):
     package = copy_of_the_product(study.folder / "site") / "offline_bandit_env"
-    monkeypatch.setenv(*importing_from(package.parent).popitem())
+    monkeypatch.setenv("PYTHONPATH", str(package.parent), prepend=os.pathsep)
     (study.folder / "grid.toml").write_text('agents = ["probe:Probe"]\nruns = 1\nhorizon = 10')
     (old,) = study.finish()["cells"]
     scenarios = package / "bandit" / "scenarios.py"
